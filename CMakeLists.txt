@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.25)
+project(logosc VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Threads REQUIRED)
+
+include(cmake/level.cmake)
+enable_testing()
+
+foreach(level ir grammar frontend fusion runtime codegen cli tests)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${level}/CMakeLists.txt)
+    add_subdirectory(${level})
+  endif()
+endforeach()

@@ -1,0 +1,18 @@
+# What building logosc needs. `./dev` creates this environment.
+channels: [conda-forge]
+dependencies:
+  - gxx=14
+  - cmake=4
+  - ninja=1
+  - ccache=4
+  - antlr=4.13
+  - antlr-cpp-runtime=4.13
+  - llvmdev=22
+  - cli11=2
+  - doctest=2
+  - fmt=12
+  - nlohmann_json=3
+  - pcre2=10
+  - libutf8proc=2
+  - zlib=1
+  - zstd=1

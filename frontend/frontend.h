@@ -1,0 +1,74 @@
+// From LOGOS text to a typed graph. Every fault is thrown as an Error with diagnostics.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ir/checkpoint.h"
+#include "ir/engine.h"
+
+namespace logos {
+
+/// A parsed file, with the modules that it uses.
+struct Program;
+
+/// Modules are sought beside the file and then in `stdlib`.
+std::shared_ptr<const Program> parse_file(const std::filesystem::path& file,
+                                          const std::filesystem::path& stdlib);
+std::shared_ptr<const Program> parse_text(const std::string& text, const std::string& path,
+                                          const std::filesystem::path& stdlib);
+
+/// "Main", if there is one, and the file's own functions that take nothing, in order.
+std::vector<std::string> entries_of(const Program& program);
+
+/// All that a program is given from outside.
+struct Environment {
+  /// Its declared tensors are the inputs, and what it leaves unread or changed the results.
+  std::string entry = "Main";
+
+  /// From `--set`. Each gives a setting (before the checkpoint does), a declared size or a scalar
+  /// input. A size that is set is a fixed one.
+  std::map<std::string, std::string> settings{};
+
+  std::map<std::string, Tensor> inputs{};
+  std::vector<std::string> keep{};  ///< Names that are results as well.
+  const Checkpoint* checkpoint = nullptr;
+
+  /// Fills a declared tensor that no input binds. Without it, such a tensor holds zeros.
+  std::function<Tensor(const std::string& name, const TensorType& type)> fill{};
+
+  std::function<void(const std::string& line)> show{};
+  std::function<void(const Diagnostic& warning)> warn{};
+};
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+
+/// Runs the program and gives its results. Whenever a sentence needs a tensor's value, `engine`
+/// runs the graph so far.
+std::vector<NamedTensor> run_program(const Program& program, const Environment& environment,
+                                     Engine& engine);
+
+struct NamedType {
+  std::string name;
+  std::string type;  ///< In the language's words: "a T by 576 tensor of Real".
+  Span span;
+};
+
+struct Trace {
+  Graph graph;        ///< Pruned and verified. Input and State nodes are named.
+  Bindings bindings;  ///< What a run would start from; a scalar that is not set is least.
+  std::vector<NamedType> names;  ///< The entry's tensors, in order.
+};
+
+/// The whole program as one graph, with nothing run. What `Show` would print is a result, and a
+/// branch on a computed tensor's value is refused.
+Trace trace_program(const Program& program, const Environment& environment);
+
+}  // namespace logos

@@ -1,0 +1,83 @@
+#include "ir/diagnostic.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace logos {
+namespace {
+
+bool starts_code_point(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; }
+
+bool has_line(const Span& span, int line) {
+  return span.source && line >= 1 && line <= std::ssize(span.source->lines);
+}
+
+/// The span's first line, with carets beneath the marked part.
+std::string quote(const Span& span) {
+  if (!has_line(span, span.line)) return "";
+  const std::string& line = span.source->lines[span.line - 1];
+  std::string marks;
+  int column = 1;
+  for (const char byte : line) {
+    if (!starts_code_point(byte)) continue;
+    if (column < span.column) {
+      marks += byte == '\t' ? '\t' : ' ';
+    } else if (span.end_line > span.line || column < span.end_column) {
+      marks += '^';
+    }
+    ++column;
+  }
+  if (!marks.ends_with('^')) marks += '^';
+  return fmt::format("{:>5} | {}\n      | {}\n", span.line, line, marks);
+}
+
+std::string prefix(const Span& span) { return span.source ? location_of(span) + ": " : ""; }
+
+std::string render_all(const std::vector<Diagnostic>& diagnostics) {
+  std::string text;
+  for (const Diagnostic& diagnostic : diagnostics) {
+    text += (text.empty() ? "" : "\n\n") + render(diagnostic);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string sentence_at(const Span& span) {
+  std::string text;
+  const int last = std::max(span.line, span.end_line);
+  for (int number = span.line; number <= last && has_line(span, number); ++number) {
+    const std::string& line = span.source->lines[number - 1];
+    const size_t begin = line.find_first_not_of(" \t");
+    if (begin == std::string::npos) continue;
+    if (!text.empty()) text += ' ';
+    text += line.substr(begin, line.find_last_not_of(" \t") + 1 - begin);
+  }
+  return text;
+}
+
+std::string location_of(const Span& span) {
+  return span.source ? fmt::format("{}:{}:{}", span.source->path, span.line, span.column) : "";
+}
+
+std::string render(const Diagnostic& diagnostic) {
+  const char* severity = diagnostic.code.starts_with('W') ? "warning" : "error";
+  std::string text = fmt::format("{}{}[{}]: {}\n{}", prefix(diagnostic.span), severity,
+                                 diagnostic.code, diagnostic.headline, quote(diagnostic.span));
+  for (const Note& note : diagnostic.notes) {
+    text += fmt::format("{}note: {}\n{}", prefix(note.span), note.text, quote(note.span));
+  }
+  if (!diagnostic.help.empty()) text += fmt::format("help: {}\n", diagnostic.help);
+  text.pop_back();
+  return text;
+}
+
+Error::Error(const std::string& message) : std::runtime_error("error: " + message) {}
+
+Error::Error(Diagnostic diagnostic) : Error(std::vector{std::move(diagnostic)}) {}
+
+Error::Error(std::vector<Diagnostic> diagnostics)
+    : std::runtime_error(render_all(diagnostics)), diagnostics_(std::move(diagnostics)) {}
+
+}  // namespace logos

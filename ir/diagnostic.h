@@ -1,0 +1,60 @@
+// Places in a program, and the errors that point at them.
+#pragma once
+
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace logos {
+
+struct Source {
+  std::string path;
+  std::vector<std::string> lines;
+};
+
+/// A stretch of source text. Lines and columns count from 1, columns in code points.
+struct Span {
+  std::shared_ptr<const Source> source;
+  int line = 0;
+  int column = 0;
+  int end_line = 0;
+  int end_column = 0;  ///< One past the last marked character.
+};
+
+/// The whole lines that `span` touches, trimmed and joined by spaces.
+std::string sentence_at(const Span& span);
+
+/// "FILE:LINE:COLUMN", or nothing for a span with no source.
+std::string location_of(const Span& span);
+
+struct Note {
+  Span span;
+  std::string text;
+};
+
+struct Diagnostic {
+  std::string code;  ///< Stable: "E0201" for an error, "W0001" for a warning.
+  Span span;
+  std::string headline;
+  std::vector<Note> notes{};
+  std::string help{};
+};
+
+std::string render(const Diagnostic& diagnostic);
+
+/// A fault in a program or its data. `what()` is ready to print.
+class Error : public std::runtime_error {
+ public:
+  explicit Error(const std::string& message);
+  explicit Error(Diagnostic diagnostic);
+  explicit Error(std::vector<Diagnostic> diagnostics);
+
+  /// Empty for a fault that has no place in a program, such as a missing file.
+  const std::vector<Diagnostic>& diagnostics() const { return diagnostics_; }
+
+ private:
+  std::vector<Diagnostic> diagnostics_;
+};
+
+}  // namespace logos

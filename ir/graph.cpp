@@ -1,0 +1,57 @@
+#include "ir/graph.h"
+
+namespace logos {
+
+AttentionOperands optional_operands(const Node& attention) {
+  const auto& attributes = attention.as<op::Attention>();
+  size_t next = 3;
+  const auto take = [&](bool present) { return present ? attention.operands[next++] : kNone; };
+  return {.sinks = take(attributes.has_sinks),
+          .head_values = take(attributes.has_head_values),
+          .row_starts = take(attributes.has_row_starts)};
+}
+
+NodeId overwritten_by(const Node& node) {
+  if (node.is<op::SetRows>()) return node.operands.front();
+  return node.is<op::CausalConv, op::GatedDelta>() ? node.operands.back() : kNone;
+}
+
+NodeId previous_version(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (node.is<op::StateAfter>()) return overwritten_by(graph[node.operands[0]]);
+  return node.is<op::SetRows>() ? overwritten_by(node) : kNone;
+}
+
+std::vector<std::vector<NodeId>> readers_of(const Graph& graph) {
+  std::vector<std::vector<NodeId>> readers(graph.nodes.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    for (const NodeId operand : graph[id].operands) {
+      if (readers[operand].empty() || readers[operand].back() != id) readers[operand].push_back(id);
+    }
+  }
+  return readers;
+}
+
+Graph pruned(const Graph& graph) {
+  std::vector<bool> needed(graph.nodes.size());
+  for (const Result& result : graph.results) needed[result.node] = true;
+  for (const Update& update : graph.updates) needed[update.version] = true;
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (!needed[id]) continue;
+    for (const NodeId operand : graph[id].operands) needed[operand] = true;
+  }
+
+  Graph kept{graph.scalars, {}, graph.results, graph.updates};
+  std::vector<NodeId> new_id(graph.nodes.size(), kNone);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    Node node = graph[id];
+    if (!needed[node.is<op::StateAfter>() ? node.operands[0] : id]) continue;
+    for (NodeId& operand : node.operands) operand = new_id[operand];
+    new_id[id] = kept.add(std::move(node));
+  }
+  for (Result& result : kept.results) result.node = new_id[result.node];
+  for (Update& update : kept.updates) update = {new_id[update.state], new_id[update.version]};
+  return kept;
+}
+
+}  // namespace logos

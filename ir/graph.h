@@ -1,0 +1,305 @@
+// The typed graph: pure SSA over coarse tensor ops. A write makes a new version of its tensor.
+//
+// Rows and columns in a node's attributes count from 0. Int tensors that name rows, experts or
+// maxima hold the program's own numbers, which count from 1.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/diagnostic.h"
+#include "ir/pointwise.h"
+#include "ir/tensor.h"
+
+namespace logos {
+
+using NodeId = int;
+using ScalarId = int;
+inline constexpr int kNone = -1;
+
+/// A bounded integer that is given anew for each run: a position, or a count of rows.
+struct Scalar {
+  std::string name;
+  int64_t min = 1;
+  int64_t max = 1;
+  Span span{};
+};
+
+/// `offset`, plus a run-time scalar if one is named. No kernel has one baked in.
+struct Position {
+  int64_t offset = 0;
+  ScalarId scalar = kNone;
+
+  int64_t value(std::span<const int64_t> scalars) const {
+    return offset + (scalar == kNone ? 0 : scalars[scalar]);
+  }
+  bool operator==(const Position&) const = default;
+};
+
+enum class Kind : uint8_t { Real, Int };
+
+struct TensorType {
+  Kind kind = Kind::Real;
+  int64_t rows = 1;  ///< The most that there can be, if `row_count` names a scalar.
+  int64_t cols = 1;
+  ScalarId row_count = kNone;
+
+  Position actual_rows() const { return {row_count == kNone ? rows : 0, row_count}; }
+  bool is_one_row() const { return rows == 1; }
+  bool operator==(const TensorType&) const = default;
+};
+
+struct Graph;
+
+namespace op {
+
+/// Given for each run, as `Bindings::inputs[slot]`.
+struct Input {
+  int slot = 0;
+  DType dtype = DType::F32;  ///< F32, F16, BF16 or I64: how a compiled target holds it.
+};
+
+/// Kept between runs under the node's name, and zero at first. See `Graph::updates`.
+struct State {};
+
+/// A checkpoint's weight, or a table that the program spelled out. Whatever depends on constants
+/// and numbers alone is computed once, in binary64, when a plan is loaded.
+struct Constant {
+  Tensor data;
+  std::string weight_name{};  ///< Empty unless it came from a checkpoint.
+};
+
+/// A 1 by 1 literal that kernels have baked in. It is only ever an operand of Map.
+struct Number {
+  double real = 0;
+  int64_t integer = 0;  ///< The value, if the node's kind is Int.
+};
+
+/// (operands...). Each has the result's shape, or one row or one column that repeats.
+/// Int operands of a Real result are converted. Int arithmetic wraps.
+struct Map {
+  Pointwise function;
+};
+
+enum class NormKind : uint8_t { Rms, Layer, L2, Softmax };
+
+/// (x [, weight [, bias]]). Normalises each run of `segment` columns, which divides the width.
+/// The weight and the bias are 1 by `segment`.
+struct Norm {
+  NormKind kind;
+  int64_t segment;
+  double epsilon = 0;
+};
+
+enum class Reduction : uint8_t { Sum, Max };
+
+/// (x) -> one Real column.
+struct RowReduce {
+  Reduction reduction;
+};
+
+/// (x, cos, sin). Row r uses row `first_row` + r of the tables. With no `first_row` the tables have
+/// x's rows, or one row that repeats.
+struct Rope {
+  int64_t head_width;
+  std::optional<Position> first_row{};
+};
+
+/// (x, w [, experts]). x is m by heads * k, and the result m by heads * n. w is a stack of blocks,
+/// each k by n, or n by k if `out_by_in`. Head h uses block h or, given `experts` (Int, m by
+/// heads), the block that experts[row, h] names; then x may also be m by k, which all heads share.
+struct Matmul {
+  int64_t heads = 1;
+  bool out_by_in = false;
+};
+
+/// (q, k, v [, sinks] [, head values] [, row starts]), with the optional operands as flagged.
+/// Row r stands at key n = `first_query` + r, and sees keys up to n inclusive.
+struct Attention {
+  int64_t heads = 1;
+  int64_t groups = 1;
+  double scale = 1;
+  Position first_query{};
+  bool sees_all_keys = false;        ///< No mask; `first_query` is then unused.
+  int64_t window = 0;                ///< If not 0, the first key seen is n - window + 1.
+  int64_t chunk = 0;                 ///< If not 0, the first key seen starts n's chunk.
+  std::optional<Position> prefix{};  ///< Every row sees as far as this key.
+  bool has_sinks = false;            ///< 1 by heads; exp(sink) joins the denominator.
+  bool has_head_values = false;      ///< 1 by heads; an argument of the body.
+  bool has_row_starts = false;       ///< Int, one row or one column: each row's first key.
+};
+
+/// The input slots of an attention's body, which maps a scaled score to the score that is used.
+enum class ScoreArgument : uint8_t { Score, HeadValue, QueryPosition, KeyPosition };
+
+/// (x, weight, state), the last two taps by width.
+struct CausalConv {};
+
+/// (q, k, v, gate, beta, decay, norm weight, state).
+struct GatedDelta {
+  int64_t heads;
+  int64_t groups;
+  double epsilon;
+  bool sigmoid_gate = false;
+};
+
+/// (a CausalConv or GatedDelta node) -> the next version of that node's state. It stands directly
+/// after that node.
+struct StateAfter {};
+
+/// (x) -> Int, 1 by 1: the flat index of the first maximum. A NaN counts as the maximum.
+struct Argmax {};
+
+/// (scores) -> Int, rows by `count`: each row's best columns, best first, ties to the lower. Only
+/// the `kept_groups` best of `groups` runs of columns take part, ranked by the sum of their two
+/// best.
+struct TopK {
+  int64_t count;
+  int64_t groups = 1;
+  int64_t kept_groups = 1;
+};
+
+/// (x, columns) -> the shape of `columns`: x[row, columns[row, j]]. `columns` comes from TopK.
+struct Pick {};
+
+/// (x, weights). x is m by heads * n and weights m by heads; the result is the weighted sum, m by
+/// n.
+struct MixHeads {};
+
+/// (x). `keep` columns after the first `skip` of every `unit`.
+struct Slice {
+  int64_t keep;
+  int64_t skip;
+  int64_t unit;
+};
+
+/// (table). As many rows as the result has, from `first_row`.
+struct Rows {
+  Position first_row;
+};
+
+/// (table, ids). With ids m by h, the result is m by h * width: the rows named, side by side.
+struct Gather {};
+
+/// (x), of a fixed row count.
+struct Transpose {};
+
+/// (x). The same elements in the same order. Both shapes have a fixed row count.
+struct Reshape {};
+
+/// (a, b). For each head, a's part and then b's.
+struct Join {
+  int64_t heads = 1;
+};
+
+/// (table, x) -> the next version of the table. x has its width; an Int x is converted for a Real
+/// table.
+struct SetRows {
+  Position first_row;
+};
+
+/// (x). Only the planner makes these, to keep a version that a write would destroy.
+struct Copy {};
+
+}  // namespace op
+
+using Op =
+    std::variant<op::Input, op::State, op::Constant, op::Number, op::Map, op::Norm, op::RowReduce,
+                 op::Rope, op::Matmul, op::Attention, op::CausalConv, op::GatedDelta,
+                 op::StateAfter, op::Argmax, op::TopK, op::Pick, op::MixHeads, op::Slice, op::Rows,
+                 op::Gather, op::Transpose, op::Reshape, op::Join, op::SetRows, op::Copy>;
+
+/// An op that gives a Real result converts its Int operands, except those that name rows.
+struct Node {
+  Op op;
+  std::vector<NodeId> operands;
+  TensorType type;
+  Span span{};         ///< The sentence that it came from.
+  std::string name{};  ///< The program's name for it, if it has one.
+
+  /// A function of 1 by 1 tensors (Input, Number and Map nodes, one result) that fills a hole in
+  /// the op's skeleton. Attention's takes the `ScoreArgument`s, all Real, positions from 1.
+  std::shared_ptr<const Graph> body{};
+
+  template <class... Ops>
+  bool is() const {
+    return (std::holds_alternative<Ops>(op) || ...);
+  }
+  template <class T>
+  const T& as() const {
+    return std::get<T>(op);
+  }
+  bool is_leaf() const { return is<op::Input, op::State, op::Constant, op::Number>(); }
+};
+
+struct Result {
+  std::string name;
+  NodeId node;
+};
+
+/// What a State node holds after the run: `version` is that node after some number of writes.
+struct Update {
+  NodeId state;
+  NodeId version;
+};
+
+/// Nodes stand in program order, each after its operands.
+struct Graph {
+  std::vector<Scalar> scalars;
+  std::vector<Node> nodes;
+  std::vector<Result> results;
+  std::vector<Update> updates;
+
+  NodeId add(Node node) {
+    nodes.push_back(std::move(node));
+    return size() - 1;
+  }
+  NodeId size() const { return static_cast<NodeId>(nodes.size()); }
+  const Node& operator[](NodeId id) const { return nodes[id]; }
+};
+
+/// The optional operands of an Attention node, or kNone.
+struct AttentionOperands {
+  NodeId sinks = kNone;
+  NodeId head_values = kNone;
+  NodeId row_starts = kNone;
+};
+AttentionOperands optional_operands(const Node& attention);
+
+/// The version that `node` overwrites (a table, or a recurrent op's state), or kNone.
+NodeId overwritten_by(const Node& node);
+
+/// The version that `id` is the successor of, or kNone.
+NodeId previous_version(const Graph& graph, NodeId id);
+
+/// For each node, the nodes that read it, in order and without repeats.
+std::vector<std::vector<NodeId>> readers_of(const Graph& graph);
+
+/// The graph without the nodes that no result or update needs. Inputs keep their slots, and a
+/// recurrent op keeps its StateAfter.
+Graph pruned(const Graph& graph);
+
+/// The op's name alone: "matmul", "silu", "rmsnorm".
+std::string op_name(const Node& node);
+
+/// The op with all its attributes, and without its operands.
+std::string describe(const Node& node);
+
+std::string to_string(const TensorType& type, const Graph& graph);
+std::string to_string(const Graph& graph);
+
+/// Throws std::logic_error if the graph breaks a rule stated in this file.
+void verify(const Graph& graph);
+
+/// Lets lambdas, one for each op, serve as one visitor.
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+
+}  // namespace logos

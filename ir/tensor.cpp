@@ -1,0 +1,132 @@
+#include "ir/tensor.h"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+
+#include "ir/diagnostic.h"
+
+namespace logos {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+
+// Tensors in files need not be aligned, so elements move by memcpy.
+template <class T>
+T read(const std::byte* data, int64_t index) {
+  T value;
+  std::memcpy(&value, data + index * sizeof(T), sizeof(T));
+  return value;
+}
+
+template <class T>
+void write(std::byte* data, int64_t index, T value) {
+  std::memcpy(data + index * sizeof(T), &value, sizeof(T));
+}
+
+uint16_t to_bf16(float value) {
+  if (std::isnan(value)) return 0x7FC0;
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return static_cast<uint16_t>((bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U);
+}
+
+}  // namespace
+
+int64_t size_of(DType dtype) {
+  constexpr std::array<int64_t, 5> kSizes{4, 2, 2, 8, 8};
+  return kSizes.at(static_cast<size_t>(dtype));
+}
+
+std::string_view name_of(DType dtype) {
+  constexpr std::array<std::string_view, 5> kNames{"f32", "f16", "bf16", "f64", "i64"};
+  return kNames.at(static_cast<size_t>(dtype));
+}
+
+std::shared_ptr<std::byte> allocate_zeroed(int64_t bytes) {
+  size_t space = bytes + kAlignment;
+  void* start = std::calloc(space, 1);
+  if (start == nullptr) throw Error(fmt::format("out of memory: {} bytes are needed", bytes));
+  const std::shared_ptr<void> block(start, std::free);
+  return {block, static_cast<std::byte*>(std::align(kAlignment, bytes, start, space))};
+}
+
+Tensor::Tensor(DType dtype, int64_t rows, int64_t cols)
+    : dtype_(dtype), rows_(rows), cols_(cols), data_(allocate_zeroed(byte_size())) {}
+
+Tensor Tensor::mapped(DType dtype, int64_t rows, int64_t cols, std::shared_ptr<std::byte> data) {
+  Tensor tensor;
+  tensor.dtype_ = dtype;
+  tensor.rows_ = rows;
+  tensor.cols_ = cols;
+  tensor.data_ = std::move(data);
+  tensor.mapped_ = true;
+  return tensor;
+}
+
+std::byte* Tensor::mutable_bytes() {
+  if (!is_sole_owner()) {
+    Tensor copy(dtype_, rows_, cols_);
+    std::memcpy(copy.data_.get(), bytes(), byte_size());
+    *this = std::move(copy);
+  }
+  return data_.get();
+}
+
+double Tensor::real_at(int64_t index) const {
+  switch (dtype_) {
+    case DType::F32: return read<float>(bytes(), index);
+    case DType::F16: return static_cast<double>(read<_Float16>(bytes(), index));
+    case DType::BF16: return std::bit_cast<float>(uint32_t{read<uint16_t>(bytes(), index)} << 16U);
+    case DType::F64: return read<double>(bytes(), index);
+    case DType::I64: break;
+  }
+  return static_cast<double>(read<int64_t>(bytes(), index));
+}
+
+int64_t Tensor::int_at(int64_t index) const {
+  return dtype_ == DType::I64 ? read<int64_t>(bytes(), index) : std::llround(real_at(index));
+}
+
+void Tensor::set_real(int64_t index, double value) {
+  std::byte* data = mutable_bytes();
+  switch (dtype_) {
+    case DType::F32: return write(data, index, static_cast<float>(value));
+    case DType::F16: return write(data, index, static_cast<_Float16>(value));
+    case DType::BF16: return write(data, index, to_bf16(static_cast<float>(value)));
+    case DType::F64: return write(data, index, value);
+    case DType::I64: return write<int64_t>(data, index, std::llround(value));
+  }
+}
+
+void Tensor::set_int(int64_t index, int64_t value) {
+  if (dtype_ != DType::I64) return set_real(index, static_cast<double>(value));
+  write(mutable_bytes(), index, value);
+}
+
+Tensor Tensor::converted(DType dtype) const {
+  if (dtype == dtype_) return *this;
+  Tensor result(dtype, rows_, cols_);
+  for (int64_t index = 0; index < size(); ++index) result.set_real(index, real_at(index));
+  return result;
+}
+
+Tensor Tensor::reshaped(int64_t rows, int64_t cols) const {
+  Tensor result = *this;
+  result.rows_ = rows;
+  result.cols_ = cols;
+  return result;
+}
+
+void Tensor::release_pages() const {
+  if (!mapped_) return;
+  const auto into_page = reinterpret_cast<uintptr_t>(data_.get()) % getpagesize();
+  madvise(data_.get() - into_page, byte_size() + into_page, MADV_DONTNEED);
+}
+
+}  // namespace logos

@@ -1,0 +1,69 @@
+// A matrix in the host's memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+namespace logos {
+
+/// How an element is stored.
+enum class DType : uint8_t { F32, F16, BF16, F64, I64 };
+
+int64_t size_of(DType dtype);
+std::string_view name_of(DType dtype);
+
+constexpr int64_t ceil_div(int64_t value, int64_t unit) { return (value + unit - 1) / unit; }
+constexpr int64_t round_up(int64_t value, int64_t unit) { return ceil_div(value, unit) * unit; }
+
+/// Zero-filled and aligned to 64 bytes. Large blocks cost no memory until they are touched.
+std::shared_ptr<std::byte> allocate_zeroed(int64_t bytes);
+
+/// Dense and row-major. Copies share their storage, and `mutable_bytes` unshares it, so a tensor
+/// behaves as a value and one that is passed by move can be updated in place.
+class Tensor {
+ public:
+  Tensor() = default;
+
+  /// Filled with zeros.
+  Tensor(DType dtype, int64_t rows, int64_t cols);
+
+  /// A window on a read-only file mapping, which `data` keeps alive.
+  static Tensor mapped(DType dtype, int64_t rows, int64_t cols, std::shared_ptr<std::byte> data);
+
+  DType dtype() const { return dtype_; }
+  int64_t rows() const { return rows_; }
+  int64_t cols() const { return cols_; }
+  int64_t size() const { return rows_ * cols_; }
+  int64_t byte_size() const { return size() * size_of(dtype_); }
+  bool empty() const { return data_ == nullptr; }
+  bool is_sole_owner() const { return !mapped_ && data_.use_count() == 1; }
+
+  const std::byte* bytes() const { return data_.get(); }
+  std::byte* mutable_bytes();
+
+  /// Elements by flat index from 0, converted from and to the stored type.
+  double real_at(int64_t index) const;
+  int64_t int_at(int64_t index) const;
+  void set_real(int64_t index, double value);
+  void set_int(int64_t index, int64_t value);
+
+  /// Rounds to nearest. Shares the storage if the type is already right.
+  Tensor converted(DType dtype) const;
+
+  /// The same storage seen with another shape, of no more elements.
+  Tensor reshaped(int64_t rows, int64_t cols) const;
+
+  /// Lets the system drop a mapped tensor's pages; they are read again if they are needed.
+  void release_pages() const;
+
+ private:
+  DType dtype_ = DType::F32;
+  int64_t rows_ = 0;
+  int64_t cols_ = 0;
+  std::shared_ptr<std::byte> data_;
+  bool mapped_ = false;
+};
+
+}  // namespace logos
