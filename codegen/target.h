@@ -1,0 +1,59 @@
+// A target is a record of limits, an emitter and a launcher.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/limits.h"
+#include "ir/tile.h"
+#include "runtime/device.h"
+
+namespace logos {
+
+struct TargetOptions {
+  int threads = 0;  ///< 0 means the physical cores that the process may use.
+  bool simulate = false;
+  bool reverse_threads = false;  ///< A simulator runs a block's threads last to first.
+  std::string arch{};            ///< Empty means the target's default.
+};
+
+struct GeneratedFile {
+  std::string name;
+  std::string contents;
+  bool is_text = true;
+};
+
+/// What `plan.json` says about a kernel on this target: its threads, its scratch memory.
+using KernelFacts = std::vector<std::pair<std::string, std::variant<int64_t, bool, std::string>>>;
+
+struct GeneratedCode {
+  std::vector<GeneratedFile> files;
+  std::vector<KernelFacts> facts;  ///< One for each of the module's kernels.
+};
+
+/// A device that can turn tile programs into kernels of its own.
+struct Backend {
+  std::shared_ptr<Device> device;
+  std::function<std::vector<KernelHandle>(std::span<const tile::Kernel>)> load;
+};
+
+struct Target {
+  std::string_view name;
+  Limits (*limits)(const TargetOptions& options);
+
+  /// Both throw an Error, with the numbers, for a kernel that the target cannot hold.
+  GeneratedCode (*emit)(const Plan& plan, const tile::Module& module, const TargetOptions& options);
+  Backend (*open)(const TargetOptions& options);
+};
+
+/// Every compiled target, the CPU first.
+std::span<const Target> all_targets();
+
+/// Throws an Error that lists the targets if there is none of this name.
+const Target& find_target(std::string_view name);
+
+}  // namespace logos

@@ -1,0 +1,102 @@
+#include "driver/compiler.h"
+
+#include <map>
+
+#include "codegen/lower.h"
+#include "ir/reference.h"
+
+namespace logos {
+namespace {
+
+class CompiledEngine : public Engine {
+ public:
+  CompiledEngine(const Compiler& compiler, Backend backend)
+      : compiler_(compiler), backend_(std::move(backend)), residence_(*backend_.device) {}
+
+  DType real_type() const override { return DType::F32; }
+
+  std::unique_ptr<Executable> prepare(const Graph& graph) override {
+    Compiled compiled = compiler_.compile(graph);
+    if (compiler_.on_compiled) compiler_.on_compiled(compiled);
+    std::vector<KernelHandle> handles = load(compiled.module.kernels);
+    return make_executable(std::move(compiled.plan), std::move(compiled.module), std::move(handles),
+                           residence_, compiler_.observer);
+  }
+
+  void reset_state() override { residence_.reset_state(); }
+
+ private:
+  /// A loop in a program gives a new graph on each pass, but the same kernels.
+  std::vector<KernelHandle> load(const std::vector<tile::Kernel>& kernels) {
+    std::vector<KernelHandle> handles(kernels.size());
+    std::vector<tile::Kernel> unseen;
+    std::vector<size_t> places;
+    for (size_t index = 0; index < kernels.size(); ++index) {
+      if (const auto known = loaded_.find(structural_key(kernels[index])); known != loaded_.end()) {
+        handles[index] = known->second;
+      } else {
+        unseen.push_back(kernels[index]);
+        places.push_back(index);
+      }
+    }
+    if (unseen.empty()) return handles;
+    const std::vector<KernelHandle> fresh = backend_.load(unseen);
+    for (size_t index = 0; index < unseen.size(); ++index) {
+      handles[places[index]] = loaded_[structural_key(unseen[index])] = fresh[index];
+    }
+    return handles;
+  }
+
+  const Compiler& compiler_;
+  Backend backend_;
+  Residence residence_;
+  std::map<std::string, KernelHandle> loaded_;
+};
+
+const Target& compiled_target(const CompilerOptions& options) {
+  if (options.target == "reference") {
+    throw Error("the reference has no kernels: it evaluates the graph as it stands");
+  }
+  return find_target(options.target);
+}
+
+}  // namespace
+
+std::filesystem::path stdlib_folder() { return std::filesystem::path(LOGOS_HOME) / "stdlib"; }
+
+std::filesystem::path classes_folder() {
+  return std::filesystem::path(LOGOS_HOME) / "fusion" / "classes";
+}
+
+Compiler::Compiler(CompilerOptions options, std::shared_ptr<const Registry> registry)
+    : options_(std::move(options)), registry_(std::move(registry)) {
+  if (!registry_) {
+    registry_ = std::make_shared<Registry>(load_registry(options_.class_folders, stdlib_folder()));
+  }
+  for (const std::string& id : options_.fusion.disabled) find_class(*registry_, id);
+}
+
+Compiled Compiler::compile(const Graph& graph) const {
+  const Limits limits = compiled_target(options_).limits(options_.target_options);
+  verify(graph);
+
+  Plan plan = make_plan(graph, *registry_, limits, options_.fusion);
+  verify(plan);
+
+  tile::Module module = lower(plan, limits);
+  for (const tile::Kernel& kernel : module.kernels) verify(kernel);
+
+  return {std::move(plan), std::move(module)};
+}
+
+GeneratedCode Compiler::emit(const Compiled& compiled) const {
+  return compiled_target(options_).emit(compiled.plan, compiled.module, options_.target_options);
+}
+
+std::unique_ptr<Engine> Compiler::make_engine() const {
+  if (options_.target == "reference") return make_reference_engine();
+  return std::make_unique<CompiledEngine>(
+      *this, find_target(options_.target).open(options_.target_options));
+}
+
+}  // namespace logos

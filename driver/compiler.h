@@ -1,0 +1,57 @@
+// The library's entry point: the whole pipeline behind one object.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "codegen/target.h"
+#include "fusion/planner.h"
+#include "runtime/executor.h"
+
+namespace logos {
+
+/// Where the standard library and the registry are.
+std::filesystem::path stdlib_folder();
+std::filesystem::path classes_folder();
+
+struct CompilerOptions {
+  std::string target = "cpu";  ///< "reference", or one of `all_targets`.
+  TargetOptions target_options{};
+  FusionOptions fusion{};
+  std::vector<std::filesystem::path> class_folders{classes_folder()};
+};
+
+struct Compiled {
+  Plan plan;
+  tile::Module module;
+};
+
+class Compiler {
+ public:
+  /// Loads the registry, unless one is given to share.
+  explicit Compiler(CompilerOptions options, std::shared_ptr<const Registry> registry = nullptr);
+
+  const CompilerOptions& options() const { return options_; }
+  const std::shared_ptr<const Registry>& registry() const { return registry_; }
+
+  /// These two throw an Error for the reference, which has no kernels.
+  Compiled compile(const Graph& graph) const;
+  GeneratedCode emit(const Compiled& compiled) const;
+
+  /// Runs graphs on the target, compiling each distinct kernel once. It must not outlive this.
+  std::unique_ptr<Engine> make_engine() const;
+
+  /// Called with each graph that an engine compiles, before it runs.
+  std::function<void(const Compiled&)> on_compiled;
+
+  /// Watches the engines' stages. It may be set and cleared between runs.
+  Observer observer;
+
+ private:
+  CompilerOptions options_;
+  std::shared_ptr<const Registry> registry_;
+};
+
+}  // namespace logos

@@ -1,0 +1,22 @@
+// From a graph to a plan.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "fusion/registry.h"
+#include "ir/limits.h"
+#include "ir/plan.h"
+
+namespace logos {
+
+struct FusionOptions {
+  bool fuse = true;  ///< If not, each op is a stage of its own.
+  std::set<std::string> disabled{};
+};
+
+/// Throws an Error that marks the sentence if an op cannot run within the limits even alone.
+Plan make_plan(const Graph& graph, const Registry& registry, const Limits& limits,
+               const FusionOptions& options);
+
+}  // namespace logos

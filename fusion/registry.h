@@ -1,0 +1,41 @@
+// The registry: one literate LOGOS file for each class, compiled into patterns.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "frontend/frontend.h"
+#include "fusion/pattern.h"
+
+namespace logos {
+
+struct FusionClass {
+  std::string id;
+  std::string kind;
+  std::string origin;
+  std::string meaning;
+  int priority = 0;  ///< Where two proposals conflict, the higher wins.
+  std::filesystem::path file;
+
+  /// Entries of `program`. A class with no exemplar has no pattern, and never fires.
+  std::vector<std::string> exemplars;
+  std::vector<std::string> near_misses;  ///< Those whose names start with "miss".
+  std::shared_ptr<const Program> program;
+
+  std::vector<Pattern> patterns;  ///< One for each exemplar.
+};
+
+/// By falling priority, and then by id.
+using Registry = std::vector<FusionClass>;
+
+/// Every `.lg` file in the folders. A later folder's class replaces an earlier one of its id.
+Registry load_registry(std::span<const std::filesystem::path> folders,
+                       const std::filesystem::path& stdlib);
+
+/// Throws an Error that suggests a near id if there is no such class.
+const FusionClass& find_class(const Registry& registry, const std::string& id);
+
+}  // namespace logos

@@ -1,0 +1,60 @@
+// All that fusion and the skeletons know about a target.
+#pragma once
+
+#include <cstdint>
+
+namespace logos {
+
+/// The tile that a target would like. A task gets less where the problem is smaller, and wider
+/// columns where an op must see a whole head.
+struct TileShape {
+  int64_t rows = 1;
+  int64_t cols = 1;
+  int64_t depth = 0;  ///< Of a product or a key range, per step. 0 leaves a product's depth whole.
+};
+
+struct Limits {
+  /// How many tasks keep the whole machine busy.
+  int64_t workers = 1;
+
+  /// A fusion that would leave workers idle is declined if it gives one task more multiply-adds
+  /// than this.
+  int64_t serial_work = 1 << 20;
+
+  /// The most buffers that one launch can take.
+  int64_t max_buffers = 64;
+
+  /// The widest tile. A norm over more columns makes two passes, and a wider head is refused.
+  int64_t max_tile_cols = 1 << 16;
+
+  /// Rows are dropped from a tile until it has no more elements than this, or is one row.
+  int64_t tile_elements = 1 << 16;
+
+  TileShape row_tile;
+  TileShape vector_product;  ///< One row.
+  TileShape block_product;   ///< Many rows.
+  TileShape attention;       ///< Many query rows; `cols` is unused.
+
+  /// A many-row product's task loops over at least this many columns, to share its prologue.
+  int64_t columns_per_task = 0;
+
+  /// For one query row: the most heads of a group that share a pass over its keys, the keys in a
+  /// step, and how the key range is split (a part has at least `keys_per_split` of the cache's
+  /// rows).
+  int64_t packed_heads = 1;
+  int64_t decode_keys = 64;
+  int64_t max_key_splits = 1;
+  int64_t keys_per_split = 256;
+
+  /// If not 0, constant weights are packed at loading, this many output columns to a panel.
+  int64_t panel_width = 0;
+
+  /// Rows of every buffer are padded to a multiple of this many bytes.
+  int64_t row_alignment = 1;
+
+  /// Tiles keep their preferred shape however small the problem, and widths, depths and counts
+  /// reach a kernel as arguments.
+  bool sizes_are_arguments = false;
+};
+
+}  // namespace logos

@@ -1,0 +1,128 @@
+// The plan: which nodes run together, in what order, and where their values live.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace logos {
+
+using BufferId = int;
+
+/// How a matrix lies in a device's memory.
+struct Layout {
+  DType dtype = DType::F32;
+  int64_t rows = 1;  ///< The most that there can be.
+  int64_t cols = 1;
+  int64_t row_stride = 1;  ///< In elements. Unused for panels.
+
+  /// If not 0, the columns are cut into panels of this width, each row-major and the last padded
+  /// with zeros. A BF16 panel's row is shuffled, so that 32-bit word j holds columns j (low) and
+  /// j + width / 2 (high), and one shift and one mask decode it.
+  int64_t panel_width = 0;
+
+  int64_t bytes() const {
+    return rows * (panel_width == 0 ? row_stride : round_up(cols, panel_width)) * size_of(dtype);
+  }
+  bool operator==(const Layout&) const = default;
+};
+
+enum class Role : uint8_t { Input, State, Constant, Result, Temporary };
+
+struct Buffer {
+  Role role;
+  Layout layout;
+  NodeId node = kNone;      ///< Its first version; kNone for a split task's partial results.
+  bool transposed = false;  ///< A constant that is stored as its transpose.
+  bool written = false;
+  int slot = kNone;  ///< Temporaries that are never live together share a slot.
+};
+
+enum class Skeleton : uint8_t { Row, Contract, Attend, Scan, Select };
+
+/// A split task leaves partial results, which a task of the next stage merges.
+enum class Phase : uint8_t { Whole, Part, Merge };
+
+/// A value that a task computes, and the node whose buffer receives it. The two differ where the
+/// store itself does the work of a SetRows, a Join or an Argmax.
+struct Store {
+  NodeId value;
+  NodeId destination;
+
+  /// Element (r, c) goes to row `first_row` + r, column c / unit * unit_stride + c % unit + skip.
+  /// A `unit` of 0 leaves the columns alone.
+  Position first_row{};
+  int64_t unit = 0;
+  int64_t unit_stride = 0;
+  int64_t skip = 0;
+};
+
+struct Schedule {
+  int64_t tile_rows = 1;
+  int64_t tile_cols = 1;
+  int64_t tile_depth = 0;
+  int64_t tiles_per_task = 1;  ///< Column tiles; for Attend, the heads that are packed together.
+  int64_t key_splits = 1;
+};
+
+/// One skeleton with its holes filled: a grid of independent tiles of its stores. It reads only
+/// what earlier stages stored, and recomputes whatever else it shares with a sibling task.
+struct Task {
+  Skeleton skeleton = Skeleton::Row;
+  Phase phase = Phase::Whole;
+  std::vector<NodeId> nodes;  ///< All that it computes, in graph order.
+  NodeId anchor = kNone;      ///< The op that chose the skeleton; kNone for Row.
+  std::vector<Store> stores;
+
+  TensorType domain;  ///< The shape that the grid covers.
+  int64_t heads = 1;  ///< No tile crosses from one of these equal runs of columns to the next.
+  bool whole_head = false;  ///< Each tile is all of its run.
+  bool row_by_row = false;  ///< Each tile is one row.
+
+  Schedule schedule;
+  std::vector<BufferId> partials;
+  std::map<NodeId, BufferId> panels;  ///< For a Matmul node, its packed weight.
+};
+
+/// One launch, or the work between two barriers on the CPU.
+struct Stage {
+  std::vector<Task> tasks;
+  std::vector<std::string> classes;
+};
+
+/// A match of a class's pattern that the legality checker turned down.
+struct Declined {
+  std::string class_id;
+  std::vector<NodeId> nodes;
+  std::string reason;
+};
+
+struct Plan {
+  Graph graph;  ///< The program's graph, with the Copy nodes that its writes need.
+  std::vector<Stage> stages;
+  std::vector<Buffer> buffers;
+  std::vector<BufferId> buffer_of;  ///< By node; kNone for a value that is never stored.
+  std::vector<int64_t> slot_bytes;
+  std::vector<Declined> declined;
+};
+
+/// The nodes that a stage computes, in graph order.
+std::vector<NodeId> nodes_of(const Stage& stage);
+
+/// The stored values that a task loads, in graph order.
+std::vector<NodeId> loads_of(const Graph& graph, const Task& task);
+
+/// Each operand's bytes read once and each result's written once, at the most rows there can be.
+/// Only the rows that a view or a write touches count.
+int64_t bytes_moved(const Plan& plan, const Stage& stage);
+
+std::string_view name_of(Skeleton skeleton);
+std::string to_string(const Plan& plan);
+
+/// Throws std::logic_error if a stage reads what is not yet stored or already overwritten, or if
+/// one of its tasks writes what another touches.
+void verify(const Plan& plan);
+
+}  // namespace logos

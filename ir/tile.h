@@ -1,0 +1,223 @@
+// The tile program: structured loops over two-dimensional tiles. Every target prints from it.
+//
+// A tile has a fixed size on each axis, of which only the first `count` elements may exist at run
+// time. Those that do not exist are never loaded, stored, reduced or multiplied, and every element
+// that does lies inside its buffer. Nothing here says where a tile is kept or who computes it.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/plan.h"
+
+namespace logos::tile {
+
+using ValueId = int;
+
+/// Int is 64 bits and wraps. Real is binary32.
+enum class Element : uint8_t { Int, Real, Bool };
+
+struct Axis {
+  int64_t size = 1;
+  ValueId count =
+      kNone;  ///< A scalar from 1 to `size`, or kNone for all. Never set if `size` is 1.
+  auto operator<=>(const Axis&) const = default;
+};
+
+struct Type {
+  Element element = Element::Int;
+  bool is_scalar = true;  ///< Indices, conditions on them, and Real constants.
+  Axis rows{};
+  Axis cols{};
+};
+
+enum class Direction : uint8_t { Rows, Cols };
+
+/// All the arithmetic that a target must provide. The operands of one call have one element type,
+/// except for Select's condition.
+enum class Primitive : uint8_t {
+  Add,
+  Subtract,
+  Multiply,
+  Divide,     ///< Correctly rounded. Int operands are never negative.
+  Remainder,  ///< Int only, and never negative.
+  Max,        ///< a > b ? a : b
+  Min,        ///< a < b ? a : b
+  ShiftRight,
+  Less,  ///< Comparisons give Bool, and are false if either side is NaN.
+  LessOrEqual,
+  Equal,
+  And,
+  Select,
+  ToReal,
+  Abs,  ///< This and the rest are Real only, and good to a few units in the last place.
+  Sqrt,
+  Exp,  ///< exp(-inf) is 0, exp(NaN) is NaN; a subnormal result may be 0.
+  Ln,
+  Sin,
+  Cos,
+};
+
+/// A scalar.
+struct Constant {
+  double real = 0;
+  int64_t integer = 0;
+};
+
+/// One of the kernel's Int arguments.
+struct Argument {
+  int index;
+};
+
+/// This task's place in its part's grid.
+struct TaskIndex {
+  Direction direction;
+};
+
+/// A loop's index, or a value that it carries. It stands in no block: its Loop defines it.
+struct LoopVariable {};
+
+/// (operands...). A scalar, or an axis of size 1, repeats to fit the others.
+struct Apply {
+  Primitive primitive;
+};
+
+/// (x). A scalar, or an axis of size 1, repeated to fill the type.
+struct Broadcast {};
+
+/// 0, 1, 2... down one column or along one row, as Int or Real.
+struct Iota {
+  Direction direction;
+};
+
+/// (row, col) -> the tile that starts there, widened exactly to Real; or one Int, as a scalar.
+/// A tile of a buffer in panels starts at a panel's edge and is only ever a Dot's right side.
+struct Load {
+  int buffer;
+};
+
+/// (row, col, tile). Only F32 and I64 buffers are written. A task's loads and stores take effect in
+/// order; it never touches what another task of the launch writes.
+struct Store {
+  int buffer;
+};
+
+/// (x)
+struct Transpose {};
+
+/// (x). As much as the type says, from `offset`, along an axis that has no count.
+struct Slice {
+  Direction direction;
+  int64_t offset;
+};
+
+/// (parts...), along an axis on which no part has a count.
+struct Concat {
+  Direction direction;
+};
+
+/// (x) -> one column: each row combined by Add, Max or Min, in any fixed order. Max and Min may
+/// skip a NaN.
+struct Reduce {
+  Primitive primitive;
+};
+
+/// (a, b [, c]) -> a b + c, all Real, summed in any fixed order.
+struct Dot {};
+
+/// (begin, end, initial values...). Runs `body` for `index` = begin, begin + step... below end.
+/// Each of `carried` is a tile that starts as its initial value and becomes the matching one of
+/// `next`, all at once, after each pass. After the loop it names its last value.
+struct Loop {
+  int64_t step;
+  ValueId index;
+  std::vector<ValueId> carried;
+  std::vector<ValueId> body;
+  std::vector<ValueId> next;
+};
+
+using Op = std::variant<Constant, Argument, TaskIndex, LoopVariable, Apply, Broadcast, Iota, Load,
+                        Store, Transpose, Slice, Concat, Reduce, Dot, Loop>;
+
+struct Instruction {
+  Op op;
+  std::vector<ValueId> operands;
+  Type type;  ///< Meaningless for Store and Loop.
+
+  template <class... Ops>
+  bool is() const {
+    return (std::holds_alternative<Ops>(op) || ...);
+  }
+  template <class T>
+  const T& as() const {
+    return std::get<T>(op);
+  }
+};
+
+/// What each task of one grid runs. Loop-invariant work already stands outside its loops.
+struct Part {
+  Skeleton skeleton = Skeleton::Row;
+  std::vector<Instruction> values;  ///< By ValueId. Only those that a block lists are run.
+  std::vector<ValueId> body;
+
+  /// The arguments that hold the grid's size. Task t is at row t % rows and column t / rows.
+  int grid_rows = kNone;
+  int grid_cols = kNone;
+
+  const Instruction& operator[](ValueId id) const { return values[id]; }
+};
+
+struct BufferParameter {
+  std::string name;  ///< Letters, digits and underscores; unique within the kernel.
+  Layout layout;
+  bool written = false;  ///< If not, nothing writes it during the launch.
+};
+
+/// One launch. Its tasks are numbered through the parts in order, and may run in any order.
+struct Kernel {
+  std::string name;  ///< An identifier, unique within the module.
+  std::vector<BufferParameter> buffers;
+  std::vector<std::string> arguments;  ///< Their names, which are identifiers.
+  std::vector<Part> parts;
+
+  /// Of the first stage that uses it. Sentences are users' text, one line each: "FILE:LINE: ...".
+  std::vector<std::string> sentences;
+  std::vector<std::string> classes;
+};
+
+/// ceil(`position` / `divisor`), worked out by the host for each run.
+struct ArgumentValue {
+  Position position;
+  int64_t divisor = 1;
+
+  int64_t value(std::span<const int64_t> scalars) const {
+    return ceil_div(position.value(scalars), divisor);
+  }
+};
+
+struct Launch {
+  int kernel;
+  std::vector<BufferId> buffers;
+  std::vector<ArgumentValue> arguments;
+};
+
+/// A plan's distinct kernels, and one launch for each of its stages.
+struct Module {
+  std::vector<Kernel> kernels;
+  std::vector<Launch> launches;
+};
+
+/// The values that an instruction reads: its operands, its axes' counts and a loop's `next`.
+std::vector<ValueId> inputs_of(const Instruction& instruction);
+
+/// The text of a kernel without its names and comments: equal keys mean equal code.
+std::string structural_key(const Kernel& kernel);
+
+std::string_view name_of(Primitive primitive);
+std::string to_string(const Kernel& kernel);
+
+/// Throws std::logic_error if the kernel breaks a rule stated in this file.
+void verify(const Kernel& kernel);
+
+}  // namespace logos::tile

@@ -1,0 +1,58 @@
+// Where compiled kernels run: the host's cores, a card, or a simulator.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace logos {
+
+/// A block of a device's memory, freed with its last copy. The host may use the address only if
+/// the device `shares_host_memory`.
+struct Memory {
+  std::shared_ptr<std::byte> address;
+  int64_t bytes = 0;
+};
+
+/// A device's own number for a kernel that it has loaded.
+using KernelHandle = int;
+
+struct Call {
+  KernelHandle kernel = 0;
+  std::vector<const Memory*> buffers;
+  std::vector<int64_t> arguments;
+  int64_t tasks = 0;  ///< Of all its parts together.
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  /// Filled with zeros.
+  virtual Memory allocate(int64_t bytes) = 0;
+
+  /// For values that are written before they are read. A simulator fills it with NaNs.
+  virtual Memory allocate_scratch(int64_t bytes) { return allocate(bytes); }
+
+  /// Both copy from the start of the block, and wait for the calls that went before.
+  virtual void write(const Memory& memory, std::span<const std::byte> data) = 0;
+  virtual void read(const Memory& memory, std::span<std::byte> data) = 0;
+
+  /// Whether a kernel can be given any host address, so that tensors need no copying.
+  virtual bool shares_host_memory() const { return false; }
+
+  /// Runs the calls in order, and returns when they are done.
+  virtual void run(std::span<const Call> calls) = 0;
+};
+
+/// A device whose memory is the host's: the CPU and the simulators.
+class HostDevice : public Device {
+ public:
+  Memory allocate(int64_t bytes) override;
+  void write(const Memory& memory, std::span<const std::byte> data) override;
+  void read(const Memory& memory, std::span<std::byte> data) override;
+};
+
+}  // namespace logos
