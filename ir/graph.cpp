@@ -11,6 +11,16 @@ AttentionOperands optional_operands(const Node& attention) {
           .row_starts = take(attributes.has_row_starts)};
 }
 
+MatmulShape matmul_shape(const Graph& graph, const Node& matmul) {
+  const auto& attributes = matmul.as<op::Matmul>();
+  const TensorType& x = graph[matmul.operands[0]].type;
+  const TensorType& w = graph[matmul.operands[1]].type;
+  const int64_t n = matmul.type.cols / attributes.heads;
+  if (attributes.out_by_in) return {w.cols, n, w.rows / n};
+  const int64_t k = x.cols / attributes.heads;
+  return {k, n, w.rows / k};
+}
+
 NodeId overwritten_by(const Node& node) {
   if (node.is<op::SetRows>()) return node.operands.front();
   return node.is<op::CausalConv, op::GatedDelta>() ? node.operands.back() : kNone;

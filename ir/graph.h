@@ -112,7 +112,8 @@ struct Rope {
 
 /// (x, w [, experts]). x is m by heads * k, and the result m by heads * n. w is a stack of blocks,
 /// each k by n, or n by k if `out_by_in`. Head h uses block h or, given `experts` (Int, m by
-/// heads), the block that experts[row, h] names; then x may also be m by k, which all heads share.
+/// heads), the block that experts[row, h] names; then, if `out_by_in`, x may also be m by k,
+/// which all heads share.
 struct Matmul {
   int64_t heads = 1;
   bool out_by_in = false;
@@ -270,6 +271,14 @@ struct AttentionOperands {
   NodeId row_starts = kNone;
 };
 AttentionOperands optional_operands(const Node& attention);
+
+/// A Matmul's weight is `blocks` blocks, each taking k columns to n.
+struct MatmulShape {
+  int64_t k;
+  int64_t n;
+  int64_t blocks;
+};
+MatmulShape matmul_shape(const Graph& graph, const Node& matmul);
 
 /// The version that `node` overwrites (a table, or a recurrent op's state), or kNone.
 NodeId overwritten_by(const Node& node);

@@ -1,0 +1,150 @@
+#include "ir/engine.h"
+
+#include <fmt/format.h>
+
+#include <stdexcept>
+
+namespace logos {
+namespace {
+
+/// Nothing here allocates or formats until a check fails: it runs before every decode step.
+class BindingCheck {
+ public:
+  BindingCheck(const Graph& graph, const Bindings& bindings) : graph_(graph), bindings_(bindings) {}
+
+  void run() const {
+    if (bindings_.scalars.size() != graph_.scalars.size()) {
+      throw std::logic_error("the bindings do not give one value for each scalar");
+    }
+    for (size_t id = 0; id < graph_.scalars.size(); ++id) {
+      check_scalar(graph_.scalars[id], bindings_.scalars[id]);
+    }
+    for (const Node& node : graph_.nodes) {
+      std::visit([&](const auto& attributes) { check(node, attributes); }, node.op);
+    }
+  }
+
+ private:
+  static void check_scalar(const Scalar& scalar, int64_t value) {
+    if (value >= scalar.min && value <= scalar.max) return;
+    throw Error({"E0501", scalar.span,
+                 fmt::format("{} must be from {} to {}, but it is {}", scalar.name, scalar.min,
+                             scalar.max, value)});
+  }
+
+  int64_t rows_of(const Node& node) const {
+    return node.type.actual_rows().value(bindings_.scalars);
+  }
+  const Node& operand(const Node& node, size_t index) const { return graph_[node.operands[index]]; }
+
+  /// `count` rows from `position` must lie within `table`.
+  void check_rows(const Node& node, const Position& position, int64_t count, const Node& table,
+                  std::string_view verb) const {
+    const int64_t first = position.value(bindings_.scalars);
+    const int64_t rows = rows_of(table);
+    if (first >= 0 && first <= rows - count) return;
+    const std::string wanted = count == 1 ? fmt::format("row {}", first + 1)
+                                          : fmt::format("rows {} to {}", first + 1, first + count);
+    Diagnostic diagnostic{"E0503", node.span,
+                          fmt::format("this {} {} of {}, which has rows 1 to {}", verb, wanted,
+                                      table.name.empty() ? "a tensor" : table.name, rows)};
+    if (position.scalar != kNone) {
+      const Scalar& scalar = graph_.scalars[position.scalar];
+      diagnostic.notes.push_back(
+          {scalar.span, fmt::format("{} is {}", scalar.name, bindings_.scalars[position.scalar])});
+    }
+    throw Error(std::move(diagnostic));
+  }
+
+  /// The values of `node`, if they are known before the run.
+  const Tensor* given_values(const Node& node) const {
+    if (node.is<op::Reshape>()) return given_values(operand(node, 0));
+    if (node.is<op::Constant>()) return &node.as<op::Constant>().data;
+    return node.is<op::Input>() ? &bindings_.inputs[node.as<op::Input>().slot] : nullptr;
+  }
+
+  void check_given_indices(const Node& node, size_t index, int64_t count) const {
+    if (const Tensor* values = given_values(operand(node, index))) {
+      check_indices(node, *values, count);
+    }
+  }
+
+  void check(const Node& node, const op::Input& input) const {
+    const std::string_view name = node.name.empty() ? std::string_view("an input") : node.name;
+    if (input.slot >= std::ssize(bindings_.inputs) || bindings_.inputs[input.slot].empty()) {
+      throw Error({"E0502", node.span, fmt::format("no tensor is given for {}", name)});
+    }
+    const Tensor& given = bindings_.inputs[input.slot];
+    const bool wants_int = node.type.kind == Kind::Int;
+    const bool is_int = given.dtype() == DType::I64;
+    const int64_t rows = rows_of(node);
+    if (given.rows() == rows && given.cols() == node.type.cols && is_int == wants_int) return;
+    throw Error({"E0502", node.span,
+                 fmt::format("{} must be {} by {} of {}, but the tensor given is {} by {} of {}",
+                             name, rows, node.type.cols, wants_int ? "Int" : "Real", given.rows(),
+                             given.cols(), is_int ? "Int" : "Real")});
+  }
+
+  void check(const Node& node, const op::Rope& rope) const {
+    if (rope.first_row) check_rows(node, *rope.first_row, rows_of(node), operand(node, 1), "reads");
+  }
+
+  void check(const Node& node, const op::Attention& attention) const {
+    if (attention.sees_all_keys) return;
+    const Node& keys = operand(node, 1);
+    check_rows(node, attention.first_query, rows_of(node), keys, "attends from");
+    // A prefix of no keys ends one before the first.
+    if (attention.prefix && attention.prefix->value(bindings_.scalars) != -1) {
+      check_rows(node, *attention.prefix, 1, keys, "has a prefix up to");
+    }
+  }
+
+  void check(const Node& node, const op::Rows& rows) const {
+    check_rows(node, rows.first_row, rows_of(node), operand(node, 0), "reads");
+  }
+
+  void check(const Node& node, const op::SetRows& set) const {
+    check_rows(node, set.first_row, rows_of(operand(node, 1)), operand(node, 0), "writes");
+  }
+
+  void check(const Node& node, const op::Gather&) const {
+    check_given_indices(node, 1, rows_of(operand(node, 0)));
+  }
+
+  void check(const Node& node, const op::Pick&) const {
+    check_given_indices(node, 1, operand(node, 0).type.cols);
+  }
+
+  void check(const Node& node, const op::Matmul&) const {
+    if (node.operands.size() == 3) check_given_indices(node, 2, matmul_shape(graph_, node).blocks);
+  }
+
+  template <class Unchecked>
+  void check(const Node&, const Unchecked&) const {}
+
+  const Graph& graph_;
+  const Bindings& bindings_;
+};
+
+}  // namespace
+
+void check_bindings(const Graph& graph, const Bindings& bindings) {
+  BindingCheck(graph, bindings).run();
+}
+
+void check_indices(const Node& reader, const Tensor& indices, int64_t count) {
+  for (int64_t item = 0; item < indices.size(); ++item) {
+    const int64_t value = indices.int_at(item);
+    if (value >= 1 && value <= count) continue;
+    const char* noun = reader.is<op::Gather>() ? "row"
+                       : reader.is<op::Pick>() ? "column"
+                                               : "expert";
+    throw Error({.code = "E0504",
+                 .span = reader.span,
+                 .headline = fmt::format("item {0} names {1} {2}, but there are {1}s 1 to {3}",
+                                         item + 1, noun, value, count),
+                 .help = value == 0 ? "everything counts from 1" : ""});
+  }
+}
+
+}  // namespace logos

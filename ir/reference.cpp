@@ -1,0 +1,254 @@
+#include "ir/reference.h"
+
+#include <algorithm>
+#include <map>
+#include <stdexcept>
+
+#include "ir/reference_ops.h"
+
+namespace logos {
+namespace {
+
+using reference::Operands;
+using States = std::map<std::string, Tensor>;
+
+DType widest(Kind kind) { return kind == Kind::Int ? DType::I64 : DType::F64; }
+
+void copy_element(const Tensor& from, int64_t from_index, Tensor& to, int64_t to_index) {
+  if (to.dtype() == DType::I64) return to.set_int(to_index, from.int_at(from_index));
+  to.set_real(to_index, from.real_at(from_index));
+}
+
+/// An element of an operand.
+struct Place {
+  const Tensor& tensor;
+  int64_t row;
+  int64_t col;
+};
+
+/// Fills `out` for an op that only moves elements.
+void rearrange(Tensor& out, const std::function<Place(int64_t row, int64_t col)>& source_of) {
+  for (int64_t row = 0; row < out.rows(); ++row) {
+    for (int64_t col = 0; col < out.cols(); ++col) {
+      const Place from = source_of(row, col);
+      copy_element(from.tensor, from.row * from.tensor.cols() + from.col, out,
+                   row * out.cols() + col);
+    }
+  }
+}
+
+/// One pass over a graph. Leaves stay in their stored types, and a value is dropped at its last
+/// reader, which may then write it in place.
+class Evaluation {
+ public:
+  Evaluation(const Graph& graph, std::span<const int64_t> scalars, Operands inputs,
+             const States& states)
+      : graph_(graph), scalars_(scalars), inputs_(inputs), states_(states) {}
+
+  /// Computes what `wanted` needs, and nothing else.
+  std::vector<Tensor> values_of(const std::vector<NodeId>& wanted) {
+    std::vector<int> reads_left(graph_.nodes.size());
+    for (const NodeId id : wanted) ++reads_left[id];
+    for (NodeId id = graph_.size() - 1; id >= 0; --id) {
+      if (reads_left[id] == 0) continue;
+      for (const NodeId operand : graph_[id].operands) ++reads_left[operand];
+    }
+
+    std::vector<Tensor> values(graph_.nodes.size());
+    const auto take = [&](const std::vector<NodeId>& ids) {
+      std::vector<Tensor> taken;
+      taken.reserve(ids.size());
+      for (const NodeId id : ids) {
+        taken.push_back(--reads_left[id] == 0 ? std::move(values[id]) : values[id]);
+      }
+      return taken;
+    };
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (reads_left[id] != 0) values[id] = evaluate(graph_[id], take(graph_[id].operands));
+    }
+
+    std::vector<Tensor> results = take(wanted);
+    for (size_t index = 0; index < results.size(); ++index) {
+      results[index] = results[index].converted(widest(graph_[wanted[index]].type.kind));
+    }
+    return results;
+  }
+
+ private:
+  Tensor evaluate(const Node& node, std::vector<Tensor> operands) {
+    if (node.is<op::Input>()) return inputs_[node.as<op::Input>().slot];
+    if (node.is<op::State>()) return states_.at(node.name);
+    if (node.is<op::Constant>()) return node.as<op::Constant>().data;
+    if (node.is<op::StateAfter>()) return std::move(state_after_);
+    if (node.is<op::Copy>()) return operands[0];
+    if (node.is<op::Reshape>()) return operands[0].reshaped(node.type.rows, node.type.cols);
+    if (node.is<op::SetRows>()) return set_rows(node, std::move(operands[0]), operands[1]);
+
+    // A body is written for one score but given a row of them, so its maps widen to their operands.
+    int64_t cols = node.type.cols;
+    if (node.is<op::Map>()) {
+      for (const Tensor& operand : operands) cols = std::max(cols, operand.cols());
+    }
+    Tensor out(widest(node.type.kind), node.type.actual_rows().value(scalars_), cols);
+    compute(node, operands, out);
+    return out;
+  }
+
+  Tensor set_rows(const Node& node, Tensor table, const Tensor& x) const {
+    table = table.converted(widest(node.type.kind));
+    const int64_t start = node.as<op::SetRows>().first_row.value(scalars_) * table.cols();
+    for (int64_t index = 0; index < x.size(); ++index) copy_element(x, index, table, start + index);
+    return table;
+  }
+
+  reference::ScoreFunction body_of(const Node& node) const {
+    if (!node.body) return nullptr;
+    return [this, &body = *node.body](Operands arguments) {
+      return Evaluation(body, {}, arguments, states_).values_of({body.results[0].node})[0];
+    };
+  }
+
+  void compute(const Node& node, Operands in, Tensor& out) {
+    const Overloaded cases{
+        [&](const op::Number& op) {
+          node.type.kind == Kind::Int ? out.set_int(0, op.integer) : out.set_real(0, op.real);
+        },
+        [&](const op::Map& op) { reference::map(op.function, in, out); },
+        [&](const op::Norm& op) { reference::norm(op, in, out); },
+        [&](const op::RowReduce& op) { reference::reduce_rows(op.reduction, in[0], out); },
+        [&](const op::Rope& op) {
+          reference::rope(op.head_width, op.first_row.value_or(Position{}).value(scalars_), in,
+                          out);
+        },
+        [&](const op::Matmul& op) {
+          const MatmulShape shape = matmul_shape(graph_, node);
+          if (in.size() == 3) check_indices(node, in[2], shape.blocks);
+          reference::matmul(op, shape, in, out);
+        },
+        [&](const op::Attention& op) {
+          reference::attention(op, scalars_, body_of(node), in, out);
+        },
+        [&](const op::CausalConv&) {
+          state_after_ = in.back().converted(DType::F64);
+          reference::causal_conv(in, state_after_, out);
+        },
+        [&](const op::GatedDelta& op) {
+          state_after_ = in.back().converted(DType::F64);
+          reference::gated_delta(op, in, state_after_, out);
+        },
+        [&](const op::Argmax&) { reference::argmax(in[0], out); },
+        [&](const op::TopK& op) { reference::top_k(op, in[0], out); },
+        [&](const op::MixHeads&) { reference::mix_heads(in[0], in[1], out); },
+        [&](const op::Pick&) {
+          check_indices(node, in[1], in[0].cols());
+          rearrange(out, [&](int64_t row, int64_t col) {
+            return Place{in[0], row, in[1].int_at(row * out.cols() + col) - 1};
+          });
+        },
+        [&](const op::Slice& op) {
+          rearrange(out, [&](int64_t row, int64_t col) {
+            return Place{in[0], row, col / op.keep * op.unit + op.skip + col % op.keep};
+          });
+        },
+        [&](const op::Rows& op) {
+          rearrange(out, [&](int64_t row, int64_t col) {
+            return Place{in[0], op.first_row.value(scalars_) + row, col};
+          });
+        },
+        [&](const op::Gather&) {
+          check_indices(node, in[1], in[0].rows());
+          const int64_t width = in[0].cols();
+          rearrange(out, [&](int64_t row, int64_t col) {
+            return Place{in[0], in[1].int_at(row * in[1].cols() + col / width) - 1, col % width};
+          });
+        },
+        [&](const op::Transpose&) {
+          rearrange(out, [&](int64_t row, int64_t col) { return Place{in[0], col, row}; });
+        },
+        [&](const op::Join& op) {
+          const int64_t left = in[0].cols() / op.heads;
+          const int64_t right = in[1].cols() / op.heads;
+          rearrange(out, [&](int64_t row, int64_t col) {
+            const int64_t head = col / (left + right);
+            const int64_t within = col % (left + right);
+            return within < left ? Place{in[0], row, head * left + within}
+                                 : Place{in[1], row, head * right + within - left};
+          });
+        },
+        [&](const auto&) { throw std::logic_error("the reference lacks " + op_name(node)); }};
+    std::visit(cases, node.op);
+  }
+
+  const Graph& graph_;
+  std::span<const int64_t> scalars_;
+  Operands inputs_;
+  const States& states_;
+  Tensor state_after_;  ///< Left by a recurrent op for the StateAfter that follows it.
+};
+
+class ReferenceExecutable final : public Executable {
+ public:
+  ReferenceExecutable(Graph graph, States& states) : graph_(std::move(graph)), states_(states) {}
+
+  std::vector<Tensor> run(Bindings bindings) override {
+    check_bindings(graph_, bindings);
+    std::vector<NodeId> wanted;
+    for (const Result& result : graph_.results) wanted.push_back(result.node);
+    for (const Update& update : graph_.updates) wanted.push_back(update.version);
+    std::vector<Tensor> values =
+        Evaluation(graph_, bindings.scalars, bindings.inputs, states_).values_of(wanted);
+
+    // Only now, so that a run that fails leaves the state as it was.
+    size_t next = graph_.results.size();
+    for (const Update& update : graph_.updates) {
+      states_[graph_[update.state].name] = std::move(values[next++]);
+    }
+    values.resize(graph_.results.size());
+    return values;
+  }
+
+ private:
+  Graph graph_;
+  States& states_;
+};
+
+class ReferenceEngine final : public Engine {
+ public:
+  DType real_type() const override { return DType::F64; }
+
+  std::unique_ptr<Executable> prepare(const Graph& graph) override {
+    verify(graph);
+    for (const Node& node : graph.nodes) {
+      if (node.is<op::State>()) declare_state(node);
+    }
+    return std::make_unique<ReferenceExecutable>(graph, states_);
+  }
+
+  void reset_state() override {
+    for (auto& [name, state] : states_) state = Tensor(state.dtype(), state.rows(), state.cols());
+  }
+
+ private:
+  void declare_state(const Node& node) {
+    const TensorType& type = node.type;
+    const Tensor& state =
+        states_.try_emplace(node.name, widest(type.kind), type.rows, type.cols).first->second;
+    if (state.dtype() == widest(type.kind) && state.rows() == type.rows &&
+        state.cols() == type.cols) {
+      return;
+    }
+    throw Error({"E0505", node.span, "the state " + node.name + " already has another type"});
+  }
+
+  States states_;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> make_reference_engine() { return std::make_unique<ReferenceEngine>(); }
+
+Tensor evaluate_constant(const Graph& graph, NodeId id) {
+  return Evaluation(graph, {}, {}, {}).values_of({id})[0];
+}
+
+}  // namespace logos

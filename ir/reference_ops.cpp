@@ -1,0 +1,432 @@
+#include "ir/reference_ops.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <numeric>
+#include <stdexcept>
+
+namespace logos::reference {
+namespace {
+
+using Vector = std::vector<double>;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// A tensor of one row or one column repeats.
+int64_t index_of(const Tensor& x, int64_t row, int64_t col) {
+  return (x.rows() == 1 ? 0 : row) * x.cols() + (x.cols() == 1 ? 0 : col);
+}
+
+double at(const Tensor& x, int64_t row, int64_t col) { return x.real_at(index_of(x, row, col)); }
+
+/// Part number `part` of a row that is cut into parts of `width` columns. Ints are read as
+/// unsigned, whose arithmetic wraps.
+template <class T = double>
+std::vector<T> read(const Tensor& x, int64_t row, int64_t part, int64_t width) {
+  std::vector<T> values(width);
+  const int64_t start = row * x.cols() + part * width;
+  for (int64_t i = 0; i < width; ++i) {
+    if constexpr (std::is_same_v<T, double>) {
+      values[i] = x.real_at(start + i);
+    } else {
+      values[i] = x.int_at(start + i);
+    }
+  }
+  return values;
+}
+
+template <class T>
+void write(Tensor& x, int64_t row, int64_t part, const std::vector<T>& values) {
+  int64_t index = row * x.cols() + part * std::ssize(values);
+  for (const T value : values) {
+    if constexpr (std::is_same_v<T, double>) {
+      x.set_real(index++, value);
+    } else {
+      x.set_int(index++, static_cast<int64_t>(value));
+    }
+  }
+}
+
+Tensor as_row(const Vector& values) {
+  Tensor row(DType::F64, 1, std::ssize(values));
+  write(row, 0, 0, values);
+  return row;
+}
+
+template <class T>
+T dot(const std::vector<T>& a, const std::vector<T>& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), T{0});
+}
+
+template <class T>
+void add_scaled(std::vector<T>& sum, T factor, const std::vector<T>& x) {
+  for (size_t i = 0; i < sum.size(); ++i) sum[i] += factor * x[i];
+}
+
+void divide(Vector& x, double divisor) {
+  for (double& value : x) value /= divisor;
+}
+
+double larger(double a, double b) { return std::isnan(a) || a > b ? a : b; }
+double smaller(double a, double b) { return std::isnan(a) || a < b ? a : b; }
+double sum_of(const Vector& x) { return std::accumulate(x.begin(), x.end(), 0.0); }
+double mean_of(const Vector& x) { return sum_of(x) / static_cast<double>(x.size()); }
+double max_of(const Vector& x) { return std::accumulate(x.begin(), x.end(), -kInfinity, larger); }
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+double gelu(double x) {
+  return 0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+}
+
+void softmax(Vector& x) {
+  const double max = max_of(x);
+  for (double& value : x) value = std::exp(value - max);
+  divide(x, sum_of(x));
+}
+
+void rms_normalize(Vector& x, double epsilon) {
+  divide(x, std::sqrt(dot(x, x) / static_cast<double>(x.size()) + epsilon));
+}
+
+double apply(Pointwise function, double a, double b, double c) {
+  using enum Pointwise;
+  switch (function) {
+    case Add: return a + b;
+    case Subtract: return a - b;
+    case Multiply: return a * b;
+    case Divide: return a / b;
+    case Max: return larger(a, b);
+    case Min: return smaller(a, b);
+    case Less: return a < b ? 1 : 0;
+    case LessOrEqual: return a <= b ? 1 : 0;
+    case Equal: return a == b ? 1 : 0;
+    case NotEqual: return a != b ? 1 : 0;
+    case Where: return a != 0 ? b : c;
+    case Power: return std::pow(a, b);
+    case Cap: return b * std::tanh(a / b);
+    case Negate: return -a;
+    case Abs: return std::abs(a);
+    case Relu: return larger(a, 0);
+    case Sigmoid: return sigmoid(a);
+    case Silu: return a * sigmoid(a);
+    case Gelu: return gelu(a);
+    case Erf: return std::erf(a);
+    case Tanh: return std::tanh(a);
+    case Softplus: return larger(a, 0) + std::log1p(std::exp(-std::abs(a)));
+    case Exp: return std::exp(a);
+    case Ln: return std::log(a);
+    case Sqrt: return std::sqrt(a);
+    case Sin: return std::sin(a);
+    case Cos: return std::cos(a);
+    case ShiftRight: break;
+  }
+  throw std::logic_error("this function has no Real form");
+}
+
+int64_t apply(Pointwise function, int64_t a, int64_t b, int64_t c) {
+  using enum Pointwise;
+  const auto bits = [](int64_t value) { return static_cast<uint64_t>(value); };
+  const auto wrapped = [](uint64_t value) { return static_cast<int64_t>(value); };
+  switch (function) {
+    case Add: return wrapped(bits(a) + bits(b));
+    case Subtract: return wrapped(bits(a) - bits(b));
+    case Multiply: return wrapped(bits(a) * bits(b));
+    case Max: return std::max(a, b);
+    case Min: return std::min(a, b);
+    case Less: return a < b ? 1 : 0;
+    case LessOrEqual: return a <= b ? 1 : 0;
+    case Equal: return a == b ? 1 : 0;
+    case NotEqual: return a != b ? 1 : 0;
+    case Where: return a != 0 ? b : c;
+    case ShiftRight: return a >> b;
+    case Negate: return wrapped(-bits(a));
+    case Abs: return a < 0 ? wrapped(-bits(a)) : a;
+    case Relu: return std::max<int64_t>(a, 0);
+    default: throw std::logic_error("this function has no Int form");
+  }
+}
+
+/// One head of one row, as it is multiplied by a block of the weight.
+template <class T>
+struct Product {
+  int64_t row;
+  int64_t head;
+  std::vector<T> x;
+  std::vector<T> sum;
+};
+
+/// Goes through the weight a row at a time, so it is never widened whole, and a block that no row
+/// chooses is never read.
+template <class T>
+void multiply(const op::Matmul& matmul, const MatmulShape& shape, Operands operands, Tensor& out) {
+  const Tensor& x = operands[0];
+  const Tensor& w = operands[1];
+  std::vector<std::vector<Product<T>>> products(shape.blocks);
+  for (int64_t row = 0; row < out.rows(); ++row) {
+    for (int64_t head = 0; head < matmul.heads; ++head) {
+      const int64_t block =
+          operands.size() == 3 ? operands[2].int_at(row * matmul.heads + head) - 1 : head;
+      products[block].push_back({row, head,
+                                 read<T>(x, row, x.cols() == shape.k ? 0 : head, shape.k),
+                                 std::vector<T>(shape.n)});
+    }
+  }
+
+  const int64_t block_rows = w.rows() / shape.blocks;
+  for (int64_t block = 0; block < shape.blocks; ++block) {
+    if (products[block].empty()) continue;
+    for (int64_t i = 0; i < block_rows; ++i) {
+      const std::vector<T> weights = read<T>(w, block * block_rows + i, 0, w.cols());
+      for (Product<T>& product : products[block]) {
+        if (matmul.out_by_in) {
+          product.sum[i] = dot(product.x, weights);
+        } else {
+          add_scaled(product.sum, product.x[i], weights);
+        }
+      }
+    }
+    for (const Product<T>& product : products[block]) {
+      write(out, product.row, product.head, product.sum);
+    }
+  }
+}
+
+/// A NaN outranks every number.
+bool outranks(const Tensor& x, int64_t a, int64_t b) {
+  if (x.dtype() == DType::I64) return x.int_at(a) > x.int_at(b);
+  return !std::isnan(x.real_at(b)) && (std::isnan(x.real_at(a)) || x.real_at(a) > x.real_at(b));
+}
+
+/// `count` flat indices from `first`, best first and ties to the lower.
+std::vector<int64_t> ranked(const Tensor& x, int64_t first, int64_t count) {
+  std::vector<int64_t> order(count);
+  std::iota(order.begin(), order.end(), first);
+  std::ranges::stable_sort(order, [&](int64_t a, int64_t b) { return outranks(x, a, b); });
+  return order;
+}
+
+std::vector<bool> kept_groups(const op::TopK& top, const Tensor& scores, int64_t row) {
+  const int64_t width = scores.cols() / top.groups;
+  Vector merits(top.groups);
+  for (int64_t group = 0; group < top.groups; ++group) {
+    const std::vector<int64_t> best = ranked(scores, row * scores.cols() + group * width, width);
+    merits[group] = scores.real_at(best[0]) + (width > 1 ? scores.real_at(best[1]) : 0);
+  }
+  const std::vector<int64_t> order = ranked(as_row(merits), 0, top.groups);
+  std::vector<bool> kept(top.groups);
+  for (int64_t rank = 0; rank < top.kept_groups; ++rank) kept[order[rank]] = true;
+  return kept;
+}
+
+/// The first and last keys that the query at key `n` sees, before any row start.
+std::pair<int64_t, int64_t> visible_keys(const op::Attention& attention,
+                                         std::span<const int64_t> scalars, int64_t n) {
+  int64_t first = 0;
+  if (attention.window != 0) first = std::max(first, n - attention.window + 1);
+  if (attention.chunk != 0) first = std::max(first, n / attention.chunk * attention.chunk);
+  return {first, attention.prefix ? std::max(n, attention.prefix->value(scalars)) : n};
+}
+
+/// Gives the scores of the query at key `n`, for the keys from `first`, to the attention's body.
+void apply_body(const ScoreFunction& change_scores, double head_value, int64_t n, int64_t first,
+                Vector& scores) {
+  Vector key_positions(scores.size());
+  std::iota(key_positions.begin(), key_positions.end(), static_cast<double>(first + 1));
+  const std::array arguments{as_row(scores), as_row({head_value}),
+                             as_row({static_cast<double>(n + 1)}), as_row(key_positions)};
+  const Tensor changed = change_scores(arguments);
+  for (int64_t j = 0; j < std::ssize(scores); ++j) scores[j] = at(changed, 0, j);
+}
+
+}  // namespace
+
+void map(Pointwise function, Operands operands, Tensor& out) {
+  for (int64_t row = 0; row < out.rows(); ++row) {
+    for (int64_t col = 0; col < out.cols(); ++col) {
+      const auto real = [&](size_t i) {
+        return i < operands.size() ? at(operands[i], row, col) : 0;
+      };
+      const auto integer = [&](size_t i) {
+        return i < operands.size() ? operands[i].int_at(index_of(operands[i], row, col)) : 0;
+      };
+      const int64_t index = row * out.cols() + col;
+      if (out.dtype() == DType::I64) {
+        out.set_int(index, apply(function, integer(0), integer(1), integer(2)));
+      } else {
+        out.set_real(index, apply(function, real(0), real(1), real(2)));
+      }
+    }
+  }
+}
+
+void norm(const op::Norm& norm, Operands operands, Tensor& out) {
+  for (int64_t segment = 0; segment < out.size() / norm.segment; ++segment) {
+    Vector x = read(operands[0], 0, segment, norm.segment);
+    switch (norm.kind) {
+      case op::NormKind::Layer: {
+        const double mean = mean_of(x);
+        for (double& value : x) value -= mean;
+        [[fallthrough]];
+      }
+      case op::NormKind::Rms: rms_normalize(x, norm.epsilon); break;
+      case op::NormKind::L2: divide(x, std::sqrt(dot(x, x) + norm.epsilon)); break;
+      case op::NormKind::Softmax: softmax(x); break;
+    }
+    for (int64_t i = 0; i < norm.segment; ++i) {
+      if (operands.size() > 1) x[i] *= operands[1].real_at(i);
+      if (operands.size() > 2) x[i] += operands[2].real_at(i);
+    }
+    write(out, 0, segment, x);
+  }
+}
+
+void reduce_rows(op::Reduction reduction, const Tensor& x, Tensor& out) {
+  for (int64_t row = 0; row < x.rows(); ++row) {
+    const Vector values = read(x, row, 0, x.cols());
+    out.set_real(row, reduction == op::Reduction::Sum ? sum_of(values) : max_of(values));
+  }
+}
+
+void rope(int64_t head_width, int64_t first_row, Operands operands, Tensor& out) {
+  const int64_t half = operands[1].cols();
+  for (int64_t row = 0; row < out.rows(); ++row) {
+    for (int64_t head = 0; head < out.cols() / head_width; ++head) {
+      const Vector x = read(operands[0], row, head, head_width);
+      Vector y = x;
+      for (int64_t i = 0; i < half; ++i) {
+        const double cos = at(operands[1], first_row + row, i);
+        const double sin = at(operands[2], first_row + row, i);
+        y[i] = x[i] * cos - x[i + half] * sin;
+        y[i + half] = x[i] * sin + x[i + half] * cos;
+      }
+      write(out, row, head, y);
+    }
+  }
+}
+
+void matmul(const op::Matmul& matmul, const MatmulShape& shape, Operands operands, Tensor& out) {
+  if (out.dtype() == DType::I64) return multiply<uint64_t>(matmul, shape, operands, out);
+  multiply<double>(matmul, shape, operands, out);
+}
+
+void mix_heads(const Tensor& x, const Tensor& weights, Tensor& out) {
+  for (int64_t row = 0; row < out.rows(); ++row) {
+    Vector sum(out.cols());
+    for (int64_t head = 0; head < weights.cols(); ++head) {
+      add_scaled(sum, at(weights, row, head), read(x, row, head, out.cols()));
+    }
+    write(out, row, 0, sum);
+  }
+}
+
+void top_k(const op::TopK& top, const Tensor& scores, Tensor& out) {
+  const int64_t cols = scores.cols();
+  for (int64_t row = 0; row < out.rows(); ++row) {
+    const std::vector<bool> kept = kept_groups(top, scores, row);
+    std::vector<int64_t> order = ranked(scores, row * cols, cols);
+    std::erase_if(order, [&](int64_t index) { return !kept[index % cols / (cols / top.groups)]; });
+    for (int64_t rank = 0; rank < top.count; ++rank) {
+      out.set_int(row * top.count + rank, order[rank] % cols + 1);
+    }
+  }
+}
+
+void argmax(const Tensor& x, Tensor& out) {
+  int64_t best = 0;
+  for (int64_t index = 1; index < x.size(); ++index) {
+    if (outranks(x, index, best)) best = index;
+  }
+  out.set_int(0, best + 1);
+}
+
+void attention(const op::Attention& attention, std::span<const int64_t> scalars,
+               const ScoreFunction& change_scores, Operands operands, Tensor& out) {
+  const Tensor& q = operands[0];
+  const Tensor& k = operands[1];
+  const Tensor& v = operands[2];
+  size_t next = 3;
+  const Tensor* sinks = attention.has_sinks ? &operands[next++] : nullptr;
+  const Tensor* head_values = attention.has_head_values ? &operands[next++] : nullptr;
+  const Tensor* row_starts = attention.has_row_starts ? &operands[next] : nullptr;
+  const int64_t key_width = k.cols() / attention.groups;
+  const int64_t value_width = v.cols() / attention.groups;
+
+  for (int64_t row = 0; row < q.rows(); ++row) {
+    const int64_t n = row + (attention.sees_all_keys ? 0 : attention.first_query.value(scalars));
+    auto [first, last] = attention.sees_all_keys ? std::pair<int64_t, int64_t>(0, k.rows() - 1)
+                                                 : visible_keys(attention, scalars, n);
+    if (row_starts != nullptr) first = std::max(first + 1, row_starts->int_at(row)) - 1;
+    if (first > last) continue;
+
+    for (int64_t head = 0; head < attention.heads; ++head) {
+      const int64_t group = head / (attention.heads / attention.groups);
+      const Vector query = read(q, row, head, key_width);
+      Vector scores;
+      for (int64_t key = first; key <= last; ++key) {
+        scores.push_back(dot(query, read(k, key, group, key_width)) * attention.scale);
+      }
+      if (change_scores) {
+        const double head_value = head_values != nullptr ? head_values->real_at(head) : 0;
+        apply_body(change_scores, head_value, n, first, scores);
+      }
+      if (sinks != nullptr) scores.push_back(sinks->real_at(head));
+      if (max_of(scores) == -kInfinity) continue;  // The body hid every key.
+      softmax(scores);
+
+      Vector sum(value_width);
+      for (int64_t key = first; key <= last; ++key) {
+        add_scaled(sum, scores[key - first], read(v, key, group, value_width));
+      }
+      write(out, row, head, sum);
+    }
+  }
+}
+
+void causal_conv(Operands operands, Tensor& state, Tensor& out) {
+  const int64_t taps = state.rows();
+  for (int64_t row = 0; row < out.rows(); ++row) {
+    for (int64_t col = 0; col < out.cols(); ++col) {
+      double sum = 0;
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        const double value = tap + 1 < taps ? at(state, tap + 1, col) : at(operands[0], row, col);
+        state.set_real(tap * out.cols() + col, value);
+        sum += value * at(operands[1], tap, col);
+      }
+      out.set_real(row * out.cols() + col, sum);
+    }
+  }
+}
+
+void gated_delta(const op::GatedDelta& delta, Operands operands, Tensor& state, Tensor& out) {
+  const int64_t d = state.cols();
+  const Tensor& norm_weight = operands[6];
+  for (int64_t row = 0; row < out.rows(); ++row) {
+    for (int64_t head = 0; head < delta.heads; ++head) {
+      const Vector query = read(operands[0], row, head % delta.groups, d);
+      const Vector key = read(operands[1], row, head % delta.groups, d);
+      const Vector value = read(operands[2], row, head, d);
+      const Vector gate = read(operands[3], row, head, d);
+      const double beta = at(operands[4], row, head);
+      const double decay = at(operands[5], row, head);
+
+      Vector y(d);
+      for (int64_t i = 0; i < d; ++i) {
+        Vector memory = read(state, head * d + i, 0, d);
+        for (double& element : memory) element *= decay;
+        add_scaled(memory, beta * (value[i] - dot(memory, key)), key);
+        write(state, head * d + i, 0, memory);
+        y[i] = dot(memory, query) / std::sqrt(static_cast<double>(d));
+      }
+      rms_normalize(y, delta.epsilon);
+      for (int64_t i = 0; i < d; ++i) {
+        y[i] *= norm_weight.real_at(i) * sigmoid(gate[i]) * (delta.sigmoid_gate ? 1 : gate[i]);
+      }
+      write(out, row, head, y);
+    }
+  }
+}
+
+}  // namespace logos::reference

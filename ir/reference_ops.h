@@ -1,0 +1,35 @@
+// The arithmetic of the reference evaluator: one function an op, from whole tensors to a whole
+// tensor. Operands come in any stored type; results are F64 or I64.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "ir/graph.h"
+
+namespace logos::reference {
+
+/// A node's operands, in order.
+using Operands = std::span<const Tensor>;
+
+/// The functions below fill `out`, which has the node's shape and holds zeros.
+void map(Pointwise function, Operands operands, Tensor& out);
+void norm(const op::Norm& norm, Operands operands, Tensor& out);
+void reduce_rows(op::Reduction reduction, const Tensor& x, Tensor& out);
+void rope(int64_t head_width, int64_t first_row, Operands operands, Tensor& out);
+void matmul(const op::Matmul& matmul, const MatmulShape& shape, Operands operands, Tensor& out);
+void mix_heads(const Tensor& x, const Tensor& weights, Tensor& out);
+void top_k(const op::TopK& top, const Tensor& scores, Tensor& out);
+void argmax(const Tensor& x, Tensor& out);
+
+/// Maps a row of scores, given with the other `ScoreArgument`s, to the scores that are used.
+using ScoreFunction = std::function<Tensor(Operands arguments)>;
+
+void attention(const op::Attention& attention, std::span<const int64_t> scalars,
+               const ScoreFunction& change_scores, Operands operands, Tensor& out);
+
+/// These two advance `state`, an F64 copy of their last operand.
+void causal_conv(Operands operands, Tensor& state, Tensor& out);
+void gated_delta(const op::GatedDelta& delta, Operands operands, Tensor& state, Tensor& out);
+
+}  // namespace logos::reference
