@@ -1,7 +1,15 @@
 find_package(doctest REQUIRED)
 
+# Tests include what they share as "tests/file.h", through a folder that links to this one alone.
+set(headers ${PROJECT_BINARY_DIR}/include/tests)
+file(MAKE_DIRECTORY ${headers})
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${headers}/tests SYMBOLIC)
+
 add_library(test_main OBJECT main.cpp)
 target_link_libraries(test_main PUBLIC doctest::doctest)
+target_include_directories(test_main PUBLIC ${headers})
+target_compile_definitions(test_main PUBLIC LOGOS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_options(test_main PUBLIC -O0 -Wall -Wextra)
 
 # One program for each level's tests, so that each links only what that level may use.
 foreach(level ir frontend fusion runtime codegen cli)
@@ -9,8 +17,6 @@ foreach(level ir frontend fusion runtime codegen cli)
   if(sources)
     add_executable(${level}_tests ${sources})
     target_link_libraries(${level}_tests PRIVATE test_main logos_${level})
-    target_compile_definitions(${level}_tests PRIVATE LOGOS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-    target_compile_options(${level}_tests PRIVATE -O0 -Wall -Wextra)
     add_test(NAME ${level} COMMAND ${level}_tests)
   endif()
 endforeach()

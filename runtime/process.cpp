@@ -1,0 +1,98 @@
+#include "runtime/process.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <sstream>
+#include <system_error>
+
+#include "ir/diagnostic.h"
+
+extern char** environ;  // NOLINT(readability-redundant-declaration): macOS declares it nowhere.
+
+namespace logos {
+namespace {
+
+constexpr int kSignalStatus = 128;
+
+Error cannot_run(const std::string& program, int cause) {
+  return Error(fmt::format("cannot run {}: {}", program, std::generic_category().message(cause)));
+}
+
+/// An unnamed file that collects one of a child's streams. Unlike a pipe, it never fills up.
+class Capture {
+ public:
+  Capture() : file_(std::tmpfile(), std::fclose) {
+    if (!file_) throw cannot_run("a program without a temporary file", errno);
+  }
+
+  int descriptor() const { return fileno(file_.get()); }
+
+  std::string text() const {
+    std::string text(lseek(descriptor(), 0, SEEK_END), '\0');
+    std::rewind(file_.get());
+    text.resize(std::fread(text.data(), 1, text.size(), file_.get()));
+    return text;
+  }
+
+ private:
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+};
+
+int run_and_wait(std::vector<std::string> arguments, int output, int errors) {
+  std::vector<char*> argv;
+  argv.reserve(arguments.size() + 1);
+  for (std::string& argument : arguments) argv.push_back(argument.data());
+  argv.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
+  pid_t child = 0;
+  const int cause = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (cause != 0) throw cannot_run(arguments[0], cause);
+
+  int status = 0;
+  while (waitpid(child, &status, 0) == -1) {
+    if (errno != EINTR) throw cannot_run(arguments[0], errno);
+  }
+  return WIFEXITED(status) ? WEXITSTATUS(status) : kSignalStatus + WTERMSIG(status);
+}
+
+}  // namespace
+
+ProcessResult run_process(const std::vector<std::string>& arguments, ChildOutput output) {
+  if (output == ChildOutput::Capture) {
+    const Capture captured;
+    const Capture errors;
+    const int status = run_and_wait(arguments, captured.descriptor(), errors.descriptor());
+    return {status, captured.text(), errors.text()};
+  }
+  std::fflush(stdout);
+  const int destination = output == ChildOutput::PassThrough ? STDOUT_FILENO : STDERR_FILENO;
+  return {run_and_wait(arguments, destination, STDERR_FILENO), "", ""};
+}
+
+std::optional<std::filesystem::path> find_program(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(fmt::format("{}:{}", path != nullptr ? path : "", LOGOS_TOOLS_DIR));
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const std::filesystem::path program = std::filesystem::path(folder) / name;
+    if (!folder.empty() && access(program.c_str(), X_OK) == 0 && !is_directory(program)) {
+      return program;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace logos

@@ -1,0 +1,55 @@
+// Byte-level BPE, as a model's tokenizer.json describes it. Token ids count from 0.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace logos {
+
+/// Whether a text gets the tokens that the tokenizer puts around it, such as Llama 3's start token.
+/// A chat prompt spells out its own, and so is `Bare`.
+enum class Framing : uint8_t { Framed, Bare };
+
+class Tokenizer {
+ public:
+  /// Reads tokenizer.json in `folder`. Any part that it cannot honour is refused by name.
+  explicit Tokenizer(const std::filesystem::path& folder);
+
+  /// Added and special tokens are recognised in `text`, which must be UTF-8.
+  std::vector<int64_t> encode(std::string_view text, Framing framing = Framing::Framed) const;
+
+  /// Special tokens are spelled out, and bytes that are not UTF-8 become U+FFFD. An id that is no
+  /// token is an Error.
+  std::string decode(std::span<const int64_t> ids) const;
+
+  /// What one token stands for, which may be part of a character. Empty if `id` is no token, as for
+  /// the rows that pad a model's vocabulary.
+  std::string_view bytes_of(int64_t id) const;
+
+ private:
+  struct Parts;
+  std::shared_ptr<const Parts> parts_;
+};
+
+/// Decodes a token at a time, and never splits a character.
+class TextStream {
+ public:
+  explicit TextStream(Tokenizer tokenizer) : tokenizer_(std::move(tokenizer)) {}
+
+  /// The text that `id` completes, which may be none yet.
+  std::string push(int64_t id);
+
+  /// U+FFFD if the last character was left unfinished.
+  std::string finish();
+
+ private:
+  Tokenizer tokenizer_;
+  std::string pending_;
+};
+
+}  // namespace logos

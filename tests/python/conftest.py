@@ -1,0 +1,32 @@
+"""What every end-to-end test shares."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def root():
+    """The repository's top folder."""
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def logosc():
+    """Runs build/logosc, checks its exit status, and gives its `stdout` and `stderr` as text.
+
+    Other keywords, such as `cwd` and `env`, go to `subprocess.run`.
+    """
+
+    def run(*arguments, status=0, **options):
+        command = [ROOT / "build" / "logosc", *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, timeout=600, **options)
+        # Decoded here because text mode would turn a carriage return into a newline.
+        result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
+        assert result.returncode == status, result.stderr
+        return result
+
+    return run
