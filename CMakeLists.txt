@@ -8,6 +8,15 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+# conda's g++ finds its environment's headers unasked; clang-tidy and editors must be told.
+list(TRANSFORM CMAKE_PREFIX_PATH APPEND /include
+     OUTPUT_VARIABLE CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES)
+
+# The hot loops are generated, so a higher level would mostly lengthen the build.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CXX_FLAGS MATCHES "-O")
+  string(APPEND CMAKE_CXX_FLAGS " -O1")
+endif()
+
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)

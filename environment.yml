@@ -16,3 +16,4 @@ dependencies:
   - libutf8proc=2
   - zlib=1
   - zstd=1
+  - huggingface_hub=1  # for `hf`, which logosc runs to download a model

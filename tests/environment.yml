@@ -1,0 +1,12 @@
+# What the Python tests and the benchmarks compare logosc with. `./dev test` creates this environment.
+channels: [conda-forge]
+dependencies:
+  - python=3.12
+  - numpy=2.3
+  - pytest=9
+  - pytest-xdist=3
+  - pytorch-cpu=2
+  - safetensors=0.8
+  - tokenizers=0.23
+  - transformers=5
+  - triton=3
