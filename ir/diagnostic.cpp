@@ -7,6 +7,8 @@
 namespace logos {
 namespace {
 
+constexpr std::string_view kErrorLabel = "error: ";
+
 bool starts_code_point(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; }
 
 bool has_line(const Span& span, int line) {
@@ -73,11 +75,15 @@ std::string render(const Diagnostic& diagnostic) {
   return text;
 }
 
-Error::Error(const std::string& message) : std::runtime_error("error: " + message) {}
+Error::Error(const std::string& message) : std::runtime_error(std::string(kErrorLabel) + message) {}
 
 Error::Error(Diagnostic diagnostic) : Error(std::vector{std::move(diagnostic)}) {}
 
 Error::Error(std::vector<Diagnostic> diagnostics)
     : std::runtime_error(render_all(diagnostics)), diagnostics_(std::move(diagnostics)) {}
+
+std::string Error::message() const {
+  return diagnostics_.empty() ? what() + kErrorLabel.size() : diagnostics_.front().headline;
+}
 
 }  // namespace logos

@@ -50,6 +50,9 @@ class Error : public std::runtime_error {
   explicit Error(Diagnostic diagnostic);
   explicit Error(std::vector<Diagnostic> diagnostics);
 
+  /// The first fault in words alone, with no place, code or quotation.
+  std::string message() const;
+
   /// Empty for a fault that has no place in a program, such as a missing file.
   const std::vector<Diagnostic>& diagnostics() const { return diagnostics_; }
 
