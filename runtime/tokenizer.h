@@ -15,6 +15,8 @@ namespace logos {
 /// A chat prompt spells out its own, and so is `Bare`.
 enum class Framing : uint8_t { Framed, Bare };
 
+struct TokenizerRules;
+
 class Tokenizer {
  public:
   /// Reads tokenizer.json in `folder`. Any part that it cannot honour is refused by name.
@@ -32,8 +34,7 @@ class Tokenizer {
   std::string_view bytes_of(int64_t id) const;
 
  private:
-  struct Parts;
-  std::shared_ptr<const Parts> parts_;
+  std::shared_ptr<const TokenizerRules> rules_;
 };
 
 /// Decodes a token at a time, and never splits a character.

@@ -1,0 +1,169 @@
+#include "runtime/text.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+#include <utf8proc.h>
+
+#include <array>
+#include <cstdlib>
+#include <stdexcept>
+
+#include "ir/diagnostic.h"
+
+namespace logos {
+namespace {
+
+const uint8_t* unsigned_bytes(std::string_view text) {
+  return reinterpret_cast<const uint8_t*>(text.data());
+}
+
+struct Character {
+  int32_t code_point = 0;
+  size_t size = 0;  ///< 0 if the bytes start with no character.
+};
+
+Character first_character(std::string_view bytes) {
+  int32_t code_point = 0;
+  const auto size = utf8proc_iterate(unsigned_bytes(bytes), std::ssize(bytes), &code_point);
+  return {code_point, size > 0 ? static_cast<size_t>(size) : 0};
+}
+
+/// Whether more bytes could make `bytes`, which hold no whole character, into one. Whichever range
+/// the next byte must lie in holds the least or the greatest continuation byte.
+bool could_be_finished(std::string_view bytes) {
+  return first_character(std::string(bytes) + "\x80\x80\x80").size != 0 ||
+         first_character(std::string(bytes) + "\xBF\xBF\xBF").size != 0;
+}
+
+/// Unicode's White_Space property.
+bool is_space(int32_t code_point) {
+  const utf8proc_category_t category = utf8proc_category(code_point);
+  return (code_point >= '\t' && code_point <= '\r') || code_point == 0x85 ||
+         category == UTF8PROC_CATEGORY_ZS || category == UTF8PROC_CATEGORY_ZL ||
+         category == UTF8PROC_CATEGORY_ZP;
+}
+
+/// PCRE2's `\s` also takes U+180E, which the engine that tokenizers are trained with does not.
+std::string with_unicode_spaces(std::string_view expression) {
+  std::string result;
+  for (size_t at = 0; at < expression.size();) {
+    const std::string_view unit = expression.substr(at, expression[at] == '\\' ? 2 : 1);
+    result += unit == "\\s" ? "\\p{White_Space}" : unit == "\\S" ? "\\P{White_Space}" : unit;
+    at += unit.size();
+  }
+  return result;
+}
+
+std::string pcre2_message(int code) {
+  std::array<PCRE2_UCHAR, 256> message{};
+  pcre2_get_error_message(code, message.data(), message.size());
+  return reinterpret_cast<const char*>(message.data());
+}
+
+}  // namespace
+
+std::optional<size_t> first_invalid_byte(std::string_view bytes) {
+  for (size_t at = 0; at < bytes.size();) {
+    const size_t size = first_character(bytes.substr(at)).size;
+    if (size == 0) return at;
+    at += size;
+  }
+  return std::nullopt;
+}
+
+std::string take_whole_characters(std::string& bytes) {
+  std::string text;
+  std::string_view rest = bytes;
+  while (const std::optional<size_t> invalid = first_invalid_byte(rest)) {
+    text += rest.substr(0, *invalid);
+    rest.remove_prefix(*invalid);
+    size_t viable = 0;
+    while (viable < rest.size() && could_be_finished(rest.substr(0, viable + 1))) ++viable;
+    if (viable == rest.size()) {
+      bytes = std::string(rest);
+      return text;
+    }
+    text += "\uFFFD";
+    rest.remove_prefix(std::max<size_t>(viable, 1));
+  }
+  text += rest;
+  bytes.clear();
+  return text;
+}
+
+std::u32string code_points(std::string_view text) {
+  std::u32string result;
+  while (!text.empty()) {
+    const Character character = first_character(text);
+    result += static_cast<char32_t>(character.code_point);
+    text.remove_prefix(character.size);
+  }
+  return result;
+}
+
+std::string_view without_leading_space(std::string_view text) {
+  while (!text.empty() && is_space(first_character(text).code_point)) {
+    text.remove_prefix(first_character(text).size);
+  }
+  return text;
+}
+
+std::string_view without_trailing_space(std::string_view text) {
+  size_t kept = 0;
+  for (size_t at = 0; at < text.size();) {
+    const Character character = first_character(text.substr(at));
+    at += character.size;
+    if (!is_space(character.code_point)) kept = at;
+  }
+  return text.substr(0, kept);
+}
+
+std::string normalized(std::string_view text, NormalForm form) {
+  using enum NormalForm;
+  const int options = UTF8PROC_STABLE |
+                      (form == Nfc || form == Nfkc ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE) |
+                      (form == Nfkc || form == Nfkd ? UTF8PROC_COMPAT : 0);
+  uint8_t* result = nullptr;
+  const auto size = utf8proc_map(unsigned_bytes(text), std::ssize(text), &result,
+                                 static_cast<utf8proc_option_t>(options));
+  const std::unique_ptr<uint8_t, void (*)(void*)> owner(result, std::free);
+  if (size < 0) throw Error(std::string("cannot normalize the text: ") + utf8proc_errmsg(size));
+  return {result, result + size};
+}
+
+struct Pattern::Compiled {
+  std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code;
+};
+
+Pattern::Pattern(std::string_view expression) {
+  const std::string source = with_unicode_spaces(expression);
+  int fault = 0;
+  PCRE2_SIZE offset = 0;
+  pcre2_code* code = pcre2_compile(
+      unsigned_bytes(source), source.size(),
+      PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &fault, &offset, nullptr);
+  if (code == nullptr) throw std::invalid_argument(pcre2_message(fault));
+  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
+  compiled_ = std::make_shared<const Compiled>(Compiled{{code, pcre2_code_free}});
+}
+
+void Pattern::split(std::string_view text, bool keep_gaps,
+                    std::vector<std::string_view>& pieces) const {
+  const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
+      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
+  size_t at = 0;
+  while (at < text.size()) {
+    // Checking the UTF-8 again for each match would take quadratic time.
+    const int status = pcre2_match(compiled_->code.get(), unsigned_bytes(text), text.size(), at,
+                                   PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
+    if (status == PCRE2_ERROR_NOMATCH) break;
+    if (status < 0) throw Error("cannot split the text into words: " + pcre2_message(status));
+    if (keep_gaps && bounds[0] > at) pieces.push_back(text.substr(at, bounds[0] - at));
+    pieces.push_back(text.substr(bounds[0], bounds[1] - bounds[0]));
+    at = bounds[1];
+  }
+  if (keep_gaps && at < text.size()) pieces.push_back(text.substr(at));
+}
+
+}  // namespace logos

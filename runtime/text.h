@@ -1,0 +1,44 @@
+// Unicode for the tokenizer: checking and normalizing UTF-8, and cutting it with a pattern.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace logos {
+
+/// The offset of the first byte that is not part of a character, if there is one.
+std::optional<size_t> first_invalid_byte(std::string_view bytes);
+
+/// Removes and gives the text at the start of `bytes`, with U+FFFD for what is not UTF-8. Only the
+/// start of a character that more bytes could finish stays behind.
+std::string take_whole_characters(std::string& bytes);
+
+/// From here on, text must be UTF-8.
+std::u32string code_points(std::string_view text);
+
+std::string_view without_leading_space(std::string_view text);
+std::string_view without_trailing_space(std::string_view text);
+
+enum class NormalForm : uint8_t { Nfc, Nfd, Nfkc, Nfkd };
+
+std::string normalized(std::string_view text, NormalForm form);
+
+/// A regular expression, as tokenizer.json spells them.
+class Pattern {
+ public:
+  /// Throws std::invalid_argument if `expression` cannot be compiled.
+  explicit Pattern(std::string_view expression);
+
+  /// Appends each match to `pieces`, and the stretches between them if `keep_gaps`.
+  void split(std::string_view text, bool keep_gaps, std::vector<std::string_view>& pieces) const;
+
+ private:
+  struct Compiled;
+  std::shared_ptr<const Compiled> compiled_;
+};
+
+}  // namespace logos
