@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -46,7 +48,8 @@ class Capture {
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
 };
 
-int run_and_wait(std::vector<std::string> arguments, int output, int errors) {
+/// With an `input` of -1, the child has nothing to read.
+pid_t spawn(std::vector<std::string> arguments, int input, int output, int errors) {
   std::vector<char*> argv;
   argv.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) argv.push_back(argument.data());
@@ -54,14 +57,22 @@ int run_and_wait(std::vector<std::string> arguments, int output, int errors) {
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (input == -1) {
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  } else {
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+  }
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
   pid_t child = 0;
   const int cause = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (cause != 0) throw cannot_run(arguments[0], cause);
+  return child;
+}
 
+int run_and_wait(const std::vector<std::string>& arguments, int output, int errors) {
+  const pid_t child = spawn(arguments, -1, output, errors);
   int status = 0;
   while (waitpid(child, &status, 0) == -1) {
     if (errno != EINTR) throw cannot_run(arguments[0], errno);
@@ -81,6 +92,42 @@ ProcessResult run_process(const std::vector<std::string>& arguments, ChildOutput
   std::fflush(stdout);
   const int destination = output == ChildOutput::PassThrough ? STDOUT_FILENO : STDERR_FILENO;
   return {run_and_wait(arguments, destination, STDERR_FILENO), "", ""};
+}
+
+// A socket and not pipes, so that writing to a child that has died is an error and not a signal.
+Coprocess::Coprocess(const std::vector<std::string>& arguments) : program_(arguments[0]) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0) throw cannot_run(program_, errno);
+  for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
+  socket_ = ends[0];
+  try {
+    child_ = spawn(arguments, ends[1], ends[1], STDERR_FILENO);
+  } catch (const Error&) {
+    for (const int end : ends) close(end);
+    throw;
+  }
+  close(ends[1]);
+}
+
+Coprocess::~Coprocess() {
+  close(socket_);
+  waitpid(child_, nullptr, 0);
+}
+
+void Coprocess::send(std::span<const std::byte> data) const {
+  while (!data.empty()) {
+    data = data.subspan(moved(::send(socket_, data.data(), data.size(), MSG_NOSIGNAL)));
+  }
+}
+
+void Coprocess::receive(std::span<std::byte> data) const {
+  while (!data.empty()) data = data.subspan(moved(recv(socket_, data.data(), data.size(), 0)));
+}
+
+size_t Coprocess::moved(ptrdiff_t result) const {
+  if (result > 0) return result;
+  if (result == -1 && errno == EINTR) return 0;
+  throw Error(program_ + " ended before its work was done");
 }
 
 std::optional<std::filesystem::path> find_program(const std::string& name) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,27 @@ struct ProcessResult {
 /// waits for it. It is an Error if the program cannot be started.
 ProcessResult run_process(const std::vector<std::string>& arguments,
                           ChildOutput output = ChildOutput::Capture);
+
+/// A program that keeps running, and is talked to over its standard input and output. It must end
+/// when its input does. It is an Error if it cannot be started, or ends early.
+class Coprocess {
+ public:
+  explicit Coprocess(const std::vector<std::string>& arguments);
+  ~Coprocess();
+  Coprocess(const Coprocess&) = delete;
+  Coprocess& operator=(const Coprocess&) = delete;
+
+  /// Both wait until all of `data` has moved.
+  void send(std::span<const std::byte> data) const;
+  void receive(std::span<std::byte> data) const;
+
+ private:
+  size_t moved(ptrdiff_t result) const;
+
+  std::string program_;
+  int socket_ = -1;
+  int child_ = 0;
+};
 
 /// The program of this name on PATH, or else in the environment that built logosc.
 std::optional<std::filesystem::path> find_program(const std::string& name);
