@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -48,6 +49,10 @@ struct Target {
   /// Both throw an Error, with the numbers, for a kernel that the target cannot hold.
   GeneratedCode (*emit)(const Plan& plan, const tile::Module& module, const TargetOptions& options);
   Backend (*open)(const TargetOptions& options);
+
+  /// For a target whose kernels may not fit: nothing if they do, or else the limits to plan with
+  /// next. It throws an Error, with the numbers, when there are none tighter.
+  std::optional<Limits> (*tighten)(const tile::Module& module, Limits limits) = nullptr;
 };
 
 /// Every compiled target, the CPU first.

@@ -77,16 +77,20 @@ Compiler::Compiler(CompilerOptions options, std::shared_ptr<const Registry> regi
 }
 
 Compiled Compiler::compile(const Graph& graph) const {
-  const Limits limits = compiled_target(options_).limits(options_.target_options);
+  const Target& target = compiled_target(options_);
   verify(graph);
 
-  Plan plan = make_plan(graph, *registry_, limits, options_.fusion);
-  verify(plan);
+  for (Limits limits = target.limits(options_.target_options);;) {
+    Plan plan = make_plan(graph, *registry_, limits, options_.fusion);
+    verify(plan);
 
-  tile::Module module = lower(plan, limits);
-  for (const tile::Kernel& kernel : module.kernels) verify(kernel);
+    tile::Module module = lower(plan, limits);
+    for (const tile::Kernel& kernel : module.kernels) verify(kernel);
 
-  return {std::move(plan), std::move(module)};
+    const auto tighter = target.tighten != nullptr ? target.tighten(module, limits) : std::nullopt;
+    if (!tighter) return {std::move(plan), std::move(module)};
+    limits = *tighter;
+  }
 }
 
 GeneratedCode Compiler::emit(const Compiled& compiled) const {
