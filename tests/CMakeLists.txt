@@ -12,7 +12,7 @@ target_compile_definitions(test_main PUBLIC LOGOS_SOURCE_DIR="${PROJECT_SOURCE_D
 target_compile_options(test_main PUBLIC -O0 -Wall -Wextra)
 
 # One program for each level's tests, so that each links only what that level may use.
-foreach(level ir frontend fusion runtime codegen cli)
+foreach(level ir frontend fusion runtime codegen driver)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${level}/*.cpp)
   if(sources)
     add_executable(${level}_tests ${sources})

@@ -1,0 +1,247 @@
+#include "cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+
+namespace logos::cli {
+namespace {
+
+constexpr const char* kAbout =
+    "logosc compiles tensor programs, written in English, into fused kernels.";
+
+constexpr const char* kExamples = R"(Examples:
+  logosc run examples/attention.lg
+  logosc explain examples/attention.lg --html plan.html
+  logosc verify examples/attention.lg --target ptx --simulate
+  logosc build examples/attention.lg --target msl -o attention
+  logosc generate HuggingFaceTB/SmolLM2-135M-Instruct --chat --prompt "Why is the sky blue?"
+
+A MODEL is a Hugging Face folder or hub name. `logosc COMMAND --help` lists a command's options.
+The exit status is 1 for a fault in a program or its data, and 2 for a wrong command line.)";
+
+constexpr int64_t kMostTokens = 1 << 30;
+constexpr int64_t kMostThreads = 4096;
+
+/// One command, to which groups of options are added.
+class CommandOptions {
+ public:
+  CommandOptions(CLI::App& app, Arguments& arguments, const char* name, const char* about,
+                 const char* example)
+      : command_(*app.add_subcommand(name, about)), arguments_(arguments) {
+    command_.footer(std::string("Example:\n  logosc ") + name + ' ' + example);
+  }
+
+  template <class Value>
+  CLI::Option* option(const char* name, const char* placeholder, Value& value, const char* about) {
+    return command_.add_option(name, value, about)
+        ->option_text(placeholder)
+        ->allow_extra_args(false)
+        ->group(group_);
+  }
+
+  template <class Value>
+  CLI::Option* count(const char* name, Value& value, int64_t least, const char* about) {
+    return option(name, "N", value, about)->check(CLI::Range(least, kMostTokens));
+  }
+
+  CLI::Option* flag(const char* name, bool& value, const char* about) {
+    return command_.add_flag(name, value, about)->group(group_);
+  }
+
+  CLI::Option* subject(const char* name, const char* about) {
+    return command_.add_option(name, arguments_.subject, about)->option_text(" ")->required();
+  }
+
+  void file_or_model() { subject("FILE_OR_MODEL", "A .lg file, a model's folder, or a hub name"); }
+  void model() { subject("MODEL", "A model's folder, or a hub name"); }
+  void json() { flag("--json", arguments_.json, "Print JSON"); }
+
+  void inputs() {
+    option("--input", "FILE", arguments_.inputs,
+           "Bind tensors from a .safetensors file, or one as NAME=file.npy (repeats)");
+  }
+
+  /// A text or its tokens, and not both.
+  void text_or_tokens(const char* tokens_name, const char* about_tokens, const char* about_text) {
+    CLI::Option* text = option("--text", "FILE", arguments_.text_file, about_text);
+    option(tokens_name, "5,17,3", arguments_.tokens, about_tokens)->excludes(text);
+  }
+
+  void program_options() {
+    group_ = "Program";
+    option("--set", "NAME=VALUE", arguments_.settings,
+           "Give a scalar input, a size or a setting (repeats)");
+    option("--entry", "NAME", arguments_.entry, "The function to compile (default: Main)");
+    option("--emit", "LEVEL", arguments_.emit, "Print the graph, plan, tiles or code instead")
+        ->check(CLI::IsMember({"graph", "plan", "tiles", "code"}));
+  }
+
+  void model_options() {
+    group_ = "Model";
+    option("--program", "FILE", arguments_.program, "Replaces the standard library's program");
+    count("--context", arguments_.context, 1,
+          "The cache's rows (default: the model's, at most 4096, or what is needed)");
+    count("--block,--chunk", arguments_.block, 1, "The most tokens a step (default: 512)");
+  }
+
+  void many_rows() {
+    flag("--many-rows", arguments_.many_rows, "A prompt's step, in place of one token's");
+  }
+
+  void target_options() {
+    group_ = "Target";
+    option("--target", "NAME", arguments_.target, "reference, cpu (default), ptx, msl or spyre")
+        ->check(CLI::IsMember({"reference", "cpu", "ptx", "msl", "spyre"}));
+    option("--arch", "NAME", arguments_.arch, "For ptx: sm_80 (default) or sm_90a")
+        ->check(CLI::IsMember({"sm_80", "sm_90a"}));
+    option("--threads", "N", arguments_.threads, "Default: the physical cores that may be used")
+        ->check(CLI::Range(int64_t{1}, kMostThreads));
+    CLI::Option* simulate =
+        flag("--simulate", arguments_.simulate, "Run the target's kernels on the host");
+    flag("--reverse-threads", arguments_.reverse_threads,
+         "Simulate a block's threads last to first")
+        ->needs(simulate);
+  }
+
+  void fusion_options() {
+    group_ = "Fusion";
+    flag("--no-fuse", arguments_.no_fuse, "One kernel for each op");
+    option("--disable", "ID", arguments_.disabled, "Switch a class off (repeats)");
+    option("--classes", "DIR", arguments_.class_folders, "Add a folder of classes (repeats)");
+  }
+
+  void compiler_options() {
+    program_options();
+    target_options();
+    fusion_options();
+    option("--require", "ID", arguments_.required, "Fail unless this class fires (repeats)");
+  }
+
+ private:
+  CLI::App& command_;
+  Arguments& arguments_;
+  std::string group_ = "Options";
+};
+
+void add_program_commands(CLI::App& app, Arguments& given) {
+  CommandOptions run(app, given, "run", "Compile a program and run it",
+                     "layer.lg --input in.safetensors --output out.safetensors");
+  run.subject("FILE", "A .lg or .md file");
+  run.inputs();
+  run.option("-o,--output", "FILE", given.output, "Write the results as .safetensors");
+  run.option("--keep", "NAME", given.keep, "Make this tensor a result too (repeats)");
+  run.compiler_options();
+
+  CommandOptions check(app, given, "check", "Parse and type a program, and list its shapes",
+                       "layer.lg --set T=16");
+  check.file_or_model();
+  check.inputs();
+  check.model_options();
+  check.many_rows();
+  check.compiler_options();
+
+  CommandOptions build(app, given, "build", "Write a target's code and plan.json",
+                       "layer.lg --target ptx --arch sm_90a -o layer");
+  build.file_or_model();
+  build.option("-o,--output", "DIR", given.output, "The folder to write");
+  build.option("--keep", "NAME", given.keep, "Make this tensor a result too (repeats)");
+  build.inputs();
+  build.model_options();
+  build.compiler_options();
+
+  CommandOptions explain(app, given, "explain", "Show the kernels, and why a fusion was declined",
+                         "layer.lg --disable add_norm");
+  explain.file_or_model();
+  explain.json();
+  explain.option("--html", "FILE", given.html, "Also write one page with the graph and the code");
+  explain.option("--keep", "NAME", given.keep, "Make this tensor a result too (repeats)");
+  explain.inputs();
+  explain.model_options();
+  explain.many_rows();
+  explain.compiler_options();
+
+  CommandOptions verify(app, given, "verify",
+                        "Compare a target with the reference, kernel by kernel",
+                        "layer.lg --target msl --simulate");
+  verify.file_or_model();
+  verify.inputs();
+  verify.option("--keep", "NAME", given.keep, "Make this tensor a result too (repeats)");
+  verify.option("--seed", "N", given.seed, "Of the inputs (default: 0)");
+  verify
+      .option("--tolerance", "X", given.tolerance, "Of a value's largest element (default: 1e-4)")
+      ->check(CLI::NonNegativeNumber);
+  verify.model_options();
+  verify.compiler_options();
+
+  CommandOptions classes(app, given, "classes", "List the fusion classes, and each target's answer",
+                         "add_norm");
+  classes.subject("ID", "One class, to be shown in full")->required(false);
+  classes.json();
+  classes.target_options();
+  classes.fusion_options();
+}
+
+void add_model_commands(CLI::App& app, Arguments& given) {
+  CommandOptions generate(app, given, "generate", "Continue a text with a language model",
+                          R"(openai-community/gpt2 --prompt "The sky is" --max-tokens 20)");
+  generate.model();
+  generate.option("--prompt", "TEXT", given.prompt, "The text to continue")->required();
+  generate.count("--max-tokens", given.max_tokens, 0, "The most to generate (default: 256)");
+  generate.option("--temperature", "X", given.temperature, "Only 0, which is greedy, for now")
+      ->check(CLI::NonNegativeNumber);
+  CLI::Option* chat = generate.flag("--chat", given.chat, "Put the prompt in the chat format");
+  generate.option("--system", "TEXT", given.system, "The chat's system message")->needs(chat);
+  generate.model_options();
+  generate.compiler_options();
+
+  CommandOptions score(app, given, "score", "Give a text's perplexity under a language model",
+                       "openai-community/gpt2 --text chapter.txt");
+  score.model();
+  score.text_or_tokens("--tokens", "Token ids, from 0", "A UTF-8 text");
+  score.option("-o,--output", "FILE", given.output, "Write `logits` as .safetensors");
+  score.model_options();
+  score.compiler_options();
+
+  CommandOptions bench(app, given, "bench", "Measure speed, with a profile by kernel",
+                       "openai-community/gpt2 --prefill 256 --decode 64 --threads 2");
+  bench.file_or_model();
+  bench.count("--prefill", given.prefill, 0, "A prompt's tokens (default: 512; 0 skips it)");
+  bench.count("--decode", given.decode, 0, "Single steps (default: 128; 0 skips them)");
+  bench.count("--depth", given.depth, 0, "Tokens in the cache before those steps (default: 0)");
+  bench.count("--repeat", given.repeats, 1, "The fewest timed runs (default: 3)");
+  bench.json();
+  bench.inputs();
+  bench.model_options();
+  bench.compiler_options();
+
+  CommandOptions tokenize(app, given, "tokenize", "Turn a text into a model's token ids, or back",
+                          "openai-community/gpt2 --decode 464,6766");
+  tokenize.model();
+  tokenize.text_or_tokens("--decode", "Print the text of these ids", "Print this UTF-8 text's ids");
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(int count, const char* const* words) {
+  CLI::App app(kAbout, "logosc");
+  app.set_version_flag("--version", "logosc " LOGOS_VERSION);
+  app.footer(kExamples);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->enable_footer_formatting(false);
+  Arguments arguments;
+  add_program_commands(app, arguments);
+  add_model_commands(app, arguments);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  if (app.get_subcommands().empty())
+    throw UsageError("a command is needed, such as run or explain");
+  arguments.command = app.get_subcommands().front()->get_name();
+  return arguments;
+}
+
+}  // namespace logos::cli

@@ -1,0 +1,69 @@
+// The command line, as data.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace logos::cli {
+
+/// A wrong command line, as against a fault in a program or its data.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Arguments {
+  std::string command;
+  std::string subject;  ///< A program's file, a model, or a class's id.
+
+  std::string target = "cpu";
+  std::string arch;
+  int threads = 0;
+  bool simulate = false;
+  bool reverse_threads = false;
+
+  bool no_fuse = false;
+  std::vector<std::string> disabled;
+  std::vector<std::string> required;
+  std::vector<std::string> class_folders;
+
+  std::vector<std::string> settings;
+  std::vector<std::string> inputs;
+  std::vector<std::string> keep;
+  std::string entry;
+  std::string emit;
+
+  std::string program;
+  int64_t context = 0;
+  int64_t block = 0;
+  bool many_rows = false;
+
+  std::string output;
+  std::string html;
+  bool json = false;
+
+  std::string prompt;
+  std::optional<std::string> system;
+  int64_t max_tokens = 256;
+  double temperature = 0;
+  bool chat = false;
+
+  std::optional<std::string> tokens;
+  std::string text_file;
+
+  std::optional<int64_t> prefill;
+  std::optional<int64_t> decode;
+  int64_t depth = 0;
+  int repeats = 3;
+
+  uint64_t seed = 0;
+  double tolerance = 1e-4;
+};
+
+/// Gives nothing if the words only asked for help or the version, which it has then printed.
+std::optional<Arguments> parse_arguments(int count, const char* const* words);
+
+}  // namespace logos::cli

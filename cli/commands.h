@@ -1,0 +1,23 @@
+// One function for each command. Each throws an Error or a UsageError if it fails.
+#pragma once
+
+#include "cli/arguments.h"
+
+namespace logos::cli {
+
+void run_command(const Arguments& arguments);
+void check_command(const Arguments& arguments);
+void build_command(const Arguments& arguments);
+void explain_command(const Arguments& arguments);
+void verify_command(const Arguments& arguments);
+void classes_command(const Arguments& arguments);
+
+/// What --emit does, in place of the command that it was given to.
+void emit_command(const Arguments& arguments);
+
+void generate_command(const Arguments& arguments);
+void score_command(const Arguments& arguments);
+void bench_command(const Arguments& arguments);
+void tokenize_command(const Arguments& arguments);
+
+}  // namespace logos::cli

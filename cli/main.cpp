@@ -1,0 +1,52 @@
+#include <fmt/format.h>
+
+#include <map>
+
+#include "cli/commands.h"
+#include "cli/setup.h"
+
+namespace logos::cli {
+namespace {
+
+constexpr int kFault = 1;
+constexpr int kWrongCommandLine = 2;
+
+void dispatch(const Arguments& arguments) {
+  const std::map<std::string, void (*)(const Arguments&)> commands{
+      {"run", run_command},           {"check", check_command},   {"build", build_command},
+      {"explain", explain_command},   {"verify", verify_command}, {"classes", classes_command},
+      {"generate", generate_command}, {"score", score_command},   {"bench", bench_command},
+      {"tokenize", tokenize_command}};
+  if (!arguments.emit.empty()) {
+    emit_command(arguments);
+    // A file that was asked for is still written.
+    if (arguments.output.empty() && arguments.html.empty()) return;
+  }
+  commands.at(arguments.command)(arguments);
+}
+
+int exit_status(int count, const char* const* words) {
+  try {
+    if (const std::optional<Arguments> arguments = parse_arguments(count, words))
+      dispatch(*arguments);
+    return 0;
+  } catch (const UsageError& error) {
+    remark(fmt::format("error: {}\nhelp: see `logosc --help` and `logosc COMMAND --help`",
+                       error.what()));
+    return kWrongCommandLine;
+  } catch (const Error& error) {
+    remark(error.what());
+  } catch (const std::logic_error& error) {
+    remark(fmt::format("error: this is a fault in logosc, not in your program: {}", error.what()));
+  } catch (const std::bad_alloc&) {
+    remark("error: out of memory");
+  } catch (const std::exception& error) {
+    remark(fmt::format("error: {}", error.what()));
+  }
+  return kFault;
+}
+
+}  // namespace
+}  // namespace logos::cli
+
+int main(int count, char** words) { return logos::cli::exit_status(count, words); }

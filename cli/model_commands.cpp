@@ -1,0 +1,165 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <charconv>
+
+#include "cli/commands.h"
+#include "cli/setup.h"
+#include "driver/inference.h"
+#include "driver/json.h"
+#include "driver/stopwatch.h"
+#include "driver/wording.h"
+#include "runtime/chat.h"
+#include "runtime/checkpoint.h"
+#include "runtime/files.h"
+#include "runtime/tensor_file.h"
+#include "runtime/tokenizer.h"
+
+namespace logos::cli {
+namespace {
+
+std::vector<int64_t> parse_tokens(std::string_view list) {
+  constexpr std::string_view kSeparators = ", \t\r\n";
+  std::vector<int64_t> tokens;
+  for (size_t begin = list.find_first_not_of(kSeparators); begin != std::string_view::npos;) {
+    const size_t end = list.find_first_of(kSeparators, begin);
+    const std::string_view word = list.substr(begin, end - begin);
+    const auto [rest, fault] = std::from_chars(word.begin(), word.end(), tokens.emplace_back());
+    if (fault != std::errc{} || rest != word.end()) {
+      throw UsageError(fmt::format("expected token ids such as 5,17,3, found '{}'", word));
+    }
+    begin = list.find_first_not_of(kSeparators, end);
+  }
+  return tokens;
+}
+
+/// A byte order mark tells how the file is encoded, and is no part of its text.
+std::string read_text(const std::string& file) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  std::string text = read_file(file);
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  return text;
+}
+
+std::string spell_speed(int64_t tokens, double seconds) {
+  return fmt::format("{} in {:.2f} s ({:.1f} a second)", counted(tokens, "token"), seconds,
+                     static_cast<double>(tokens) / seconds);
+}
+
+std::vector<int64_t> encode_prompt(const Arguments& arguments, const std::filesystem::path& folder,
+                                   const Tokenizer& tokenizer) {
+  if (!arguments.chat) return tokenizer.encode(arguments.prompt);
+  std::vector<Message> messages;
+  if (arguments.system) messages.push_back({"system", *arguments.system});
+  messages.push_back({"user", arguments.prompt});
+  return tokenizer.encode(chat_prompt(folder, messages), Framing::Bare);
+}
+
+void report(const Generation& generation, int64_t prompt_tokens, const Model& model) {
+  remark("Prompt: " + spell_speed(prompt_tokens, generation.prompt_seconds));
+  if (generation.decode_steps != 0) {
+    remark("Decode: " + spell_speed(generation.decode_steps, generation.decode_seconds));
+  }
+  if (generation.stop == StopReason::MaxTokens) remark("Stopped at --max-tokens.");
+  if (generation.stop == StopReason::ContextFull) {
+    remark(
+        fmt::format("Stopped at the end of the context, which holds {} tokens.", model.context()));
+  }
+}
+
+}  // namespace
+
+void generate_command(const Arguments& arguments) {
+  if (arguments.temperature != 0) {
+    throw UsageError("sampling is not there yet, so --temperature must be 0, which is greedy");
+  }
+  const Compiler compiler = make_compiler(arguments);
+  ModelOptions options = model_options(arguments);
+  const std::filesystem::path folder = find_model(arguments.subject);
+  const Tokenizer tokenizer(folder);
+  const std::vector<int64_t> prompt = encode_prompt(arguments, folder, tokenizer);
+  options.tokens_needed = std::ssize(prompt);
+  options.tokens_wanted = std::ssize(prompt) + arguments.max_tokens;
+  Model model(folder, options);
+  enforce_requirements(arguments, compiler, model);
+
+  const std::unique_ptr<Engine> engine = compiler.make_engine();
+  Sequence sequence(model, *engine);
+  TextStream stream(tokenizer);
+  const Generation generation =
+      generate_greedily(sequence, prompt, arguments.max_tokens, end_tokens(folder),
+                        [&](int64_t token) { print(stream.push(token)); });
+  print(stream.finish());
+  // The line ends on standard error, so that standard output is the continuation alone.
+  remark("");
+  report(generation, std::ssize(prompt), model);
+}
+
+void score_command(const Arguments& arguments) {
+  if (!arguments.tokens && arguments.text_file.empty()) {
+    throw UsageError("score needs --tokens or --text");
+  }
+  const Compiler compiler = make_compiler(arguments);
+  ModelOptions options = model_options(arguments);
+  const std::filesystem::path folder = find_model(arguments.subject);
+  const std::vector<int64_t> tokens =
+      arguments.tokens ? parse_tokens(*arguments.tokens)
+                       : Tokenizer(folder).encode(read_text(arguments.text_file));
+  const int64_t count = std::ssize(tokens);
+  if (count == 0) throw Error("there are no tokens to score");
+  if (arguments.tokens) options.tokens_needed = count;
+  Model model(folder, options);
+  enforce_requirements(arguments, compiler, model);
+
+  const std::unique_ptr<Engine> engine = compiler.make_engine();
+  Sequence sequence(model, *engine);
+  if (arguments.tokens) sequence.check_room(count);
+  if (count > model.context()) {
+    remark(fmt::format("note: the text has {} tokens, and is scored in separate windows of {}",
+                       count, model.context()));
+  }
+  const Stopwatch time;
+  const TextScore score = score_tokens(sequence, tokens, !arguments.output.empty());
+  remark("Compiled and scored " + spell_speed(count, time.seconds()));
+  if (!arguments.output.empty()) write_safetensors(arguments.output, {{"logits", score.logits}});
+  if (score.predictions == 0) return remark("note: a perplexity needs at least 2 tokens");
+  print(fmt::format("perplexity {:.4f}\n", score.perplexity()));
+}
+
+void bench_command(const Arguments& arguments) {
+  Compiler compiler = make_compiler(arguments);
+  const BenchOptions options{arguments.prefill, arguments.decode, arguments.depth,
+                             arguments.repeats};
+  std::vector<Measurement> measurements;
+  if (names_model(arguments)) {
+    ModelOptions wanted = model_options(arguments);
+    make_room(options, wanted);
+    Model model(find_model(arguments.subject), wanted);
+    enforce_requirements(arguments, compiler, model);
+    measurements = bench_model(compiler, model, options);
+  } else {
+    if (options.prefill || options.decode || options.depth != 0) {
+      throw UsageError("--prefill, --decode and --depth are for a model, not a file");
+    }
+    const LoadedProgram loaded = load_program(arguments);
+    const Trace trace = trace_program(*loaded.program, loaded.environment);
+    enforce_requirements(arguments, compiler, trace.graph);
+    measurements.push_back(bench_program(compiler, trace, loaded.environment.inputs, options));
+  }
+  if (arguments.simulate) remark("note: these are the simulator's times, not the target's");
+  if (arguments.json) return print(to_json(measurements));
+  std::vector<std::string> texts;
+  for (const Measurement& measurement : measurements) texts.push_back(to_string(measurement));
+  print(fmt::format("{}", fmt::join(texts, "\n")));
+}
+
+void tokenize_command(const Arguments& arguments) {
+  if (!arguments.tokens && arguments.text_file.empty()) {
+    throw UsageError("tokenize needs --text or --decode");
+  }
+  const Tokenizer tokenizer(find_model(arguments.subject));
+  if (arguments.tokens) return print(tokenizer.decode(parse_tokens(*arguments.tokens)));
+  print(fmt::format("{}\n", fmt::join(tokenizer.encode(read_text(arguments.text_file)), ",")));
+}
+
+}  // namespace logos::cli

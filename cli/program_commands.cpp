@@ -1,0 +1,194 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "cli/commands.h"
+#include "cli/setup.h"
+#include "driver/bundle.h"
+#include "driver/explanation_page.h"
+#include "driver/json.h"
+#include "driver/tracing.h"
+#include "driver/verification.h"
+#include "driver/wording.h"
+#include "ir/reference.h"
+#include "runtime/checkpoint.h"
+#include "runtime/files.h"
+#include "runtime/tensor_file.h"
+
+namespace logos::cli {
+namespace {
+
+std::string spell_level(const std::string& level, const Compiler& compiler,
+                        const Compiled& compiled) {
+  if (level == "graph") return to_string(compiled.plan.graph);
+  if (level == "plan") return to_string(compiled.plan);
+  std::vector<std::string> texts;
+  if (level == "tiles") {
+    for (const tile::Kernel& kernel : compiled.module.kernels) texts.push_back(to_string(kernel));
+  } else {
+    for (GeneratedFile& file : compiler.emit(compiled).files) {
+      if (file.is_text) texts.push_back(std::move(file.contents));
+    }
+  }
+  return fmt::format("{}", fmt::join(texts, "\n"));
+}
+
+void ignore_line(const std::string& /*line*/) {}
+
+/// The graphs of a program that branches on a tensor are only known as it runs.
+void emit_while_running(const Arguments& arguments, LoadedProgram loaded) {
+  Compiler compiler = make_compiler(arguments);
+  if (arguments.target == "reference") {
+    throw Error("this program branches on a tensor, so --emit needs a compiled target to run it");
+  }
+  std::set<std::string> printed;
+  compiler.on_compiled = [&](const Compiled& compiled) {
+    const auto [text, is_new] = printed.insert(spell_level(arguments.emit, compiler, compiled));
+    if (is_new) print(*text + '\n');
+  };
+  loaded.environment.show = ignore_line;
+  run_program(*loaded.program, loaded.environment, *compiler.make_engine());
+}
+
+std::string list_names(const std::vector<NamedType>& names) {
+  TextTable table;
+  for (const NamedType& each : names) {
+    table.push_back({short_location(each.span), each.name, each.type});
+  }
+  return spell_table(table, "<<<");
+}
+
+std::string title_of(const Arguments& arguments) {
+  if (!names_model(arguments)) return arguments.subject;
+  return arguments.subject + (arguments.many_rows ? " (a prompt's step)" : " (one token's step)");
+}
+
+}  // namespace
+
+void emit_command(const Arguments& arguments) {
+  std::optional<Trace> trace;
+  if (arguments.command == "run") {
+    const LoadedProgram loaded = load_program(arguments);
+    trace = trace_unless_branching(*loaded.program, loaded.environment);
+    if (!trace) return emit_while_running(arguments, loaded);
+  } else {
+    trace = trace_subject(arguments);
+  }
+  const Compiler compiler = make_compiler(arguments);
+  enforce_requirements(arguments, compiler, trace->graph);
+  print(arguments.emit == "graph"
+            ? to_string(trace->graph)
+            : spell_level(arguments.emit, compiler, compiler.compile(trace->graph)));
+}
+
+void run_command(const Arguments& arguments) {
+  LoadedProgram loaded = load_program(arguments);
+  bool has_shown = false;
+  loaded.environment.show = [&](const std::string& line) {
+    print(line + '\n');
+    has_shown = true;
+  };
+  Compiler compiler = make_compiler(arguments);
+  Requirements requirements(arguments);
+  compiler.on_compiled = [&](const Compiled& compiled) { requirements.note(compiled.plan); };
+  TensorsByName results;
+  for (NamedTensor& result :
+       run_program(*loaded.program, loaded.environment, *compiler.make_engine())) {
+    results[result.name] = std::move(result.tensor);
+  }
+  requirements.enforce();
+
+  if (!arguments.output.empty()) return write_safetensors(arguments.output, results);
+  if (has_shown || results.empty()) return;
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : results) {
+    names.push_back(fmt::format("{} ({} by {})", name, tensor.rows(), tensor.cols()));
+  }
+  remark(fmt::format("Computed {}. --output FILE saves the results.", fmt::join(names, ", ")));
+}
+
+void check_command(const Arguments& arguments) {
+  std::optional<Trace> trace;
+  if (names_model(arguments)) {
+    trace = trace_subject(arguments);
+  } else {
+    LoadedProgram loaded = load_program(arguments);
+    trace = trace_unless_branching(*loaded.program, loaded.environment);
+    if (!trace) {
+      remark("note: this program branches on a tensor, so it is checked by a run on the reference");
+      loaded.environment.show = ignore_line;
+      TextTable table;
+      for (const auto& [name, tensor] :
+           run_program(*loaded.program, loaded.environment, *make_reference_engine())) {
+        table.push_back({name, fmt::format("a {} by {} tensor of {}", tensor.rows(), tensor.cols(),
+                                           tensor.dtype() == DType::I64 ? "Int" : "Real")});
+      }
+      return print(spell_table(table, "<<"));
+    }
+  }
+  if (!arguments.required.empty()) {
+    enforce_requirements(arguments, make_compiler(arguments), trace->graph);
+  }
+  print(list_names(trace->names));
+}
+
+void build_command(const Arguments& arguments) {
+  if (arguments.output.empty()) throw UsageError("build needs a folder to write: -o DIR");
+  const Compiler compiler = make_compiler(arguments);
+  std::vector<std::filesystem::path> written;
+  if (names_model(arguments)) {
+    Model model(find_model(arguments.subject), model_options(arguments));
+    enforce_requirements(arguments, compiler, model);
+    written = write_bundle(compiler, model, arguments.output);
+  } else {
+    const Trace trace = trace_subject(arguments);
+    enforce_requirements(arguments, compiler, trace.graph);
+    written = write_bundle(compiler, trace.graph, arguments.output);
+  }
+  for (const std::filesystem::path& file : written) remark("Wrote " + file.string());
+}
+
+void explain_command(const Arguments& arguments) {
+  const Compiler compiler = make_compiler(arguments);
+  const Trace trace = trace_subject(arguments);
+  const Explanation explanation = explain(compiler, trace.graph, title_of(arguments));
+  if (!arguments.html.empty()) {
+    write_file(arguments.html, {explanation_page(compiler, trace.graph, explanation)});
+  }
+  print(arguments.json ? to_json(explanation) : to_string(explanation));
+  enforce_requirements(arguments, compiler, trace.graph);
+}
+
+void verify_command(const Arguments& arguments) {
+  const Compiler compiler = make_compiler(arguments);
+  const VerifyOptions options{arguments.seed, arguments.tolerance};
+  Agreement agreement;
+  if (names_model(arguments)) {
+    Model model(find_model(arguments.subject), model_options(arguments));
+    enforce_requirements(arguments, compiler, model);
+    agreement = verify_model(compiler, model, options);
+  } else {
+    const LoadedProgram loaded = load_program(arguments);
+    if (!arguments.required.empty()) {
+      enforce_requirements(arguments, compiler, trace_subject(arguments).graph);
+    }
+    agreement = verify_program(compiler, *loaded.program, loaded.environment, options);
+  }
+  print(fmt::format(
+      "{}{} agrees with the reference: {} from {}, off by at most {:.2g} of the largest\n",
+      arguments.target, arguments.simulate ? " (simulated)" : "",
+      counted(agreement.values, "value"), counted(agreement.launches, "launch"),
+      agreement.worst_error));
+}
+
+void classes_command(const Arguments& arguments) {
+  const Compiler compiler = make_compiler(arguments);
+  if (arguments.subject.empty()) {
+    const std::vector<ClassSurvey> surveys = survey_registry(compiler);
+    return print(arguments.json ? to_json(surveys) : to_string(surveys));
+  }
+  const ClassSurvey survey =
+      survey_class(compiler, named_class(*compiler.registry(), arguments.subject));
+  print(arguments.json ? to_json(std::vector{survey}) : to_string(survey));
+}
+
+}  // namespace logos::cli

@@ -1,0 +1,182 @@
+#include "cli/setup.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "driver/explanation.h"
+#include "runtime/checkpoint.h"
+#include "runtime/tensor_file.h"
+
+namespace logos::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::pair<std::string, std::string> split_at_equals(const std::string& word, const char* form) {
+  const size_t equals = word.find('=');
+  if (equals == 0 || equals == std::string::npos) {
+    throw UsageError(fmt::format("expected {}, found '{}'", form, word));
+  }
+  return {word.substr(0, equals), word.substr(equals + 1)};
+}
+
+std::string lowercase_extension(const fs::path& path) {
+  std::string extension = path.extension().string();
+  for (char& letter : extension)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return extension;
+}
+
+TensorsByName read_input(const std::string& word) {
+  if (lowercase_extension(word) != ".npy") return read_safetensors(word);
+  const auto [name, file] = split_at_equals(word, "--input NAME=file.npy");
+  return {{name, read_npy(file)}};
+}
+
+Environment make_environment(const Arguments& arguments) {
+  Environment environment{.keep = arguments.keep};
+  if (!arguments.entry.empty()) environment.entry = arguments.entry;
+  for (const std::string& word : arguments.settings) {
+    const auto [name, value] = split_at_equals(word, "--set NAME=VALUE");
+    environment.settings[name] = value;
+  }
+  for (const std::string& word : arguments.inputs) {
+    for (auto& [name, tensor] : read_input(word)) {
+      if (environment.inputs.emplace(name, std::move(tensor)).second) continue;
+      throw Error(fmt::format("two inputs give a tensor called {}", name));
+    }
+  }
+  // A command may go through a program more than once.
+  environment.warn = [said = std::make_shared<std::set<std::string>>()](const Diagnostic& warning) {
+    if (const auto [text, is_new] = said->insert(render(warning)); is_new) remark(*text);
+  };
+  return environment;
+}
+
+}  // namespace
+
+void print(std::string_view text) {
+  fmt::print("{}", text);
+  if (std::fflush(stdout) != 0) throw Error("standard output cannot be written");
+}
+
+void remark(std::string_view text) { fmt::print(stderr, "{}\n", text); }
+
+const FusionClass& named_class(const Registry& registry, const std::string& id) {
+  try {
+    return find_class(registry, id);
+  } catch (const Error& error) {
+    throw UsageError(error.message());
+  }
+}
+
+Compiler make_compiler(const Arguments& arguments) {
+  CompilerOptions options{
+      .target = arguments.target,
+      .target_options = {.threads = arguments.threads,
+                         .simulate = arguments.simulate,
+                         .reverse_threads = arguments.reverse_threads,
+                         .arch = arguments.arch},
+      .fusion = {!arguments.no_fuse, {arguments.disabled.begin(), arguments.disabled.end()}}};
+  for (const std::string& folder : arguments.class_folders)
+    options.class_folders.emplace_back(folder);
+  if (!arguments.arch.empty() && arguments.target != "ptx") {
+    throw UsageError("--arch needs --target ptx");
+  }
+  if (!arguments.required.empty() && arguments.target == "reference") {
+    throw UsageError("--require needs a target with kernels, and the reference has none");
+  }
+
+  const auto registry =
+      std::make_shared<Registry>(load_registry(options.class_folders, stdlib_folder()));
+  for (const std::string& id : arguments.disabled) named_class(*registry, id);
+  for (const std::string& id : arguments.required) named_class(*registry, id);
+  return Compiler(std::move(options), registry);
+}
+
+LoadedProgram load_program(const Arguments& arguments) {
+  if (!arguments.program.empty() || arguments.context != 0 || arguments.block != 0 ||
+      arguments.many_rows) {
+    throw UsageError("--program, --context, --block and --many-rows are for a model, not a file");
+  }
+  LoadedProgram loaded{parse_file(arguments.subject, stdlib_folder()), make_environment(arguments)};
+  const std::vector<std::string> entries = entries_of(*loaded.program);
+  if (arguments.entry.empty() && !entries.empty() && entries.front() != "Main") {
+    loaded.environment.entry = entries.front();
+    remark(fmt::format("note: there is no Main, so the entry is '{}'", entries.front()));
+  }
+  return loaded;
+}
+
+bool names_model(const Arguments& arguments) {
+  const std::string extension = lowercase_extension(arguments.subject);
+  if (fs::is_directory(arguments.subject) || extension == ".gguf") return true;
+  return !fs::exists(arguments.subject) && extension != ".lg" && extension != ".md";
+}
+
+ModelOptions model_options(const Arguments& arguments) {
+  ModelOptions options{arguments.program, make_environment(arguments), arguments.context};
+  if (arguments.block != 0) options.block = arguments.block;
+  for (const char* name : {"context", "block", "count", "position"}) {
+    if (!options.environment.settings.contains(name)) continue;
+    throw UsageError(
+        fmt::format("a model's {} cannot be given by --set; see --context and --block", name));
+  }
+  return options;
+}
+
+Trace trace_subject(const Arguments& arguments) {
+  if (names_model(arguments)) {
+    Model model(find_model(arguments.subject), model_options(arguments));
+    return model.trace(arguments.many_rows ? ModelStep::LastRow : ModelStep::OneRow);
+  }
+  const LoadedProgram loaded = load_program(arguments);
+  return trace_program(*loaded.program, loaded.environment);
+}
+
+void Requirements::note(const Plan& plan) {
+  std::erase_if(unmet_, [&](const std::string& id) { return class_fires(plan, id); });
+  for (const Declined& declined : plan.declined) {
+    if (!unmet_.contains(declined.class_id)) continue;
+    refusals_.try_emplace(declined.class_id, plan.graph[declined.nodes.back()].span,
+                          declined.reason);
+  }
+}
+
+void Requirements::enforce() const {
+  if (unmet_.empty()) return;
+  std::vector<Diagnostic> diagnostics;
+  for (const std::string& id : unmet_) {
+    Diagnostic diagnostic{
+        "E0902", {}, fmt::format("the class {} is required, but did not fire", id)};
+    if (const auto refusal = refusals_.find(id); refusal != refusals_.end()) {
+      diagnostic.span = refusal->second.span;
+      diagnostic.headline += ": " + refusal->second.text;
+    } else {
+      diagnostic.help = fmt::format("`logosc classes {}` says what it matches", id);
+    }
+    diagnostics.push_back(std::move(diagnostic));
+  }
+  throw Error(std::move(diagnostics));
+}
+
+void enforce_requirements(const Arguments& arguments, const Compiler& compiler,
+                          const Graph& graph) {
+  if (arguments.required.empty()) return;
+  Requirements requirements(arguments);
+  requirements.note(compiler.compile(graph).plan);
+  requirements.enforce();
+}
+
+void enforce_requirements(const Arguments& arguments, const Compiler& compiler, Model& model) {
+  if (arguments.required.empty()) return;
+  Requirements requirements(arguments);
+  for (const ModelStep step : {ModelStep::OneRow, ModelStep::LastRow}) {
+    requirements.note(compiler.compile(model.trace(step).graph).plan);
+  }
+  requirements.enforce();
+}
+
+}  // namespace logos::cli

@@ -1,0 +1,60 @@
+// What the options that commands share come to: a compiler, an environment, a model.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string_view>
+
+#include "cli/arguments.h"
+#include "driver/compiler.h"
+#include "driver/model.h"
+
+namespace logos::cli {
+
+/// To standard output, at once.
+void print(std::string_view text);
+
+/// A line on standard error.
+void remark(std::string_view text);
+
+Compiler make_compiler(const Arguments& arguments);
+
+/// A class that the command line names.
+const FusionClass& named_class(const Registry& registry, const std::string& id);
+
+struct LoadedProgram {
+  std::shared_ptr<const Program> program;
+  Environment environment;
+};
+
+LoadedProgram load_program(const Arguments& arguments);
+
+/// Whether a FILE_OR_MODEL is a model.
+bool names_model(const Arguments& arguments);
+
+ModelOptions model_options(const Arguments& arguments);
+
+/// The whole of a file, or one step of a model.
+Trace trace_subject(const Arguments& arguments);
+
+/// The classes of --require that have not fired yet.
+class Requirements {
+ public:
+  explicit Requirements(const Arguments& arguments)
+      : unmet_(arguments.required.begin(), arguments.required.end()) {}
+
+  void note(const Plan& plan);
+
+  /// Throws an Error, with the planner's reasons, if any is left.
+  void enforce() const;
+
+ private:
+  std::set<std::string> unmet_;
+  std::map<std::string, Note> refusals_;  ///< The first for each class.
+};
+
+/// Enforces --require on a graph, or on a model's steps together.
+void enforce_requirements(const Arguments& arguments, const Compiler& compiler, const Graph& graph);
+void enforce_requirements(const Arguments& arguments, const Compiler& compiler, Model& model);
+
+}  // namespace logos::cli

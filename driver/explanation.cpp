@@ -1,0 +1,274 @@
+#include "driver/explanation.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+
+#include "driver/wording.h"
+
+namespace logos {
+namespace {
+
+/// The most launches that are looked at as one layer, or as one cycle of unlike layers.
+constexpr int kLongestRun = 256;
+
+/// Two plans of a graph differ only in their Copy nodes, so this numbers a node alike in both.
+std::vector<int> places_without_copies(const Graph& graph) {
+  std::vector<int> places;
+  int next = 0;
+  for (const Node& node : graph.nodes) places.push_back(node.is<op::Copy>() ? kNone : next++);
+  return places;
+}
+
+void add_unfused_traffic(const Plan& fused, const Plan& unfused,
+                         std::vector<LaunchReport>& launches) {
+  const std::vector<int> fused_place = places_without_copies(fused.graph);
+  std::map<int, size_t> first_launch;
+  for (size_t index = 0; index < fused.stages.size(); ++index) {
+    for (const NodeId id : nodes_of(fused.stages[index])) {
+      if (fused_place[id] != kNone) first_launch.try_emplace(fused_place[id], index);
+    }
+  }
+  const std::vector<int> unfused_place = places_without_copies(unfused.graph);
+  for (const Stage& stage : unfused.stages) {
+    const auto launch = first_launch.find(unfused_place[nodes_of(stage).back()]);
+    if (launch == first_launch.end()) continue;
+    ++launches[launch->second].unfused.launches;
+    launches[launch->second].unfused.bytes += bytes_moved(unfused, stage);
+  }
+}
+
+std::vector<LaunchReport> report_launches(const Compiled& compiled) {
+  const Plan& plan = compiled.plan;
+  std::vector<LaunchReport> launches;
+  for (size_t index = 0; index < plan.stages.size(); ++index) {
+    const Stage& stage = plan.stages[index];
+    const int kernel = compiled.module.launches[index].kernel;
+    const std::vector<NodeId> nodes = nodes_of(stage);
+    std::vector<std::string> ops;
+    for (const NodeId id : nodes) ops.push_back(op_name(plan.graph[id]));
+    launches.push_back({kernel, compiled.module.kernels[kernel].name, stage.classes, std::move(ops),
+                        sentences_of(plan.graph, nodes), bytes_moved(plan, stage)});
+  }
+  return launches;
+}
+
+std::string locations_of(const std::vector<Span>& sentences) {
+  std::vector<std::string> locations;
+  for (const Span& sentence : sentences) locations.push_back(short_location(sentence));
+  return fmt::format("{}", fmt::join(locations, ", "));
+}
+
+/// The run from `first` that covers the most launches, and of those the shortest.
+LaunchRun longest_run(const std::vector<std::string>& keys, int first) {
+  const int remaining = static_cast<int>(keys.size()) - first;
+  LaunchRun best{first};
+  for (int length = 1; length <= std::min(kLongestRun, remaining / 2); ++length) {
+    int matched = length;
+    while (matched < remaining && keys[first + matched] == keys[first + matched - length]) {
+      ++matched;
+    }
+    const int times = matched / length;
+    if (times > 1 && times * length > best.times * best.length) best = {first, length, times};
+  }
+  return best;
+}
+
+std::vector<LaunchRun> fold(const std::vector<LaunchReport>& launches) {
+  std::vector<std::string> keys;
+  for (const LaunchReport& launch : launches) {
+    keys.push_back(fmt::format("{} {} {} {}", launch.kernel, launch.bytes, launch.classes,
+                               locations_of(launch.sentences)));
+  }
+  std::vector<LaunchRun> runs;
+  for (int first = 0; first < std::ssize(keys); first += runs.back().length * runs.back().times) {
+    runs.push_back(longest_run(keys, first));
+  }
+  return runs;
+}
+
+/// Adds the report, or counts it once more if one with its key is there.
+template <class Report>
+void tally(std::vector<Report>& reports, std::map<std::string, size_t>& seen,
+           const std::string& key, Report report) {
+  const auto [place, is_new] = seen.try_emplace(key, reports.size());
+  if (is_new) return reports.push_back(std::move(report));
+  ++reports[place->second].times;
+}
+
+std::vector<DeclinedReport> report_declined(const Plan& plan) {
+  std::vector<DeclinedReport> reports;
+  std::map<std::string, size_t> seen;
+  for (const Declined& declined : plan.declined) {
+    const DeclinedReport report{declined.class_id, declined.reason,
+                                sentences_of(plan.graph, declined.nodes)};
+    tally(reports, seen, report.class_id + report.reason + locations_of(report.sentences), report);
+  }
+  return reports;
+}
+
+std::vector<CopyReport> report_copies(const Graph& graph) {
+  std::vector<CopyReport> reports;
+  std::map<std::string, size_t> seen;
+  for (const Node& node : graph.nodes) {
+    if (!node.is<op::Copy>()) continue;
+    const std::string& name = graph[node.operands[0]].name;
+    const DType stored = node.type.kind == Kind::Int ? DType::I64 : DType::F32;
+    const CopyReport report{name.empty() ? "a tensor" : name, node.span,
+                            node.type.rows * node.type.cols * size_of(stored)};
+    tally(reports, seen, report.tensor + short_location(node.span), report);
+  }
+  return reports;
+}
+
+MemoryReport report_memory(const Plan& plan) {
+  MemoryReport memory;
+  for (const Buffer& buffer : plan.buffers) {
+    const int64_t bytes = buffer.layout.bytes();
+    switch (buffer.role) {
+      case Role::Input: memory.inputs += bytes; break;
+      case Role::State: memory.state += bytes; break;
+      case Role::Constant: memory.constants += bytes; break;
+      case Role::Result: memory.results += bytes; break;
+      case Role::Temporary: break;
+    }
+  }
+  for (const int64_t bytes : plan.slot_bytes) memory.temporaries += bytes;
+  return memory;
+}
+
+std::string quote_sentences(const std::vector<Span>& sentences, const std::string& indent) {
+  TextTable rows;
+  for (const Span& sentence : sentences) {
+    rows.push_back({indent + short_location(sentence), sentence_at(sentence)});
+  }
+  return spell_table(rows, "<<");
+}
+
+std::string spell_launch(const LaunchReport& launch, int number, const std::string& indent) {
+  std::string text =
+      fmt::format("{}{}. {}: moves {}", indent, number, launch.name, spell_bytes(launch.bytes));
+  if (launch.unfused.launches > 1) {
+    text += fmt::format(" (unfused: {} in {})", spell_bytes(launch.unfused.bytes),
+                        counted(launch.unfused.launches, "launch"));
+  }
+  text += '\n';
+  if (!launch.classes.empty()) {
+    text += fmt::format("{}   classes: {}\n", indent, fmt::join(launch.classes, ", "));
+  }
+  return text + quote_sentences(launch.sentences, indent + "   ") + '\n';
+}
+
+std::string spell_run(const Explanation& explanation, const LaunchRun& run) {
+  std::string text;
+  if (run.times > 1) {
+    text = fmt::format("{} times over, as launches {} to {}:\n\n", run.times, run.first + 1,
+                       run.first + run.length * run.times);
+  }
+  for (int index = run.first; index < run.first + run.length; ++index) {
+    text += spell_launch(explanation.launches[index], index + 1, run.times > 1 ? "    " : "");
+  }
+  return text;
+}
+
+std::string how_often(int times) { return times > 1 ? fmt::format(" ({} times)", times) : ""; }
+
+std::string spell_totals(const Explanation& explanation) {
+  const auto row = [](const char* label, const Traffic& traffic) {
+    return std::vector<std::string>{label, std::to_string(traffic.launches),
+                                    spell_bytes(traffic.bytes)};
+  };
+  const MemoryReport& memory = explanation.memory;
+  return spell_table({{"", "launches", "bytes moved"},
+                      row("this plan", explanation.fused),
+                      row("unfused", explanation.unfused)},
+                     "<>>") +
+         fmt::format(
+             "\nPeak memory: {} (constants {}, state {}, inputs {}, results {}, temporaries {})\n",
+             spell_bytes(memory.peak()), spell_bytes(memory.constants), spell_bytes(memory.state),
+             spell_bytes(memory.inputs), spell_bytes(memory.results),
+             spell_bytes(memory.temporaries));
+}
+
+}  // namespace
+
+Plan plan_with(const Compiler& compiler, const Graph& graph, const FusionOptions& fusion) {
+  CompilerOptions options = compiler.options();
+  options.fusion = fusion;
+  return Compiler(std::move(options), compiler.registry()).compile(graph).plan;
+}
+
+Traffic traffic_of(const Plan& plan) {
+  Traffic traffic{.launches = std::ssize(plan.stages)};
+  for (const Stage& stage : plan.stages) traffic.bytes += bytes_moved(plan, stage);
+  return traffic;
+}
+
+bool class_fires(const Plan& plan, const std::string& class_id) {
+  return std::ranges::any_of(plan.stages, [&](const Stage& stage) {
+    return std::ranges::find(stage.classes, class_id) != stage.classes.end();
+  });
+}
+
+std::vector<Span> sentences_of(const Graph& graph, const std::vector<NodeId>& nodes) {
+  std::vector<Span> sentences;
+  for (const NodeId id : nodes) {
+    const Span& span = graph[id].span;
+    const auto same_line = [&](const Span& other) {
+      return other.source == span.source && other.line == span.line;
+    };
+    if (span.source && std::ranges::none_of(sentences, same_line)) sentences.push_back(span);
+  }
+  return sentences;
+}
+
+std::string short_location(const Span& sentence) {
+  if (!sentence.source) return "";
+  const std::filesystem::path file = sentence.source->path;
+  return fmt::format("{}:{}", file.filename().string(), sentence.line);
+}
+
+std::string headline_of(const DeclinedReport& declined) {
+  return fmt::format("Declined {}{}: {}", declined.class_id, how_often(declined.times),
+                     declined.reason);
+}
+
+std::string headline_of(const CopyReport& copy) {
+  return fmt::format("Copied {} of {}{}: a write would destroy it before it is read",
+                     spell_bytes(copy.bytes), copy.tensor, how_often(copy.times));
+}
+
+Explanation explain(const Compiler& compiler, const Graph& graph, const std::string& subject) {
+  Explanation explanation{subject, compiler.options().target, compiler.compile(graph)};
+  const Plan& plan = explanation.compiled.plan;
+  const Plan unfused = plan_with(compiler, graph, {.fuse = false});
+
+  explanation.launches = report_launches(explanation.compiled);
+  add_unfused_traffic(plan, unfused, explanation.launches);
+  explanation.runs = fold(explanation.launches);
+  explanation.fused = traffic_of(plan);
+  explanation.unfused = traffic_of(unfused);
+  explanation.declined = report_declined(plan);
+  explanation.copies = report_copies(plan.graph);
+  explanation.memory = report_memory(plan);
+  return explanation;
+}
+
+std::string to_string(const Explanation& explanation) {
+  std::string text =
+      fmt::format("{} on {}: {} of {}\n\n", explanation.subject, explanation.target,
+                  counted(explanation.fused.launches, "launch"),
+                  counted(std::ssize(explanation.compiled.module.kernels), "kernel"));
+  for (const LaunchRun& run : explanation.runs) text += spell_run(explanation, run);
+  for (const DeclinedReport& declined : explanation.declined) {
+    text += headline_of(declined) + '\n' + quote_sentences(declined.sentences, "   ") + '\n';
+  }
+  for (const CopyReport& copy : explanation.copies) {
+    text += headline_of(copy) + '\n' + quote_sentences({copy.sentence}, "   ") + '\n';
+  }
+  return text + spell_totals(explanation);
+}
+
+}  // namespace logos

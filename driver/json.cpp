@@ -1,0 +1,252 @@
+#include "driver/json.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+#include <set>
+
+namespace logos {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kPlanVersion = 1;
+constexpr int kReportVersion = 1;
+
+/// A path need not be UTF-8.
+std::string spell(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+template <class Items, class Convert>
+Json list_of(const Items& items, const Convert& convert) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(convert(item));
+  return list;
+}
+
+Json sentence_json(const Span& sentence) {
+  return {{"file", sentence.source ? sentence.source->path : ""},
+          {"line", sentence.line},
+          {"text", sentence_at(sentence)}};
+}
+
+Json traffic_json(const Traffic& traffic) {
+  return {{"launches", traffic.launches}, {"bytes", traffic.bytes}};
+}
+
+std::set<int> lines_of(const std::vector<Span>& sentences) {
+  std::set<int> lines;
+  for (const Span& sentence : sentences) lines.insert(sentence.line);
+  return lines;
+}
+
+Json launch_json(const LaunchReport& launch) {
+  return {{"name", launch.name},
+          {"classes", launch.classes},
+          {"lines", lines_of(launch.sentences)},
+          {"sentences", list_of(launch.sentences, sentence_json)},
+          {"ops", launch.ops},
+          {"bytes", launch.bytes},
+          {"unfused", traffic_json(launch.unfused)}};
+}
+
+Json declined_json(const DeclinedReport& declined) {
+  return {{"class", declined.class_id},
+          {"reason", declined.reason},
+          {"lines", lines_of(declined.sentences)},
+          {"sentences", list_of(declined.sentences, sentence_json)},
+          {"times", declined.times}};
+}
+
+Json copy_json(const CopyReport& copy) {
+  return {{"tensor", copy.tensor},
+          {"sentence", sentence_json(copy.sentence)},
+          {"bytes", copy.bytes},
+          {"times", copy.times}};
+}
+
+Json survey_json(const ClassSurvey& survey) {
+  const FusionClass& about = *survey.fusion_class;
+  Json json{{"id", about.id},
+            {"kind", about.kind},
+            {"origin", about.origin},
+            {"meaning", about.meaning},
+            {"file", about.file.string()},
+            {"exemplars", Json::array()},
+            {"entries", about.exemplars},
+            {"targets", Json::object()},
+            {"reasons", Json::object()}};
+  if (!about.exemplars.empty()) json["exemplars"].push_back(about.file.string());
+  for (const TargetAnswer& answer : survey.answers) {
+    json["targets"][answer.target] = name_of(answer.verdict);
+    if (!answer.reason.empty()) json["reasons"][answer.target] = answer.reason;
+  }
+  return json;
+}
+
+Json profile_json(const KernelProfile& kernel) {
+  return {{"name", kernel.name},
+          {"launches", kernel.launches},
+          {"seconds", kernel.seconds},
+          {"weight_bytes", kernel.weight_bytes},
+          {"flops", kernel.flops}};
+}
+
+/// Describes a compiled plan to a launcher that has no compiler.
+class PlanWriter {
+ public:
+  explicit PlanWriter(const PlanFile& file)
+      : file_(file), plan_(file.compiled.plan), module_(file.compiled.module) {}
+
+  Json whole() const {
+    Json json{
+        {"format", "logosc-plan"}, {"version", kPlanVersion}, {"target", file_.options.target}};
+    if (const auto& model = file_.model) {
+      json["model"] = {
+          {"context", model->context}, {"block", model->block}, {"vocabulary", model->vocabulary}};
+      if (!model->many_rows_plan.empty()) json["model"]["many_rows_plan"] = model->many_rows_plan;
+    }
+    json["files"] = list_of(file_.code.files, [](const GeneratedFile& each) { return each.name; });
+    json["scalars"] = list_of(plan_.graph.scalars, [](const Scalar& scalar) {
+      return Json{{"name", scalar.name}, {"min", scalar.min}, {"max", scalar.max}};
+    });
+    json["buffers"] = Json::array();
+    for (BufferId id = 0; id < std::ssize(plan_.buffers); ++id)
+      json["buffers"].push_back(buffer(id));
+    json["slots"] = plan_.slot_bytes;
+    json["results"] =
+        list_of(plan_.graph.results, [&](const Result& each) { return result(each); });
+    json["kernels"] = Json::array();
+    for (size_t id = 0; id < module_.kernels.size(); ++id) json["kernels"].push_back(kernel(id));
+    json["launches"] =
+        list_of(module_.launches, [&](const tile::Launch& each) { return launch(each); });
+    return json;
+  }
+
+ private:
+  Json value(const tile::ArgumentValue& argument) const {
+    if (argument.position.scalar == kNone) return argument.value({});
+    return {{"scalar", plan_.graph.scalars[argument.position.scalar].name},
+            {"offset", argument.position.offset},
+            {"divisor", argument.divisor}};
+  }
+
+  Json buffer(BufferId id) const {
+    constexpr std::array kRoles{"input", "state", "constant", "result", "temporary"};
+    const Buffer& buffer = plan_.buffers[id];
+    const Layout& layout = buffer.layout;
+    Json json{{"name", buffer.node == kNone ? "" : name_of_node(plan_.graph[buffer.node])},
+              {"role", kRoles.at(static_cast<size_t>(buffer.role))},
+              {"written", buffer.written},
+              {"bytes", layout.bytes()},
+              {"layout",
+               {{"dtype", name_of(layout.dtype)},
+                {"rows", layout.rows},
+                {"cols", layout.cols},
+                {"row_stride", layout.row_stride},
+                {"panel_width", layout.panel_width},
+                {"transposed", buffer.transposed}}}};
+    if (buffer.role == Role::Input) {
+      json["rows"] = value({plan_.graph[buffer.node].type.actual_rows()});
+    }
+    if (buffer.slot != kNone) json["slot"] = buffer.slot;
+    if (buffer.role == Role::Constant) {
+      json["data"] = {{"file", file_.constants_file}, {"offset", file_.constant_offsets.at(id)}};
+    }
+    return json;
+  }
+
+  static std::string name_of_node(const Node& node) {
+    const bool is_weight = node.is<op::Constant>() && !node.as<op::Constant>().weight_name.empty();
+    return is_weight ? node.as<op::Constant>().weight_name : node.name;
+  }
+
+  Json result(const Result& result) const {
+    const TensorType& type = plan_.graph[result.node].type;
+    return {{"name", result.name},
+            {"buffer", plan_.buffer_of[result.node]},
+            {"rows", value({type.actual_rows()})},
+            {"cols", type.cols}};
+  }
+
+  Json kernel(size_t id) const {
+    const tile::Kernel& kernel = module_.kernels[id];
+    Json facts = Json::object();
+    for (const auto& [name, fact] : file_.code.facts.at(id)) {
+      facts[name] = std::visit([](const auto& each) { return Json(each); }, fact);
+    }
+    const auto parameter = [](const tile::BufferParameter& each) {
+      return Json{{"name", each.name}, {"written", each.written}};
+    };
+    return {{"name", kernel.name},           {"classes", kernel.classes},
+            {"sentences", kernel.sentences}, {"buffers", list_of(kernel.buffers, parameter)},
+            {"arguments", kernel.arguments}, {"facts", facts}};
+  }
+
+  Json launch(const tile::Launch& launch) const {
+    const tile::Kernel& kernel = module_.kernels[launch.kernel];
+    const auto grid = [&](const tile::Part& part) {
+      return Json{{"skeleton", name_of(part.skeleton)},
+                  {"rows", value(launch.arguments[part.grid_rows])},
+                  {"cols", value(launch.arguments[part.grid_cols])}};
+    };
+    const auto argument = [&](const tile::ArgumentValue& each) { return value(each); };
+    return {{"kernel", kernel.name},
+            {"buffers", launch.buffers},
+            {"arguments", list_of(launch.arguments, argument)},
+            {"grids", list_of(kernel.parts, grid)}};
+  }
+
+  const PlanFile& file_;
+  const Plan& plan_;
+  const tile::Module& module_;
+};
+
+}  // namespace
+
+std::string to_json(const PlanFile& file) { return spell(PlanWriter(file).whole()); }
+
+std::string to_json(const Explanation& explanation) {
+  const MemoryReport& memory = explanation.memory;
+  return spell({{"version", kReportVersion},
+                {"target", explanation.target},
+                {"kernels", list_of(explanation.launches, launch_json)},
+                {"distinct_kernels", explanation.compiled.module.kernels.size()},
+                {"bytes", explanation.fused.bytes},
+                {"unfused", traffic_json(explanation.unfused)},
+                {"declined", list_of(explanation.declined, declined_json)},
+                {"copies", list_of(explanation.copies, copy_json)},
+                {"memory",
+                 {{"peak", memory.peak()},
+                  {"constants", memory.constants},
+                  {"state", memory.state},
+                  {"inputs", memory.inputs},
+                  {"results", memory.results},
+                  {"temporaries", memory.temporaries}}}});
+}
+
+std::string to_json(const std::vector<ClassSurvey>& surveys) {
+  return spell({{"version", kReportVersion}, {"classes", list_of(surveys, survey_json)}});
+}
+
+std::string to_json(const std::vector<Measurement>& measurements) {
+  Json json{{"version", kReportVersion}};
+  if (std::ranges::find(measurements, "run", &Measurement::name) == measurements.end()) {
+    json["prefill_tokens_per_second"] = 0.0;
+    json["decode_tokens_per_second"] = 0.0;
+  }
+  for (const Measurement& each : measurements) {
+    if (each.tokens != 0) json[each.name + "_tokens_per_second"] = each.tokens_per_second();
+    const KernelProfile total = each.total();
+    json[each.name] = {{"tokens", each.tokens},
+                       {"runs", each.seconds.size()},
+                       {"seconds", each.median_seconds()},
+                       {"weight_bytes", total.weight_bytes},
+                       {"flops", total.flops},
+                       {"profile", list_of(each.profile, profile_json)}};
+  }
+  return spell(json);
+}
+
+}  // namespace logos

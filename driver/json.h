@@ -1,0 +1,37 @@
+// Everything that logosc writes as JSON. docs/commands.md and docs/bundle.md give the keys.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "driver/benchmark.h"
+#include "driver/class_survey.h"
+#include "driver/explanation.h"
+
+namespace logos {
+
+struct ModelFacts {
+  int64_t context;
+  int64_t block;
+  int64_t vocabulary;
+  std::string many_rows_plan{};
+};
+
+/// All that goes into a plan.json.
+struct PlanFile {
+  const CompilerOptions& options;
+  const Compiled& compiled;
+  const GeneratedCode& code;
+  std::string constants_file;
+  std::map<BufferId, int64_t> constant_offsets;
+  std::optional<ModelFacts> model;
+};
+
+std::string to_json(const PlanFile& file);
+std::string to_json(const Explanation& explanation);
+std::string to_json(const std::vector<ClassSurvey>& surveys);
+std::string to_json(const std::vector<Measurement>& measurements);
+
+}  // namespace logos

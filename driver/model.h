@@ -1,0 +1,102 @@
+// A language model: a checkpoint, and the LOGOS program of its family.
+//
+// The program is given the settings "context" (the cache's rows) and "block" (the most tokens in a
+// step). It takes the scalar `position` (the first token's, from 1) and the Int tensor `Tokens`
+// (`count` by 1, each an id plus 1), and gives `Logits` (`count` by the vocabulary).
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+
+#include "frontend/frontend.h"
+
+namespace logos {
+
+struct ModelOptions {
+  std::filesystem::path program{};  ///< Empty means the standard library's for its `model_type`.
+  Environment environment{};
+
+  /// 0 means the model's own length, at most 4,096. That grows to hold `tokens_needed`, and as many
+  /// of `tokens_wanted` as the model was made for.
+  int64_t context = 0;
+  int64_t tokens_needed = 0;
+  int64_t tokens_wanted = 0;
+
+  int64_t block = 512;
+};
+
+/// The graphs of a model: for one token, and for many with logits for all or for the last.
+enum class ModelStep : uint8_t { OneRow, AllRows, LastRow };
+
+/// Throws an Error unless `token` is an id of a vocabulary of this size.
+void check_token(int64_t token, int64_t vocabulary);
+
+class Model {
+ public:
+  Model(const std::filesystem::path& folder, const ModelOptions& options);
+
+  int64_t context() const { return context_; }
+  int64_t block() const { return block_; }
+  int64_t vocabulary();
+
+  /// Traced when it is first asked for. Its first result is the logits.
+  const Trace& trace(ModelStep step);
+
+ private:
+  std::unique_ptr<Checkpoint> checkpoint_;
+  std::shared_ptr<const Program> program_;
+  Environment environment_;
+  int64_t context_;
+  int64_t block_;
+  std::map<ModelStep, Trace> traces_;
+};
+
+/// The tokens that a model has read so far, as state on an engine. Both must outlive it.
+class Sequence {
+ public:
+  Sequence(Model& model, Engine& engine) : model_(model), engine_(engine) {}
+
+  Model& model() const { return model_; }
+  int64_t length() const { return length_; }
+  bool is_full() const { return length_ == model_.context(); }
+
+  /// Those of the latest step's graph.
+  const std::span<const int64_t>& scalars() const { return scalars_; }
+
+  /// One step of at most a block of tokens. Gives a row of logits for each.
+  Tensor step(std::span<const int64_t> tokens);
+
+  /// Any number of tokens but none, a block at a time. Gives the logits of the last.
+  Tensor read(std::span<const int64_t> tokens);
+
+  /// Throws an Error unless this many more tokens fit the context.
+  void check_room(int64_t count) const;
+
+  /// Compiles now what reading this many tokens at once would compile.
+  void prepare_to_read(int64_t count);
+
+  void clear();
+
+ private:
+  struct Prepared {
+    std::unique_ptr<Executable> executable;
+    Bindings bindings;
+    ScalarId position = kNone;
+    ScalarId count = kNone;
+    int tokens_slot = kNone;
+    int64_t vocabulary = 0;
+  };
+
+  Prepared& prepared(ModelStep step);
+  Tensor run(ModelStep many_rows, std::span<const int64_t> tokens);
+
+  Model& model_;
+  Engine& engine_;
+  std::map<ModelStep, Prepared> prepared_;
+  std::span<const int64_t> scalars_;
+  int64_t length_ = 0;
+};
+
+}  // namespace logos

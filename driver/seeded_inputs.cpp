@@ -1,0 +1,174 @@
+#include "driver/seeded_inputs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace logos {
+namespace {
+
+constexpr int kScalarDraws = 64;
+constexpr int64_t kLargestPlainInt = 9;
+
+/// What a value's readers ask of it.
+struct Wish {
+  int64_t last_index = 0;  ///< If not 0, it names rows from 1 to this.
+  bool is_fraction = false;
+  double scale = 1;
+
+  void add(const Wish& other) {
+    if (last_index == 0 || (other.last_index != 0 && other.last_index < last_index)) {
+      last_index = other.last_index;
+    }
+    is_fraction = is_fraction || other.is_fraction;
+    scale = std::min(scale, other.scale);
+  }
+};
+
+Wish summed_over(int64_t depth) { return {.scale = 1 / std::sqrt(static_cast<double>(depth))}; }
+
+Wish map_wish(Pointwise function, size_t operand) {
+  const bool takes_positive =
+      function == Pointwise::Ln || function == Pointwise::Sqrt || function == Pointwise::Power;
+  return {.is_fraction = operand == 0 ? takes_positive : function == Pointwise::Divide};
+}
+
+Wish wish_for(const Graph& graph, NodeId id, size_t operand, const std::vector<Wish>& wishes,
+              std::span<const int64_t> scalars) {
+  const Node& node = graph[id];
+  const auto rows_of = [&](size_t index) {
+    return graph[node.operands[index]].type.actual_rows().value(scalars);
+  };
+  const Overloaded cases{
+      [&](const op::Map& map) { return map_wish(map.function, operand); },
+      [&](const op::Gather&) { return operand == 1 ? Wish{rows_of(0)} : wishes[id]; },
+      [&](const op::Matmul&) {
+        const MatmulShape shape = matmul_shape(graph, node);
+        return operand == 2 ? Wish{shape.blocks} : operand == 1 ? summed_over(shape.k) : Wish{};
+      },
+      [&](const op::Attention& attention) {
+        // No later than the first query, so that every row sees a key.
+        const bool is_start = node.operands[operand] == optional_operands(node).row_starts;
+        return is_start ? Wish{attention.first_query.value(scalars) + 1} : Wish{};
+      },
+      [&](const op::GatedDelta& delta) {
+        // Short keys, and a beta and a decay below 1, keep the recurrence from growing.
+        if (operand == 1) return summed_over(graph[node.operands[1]].type.cols / delta.groups);
+        return Wish{.is_fraction = operand == 4 || operand == 5};
+      },
+      [&](const auto&) {
+        const bool only_moves =
+            node.is<op::Slice, op::Rows, op::Transpose, op::Reshape, op::Join, op::SetRows>();
+        return only_moves ? wishes[id] : Wish{};
+      }};
+  return std::visit(cases, node.op);
+}
+
+std::vector<Wish> wishes_of(const Graph& graph, std::span<const int64_t> scalars) {
+  std::vector<Wish> wishes(graph.nodes.size());
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    for (size_t operand = 0; operand < graph[id].operands.size(); ++operand) {
+      wishes[graph[id].operands[operand]].add(wish_for(graph, id, operand, wishes, scalars));
+    }
+  }
+  return wishes;
+}
+
+int64_t draw_between(int64_t least, int64_t most, Random& random) {
+  return std::uniform_int_distribution(least, most)(random);
+}
+
+Tensor draw(DType dtype, int64_t rows, int64_t cols, const Wish& wish, Random& random) {
+  Tensor tensor(dtype, rows, cols);
+  std::normal_distribution normal(0.0, wish.scale);
+  std::uniform_real_distribution fraction(0.1, 1.0);
+  const int64_t least = wish.last_index != 0 || wish.is_fraction ? 1 : -kLargestPlainInt;
+  const int64_t most = wish.last_index != 0 ? wish.last_index : kLargestPlainInt;
+  for (int64_t index = 0; index < tensor.size(); ++index) {
+    if (dtype == DType::I64) {
+      tensor.set_int(index, draw_between(least, most, random));
+    } else {
+      tensor.set_real(index, wish.is_fraction ? fraction(random) : normal(random));
+    }
+  }
+  return tensor;
+}
+
+bool is_open_input(const Node& node, const std::map<std::string, Tensor>& given) {
+  return node.is<op::Input>() && !given.contains(node.name);
+}
+
+/// Whether the scalars keep every position in range. The inputs stand in by their shapes alone.
+bool scalars_fit(const Graph& graph, Bindings bindings,
+                 const std::map<std::string, Tensor>& given) {
+  Random unused;
+  for (const Node& node : graph.nodes) {
+    if (!is_open_input(node, given)) continue;
+    const int64_t rows = node.type.actual_rows().value(bindings.scalars);
+    bindings.inputs[node.as<op::Input>().slot] =
+        node.type.kind == Kind::Int ? seeded_tensor({Kind::Int, rows, node.type.cols}, unused)
+                                    : Tensor(DType::F32, rows, node.type.cols);
+  }
+  try {
+    check_bindings(graph, bindings);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// Each scalar in turn moves to a drawn value that the others allow, sizes before positions.
+void draw_scalars(const Graph& graph, Bindings& bindings,
+                  const std::map<std::string, Tensor>& given, bool largest, Random& random) {
+  std::vector<bool> is_size(graph.scalars.size());
+  for (const Node& node : graph.nodes) {
+    if (node.type.row_count != kNone) is_size[node.type.row_count] = true;
+  }
+  for (const bool sizes : {true, false}) {
+    for (size_t id = 0; id < graph.scalars.size(); ++id) {
+      const Scalar& scalar = graph.scalars[id];
+      const int64_t start = bindings.scalars[id];
+      // One that is not at its least was set by the user.
+      if (is_size[id] != sizes || start != scalar.min) continue;
+      int64_t most = scalar.max;
+      for (int attempt = 0; attempt < kScalarDraws; ++attempt) {
+        const int64_t value = sizes && largest ? most : draw_between(start, most, random);
+        bindings.scalars[id] = value;
+        if (scalars_fit(graph, bindings, given)) break;
+        bindings.scalars[id] = start;
+        most = std::midpoint(start, value);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Tensor seeded_tensor(const TensorType& type, Random& random) {
+  const DType dtype = type.kind == Kind::Int ? DType::I64 : DType::F32;
+  return draw(dtype, type.rows, type.cols, {.last_index = 1}, random);
+}
+
+Bindings seeded_bindings(const Trace& trace, const std::map<std::string, Tensor>& given,
+                         bool largest, Random& random) {
+  const Graph& graph = trace.graph;
+  Bindings bindings = trace.bindings;
+  draw_scalars(graph, bindings, given, largest, random);
+  const std::vector<Wish> wishes = wishes_of(graph, bindings.scalars);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (!is_open_input(node, given)) continue;
+    const auto& input = node.as<op::Input>();
+    const int64_t rows = node.type.actual_rows().value(bindings.scalars);
+    bindings.inputs[input.slot] = draw(input.dtype, rows, node.type.cols, wishes[id], random);
+  }
+  return bindings;
+}
+
+std::vector<int64_t> seeded_tokens(int64_t count, int64_t vocabulary, Random& random) {
+  std::vector<int64_t> tokens(count);
+  for (int64_t& token : tokens) token = draw_between(0, vocabulary - 1, random);
+  return tokens;
+}
+
+}  // namespace logos
