@@ -1,0 +1,223 @@
+// Checkpoints, the hub cache, chat templates, and what the tokenizer refuses. Token ids are
+// compared with Hugging Face's in tests/python/test_tokenizer.py.
+#include <doctest/doctest.h>
+
+#include "runtime/chat.h"
+#include "runtime/checkpoint.h"
+#include "runtime/files.h"
+#include "runtime/tensor_file.h"
+#include "runtime/tokenizer.h"
+#include "tests/scratch_folder.h"
+
+namespace logos {
+namespace {
+
+namespace fs = std::filesystem;
+using doctest::Contains;
+using Ids = std::vector<int64_t>;
+
+class ScopedVariable {
+ public:
+  ScopedVariable(const char* name, const std::string& value) : name_(name) {
+    if (const char* old = std::getenv(name)) old_ = old;
+    setenv(name, value.c_str(), 1);
+  }
+  ScopedVariable(const ScopedVariable&) = delete;
+  ScopedVariable& operator=(const ScopedVariable&) = delete;
+  ~ScopedVariable() { old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_); }
+
+ private:
+  const char* name_;
+  std::optional<std::string> old_;
+};
+
+struct ShardedModel : ScratchFolder {
+  ShardedModel() {
+    write("config.json",
+          "\xEF\xBB\xBF{\r\n"
+          R"("width": 3, "epsilon": 1e-5, "tied": false, "window": null, "eos_token_id": 2,
+             "layers": ["full", "windowed"], "rope": {"factor": 8.0}})");
+    write("model.safetensors.index.json",
+          R"({"weight_map": {"a": "one.safetensors", "b": "two.safetensors"}})");
+    write_safetensors(path() / "one.safetensors", {{"a", Tensor(DType::BF16, 2, 3)}});
+    write_safetensors(path() / "two.safetensors", {{"b", Tensor(DType::F32, 1, 3)}});
+  }
+};
+
+TEST_CASE_FIXTURE(ShardedModel, "a checkpoint gives weights and settings by name") {
+  const auto checkpoint = open_checkpoint(find_model(path()));
+  CHECK(checkpoint->weight_names() == std::vector<std::string>{"a", "b"});
+  CHECK(checkpoint->weight("a").value().dtype() == DType::BF16);
+  CHECK(!checkpoint->weight("c"));
+
+  const auto setting = [&](const char* name) { return checkpoint->setting(name).value().value; };
+  CHECK(std::get<int64_t>(setting("width")) == 3);
+  CHECK(std::get<double>(setting("epsilon")) == 1e-5);
+  CHECK(std::get<double>(setting("rope.factor")) == 8);
+  CHECK(std::get<bool>(setting("rope")));
+  CHECK(!std::get<bool>(setting("tied")));
+  CHECK(std::get<std::string>(std::get<std::vector<Setting>>(setting("layers")).at(1).value) ==
+        "windowed");
+  for (const char* absent : {"window", "depth", "width.factor"})
+    CHECK(!checkpoint->setting(absent));
+
+  CHECK(end_tokens(path()) == Ids{2});
+  write("generation_config.json", R"({"eos_token_id": [7, 9]})");
+  CHECK(end_tokens(path()) == Ids{7, 9});
+}
+
+TEST_CASE_FIXTURE(ShardedModel, "a broken checkpoint is refused") {
+  const char* expected = "";
+  SUBCASE("missing shard") {
+    fs::remove(path() / "two.safetensors");
+    expected = "two.safetensors: this shard is missing; it holds the tensor \"b\"";
+  }
+  SUBCASE("wrong shard") {
+    write_safetensors(path() / "two.safetensors", {});
+    expected = "two.safetensors: lacks the tensor \"b\"";
+  }
+  SUBCASE("shard outside the folder") {
+    write("model.safetensors.index.json", R"({"weight_map": {"a": "../one.safetensors"}})");
+    expected = "names no file in its folder for the tensor \"a\"";
+  }
+  SUBCASE("no weights") {
+    fs::remove(path() / "model.safetensors.index.json");
+    expected = "holds neither model.safetensors nor";
+  }
+  SUBCASE("bad JSON") {
+    write("config.json", "{\n\"width\": 3,}");
+    expected = "config.json: holds bad JSON: parse error at line 2";
+  }
+  CHECK_THROWS_WITH_AS(open_checkpoint(path()), Contains(expected), Error);
+}
+
+TEST_CASE_FIXTURE(ShardedModel, "what is neither a folder nor a hub name is refused") {
+  CHECK_THROWS_WITH_AS(find_model("models/tiny.gguf"), Contains("GGUF files are not"), Error);
+  CHECK_THROWS_WITH_AS(find_model(path() / "config.json"), Contains("is a file"), Error);
+  for (const char* name : {"./tiny", "../tiny", "-x/tiny", "a/b/c", "tiny", ""}) {
+    CHECK_THROWS_WITH_AS(find_model(name), Contains("nor a hub name"), Error);
+  }
+}
+
+// Stands in for `hf download NAME --cache-dir CACHE --include=FILE...`, with one model to give.
+constexpr const char* kFakeClient = R"(#!/bin/sh
+hub=$(dirname "$0")
+echo called >> "$hub/calls"
+[ "$2" = owner/tiny ] || exit 1
+repository=$4/models--owner--tiny
+mkdir -p "$repository/refs" "$repository/snapshots/abc"
+printf abc > "$repository/refs/main"
+shift 4
+for option; do
+  file=$hub/${option#--include=}
+  [ ! -e "$file" ] || cp "$file" "$repository/snapshots/abc"
+done
+)";
+
+TEST_CASE_FIXTURE(ShardedModel, "a hub name is downloaded once, and again if it is incomplete") {
+  for (const char* file : {"tokenizer.json", "tokenizer_config.json", "pytorch_model.bin"}) {
+    write(file, "{}");
+  }
+  fs::permissions(write("hf", kFakeClient), fs::perms::owner_all);
+  const ScratchFolder home;
+  const ScopedVariable programs("PATH", path().string() + ":" + std::getenv("PATH"));
+  const ScopedVariable no_cache("HF_HUB_CACHE", "");
+  const ScopedVariable hub_home("HF_HOME", home.path());
+
+  const fs::path snapshot = find_model("owner/tiny");
+  CHECK(snapshot == home.path() / "hub/models--owner--tiny/snapshots/abc");
+  CHECK(open_checkpoint(snapshot)->weight("b"));
+  CHECK(!fs::exists(snapshot / "pytorch_model.bin"));
+
+  fs::remove(path() / "calls");
+  CHECK(find_model("owner/tiny") == snapshot);
+  CHECK(!fs::exists(path() / "calls"));
+
+  fs::remove(snapshot / "two.safetensors");
+  CHECK(open_checkpoint(find_model("owner/tiny"))->weight("b"));
+
+  const ScopedVariable cache("HF_HUB_CACHE", home.path() / "other");
+  CHECK(find_model("owner/tiny") == home.path() / "other/models--owner--tiny/snapshots/abc");
+  CHECK_THROWS_WITH_AS(find_model("owner/gone"), Contains("could not download"), Error);
+}
+
+const std::string kTurns =
+    R"({% for m in messages %}{{ '<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n' }})"
+    "{% endfor %}";
+const std::string kReply = R"({% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }})";
+
+TEST_CASE_FIXTURE(ScratchFolder, "ChatML, with the template's own default system message") {
+  const std::string turns = "<|im_start|>user\n{hi}<|im_end|>\n<|im_start|>assistant\n";
+  write("chat_template.jinja", kTurns + kReply + "{% endif %}");
+  CHECK(chat_prompt(path(), {{"user", "{hi}"}}) == turns);
+
+  write("chat_template.jinja",
+        "{% if messages[0].role != 'system' %}{{ '<|im_start|>system\r\nYou\\'re "
+        "terse.<|im_end|>\\n' }}"
+        "{% endif %}" +
+            kTurns + kReply + "{% endif %}");
+  CHECK(chat_prompt(path(), {{"user", "{hi}"}}) ==
+        "<|im_start|>system\nYou're terse.<|im_end|>\n" + turns);
+  CHECK(chat_prompt(path(), {{"system", "Rhyme."}, {"user", "{hi}"}}) ==
+        "<|im_start|>system\nRhyme.<|im_end|>\n" + turns);
+}
+
+TEST_CASE_FIXTURE(ScratchFolder, "any other chat template is refused") {
+  CHECK_THROWS_WITH_AS(chat_prompt(path(), {}), Contains("has no chat template"), Error);
+  write("tokenizer_config.json", R"({"chat_template": "[INST] {{ messages[0].content }}"})");
+  CHECK_THROWS_WITH_AS(chat_prompt(path(), {}), Contains("config.json: this chat template"), Error);
+  for (const std::string& text : {"{{ bos_token }}" + kTurns + kReply + "{% endif %}",
+                                  kTurns + kReply + "{{ '<think>' }}{% endif %}"}) {
+    write("chat_template.jinja", text);
+    CHECK_THROWS_WITH_AS(chat_prompt(path(), {}), Contains("not plain ChatML"), Error);
+  }
+}
+
+/// Tokens 2 to 4 are the three bytes of the euro sign.
+const std::string kModel =
+    R"("model": {"vocab": {"a": 0, "aa": 1, "â": 2, "Ĥ": 3, "¬": 4}, "merges": ["a a"]})";
+const std::string kByteLevel = R"("pre_tokenizer": {"type": "ByteLevel"})";
+
+TEST_CASE_FIXTURE(ScratchFolder, "a stream holds a character back until it is whole") {
+  write("tokenizer.json", "{" + kModel + "," + kByteLevel + "}");
+  const Tokenizer tokenizer(path());
+  CHECK(tokenizer.encode("aaa€") == Ids{1, 0, 2, 3, 4});
+  CHECK(tokenizer.encode(std::string(200000, 'a')) == Ids(100000, 1));
+
+  TextStream stream(tokenizer);
+  CHECK(stream.push(2).empty());
+  CHECK(stream.push(3).empty());
+  CHECK(stream.push(4) == "€");
+  CHECK(stream.push(99).empty());
+  CHECK(stream.push(2).empty());
+  CHECK(stream.push(0) == "\uFFFDa");
+  CHECK(stream.push(2).empty());
+  CHECK(stream.finish() == "\uFFFD");
+
+  CHECK_THROWS_WITH_AS(tokenizer.decode(Ids{99}), Contains("no token with the id 99"), Error);
+  CHECK_THROWS_WITH_AS(tokenizer.encode("caf\xE9"), Contains("not UTF-8, from byte 4"), Error);
+}
+
+TEST_CASE_FIXTURE(ScratchFolder, "a tokenizer that we cannot honour is refused by name") {
+  const auto refused = [&](const std::string& members, const char* message) {
+    write("tokenizer.json", "{" + members + "}");
+    CHECK_THROWS_WITH_AS(Tokenizer{path()}, Contains(message), Error);
+  };
+  const std::string usual = kModel + "," + kByteLevel;
+  refused(R"("model": {"type": "Unigram"})", "tokenizer.json: the model Unigram is not supported");
+  refused(R"("model": {"byte_fallback": true})", "the BPE option byte_fallback");
+  refused(R"("model": {"vocab": {"a": 0}, "merges": ["a a"]})", "needs the token \"aa\"");
+  refused(R"("model": {"vocab": {"a": -1}})", "id is not a whole number");
+  refused(R"("model": {"vocab": []})", "tokenizer.json: is not laid out as a tokenizer");
+  refused(kModel, "a pre-tokenizer without ByteLevel");
+  refused(kModel + R"(, "pre_tokenizer": {"type": "Metaspace"})", "the pre-tokenizer Metaspace");
+  refused(kModel + R"(, "pre_tokenizer": {"type": "Split", "behavior": "Isolated",
+                                          "pattern": {"Regex": "(a"}})",
+          "the pattern \"(a\" is not understood");
+  refused(usual + R"(, "normalizer": {"type": "Lowercase"})", "the normalizer Lowercase");
+  refused(usual + R"(, "post_processor": {"type": "RobertaProcessing"})", "RobertaProcessing");
+  refused(usual + R"(, "decoder": {"type": "Fuse"})", "the decoder Fuse");
+}
+
+}  // namespace
+}  // namespace logos
