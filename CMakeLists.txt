@@ -24,7 +24,7 @@ find_package(Threads REQUIRED)
 include(cmake/level.cmake)
 enable_testing()
 
-foreach(level ir grammar frontend fusion runtime codegen driver cli tests)
+foreach(level ir grammar frontend fusion runtime codegen driver cli bench tests)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${level}/CMakeLists.txt)
     add_subdirectory(${level})
   endif()
