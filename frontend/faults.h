@@ -1,0 +1,121 @@
+// Every fault that the front end can find. Their codes and wording are in faults.cpp.
+#pragma once
+
+#include <fmt/base.h>
+
+#include <cstdint>
+#include <exception>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/diagnostic.h"
+
+namespace logos::frontend {
+
+enum class Fault : uint8_t {
+  NotText,
+  StrayCharacter,
+  UnclosedText,
+  UnmatchedBracket,
+  MissingPeriod,
+  MissingColon,
+  BadIndent,
+  EmptyBlock,
+  Malformed,
+  NumberTooLarge,
+  BadInterpolation,
+  LeftOut,
+
+  UnknownName,
+  UnknownWord,
+  UnfinishedPhrase,
+  ArgumentCount,
+  DefinedTwice,
+  NoEntry,
+  NoModule,
+  Misplaced,
+  NotAVariable,
+  NotState,
+  UnknownType,
+  Ambiguous,
+
+  WrongType,
+  WrongOperands,
+  WrongShape,
+  CannotRepeat,
+  InnerSizes,
+  DoesNotDivide,
+  RowsOutOfRange,
+  NumberOutOfRange,
+  DimensionConflict,
+  RunTimeRows,
+  RunTimeNumber,
+  NeedsRun,
+
+  Overflow,
+  DivisionByZero,
+  NoSuchItem,
+  AssertionFailed,
+  Refused,
+  PastLimit,
+  BadDataFile,
+
+  WrongInput,
+  NotDeclared,
+  MissingSetting,
+  WrongSetting,
+  MissingWeight,
+  WrongWeight,
+  UnboundWeight,
+  NoCheckpoint,
+
+  SegmentSpansRows,
+  UnusedSetting,
+};
+
+Diagnostic diagnose_with(Fault fault, const Span& span, fmt::format_args arguments);
+
+template <class... Arguments>
+Diagnostic diagnose(Fault fault, const Span& span, const Arguments&... arguments) {
+  return diagnose_with(fault, span, fmt::make_format_args(arguments...));
+}
+
+/// The code of every fault.
+std::vector<std::string_view> fault_codes();
+
+/// Abandons one sentence. Whoever catches it goes on to look for independent faults.
+struct Failure : std::exception {
+  explicit Failure(Diagnostic found, bool ends_program = false)
+      : diagnostic(std::move(found)), is_final(ends_program) {}
+  Diagnostic diagnostic;
+  bool is_final;  ///< The program itself says that what follows makes no sense.
+};
+
+template <class... Arguments>
+[[noreturn]] void fail(Fault fault, const Span& span, const Arguments&... arguments) {
+  throw Failure(diagnose(fault, span, arguments...));
+}
+
+/// The candidate that `word` most likely misspells, or nothing.
+std::string nearest(std::string_view word, const std::vector<std::string>& candidates);
+
+/// `diagnostic`, with "did you mean" as its help if a candidate is near.
+Diagnostic suggesting(Diagnostic diagnostic, std::string_view word,
+                      const std::vector<std::string>& candidates);
+
+std::string lowercase(std::string_view text);
+
+/// The limits that docs/language.md states.
+namespace limit {
+inline constexpr int kNesting = 100;
+inline constexpr int kTermsInPhrase = 500;
+inline constexpr int kCallDepth = 2'000;
+inline constexpr int kOps = 1'000'000;
+inline constexpr int kErrors = 20;
+inline constexpr int64_t kTracedSentences = 100'000'000;
+inline constexpr int64_t kTensorItems = int64_t{1} << 36U;
+inline constexpr int64_t kListItems = int64_t{1} << 26U;
+}  // namespace limit
+
+}  // namespace logos::frontend

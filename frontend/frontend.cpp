@@ -1,0 +1,67 @@
+#include "frontend/frontend.h"
+
+#include <algorithm>
+
+#include "frontend/tracing/interpreter.h"
+
+namespace logos {
+namespace {
+
+using namespace frontend;
+
+/// A scalar result is 1 by 1. Texts and lists are not results.
+std::optional<Tensor> as_tensor(const Value& value, DType real_type) {
+  if (const TensorRef tensor = tensor_in(value)) {
+    return tensor->type.kind == Kind::Int ? tensor->data : tensor->data.converted(real_type);
+  }
+  if (!is_number(value) && !is<bool>(value)) return std::nullopt;
+  Tensor scalar(is<double>(value) ? real_type : DType::I64, 1, 1);
+  if (is<double>(value)) {
+    scalar.set_real(0, std::get<double>(value));
+  } else {
+    scalar.set_int(0, is<bool>(value) ? int64_t{std::get<bool>(value)} : std::get<int64_t>(value));
+  }
+  return scalar;
+}
+
+}  // namespace
+
+std::vector<NamedTensor> run_program(const Program& program, const Environment& environment,
+                                     Engine& engine) {
+  Interpreter interpreter(program, environment, &engine);
+  std::vector<NamedValue> values = interpreter.run();
+  for (const VariableRef& state : interpreter.states()) {
+    if (std::ranges::count(values, state->state_name, &NamedValue::name) != 0) continue;
+    values.push_back({state->state_name, state->value});
+  }
+  interpreter.builder().flush();
+
+  std::vector<NamedTensor> results;
+  for (const auto& [name, value] : values) {
+    if (auto tensor = as_tensor(value, engine.real_type())) results.push_back({name, *tensor});
+  }
+  return results;
+}
+
+Trace trace_program(const Program& program, const Environment& environment) {
+  Interpreter interpreter(program, environment, nullptr);
+  Builder& builder = interpreter.builder();
+  Graph& graph = builder.graph();
+  for (const auto& [name, value] : interpreter.run()) {
+    const TensorRef tensor = tensor_in(value);
+    if (!tensor) continue;
+    const NodeId node = builder.node_of(tensor);
+    if (interpreter.declares_outputs() || !graph[node].is_leaf()) {
+      graph.results.push_back({name, node});
+    }
+  }
+  for (const VariableRef& state : interpreter.states()) {
+    const Update update{state->first_state->node, std::get<TensorRef>(state->value)->node};
+    if (update.version != update.state) graph.updates.push_back(update);
+  }
+  Trace trace{pruned(graph), std::move(builder.bindings()), interpreter.names()};
+  verify(trace.graph);
+  return trace;
+}
+
+}  // namespace logos

@@ -1,0 +1,97 @@
+// Settings and weights.
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "frontend/phrases/phrases.h"
+
+namespace logos::frontend {
+namespace {
+
+/// A default that is a literal also says what type the setting has.
+Value setting(Call& call) {
+  const std::string& name = call.text("NAME");
+  const Value* literal = call.has("DEFAULT") ? call.operand("DEFAULT").as<Value>() : nullptr;
+  std::optional<Value> found =
+      call.outside().setting(name, literal != nullptr && is<std::string>(*literal));
+  if (!found) {
+    if (!call.has("DEFAULT")) call.fail(Fault::MissingSetting, "NAME", {}, name);
+    return call.value("DEFAULT");
+  }
+  if (literal == nullptr) return *found;
+  const Base base = is<int64_t>(*literal)  ? Base::Int
+                    : is<double>(*literal) ? Base::Real
+                    : is<bool>(*literal)   ? Base::Bool
+                                           : Base::Text;
+  if (!convert_to(base, *found)) {
+    call.fail(Fault::WrongSetting, "NAME", {}, name, name_of(base),
+              call.builder().describe(*found));
+  }
+  return *found;
+}
+
+TensorRef checked_weight(Call& call, const std::string& name, const TensorType* wanted) {
+  TensorRef weight = call.outside().weight(name, call.expr().span);
+  if (wanted != nullptr &&
+      (weight->type.rows != wanted->rows || weight->type.cols != wanted->cols)) {
+    fail(Fault::WrongWeight, call.expr().span, name, call.builder().shape_of(*wanted),
+         call.builder().shape_of(weight->type));
+  }
+  return weight;
+}
+
+Value shaped_weight(Call& call) {
+  const TensorType wanted{Kind::Real, call.count("R"), call.count("C")};
+  return checked_weight(call, call.text("NAME"), &wanted);
+}
+
+Value stacked_weights(Call& call) {
+  const std::vector<Value>& names = call.list("NAMES").items;
+  std::vector<TensorRef> parts;
+  for (const Value& name : names) {
+    if (!is<std::string>(name)) call.fail_type("NAMES", "a list of Text");
+    const TensorType* wanted = parts.empty() ? nullptr : &parts[0]->type;
+    parts.push_back(checked_weight(call, std::get<std::string>(name), wanted));
+    const Tensor& part = parts.back()->data;
+    if (part.dtype() == parts[0]->data.dtype()) continue;
+    fail(Fault::WrongWeight, call.expr().span, std::get<std::string>(name),
+         logos::name_of(parts[0]->data.dtype()), logos::name_of(part.dtype()));
+  }
+  if (parts.empty()) call.fail_type("NAMES", "a list of at least one name");
+
+  const Tensor& first = parts[0]->data;
+  Tensor stack(first.dtype(), first.rows() * std::ssize(parts), first.cols());
+  std::byte* place = stack.mutable_bytes();
+  for (const TensorRef& part : parts) {
+    std::memcpy(place, part->data.bytes(), first.byte_size());
+    part->data.release_pages();
+    place += first.byte_size();
+  }
+  return call.builder().constant(
+      std::move(stack), fmt::format("{} to {}", parts[0]->weight_name, parts.back()->weight_name));
+}
+
+}  // namespace
+
+void add_checkpoint_phrases(Vocabulary& vocabulary) {
+  vocabulary.add("the setting <NAME> [or <#DEFAULT?>]", setting);
+  vocabulary.add("there is a setting <NAME>",
+                 [](Call& call) { return call.outside().setting(call.text("NAME")).has_value(); });
+  vocabulary.add("the weight <NAME>",
+                 [](Call& call) { return checked_weight(call, call.text("NAME"), nullptr); });
+  vocabulary.add("the <#R> by <#C> weight <NAME>", shaped_weight);
+  vocabulary.add("the weights <NAMES> stacked", stacked_weights);
+  vocabulary.add("there is a weight <NAME>",
+                 [](Call& call) { return call.outside().has_weight(call.text("NAME")); });
+  vocabulary.add("Ignore the weights ending in <END>", Level::Sentence, [](Call& call) -> Value {
+    call.outside().ignore_weights("", call.text("END"));
+    return {};
+  });
+  vocabulary.add("Ignore the weights starting with <START>", Level::Sentence,
+                 [](Call& call) -> Value {
+                   call.outside().ignore_weights(call.text("START"), "");
+                   return {};
+                 });
+}
+
+}  // namespace logos::frontend

@@ -1,0 +1,125 @@
+// The sentences that set, show and assert, and the table of all built-in phrases.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "frontend/phrases/phrases.h"
+
+namespace logos::frontend {
+namespace {
+
+Value set(Call& call) {
+  set_place(call, call.operand("X"), std::move(call.lazy("E")));
+  return {};
+}
+
+Value read_reals(Call& call) {
+  const TensorType type = call.fixed_tensor("W")->type;
+  if (type.kind != Kind::Real) call.fail_type("W", "a tensor of Real");
+  const std::string& path = call.text("PATH");
+  Tensor data(DType::F64, type.rows, type.cols);
+  std::error_code error;
+  const auto size = static_cast<int64_t>(std::filesystem::file_size(path, error));
+  if (!error && size != data.byte_size()) {
+    call.fail(Fault::BadDataFile, "PATH", {"W"}, path, data.size(),
+              fmt::format("it has {} bytes, not {}", size, data.byte_size()));
+  }
+  std::ifstream file(path, std::ios::binary);
+  if (error || !file.read(reinterpret_cast<char*>(data.mutable_bytes()), size)) {
+    call.fail(Fault::BadDataFile, "PATH", {}, path, data.size(), "it cannot be read");
+  }
+  call.interpreter().assign(call.operand("W"), local_tensor(call, std::move(data)));
+  return {};
+}
+
+/// Records the operand E as a result, and says whether it is to be printed.
+bool record_shown(Call& call) {
+  const Value& value = call.value("E");
+  const auto* name = call.operand("E").as<Name>();
+  if (is<TensorRef>(value) || is_number(value)) {
+    call.interpreter().add_shown(name != nullptr ? name->text : "", value);
+  }
+  if (!call.builder().can_run() && is<ListRef>(value)) call.interpreter().to_text(value);
+  return call.builder().can_run() && call.outside().environment().show;
+}
+
+Value show(Call& call) {
+  if (!record_shown(call)) return {};
+  call.outside().environment().show(call.interpreter().to_text(call.value("E")).value_or(""));
+  return {};
+}
+
+Value show_grid(Call& call) {
+  constexpr int kDecimals = 4;
+  constexpr int64_t kMostDecimals = 17;
+  const TensorRef& tensor = call.tensor("E");
+  const int64_t decimals = call.has("D") ? call.integer("D", 0, kMostDecimals) : kDecimals;
+  if (!record_shown(call)) return {};
+
+  const Tensor& data = *call.builder().contents(tensor);
+  std::vector<std::string> cells;
+  size_t width = 0;
+  for (int64_t index = 0; index < data.size(); ++index) {
+    cells.push_back(tensor->type.kind == Kind::Int
+                        ? format_item(data, index)
+                        : fmt::format("{:.{}f}", data.real_at(index), decimals));
+    width = std::max(width, cells.back().size());
+  }
+  for (int64_t row = 0; row < data.rows(); ++row) {
+    std::string line;
+    for (int64_t col = 0; col < data.cols(); ++col) {
+      line += fmt::format("{}{:>{}}", col == 0 ? "" : "  ", cells[row * data.cols() + col], width);
+    }
+    call.outside().environment().show(line);
+  }
+  return {};
+}
+
+/// What depends on a run is checked only in a run.
+Value assert_that(Call& call) {
+  if (is<Unknown>(call.value("C")) || call.truth("C")) return {};
+  throw Failure(diagnose(Fault::AssertionFailed, call.operand("C").span), /*ends_program=*/true);
+}
+
+Value refuse(Call& call) {
+  throw Failure(diagnose(Fault::Refused, call.builder().sentence(), call.text("REASON")),
+                /*ends_program=*/true);
+}
+
+}  // namespace
+
+void add_commands(Vocabulary& vocabulary) {
+  const auto updating = [](Value (*combine)(Call&)) {
+    return [combine](Call& call) -> Value {
+      set_place(call, call.operand("A"), combine(call));
+      return {};
+    };
+  };
+  vocabulary.add("Set <X!> to <*E>", Level::Sentence, set);
+  vocabulary.add("Set <W!> to readReals <PATH>", Level::Sentence, read_reals);
+  vocabulary.add("Increase <A!> by <*B>", Level::Sentence, updating(add_values));
+  vocabulary.add("Decrease <A!> by <*B>", Level::Sentence, updating(subtract_values));
+  vocabulary.add("Show <*E>", Level::Sentence, show);
+  vocabulary.add("Show <*E> as a grid [with <#D> decimals|decimal]", Level::Sentence, show_grid);
+  vocabulary.add("Assert that <*C>", Level::Sentence, assert_that);
+  vocabulary.add("Refuse <*REASON>", Level::Sentence, refuse);
+}
+
+const Vocabulary& built_in_vocabulary() {
+  static const Vocabulary kBuiltIn = [] {
+    Vocabulary vocabulary;
+    // `Set row P of T` comes before `Set X`, which would read the row as a value.
+    for (const auto add :
+         {add_operators, add_pointwise_phrases, add_item_phrases, add_shape_phrases, add_commands,
+          add_declarations, add_checkpoint_phrases, add_layer_phrases, add_attention_phrases,
+          add_recurrent_phrases, add_expert_phrases}) {
+      add(vocabulary);
+    }
+    return vocabulary;
+  }();
+  return kBuiltIn;
+}
+
+}  // namespace logos::frontend

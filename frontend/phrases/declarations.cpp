@@ -1,0 +1,211 @@
+// Where tensors come from: declarations, literals, random numbers, and a program's interface.
+#include <fmt/format.h>
+
+#include <cmath>
+#include <numbers>
+#include <random>
+
+#include "frontend/phrases/phrases.h"
+
+namespace logos::frontend {
+namespace {
+
+DType stored_type(Kind kind) { return kind == Kind::Int ? DType::I64 : DType::F64; }
+
+TensorType fixed_type(Call& call) {
+  call.count("R");
+  return call.rows_by("R", call.count("C"), call.kind("KIND"));
+}
+
+/// The name that `Let` gives to a part of the interface.
+std::string declared_name(Call& call, std::string_view what, bool needs_entry = true) {
+  std::string name = call.interpreter().name_being_declared(call.expr());
+  if (name.empty() || (needs_entry && !call.interpreter().is_in_entry())) {
+    fail(Fault::Misplaced, call.expr().span, what,
+         needs_entry ? "directly after `Let NAME be`, in the entry"
+                     : "directly after `Let NAME be`");
+  }
+  return name;
+}
+
+TensorRef zeros(Call& call, const TensorType& type) {
+  Builder& builder = call.builder();
+  const DType real = builder.can_run() ? builder.real_type() : DType::F32;
+  const TensorRef all =
+      local_tensor(call, Tensor(type.kind == Kind::Int ? DType::I64 : real, type.rows, type.cols));
+  return type.row_count == kNone ? all : builder.add(op::Rows{}, {all}, type);
+}
+
+TensorRef bound_input(Call& call, const std::string& name, const TensorType& type, bool is_opaque) {
+  Tensor data = call.outside().input(name, type);
+  if (is_opaque) return call.builder().opaque_input(type, std::move(data), name);
+  return call.builder().input(std::move(data), name);
+}
+
+Value plain_tensor(Call& call) {
+  const Interpreter& interpreter = call.interpreter();
+  const TensorType type = call.rows_by("R", call.count("C"), call.kind("KIND"));
+  const std::string name = interpreter.name_being_declared(call.expr());
+  if (name.empty() || !interpreter.is_in_entry() || interpreter.declares_inputs()) {
+    return zeros(call, type);
+  }
+  return bound_input(call, name, type, /*is_opaque=*/type.row_count != kNone);
+}
+
+Value input_tensor(Call& call) {
+  const TensorType type = call.rows_by("R", call.count("C"), call.kind("KIND"));
+  return bound_input(call, declared_name(call, "an input"), type, !call.builder().can_run());
+}
+
+Value state_tensor(Call& call) {
+  const std::string variable = declared_name(call, "state", /*needs_entry=*/false);
+  const std::string name =
+      call.interpreter().unique_state_name(call.has("NAME") ? call.text("NAME") : variable);
+  if (name.empty()) call.fail_type("NAME", "a name");
+  const TensorType type = fixed_type(call);
+  if (call.builder().can_run()) return bound_input(call, name, type, /*is_opaque=*/false);
+  call.outside().declare(name);
+  const TensorRef state = call.builder().add(op::State{}, {}, type);
+  call.builder().name(state, name);
+  return state;
+}
+
+/// What `--set` gives for the scalar, checked against its bounds.
+std::optional<int64_t> given_within(Call& call, const Scalar& scalar,
+                                    std::optional<int64_t> otherwise = std::nullopt) {
+  std::optional<Value> given = call.outside().given_setting(scalar.name);
+  if (!given && otherwise) given = *otherwise;
+  if (!given) return std::nullopt;
+  const auto* number = std::get_if<int64_t>(&*given);
+  if (number == nullptr || *number < scalar.min || *number > scalar.max) {
+    fail(Fault::WrongSetting, call.expr().span, scalar.name,
+         fmt::format("an Int from {} to {}", scalar.min, scalar.max),
+         call.builder().describe(*given));
+  }
+  return *number;
+}
+
+Value size(Call& call) {
+  const Scalar scalar{declared_name(call, "a size"), 1, call.count("N"), call.builder().sentence()};
+  if (const auto fixed = given_within(call, scalar)) return *fixed;
+  const auto found = given_within(call, scalar, call.interpreter().size_from_inputs());
+  if (call.builder().can_run() || scalar.max == 1) return found.value_or(scalar.max);
+  return call.builder().add_scalar(scalar, found.value_or(scalar.min));
+}
+
+Value scalar_input(Call& call) {
+  const int64_t least = call.integer("LO", -limit::kTensorItems, limit::kTensorItems);
+  const Scalar scalar{declared_name(call, "an input"), least,
+                      call.integer("HI", least, limit::kTensorItems), call.builder().sentence()};
+  const int64_t value = given_within(call, scalar).value_or(least);
+  if (call.builder().can_run()) return value;
+  return call.builder().add_scalar(scalar, value);
+}
+
+Value is_fixed_at(Call& call) {
+  return !is<RunTimeInt>(call.value("SIZE")) && call.integer("SIZE") == call.integer("N");
+}
+
+Value output(Call& call) {
+  const auto* name = call.operand("X").as<Name>();
+  if (name == nullptr && !call.has("NAME")) {
+    fail(Fault::Malformed, call.expr().span, "`Output NAME.` or `Output VALUE as \"NAME\".`",
+         "a value with no name");
+  }
+  if (!tensor_in(call.lazy("X"))) call.fail_type("X", "a tensor");
+  call.interpreter().add_output(call.has("NAME") ? call.text("NAME") : name->text, call.lazy("X"));
+  return {};
+}
+
+Value literal(Call& call) {
+  const List& outer = call.list("ROWS");
+  const bool is_nested = !outer.items.empty() && is<ListRef>(outer.items[0]);
+  const std::vector<Value> rows = is_nested ? outer.items : std::vector{call.value("ROWS")};
+  const Kind kind = call.kind("KIND");
+  const size_t cols = std::get<ListRef>(rows[0])->items.size();
+  const auto refuse = [&](std::string_view found) {
+    call.fail(Fault::WrongType, "ROWS", {}, "a tensor's rows",
+              fmt::format("lists of {}s, all of one length", kind == Kind::Int ? "Int" : "number"),
+              found);
+  };
+  if (cols == 0) refuse("empty");
+
+  Tensor data(stored_type(kind), std::ssize(rows), static_cast<int64_t>(cols));
+  int64_t index = 0;
+  for (const Value& row : rows) {
+    if (!is<ListRef>(row) || std::get<ListRef>(row)->items.size() != cols) refuse("ragged");
+    for (const Value& item : std::get<ListRef>(row)->items) {
+      if (is<Unknown>(item))
+        call.interpreter().fail_on_unknown(std::get<Unknown>(item), call.expr().span);
+      if (is<int64_t>(item)) {
+        data.set_int(index++, std::get<int64_t>(item));
+      } else if (is<double>(item) && kind == Kind::Real) {
+        data.set_real(index++, std::get<double>(item));
+      } else {
+        refuse("a list that holds " + call.builder().describe(item));
+      }
+    }
+  }
+  return local_tensor(call, std::move(data));
+}
+
+/// The standard's distributions differ between libraries, and a seed must not.
+Value random_tensor(Call& call) {
+  const TensorType type = fixed_type(call);
+  std::mt19937_64 bits(call.has("S") ? call.integer("S") : 0);
+  const auto uniform = [&] { return std::ldexp(static_cast<double>(bits() >> 11U), -53); };
+  std::function<double()> draw = [&] {
+    const double radius = std::sqrt(-2 * std::log(1 - uniform()));
+    return radius * std::cos(2 * std::numbers::pi * uniform());
+  };
+  if (call.has("LO")) {
+    const bool is_int = type.kind == Kind::Int;
+    const double low = is_int ? static_cast<double>(call.integer("LO")) : call.real("LO");
+    const double high = is_int ? static_cast<double>(call.integer("HI")) : call.real("HI");
+    if (high < low) call.fail_range("HI", "at least the lower bound");
+    draw = [=] {
+      return is_int ? low + std::floor(uniform() * (high - low + 1))
+                    : low + uniform() * (high - low);
+    };
+  } else if (type.kind == Kind::Int) {
+    fail(Fault::Malformed, call.expr().span, "`from LO to HI` for random Ints", "no range");
+  }
+  // Rounded to binary32, the numbers are the same on every target.
+  Tensor data(type.kind == Kind::Int ? DType::I64 : DType::F32, type.rows, type.cols);
+  for (int64_t index = 0; index < data.size(); ++index) data.set_real(index, draw());
+  return local_tensor(call, std::move(data));
+}
+
+Value sequence(Call& call) {
+  const int64_t first = call.integer("FIRST", -limit::kTensorItems, limit::kTensorItems);
+  const int64_t last = call.integer("LAST", first, first + limit::kListItems);
+  Tensor data(DType::F64, 1, last - first + 1);
+  for (int64_t index = 0; index < data.size(); ++index) data.set_int(index, first + index);
+  return call.builder().constant(std::move(data));
+}
+
+}  // namespace
+
+TensorRef local_tensor(Call& call, Tensor data) {
+  if (call.interpreter().declares_inputs()) return call.builder().constant(std::move(data));
+  return call.builder().input(std::move(data));
+}
+
+void add_declarations(Vocabulary& vocabulary) {
+  vocabulary.add("a|an <#R> by <#C> tensor [of <:KIND>]", plain_tensor).role = Role::Declaration;
+  vocabulary.add("a|an <#R> by <#C> input tensor [of <:KIND>]", input_tensor).role =
+      Role::InputDeclaration;
+  vocabulary.add("a|an <#R> by <#C> state tensor [of <:KIND>] [named <NAME>]", state_tensor).role =
+      Role::StateDeclaration;
+  vocabulary.add("a size up to <#N>", size).role = Role::Declaration;
+  vocabulary.add("an input from <#LO> to <#HI>", scalar_input).role = Role::Declaration;
+  vocabulary.add("<SIZE> is fixed at <N>", Level::Comparison, is_fixed_at);
+  vocabulary.add("Output <*X> [as <NAME>]", Level::Sentence, output);
+
+  vocabulary.add("the tensor <ROWS> [of <:KIND>]", literal);
+  vocabulary.add("a random <#R> by <#C> tensor [of <:KIND>] [from <#LO> to <#HI>] [with seed <#S>]",
+                 random_tensor);
+  vocabulary.add("the numbers from <#FIRST> to <#LAST>", sequence);
+}
+
+}  // namespace logos::frontend

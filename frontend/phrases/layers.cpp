@@ -1,0 +1,150 @@
+// Products, norms, reductions and rotation.
+#include <fmt/format.h>
+
+#include "frontend/phrases/phrases.h"
+
+namespace logos::frontend {
+namespace {
+
+Value matmul(Call& call) {
+  const TensorRef& x = call.tensor("X");
+  const TensorRef& weight = call.fixed_tensor("W");
+  if (x->type.cols != weight->type.rows) {
+    call.fail(Fault::InnerSizes, "W", {"X", "W"}, call.label("X"), x->type.cols, call.label("W"),
+              weight->type.rows, "rows");
+  }
+  const int64_t heads = call.count("H");
+  call.part_width("X", heads, "heads");
+  return call.builder().add(
+      op::Matmul{heads}, {x, weight},
+      with_width(x->type, call.product(heads, weight->type.cols), common_kind(x, weight)));
+}
+
+Value projected(Call& call) {
+  const TensorRef& x = call.tensor("X");
+  const TensorRef& weight = call.fixed_tensor("W");
+  const int64_t heads = call.count("H");
+  const int64_t width = call.part_width("X", heads, "heads");
+  if (width != weight->type.cols) {
+    call.fail(Fault::InnerSizes, "W", {"X", "W"},
+              (heads == 1 ? "" : "each head of ") + call.label("X"), width, call.label("W"),
+              weight->type.cols, "columns");
+  }
+  if (weight->type.rows % heads != 0) {
+    call.fail(Fault::DoesNotDivide, "H", {"W"},
+              fmt::format("the {} rows of {}", weight->type.rows, call.label("W")),
+              fmt::format("{} heads", heads));
+  }
+  return call.builder().add(op::Matmul{heads, /*out_by_in=*/true}, {x, weight},
+                            with_width(x->type, weight->type.rows, common_kind(x, weight)));
+}
+
+/// How many items each segment of a norm has.
+int64_t segment_of(Call& call, op::NormKind kind) {
+  const TensorType& type = call.tensor("X")->type;
+  if (call.has_clause("per")) return call.part_width("X", call.count("H"), "heads");
+  const bool is_whole = kind == op::NormKind::Rms && !call.has("W");
+  if (!call.has("H") && !is_whole) return type.cols;
+  if (type.row_count != kNone) {
+    Diagnostic diagnostic = diagnose(Fault::RunTimeRows, call.expr().span, call.label("X"),
+                                     call.builder().shape_of(type));
+    diagnostic.help = diagnose(Fault::SegmentSpansRows, {}, 0, 0).help;
+    throw Failure(std::move(diagnostic));
+  }
+  const int64_t items = type.rows * type.cols;
+  const int64_t heads = call.count("H");
+  if (items % heads != 0) {
+    call.fail(Fault::DoesNotDivide, "H", {"X"},
+              fmt::format("the {} items of {}", items, call.label("X")),
+              fmt::format("{} heads", heads));
+  }
+  return items / heads;
+}
+
+Value norm(Call& call, op::NormKind kind) {
+  Builder& builder = call.builder();
+  const int64_t segment = segment_of(call, kind);
+  const TensorType type = call.tensor("X")->type;
+  std::vector<TensorRef> operands{call.tensor("X")};
+  if (call.has("R")) operands[0] = map_slots(call, Pointwise::Add, {"X", "R"});
+  const bool spans_rows = type.cols % segment != 0;
+  if (spans_rows) {
+    call.outside().warn(diagnose(Fault::SegmentSpansRows, call.expr().span, segment, type.cols));
+    operands[0] = builder.reshape(operands[0], type.rows * type.cols / segment, segment);
+  }
+  for (const Call::SlotName slot : {"W", "B"}) {
+    if (call.has(slot)) operands.push_back(call.vector_of(slot, segment));
+  }
+  const double epsilon = kind == op::NormKind::Softmax ? 0 : call.magnitude("E", kDefaultEpsilon);
+  const TensorType& shape = operands[0]->type;
+  const TensorRef result =
+      builder.add(op::Norm{kind, segment, epsilon}, operands, with_width(shape, shape.cols));
+  return spans_rows ? builder.reshape(result, type.rows, type.cols) : result;
+}
+
+TensorRef reduce_rows(Call& call, op::Reduction reduction) {
+  const TensorRef& x = call.tensor("X");
+  return call.builder().add(op::RowReduce{reduction}, {x}, with_width(x->type, 1));
+}
+
+Value row_means(Call& call) {
+  const auto count = static_cast<double>(call.tensor("X")->type.cols);
+  return call.builder().map(Pointwise::Divide, {reduce_rows(call, op::Reduction::Sum), count});
+}
+
+Value argmax(Call& call) {
+  return PendingInt{call.builder().add(op::Argmax{}, {call.tensor("X")}, {Kind::Int})};
+}
+
+Value rope(Call& call) {
+  const TensorRef& x = call.tensor("X");
+  const TensorRef& cosines = call.tensor("RC");
+  const TensorRef& sines = call.tensor_shaped("RS", cosines->type);
+  const int64_t rotated = 2 * cosines->type.cols;
+  op::Rope rope{call.has("H") ? call.part_width("X", call.count("H"), "heads") : rotated};
+  if (x->type.cols % rope.head_width != 0) {
+    call.fail(Fault::DoesNotDivide, "X", {"X", "RC"},
+              fmt::format("the {} columns of {}", x->type.cols, call.label("X")),
+              fmt::format("heads of {}, twice the tables' width", rotated));
+  }
+  if (rotated > rope.head_width) {
+    call.fail_shape("RC", fmt::format("at most half a head of {} wide", rope.head_width));
+  }
+  if (call.has("P")) {
+    rope.first_row = call.position("P", x->type, "RC");
+  } else if (!cosines->type.is_one_row() && cosines->type.actual_rows() != x->type.actual_rows()) {
+    call.fail_shape("RC", fmt::format("1 or {} rows long, since no position is given",
+                                      call.builder().rows_of(x->type)));
+  }
+  return call.builder().add(rope, {x, cosines, sines}, with_width(x->type, x->type.cols));
+}
+
+}  // namespace
+
+void add_layer_phrases(Vocabulary& vocabulary) {
+  using enum op::NormKind;
+  const auto norm_of = [](op::NormKind kind) {
+    return [kind](Call& call) { return norm(call, kind); };
+  };
+  vocabulary.add("<X> matmul <W> [across <#H> heads|head]", Level::Product, matmul);
+  vocabulary.add("<X> projected by <W> [across <#H> heads|head]", Level::Product, projected);
+  vocabulary.add(
+      "rmsnorm of <X> [plus <R>] [with weight <W>] [across <#H> heads|head [per row]] "
+      "[with epsilon <#E>]",
+      norm_of(Rms));
+  vocabulary.add("l2norm of <X> [across <#H> heads|head [per row]] [with epsilon <#E>]",
+                 norm_of(L2));
+  vocabulary.add("layernorm of <X> with weight <W> and bias <B> [with epsilon <#E>]",
+                 norm_of(Layer));
+  vocabulary.add("softmax of <X>", norm_of(Softmax));
+  vocabulary.add("the row sums of <X>",
+                 [](Call& call) { return reduce_rows(call, op::Reduction::Sum); });
+  vocabulary.add("the row maxima of <X>",
+                 [](Call& call) { return reduce_rows(call, op::Reduction::Max); });
+  vocabulary.add("the row means of <X>", row_means);
+  vocabulary.add("argmax of <X>", argmax);
+  vocabulary.add(
+      "rope of <X> with cos <RC> and sin <RS> [from position <#P>] [across <#H> heads|head]", rope);
+}
+
+}  // namespace logos::frontend

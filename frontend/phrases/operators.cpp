@@ -1,0 +1,275 @@
+// Arithmetic, comparison and logic, in symbols and in words, on scalars and on tensors.
+#include <algorithm>
+#include <cmath>
+#include <compare>
+#include <limits>
+
+#include "frontend/phrases/phrases.h"
+
+namespace logos::frontend {
+namespace {
+
+/// Nothing stands for an overflow.
+using IntResult = std::optional<int64_t>;
+
+IntResult checked_add(int64_t a, int64_t b) {
+  return __builtin_add_overflow(a, b, &a) ? IntResult{} : a;
+}
+IntResult checked_subtract(int64_t a, int64_t b) {
+  return __builtin_sub_overflow(a, b, &a) ? IntResult{} : a;
+}
+IntResult checked_multiply(int64_t a, int64_t b) {
+  return __builtin_mul_overflow(a, b, &a) ? IntResult{} : a;
+}
+IntResult checked_divide(int64_t a, int64_t b) { return b == -1 ? checked_subtract(0, a) : a / b; }
+IntResult checked_remainder(int64_t a, int64_t b) { return b == -1 ? 0 : a % b; }
+
+IntResult checked_floor_divide(int64_t a, int64_t b) {
+  const IntResult quotient = checked_divide(a, b);
+  return quotient && *quotient * b != a && (a < 0) != (b < 0) ? *quotient - 1 : quotient;
+}
+
+IntResult checked_power(int64_t base, int64_t exponent) {
+  if (exponent == 0) return 1;
+  const IntResult half = checked_power(base, exponent / 2);
+  const IntResult square = half ? checked_multiply(*half, *half) : half;
+  return square && exponent % 2 == 1 ? checked_multiply(*square, base) : square;
+}
+
+struct Arithmetic {
+  std::optional<Pointwise> on_tensors;
+  IntResult (*on_ints)(int64_t, int64_t);
+  double (*on_reals)(double, double);
+  bool divides = false;
+};
+
+constexpr Arithmetic kAdd{Pointwise::Add, checked_add, [](double a, double b) { return a + b; }};
+constexpr Arithmetic kSubtract{Pointwise::Subtract, checked_subtract,
+                               [](double a, double b) { return a - b; }};
+constexpr Arithmetic kMultiply{Pointwise::Multiply, checked_multiply,
+                               [](double a, double b) { return a * b; }};
+constexpr Arithmetic kDivide{Pointwise::Divide, checked_divide,
+                             [](double a, double b) { return a / b; }, true};
+constexpr Arithmetic kFloorDivide{std::nullopt, checked_floor_divide,
+                                  [](double a, double b) { return std::floor(a / b); }, true};
+constexpr Arithmetic kRemainder{std::nullopt, checked_remainder,
+                                [](double a, double b) { return std::fmod(a, b); }, true};
+constexpr Arithmetic kPower{Pointwise::Power, checked_power,
+                            [](double a, double b) { return std::pow(a, b); }};
+constexpr Arithmetic kLarger{Pointwise::Max,
+                             [](int64_t a, int64_t b) -> IntResult { return std::max(a, b); },
+                             [](double a, double b) { return a > b || std::isnan(a) ? a : b; }};
+constexpr Arithmetic kSmaller{Pointwise::Min,
+                              [](int64_t a, int64_t b) -> IntResult { return std::min(a, b); },
+                              [](double a, double b) { return a < b || std::isnan(a) ? a : b; }};
+
+bool has_tensor(Call& call) {
+  return is<TensorRef>(call.value("A")) || is<TensorRef>(call.value("B"));
+}
+
+std::optional<Value> unknown_operand(Call& call) {
+  if (is<Unknown>(call.value("A"))) return call.value("A");
+  return is<Unknown>(call.value("B")) ? std::optional(call.value("B")) : std::nullopt;
+}
+
+[[noreturn]] void fail_operands(Call& call) {
+  const Value& left = call.known("A");
+  const Value& right = call.known("B");
+  fail(Fault::WrongOperands, call.expr().span, call.phrase().form, call.builder().describe(left),
+       call.builder().describe(right));
+}
+
+int64_t without_overflow(IntResult result, const Call& call) {
+  if (!result) fail(Fault::Overflow, call.expr().span);
+  return *result;
+}
+
+/// In `X scaled by 2 plus 1`, the 1 could be added to either.
+void check_unambiguous(Call& call) {
+  const auto* left = call.operand("A").as<Application>();
+  const bool trails = left != nullptr && left->ends_in_number && call.phrase().is_infix();
+  if (trails && !is<TensorRef>(call.value("B"))) call.fail(Fault::Ambiguous, "B", {});
+}
+
+Value apply(const Arithmetic& arithmetic, Call& call) {
+  if (has_tensor(call)) {
+    if (!arithmetic.on_tensors) fail_operands(call);
+    check_unambiguous(call);
+    return map_slots(call, *arithmetic.on_tensors, {"A", "B"});
+  }
+  if (auto unknown = unknown_operand(call)) return *unknown;
+  const Value& left = call.value("A");
+  const Value& right = call.value("B");
+  if (!is_number(left) || !is_number(right)) fail_operands(call);
+  if (arithmetic.divides && to_real(right) == 0) call.fail(Fault::DivisionByZero, "B", {});
+  if (is<int64_t>(left) && is<int64_t>(right)) {
+    return without_overflow(arithmetic.on_ints(std::get<int64_t>(left), std::get<int64_t>(right)),
+                            call);
+  }
+  return arithmetic.on_reals(to_real(left), to_real(right));
+}
+
+/// A run-time Int in `moved`, plus or minus a fixed one.
+Value shifted(Call& call, Call::SlotName moved, Call::SlotName by, int64_t sign) {
+  Position position = std::get<RunTimeInt>(call.value(moved)).value;
+  position.offset += sign * call.integer(by, -limit::kTensorItems, limit::kTensorItems);
+  return RunTimeInt{position};
+}
+
+Value power(Call& call) {
+  constexpr int64_t kMostFactors = 64;
+  const Value& base = call.value("A");
+  const Value& exponent = call.value("B");
+  if (is_number(base) && is_number(exponent) && to_real(exponent) < 0) {
+    if (to_real(base) == 0) call.fail(Fault::DivisionByZero, "A", {});
+    return std::pow(to_real(base), to_real(exponent));
+  }
+  const bool is_whole = is_number(exponent) && to_real(exponent) == std::round(to_real(exponent));
+  if (!is<TensorRef>(base) || !is_whole) return apply(kPower, call);
+
+  // Products give a whole power of a negative item too, which exp(b ln a) does not.
+  if (std::abs(to_real(exponent)) > kMostFactors) call.fail_range("B", "from -64 to 64");
+  const auto factors = static_cast<int>(std::abs(to_real(exponent)));
+  Builder& builder = call.builder();
+  if (factors == 0) call.fail_range("B", "other than 0");
+  Value product = base;
+  for (int factor = 1; factor < factors; ++factor) {
+    product = builder.map(Pointwise::Multiply, {product, base});
+  }
+  return to_real(exponent) > 0 ? product : builder.map(Pointwise::Divide, {1.0, product});
+}
+
+Value negate(Call& call) {
+  const Value& value = call.value("X");
+  if (is<TensorRef>(value)) return map_slots(call, Pointwise::Negate, {"X"});
+  if (is<Unknown>(value)) return value;
+  if (!is<int64_t>(value)) return -call.real("X");
+  return without_overflow(checked_subtract(0, std::get<int64_t>(value)), call);
+}
+
+std::partial_ordering order_of_numbers(const Value& left, const Value& right) {
+  if (is<int64_t>(left) && is<int64_t>(right)) {
+    return std::get<int64_t>(left) <=> std::get<int64_t>(right);
+  }
+  return to_real(left) <=> to_real(right);
+}
+
+struct Comparison {
+  std::string_view symbol;
+  std::string_view words;
+  Pointwise function;
+  bool swaps = false;
+};
+
+Value compare(const Comparison& comparison, Call& call) {
+  if (has_tensor(call)) {
+    if (is<TensorRef>(call.value("A")) && is<TensorRef>(call.value("B")))
+      call.check_repeats("A", "B");
+    std::vector<Value> operands;
+    for (const Call::SlotName slot : {"A", "B"}) {
+      operands.push_back(is<TensorRef>(call.value(slot)) ? call.value(slot) : call.number(slot));
+    }
+    if (comparison.swaps) std::swap(operands[0], operands[1]);
+    return call.builder().map(comparison.function, operands);
+  }
+  if (auto unknown = unknown_operand(call)) return *unknown;
+  const Value& left = call.known(comparison.swaps ? "B" : "A");
+  const Value& right = call.known(comparison.swaps ? "A" : "B");
+  const bool are_numbers = is_number(left) && is_number(right);
+  if (!are_numbers && left.index() != right.index()) fail_operands(call);
+  if (comparison.function == Pointwise::Equal) return are_equal(left, right);
+  if (comparison.function == Pointwise::NotEqual) return !are_equal(left, right);
+  if (!are_numbers && !is<std::string>(left)) fail_operands(call);
+  const std::partial_ordering order =
+      are_numbers ? order_of_numbers(left, right)
+                  : std::get<std::string>(left) <=> std::get<std::string>(right);
+  return comparison.function == Pointwise::Less ? order < 0 : order <= 0;
+}
+
+/// The right side is evaluated only if the left is not `decisive`.
+Value connect(bool decisive, Call& call) {
+  if (!is<Unknown>(call.value("A")) && call.truth("A") == decisive) return decisive;
+  if (auto unknown = unknown_operand(call)) return *unknown;
+  return call.truth("B");
+}
+
+void add_arithmetic(Vocabulary& vocabulary) {
+  const auto of = [](const Arithmetic& arithmetic) {
+    return [&arithmetic](Call& call) { return apply(arithmetic, call); };
+  };
+  vocabulary.add("<A> + <B>", Level::Sum, add_values);
+  vocabulary.add("<A> plus <B>", Level::Sum, add_values);
+  vocabulary.add("<A> - <B>", Level::Sum, subtract_values);
+  vocabulary.add("<A> minus <B>", Level::Sum, subtract_values);
+  vocabulary.add("<A> * <B>", Level::Product, of(kMultiply));
+  vocabulary.add("<A> times <B>", Level::Product, of(kMultiply));
+  vocabulary.add("<A> / <B>", Level::Product, of(kDivide));
+  vocabulary.add("<A> divided by <B>", Level::Product, of(kDivide));
+  vocabulary.add("<A> // <B>", Level::Product, of(kFloorDivide));
+  vocabulary.add("<A> % <B>", Level::Product, of(kRemainder));
+  vocabulary.add("<A> mod|modulo <B>", Level::Product, of(kRemainder));
+  vocabulary.add("<A> ** <B>", Level::Power, power);
+  vocabulary.add("pow(<A>, <B>)", power);
+  vocabulary.add("- <X>", Level::Sign, negate);
+  vocabulary.add("max(<A>, <B>)", of(kLarger));
+  vocabulary.add("the larger of <A> and <B>", of(kLarger));
+  vocabulary.add("min(<A>, <B>)", of(kSmaller));
+  vocabulary.add("the smaller of <A> and <B>", of(kSmaller));
+}
+
+}  // namespace
+
+Value add_values(Call& call) {
+  const Value& left = call.value("A");
+  const Value& right = call.value("B");
+  if (is<RunTimeInt>(left)) return shifted(call, "A", "B", 1);
+  if (is<RunTimeInt>(right)) return shifted(call, "B", "A", 1);
+  if (!is<std::string>(left) || !is<std::string>(right)) return apply(kAdd, call);
+  if (std::ssize(call.text("A")) + std::ssize(call.text("B")) > limit::kListItems) {
+    fail(Fault::PastLimit, call.expr().span, limit::kListItems, "bytes in a text");
+  }
+  return call.text("A") + call.text("B");
+}
+
+Value subtract_values(Call& call) {
+  return is<RunTimeInt>(call.value("A")) ? shifted(call, "A", "B", -1) : apply(kSubtract, call);
+}
+
+bool are_equal(const Value& left, const Value& right) {
+  if (is_number(left) && is_number(right)) return order_of_numbers(left, right) == 0;
+  if (left.index() != right.index()) return false;
+  if (is<bool>(left)) return std::get<bool>(left) == std::get<bool>(right);
+  if (is<std::string>(left)) return std::get<std::string>(left) == std::get<std::string>(right);
+  if (is<TensorRef>(left)) return std::get<TensorRef>(left) == std::get<TensorRef>(right);
+  return is<ListRef>(left) && std::ranges::equal(std::get<ListRef>(left)->items,
+                                                 std::get<ListRef>(right)->items, are_equal);
+}
+
+void add_operators(Vocabulary& vocabulary) {
+  add_arithmetic(vocabulary);
+
+  static constexpr auto kComparisons = std::to_array<Comparison>({
+      {"<A> == <B>", "<A> equals <B>", Pointwise::Equal},
+      {"<A> != <B>", "<A> is not [equal to] <B>", Pointwise::NotEqual},
+      {"<A> < <B>", "<A> is less than <B>", Pointwise::Less},
+      {"<A> <= <B>", "<A> is at most <B>", Pointwise::LessOrEqual},
+      {"<A> > <B>", "<A> is greater than <B>", Pointwise::Less, true},
+      {"<A> >= <B>", "<A> is at least <B>", Pointwise::LessOrEqual, true},
+  });
+  for (const Comparison& comparison : kComparisons) {
+    for (const std::string_view pattern : {comparison.symbol, comparison.words}) {
+      vocabulary.add(pattern, Level::Comparison,
+                     [&](Call& call) { return compare(comparison, call); });
+    }
+  }
+  vocabulary.add("<A> is [equal to] <B>", Level::Comparison,
+                 [](Call& call) { return compare(kComparisons[0], call); });
+
+  vocabulary.add("<A> and <B?>", Level::And, [](Call& call) { return connect(false, call); });
+  vocabulary.add("<A> or <B?>", Level::Or, [](Call& call) { return connect(true, call); });
+  vocabulary.add("not <A>", Level::Not, [](Call& call) -> Value {
+    return is<Unknown>(call.value("A")) ? call.value("A") : !call.truth("A");
+  });
+}
+
+}  // namespace logos::frontend

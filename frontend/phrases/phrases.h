@@ -1,0 +1,39 @@
+// The built-in phrases, one file for each family.
+#pragma once
+
+#include "frontend/reading/phrase.h"
+#include "frontend/tracing/call.h"
+
+namespace logos::frontend {
+
+inline constexpr double kDefaultEpsilon = 1e-6;
+
+void add_operators(Vocabulary& vocabulary);
+void add_pointwise_phrases(Vocabulary& vocabulary);
+void add_item_phrases(Vocabulary& vocabulary);
+void add_commands(Vocabulary& vocabulary);
+void add_declarations(Vocabulary& vocabulary);
+void add_checkpoint_phrases(Vocabulary& vocabulary);
+void add_shape_phrases(Vocabulary& vocabulary);
+void add_layer_phrases(Vocabulary& vocabulary);
+void add_attention_phrases(Vocabulary& vocabulary);
+void add_recurrent_phrases(Vocabulary& vocabulary);
+void add_expert_phrases(Vocabulary& vocabulary);
+
+/// `function` of the tensors and numbers in `slots`. Later tensors repeat to the first one's shape.
+TensorRef map_slots(Call& call, Pointwise function, const std::vector<Call::SlotName>& slots);
+
+/// The sum or the difference of the slots A and B, whatever they hold.
+Value add_values(Call& call);
+Value subtract_values(Call& call);
+
+bool are_equal(const Value& left, const Value& right);
+
+/// Gives the name or the item in `target` a new value.
+void set_place(Call& call, const Expr& target, Value value);
+
+/// Data that the program spelled out. It is a constant in a program that declares its inputs, so
+/// that what a kernel takes stays as declared.
+TensorRef local_tensor(Call& call, Tensor data);
+
+}  // namespace logos::frontend

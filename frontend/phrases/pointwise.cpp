@@ -1,0 +1,139 @@
+// Functions of one number, and the phrases that apply to each item of a tensor.
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "frontend/phrases/phrases.h"
+
+namespace logos::frontend {
+namespace {
+
+using enum Pointwise;
+
+/// `name of X` and `name(X)`, where the name is the op's own.
+struct UnaryFunction {
+  Pointwise function;
+  double (*on_scalars)(double) = nullptr;
+};
+
+constexpr auto kUnaryFunctions = std::to_array<UnaryFunction>({
+    {Relu},
+    {Sigmoid},
+    {Silu},
+    {Gelu},
+    {Softplus},
+    {Abs, [](double x) { return std::abs(x); }},
+    {Erf, [](double x) { return std::erf(x); }},
+    {Tanh, [](double x) { return std::tanh(x); }},
+    {Exp, [](double x) { return std::exp(x); }},
+    {Ln, [](double x) { return std::log(x); }},
+    {Sqrt, [](double x) { return std::sqrt(x); }},
+    {Sin, [](double x) { return std::sin(x); }},
+    {Cos, [](double x) { return std::cos(x); }},
+});
+
+Value apply(const UnaryFunction& unary, Call& call) {
+  const Value& x = call.value("X");
+  if (is<TensorRef>(x) || unary.on_scalars == nullptr) {
+    return call.builder().map(unary.function, {call.tensor("X")});
+  }
+  if (is<Unknown>(x)) return x;
+  if (unary.function != Abs || !is<int64_t>(x)) return unary.on_scalars(call.real("X"));
+  if (call.integer("X") == std::numeric_limits<int64_t>::min()) call.fail(Fault::Overflow, "X", {});
+  return std::abs(call.integer("X"));
+}
+
+Value to_int(double (*round)(double), Call& call) {
+  constexpr double kIntLimit = 0x1p63;
+  if (is<Unknown>(call.value("X")) || is<int64_t>(call.value("X"))) return call.value("X");
+  const double whole = round(call.real("X"));
+  if (whole >= -kIntLimit && whole < kIntLimit) return static_cast<int64_t>(whole);
+  fail(Fault::Overflow, call.expr().span);
+}
+
+Value hadamard(Call& call) {
+  call.check_repeats("A", "B");
+  return map_slots(call, Multiply, {"A", "B"});
+}
+
+Value capped(Call& call) {
+  if (call.real("C") == 0) call.fail_range("C", "other than 0");
+  return call.builder().map(Cap, {call.tensor("X"), call.real("C")});
+}
+
+Value swiglu(Call& call) {
+  call.check_repeats("G", "U");
+  Builder& builder = call.builder();
+  return builder.map(Multiply, {builder.map(Silu, {call.tensor("G")}), call.tensor("U")});
+}
+
+Value decay(Call& call) {
+  call.check_repeats("A", "DT");
+  call.check_repeats("A", "AL");
+  Builder& builder = call.builder();
+  const TensorRef step = builder.map(Softplus, {map_slots(call, Add, {"A", "DT"})});
+  return builder.map(Exp, {builder.map(Multiply, {step, call.tensor("AL")})});
+}
+
+Value shifted_right(Call& call) {
+  constexpr int64_t kWidestShift = 63;
+  const int64_t amount = call.integer("S", 0, kWidestShift);
+  if (is<int64_t>(call.value("X"))) return call.integer("X") >> amount;
+  return call.builder().map(ShiftRight, {call.int_tensor("X"), amount});
+}
+
+Value clamped(Call& call) {
+  if (call.real("LO") > call.real("HI")) call.fail_range("HI", "at least the lower bound");
+  Builder& builder = call.builder();
+  return builder.map(Min,
+                     {builder.map(Max, {call.tensor("X"), call.number("LO")}), call.number("HI")});
+}
+
+/// A Bool chooses one whole side, and only that side is evaluated.
+Value choose(Call& call) {
+  if (is<TensorRef>(call.value("C"))) return map_slots(call, Where, {"C", "A", "B"});
+  return call.lazy(call.truth("C") ? "A" : "B");
+}
+
+}  // namespace
+
+TensorRef map_slots(Call& call, Pointwise function, const std::vector<Call::SlotName>& slots) {
+  std::vector<Value> operands;
+  std::optional<Call::SlotName> first_tensor;
+  for (const Call::SlotName slot : slots) {
+    const Value& operand = call.known(slot);
+    if (is<TensorRef>(operand)) {
+      if (first_tensor) call.check_repeats(*first_tensor, slot);
+      first_tensor = first_tensor.value_or(slot);
+    } else if (!is_number(operand)) {
+      call.fail_type(slot, "a tensor or a number");
+    }
+    operands.push_back(operand);
+  }
+  return call.builder().map(function, operands);
+}
+
+void add_pointwise_phrases(Vocabulary& vocabulary) {
+  for (const UnaryFunction& unary : kUnaryFunctions) {
+    const std::string name(info(unary.function).name);
+    const auto meaning = [&unary](Call& call) { return apply(unary, call); };
+    vocabulary.add(name + " of <X>", meaning);
+    vocabulary.add(name + "(<X>)", meaning);
+  }
+  vocabulary.add("floor(<X>)", [](Call& call) { return to_int(std::floor, call); });
+  vocabulary.add("ceil(<X>)", [](Call& call) { return to_int(std::ceil, call); });
+  vocabulary.add("round(<X>)", [](Call& call) { return to_int(std::round, call); });
+
+  vocabulary.add("<A> hadamard <B>", Level::Product, hadamard);
+  vocabulary.add("<X> scaled by <#C>", Level::Product, [](Call& call) {
+    return call.builder().map(Multiply, {call.tensor("X"), call.real("C")});
+  });
+  vocabulary.add("<X> capped at <#C>", Level::Product, capped);
+  vocabulary.add("<X> shifted right by <#S>", Level::Product, shifted_right);
+  vocabulary.add("<X> clamped between <#LO> and <#HI>", Level::Product, clamped);
+  vocabulary.add("swiglu of <G> and <U>", swiglu);
+  vocabulary.add("decay of <A> with bias <DT> rate <AL>", decay);
+  vocabulary.add("<A?> where <*C> otherwise <B?>", Level::Choice, choose);
+}
+
+}  // namespace logos::frontend

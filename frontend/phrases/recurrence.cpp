@@ -1,0 +1,50 @@
+// The two phrases that carry state from row to row.
+#include "frontend/phrases/phrases.h"
+
+namespace logos::frontend {
+namespace {
+
+/// Adds `op`, whose last operand is the state in the slot S, and moves that state on.
+Value step(Call& call, const Op& op, std::vector<TensorRef> operands, const TensorType& state_type,
+           const TensorType& type) {
+  operands.push_back(call.tensor_shaped("S", state_type));
+  if (operands.back()->type.kind != Kind::Real) call.fail_type("S", "a tensor of Real");
+  const TensorRef result = call.builder().add(op, operands, type);
+  call.replace("S", call.builder().add(op::StateAfter{}, {result}, state_type));
+  return result;
+}
+
+Value causal_conv(Call& call) {
+  const TensorRef& x = call.tensor("X");
+  const TensorType taps{Kind::Real, call.count("T"), x->type.cols};
+  return step(call, op::CausalConv{}, {x, call.tensor_shaped("W", taps)}, taps,
+              with_width(x->type, x->type.cols));
+}
+
+Value gated_delta(Call& call) {
+  const op::GatedDelta delta{.heads = call.count("H"),
+                             .groups = call.count("G"),
+                             .epsilon = call.magnitude("E", kDefaultEpsilon),
+                             .sigmoid_gate = call.has_clause("sigmoid")};
+  const TensorRef& queries = call.tensor("Q");
+  const int64_t head_width = call.part_width("Q", delta.groups, "groups");
+  const TensorType values = with_width(queries->type, call.product(delta.heads, head_width));
+  const TensorType per_head = with_width(queries->type, delta.heads);
+  return step(call, delta,
+              {queries, call.tensor_shaped("K", queries->type), call.tensor_shaped("V", values),
+               call.tensor_shaped("Z", values), call.tensor_shaped("B", per_head),
+               call.tensor_shaped("A", per_head), call.vector_of("N", head_width)},
+              {Kind::Real, values.cols, head_width}, values);
+}
+
+}  // namespace
+
+void add_recurrent_phrases(Vocabulary& vocabulary) {
+  vocabulary.add("causal conv of <X> with weight <W> state <S!> over <#T> taps|tap", causal_conv);
+  vocabulary.add(
+      "gated delta of <Q> over <K> and <V> with [sigmoid] gate <Z> beta <B> decay <A> state <S!> "
+      "norm <N> with <#H> heads|head <#G> groups|group [with epsilon <#E>]",
+      gated_delta);
+}
+
+}  // namespace logos::frontend

@@ -1,0 +1,414 @@
+// Any word may be a name, so one run of terms can start in several ways. The matcher keeps, for
+// each place, every reading that starts there, at most one for each end; a clause goes to the
+// innermost phrase that can take it.
+#include "frontend/reading/matcher.h"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include "frontend/faults.h"
+
+namespace logos::frontend {
+namespace {
+
+struct Reading {
+  const Expr* expr;
+  size_t end;
+  Level level = Level::Operand;
+  bool is_symbolic = true;  ///< No words join its parts, so it can be a phrase's last number.
+};
+using Readings = std::vector<Reading>;
+
+/// What the matchers of one sentence and of its brackets share.
+struct Attempt {
+  const Scope& scope;
+  Program& program;
+  bool any_word_is_name = false;
+  bool records_obstacle = false;
+  Obstacle obstacle{};
+  std::map<const Terms*, const Expr*> bracketed{};
+  int depth = 0;
+};
+
+Level tighter(Level level) {
+  if (level == Level::Sentence || level == Level::Operand) return Level::Operand;
+  return static_cast<Level>(static_cast<int>(level) + 1);
+}
+
+/// The loosest operand that a phrase takes after its first word.
+Level operand_level(const Phrase& phrase) {
+  if (phrase.level == Level::Power) return Level::Sign;
+  const bool repeats = phrase.level == Level::Not || phrase.level == Level::Sign;
+  return repeats || phrase.level == Level::Choice ? phrase.level : tighter(phrase.level);
+}
+
+template <class Number>
+Value parse_number(const Term& term, std::string_view type) {
+  std::string digits = term.text;
+  std::erase(digits, '_');
+  Number number{};
+  if (std::from_chars(digits.data(), digits.data() + digits.size(), number).ec != std::errc{}) {
+    fail(Fault::NumberTooLarge, term.span, term.text, type);
+  }
+  return number;
+}
+
+bool has_end(const Readings& readings, size_t end) {
+  return std::ranges::find(readings, end, &Reading::end) != readings.end();
+}
+
+class Matcher {
+ public:
+  Matcher(std::span<const Term> terms, Attempt& attempt) : terms_(terms), attempt_(attempt) {
+    if (terms.size() > limit::kTermsInPhrase) {
+      fail(Fault::PastLimit, terms.front().span, limit::kTermsInPhrase, "words in a phrase");
+    }
+  }
+
+  const Expr* whole(Level level) {
+    for (const Reading& reading : level == Level::Sentence ? commands() : readings(0, level)) {
+      if (reading.end == terms_.size()) return reading.expr;
+      note_obstacle(reading.end, "the end of the phrase", nullptr);
+    }
+    return nullptr;
+  }
+
+ private:
+  /// A phrase that has been matched up to some element.
+  struct Partial {
+    const Phrase& phrase;
+    size_t start;
+    std::vector<const Expr*> operands;
+    Readings& found;
+    uint64_t clauses = 0;
+  };
+
+  const Expr* make(Expr expr) {
+    return &attempt_.program.expressions.emplace_back(std::move(expr));
+  }
+  Span span_of(size_t start, size_t end) const {
+    return covering(terms_[start].span, terms_[end - 1].span);
+  }
+  bool is_at(size_t position, Term::Kind kind) const {
+    return position < terms_.size() && terms_[position].kind == kind;
+  }
+  bool is_at(size_t position, std::string_view keyword) const {
+    return position < terms_.size() && terms_[position].keyword == keyword;
+  }
+
+  void note_obstacle(size_t position, const std::string& expected, const Phrase* phrase) {
+    if (!attempt_.records_obstacle) return;
+    const bool at_end = position == terms_.size();
+    Span span = terms_[at_end ? position - 1 : position].span;
+    if (at_end)
+      span = {span.source, span.end_line, span.end_column, span.end_line, span.end_column};
+    Obstacle& obstacle = attempt_.obstacle;
+    const auto order =
+        std::pair(span.line, span.column) <=> std::pair(obstacle.span.line, obstacle.span.column);
+    if (order < 0) return;
+    if (order > 0) obstacle = {span, at_end ? "" : terms_[position].text};
+    if (std::ranges::count(obstacle.expected, expected) == 0) obstacle.expected.push_back(expected);
+    if (phrase != nullptr && std::ranges::count(obstacle.phrases, phrase) == 0) {
+      obstacle.phrases.push_back(phrase);
+    }
+  }
+
+  /// Calls `visit` on each phrase whose first word stands at `position`.
+  template <class Visit>
+  void for_phrases_at(size_t position, const Visit& visit) {
+    if (position == terms_.size() || terms_[position].keyword.empty()) return;
+    for (const Vocabulary* vocabulary : attempt_.scope.vocabularies) {
+      for (const Phrase* phrase : vocabulary->phrases_at(terms_[position].keyword)) visit(*phrase);
+    }
+  }
+
+  const Readings& commands() {
+    Readings& found = memo_[{0, Level::Sentence}];
+    for_phrases_at(0, [&](const Phrase& phrase) {
+      const bool is_command = phrase.level == Level::Sentence || phrase.function != nullptr;
+      if (is_command && !phrase.is_infix()) match_phrase(phrase, 0, nullptr, found);
+    });
+    add_calls(0, found);
+    if (found.empty()) note_obstacle(0, "a sentence", nullptr);
+    return found;
+  }
+
+  /// Every reading from `start` that binds at least as tightly as `level`, the preferred first.
+  const Readings& readings(size_t start, Level level) {
+    const auto [entry, is_new] = memo_.try_emplace({start, level});
+    if (!is_new || start == terms_.size()) return entry->second;
+    if (++attempt_.depth > 2 * limit::kNesting) {
+      fail(Fault::PastLimit, terms_[start].span, limit::kNesting, "nested phrases");
+    }
+
+    // Depth first, so that a longer operand is tried before a shorter one and what could follow it.
+    Readings pending = openings(start, level);
+    std::ranges::reverse(pending);
+    Readings& found = entry->second;
+    while (!pending.empty()) {
+      const Reading left = pending.back();
+      pending.pop_back();
+      if (has_end(found, left.end)) continue;
+      found.push_back(left);
+      const Readings longer = extensions(start, left, level);
+      pending.insert(pending.end(), longer.rbegin(), longer.rend());
+    }
+    --attempt_.depth;
+    std::ranges::stable_sort(found, std::greater{}, &Reading::end);
+    return found;
+  }
+
+  /// The readings that start with a term or with a phrase's first word.
+  Readings openings(size_t start, Level level) {
+    Readings found;
+    if (const Expr* expr = single_term(terms_[start])) add_with_indices({expr, start + 1}, found);
+    const auto plain = std::ssize(found);
+    add_calls(start, found);
+    for_phrases_at(start, [&](const Phrase& phrase) {
+      const bool fits = phrase.level >= level || phrase.level == Level::Sign;
+      if (fits && !phrase.is_infix()) match_phrase(phrase, start, nullptr, found);
+    });
+    std::ranges::stable_sort(found.begin() + plain, found.end(), std::greater{}, &Reading::end);
+    return found;
+  }
+
+  Readings extensions(size_t start, const Reading& left, Level level) {
+    Readings found;
+    for_phrases_at(left.end, [&](const Phrase& phrase) {
+      if (phrase.is_infix() && phrase.level >= level && phrase.level <= left.level) {
+        match_phrase(phrase, start, &left, found);
+      }
+    });
+    for (Reading& reading : found) reading.is_symbolic &= left.is_symbolic;
+    std::ranges::stable_sort(found, std::greater{}, &Reading::end);
+    return found;
+  }
+
+  void match_phrase(const Phrase& phrase, size_t start, const Reading* left, Readings& found) {
+    Partial partial{phrase, start, std::vector<const Expr*>(phrase.slots.size()), found};
+    if (left == nullptr) return match_elements(partial, 0, start, nullptr);
+    partial.operands[0] = left->expr;
+    match_elements(partial, 1, left->end, nullptr);
+  }
+
+  /// `last` is the operand that ends at `position`, if one does.
+  void match_elements(Partial& partial, size_t index, size_t position, const Reading* last) {
+    const Phrase& phrase = partial.phrase;
+    if (index == phrase.elements.size()) return finish(partial, position, last);
+    const Element& element = phrase.elements[index];
+    if (element.kind == Element::Kind::Slot) return match_slot(partial, index, position);
+    if (element.kind == Element::Kind::Clause) {
+      const uint64_t before = partial.clauses;
+      partial.clauses |= uint64_t{1} << index;
+      match_elements(partial, index + 1, position, last);
+      partial.clauses = before;
+      return match_elements(partial, element.end, position, last);
+    }
+    const auto is_here = [&](const std::string& spelling) { return is_at(position, spelling); };
+    if (std::ranges::any_of(element.spellings, is_here)) {
+      match_elements(partial, index + 1, position + 1, nullptr);
+    } else if (attempt_.records_obstacle) {
+      note_obstacle(position, '`' + element.spellings[0] + '`', &phrase);
+    }
+  }
+
+  void match_slot(Partial& partial, size_t index, size_t position) {
+    const Phrase& phrase = partial.phrase;
+    const int slot = phrase.elements[index].slot;
+    const Readings options = slot_readings(phrase, index, position);
+    if (options.empty()) {
+      const bool is_type = phrase.slots[slot].takes == Slot::Takes::Type;
+      note_obstacle(position, is_type ? "a type" : "a value", &phrase);
+    }
+    for (const Reading& operand : options) {
+      partial.operands[slot] = operand.expr;
+      match_elements(partial, index + 1, operand.end, &operand);
+    }
+    partial.operands[slot] = nullptr;
+  }
+
+  Readings slot_readings(const Phrase& phrase, size_t index, size_t position) {
+    switch (phrase.slots[phrase.elements[index].slot].takes) {
+      case Slot::Takes::Operand: return readings(position, operand_level(phrase));
+      case Slot::Takes::Expression: return readings(position, Level::Choice);
+      case Slot::Takes::Number: break;
+      case Slot::Takes::Type: {
+        size_t end = position;
+        const Type* type = match_type(terms_, end, attempt_.program);
+        if (type == nullptr) return {};
+        return {{make({span_of(position, end), type}), end}};
+      }
+    }
+    // Unless a word closes the number off, the words after it belong to something else.
+    Readings found = readings(position, Level::Sum);
+    const bool is_closed = index + 1 < phrase.elements.size() &&
+                           phrase.elements[index + 1].kind == Element::Kind::Word;
+    if (!is_closed) std::erase_if(found, [](const Reading& one) { return !one.is_symbolic; });
+    return found;
+  }
+
+  void finish(const Partial& partial, size_t end, const Reading* last) {
+    if (has_end(partial.found, end)) return;
+    const Phrase& phrase = partial.phrase;
+    Application application{&phrase, partial.clauses};
+    if (last != nullptr) {
+      const auto slot = std::ranges::find(partial.operands, last->expr) - partial.operands.begin();
+      const auto* inner = last->expr->as<Application>();
+      application.ends_in_number = phrase.slots[slot].takes == Slot::Takes::Number ||
+                                   (inner != nullptr && inner->ends_in_number);
+    }
+    const size_t first_word = phrase.is_infix() ? 1 : 0;
+    const bool is_operator = phrase.elements[first_word].spellings[0][0] < 'a';
+    const bool is_symbolic =
+        phrase.level == Level::Operand || (is_operator && last != nullptr && last->is_symbolic);
+    const Expr* expr = make({span_of(partial.start, end), application, partial.operands});
+    partial.found.push_back({expr, end, phrase.level, is_symbolic});
+  }
+
+  /// `f(a, b)`, and `Call f with a and b`.
+  void add_calls(size_t start, Readings& found) {
+    if (is_at(start + 1, Term::Kind::Parentheses)) {
+      const Phrase* function = attempt_.scope.function_named(terms_[start]);
+      const std::vector<Terms>& items = terms_[start + 1].items;
+      if (function == nullptr || function->slots.size() != items.size()) return;
+      Expr call{span_of(start, start + 2), Application{function}};
+      if (read_items(items, call)) add_with_indices({make(std::move(call)), start + 2}, found);
+    } else if (is_at(start, "call") && is_at(start + 1, Term::Kind::Word)) {
+      const Phrase* function = attempt_.scope.function_named(terms_[start + 1]);
+      if (function == nullptr) return note_obstacle(start + 1, "a function's name", nullptr);
+      Partial partial{*function, start, {}, found};
+      add_arguments(partial, start + 2);
+    }
+  }
+
+  void add_arguments(Partial& call, size_t position) {
+    if (call.operands.size() == call.phrase.slots.size()) {
+      const Application application{&call.phrase};
+      call.found.push_back(
+          {make({span_of(call.start, position), application, call.operands}), position});
+      return;
+    }
+    const std::string joint = call.operands.empty() ? "with" : "and";
+    if (!is_at(position, joint)) return note_obstacle(position, '`' + joint + '`', &call.phrase);
+    for (const Reading& argument : readings(position + 1, Level::Not)) {
+      call.operands.push_back(argument.expr);
+      add_arguments(call, argument.end);
+      call.operands.pop_back();
+    }
+  }
+
+  /// Adds `reading`, and `reading[i]` for each index that follows it.
+  void add_with_indices(Reading reading, Readings& found) {
+    static const Phrase* const kItem = built_in_vocabulary().phrases_at("item").front();
+    found.push_back(reading);
+    while (is_at(reading.end, Term::Kind::Brackets) && terms_[reading.end].items.size() == 1) {
+      const Term& brackets = terms_[reading.end];
+      const Expr* index = bracketed(brackets.items[0]);
+      if (index == nullptr) return;
+      const Span span = covering(reading.expr->span, brackets.span);
+      reading = {make({span, Application{kItem}, {index, reading.expr}}), reading.end + 1};
+      found.push_back(reading);
+    }
+  }
+
+  const Expr* bracketed(const Terms& terms) {
+    const auto [entry, is_new] = attempt_.bracketed.try_emplace(&terms);
+    if (is_new) entry->second = Matcher(terms, attempt_).whole(Level::Choice);
+    return entry->second;
+  }
+
+  bool read_items(const std::vector<Terms>& items, Expr& parent) {
+    for (const Terms& item : items) parent.operands.push_back(bracketed(item));
+    return std::ranges::count(parent.operands, nullptr) == 0;
+  }
+
+  const Expr* single_term(const Term& term) {
+    switch (term.kind) {
+      case Term::Kind::Word: return name(term);
+      case Term::Kind::Number:
+        if (term.text.find_first_of(".eE") == std::string::npos) {
+          return make({term.span, parse_number<int64_t>(term, "an Int")});
+        }
+        return make({term.span, parse_number<double>(term, "a Real")});
+      case Term::Kind::Text:
+        if (term.items.empty()) return make({term.span, Value(term.pieces[0])});
+        return with_items(term, {term.span, Interpolation{term.pieces, term.decimals}});
+      case Term::Kind::Brackets: return with_items(term, {term.span, ListLiteral{}});
+      case Term::Kind::Parentheses: return parenthesised(term);
+      default: return nullptr;
+    }
+  }
+
+  const Expr* with_items(const Term& term, Expr expr) {
+    return read_items(term.items, expr) ? make(std::move(expr)) : nullptr;
+  }
+
+  const Expr* parenthesised(const Term& term) {
+    const Expr* inside = term.items.size() == 1 ? bracketed(term.items[0]) : nullptr;
+    if (inside == nullptr) return nullptr;
+    Expr closed = *inside;
+    closed.span = term.span;
+    if (auto* application = std::get_if<Application>(&closed.form)) {
+      application->ends_in_number = false;
+    }
+    return make(std::move(closed));
+  }
+
+  const Expr* name(const Term& word) {
+    const auto variable = attempt_.scope.variables.find(word.text);
+    if (variable != attempt_.scope.variables.end()) {
+      return make({word.span, Name{variable->second, word.text}});
+    }
+    if (word.keyword == "true" || word.keyword == "false") {
+      return make({word.span, Value(word.keyword == "true")});
+    }
+    return attempt_.any_word_is_name ? make({word.span, Name{kNone, word.text}}) : nullptr;
+  }
+
+  std::span<const Term> terms_;
+  Attempt& attempt_;
+  std::map<std::pair<size_t, Level>, Readings> memo_;
+};
+
+}  // namespace
+
+const Phrase* Scope::function_named(const Term& word) const {
+  for (const Vocabulary* vocabulary : vocabularies) {
+    if (const Phrase* function = vocabulary->function_named(word.text)) return function;
+  }
+  return built_in_vocabulary().function_named(word.keyword);
+}
+
+const Expr* match(std::span<const Term> terms, Level level, const Scope& scope, Program& program) {
+  Attempt strict{scope, program};
+  if (const Expr* expr = Matcher(terms, strict).whole(level)) return expr;
+
+  Attempt lenient{.scope = scope, .program = program, .any_word_is_name = true};
+  if (const Expr* expr = Matcher(terms, lenient).whole(level)) return expr;
+
+  Attempt recorded{.scope = scope, .program = program, .records_obstacle = true};
+  Matcher(terms, recorded).whole(level);
+  throw Failure(explain_mismatch(terms, recorded.obstacle, scope));
+}
+
+const Type* match_type(std::span<const Term> terms, size_t& position, Program& program) {
+  static const std::map<std::string, Base> kBases{
+      {"int", Base::Int},   {"real", Base::Real}, {"float", Base::Real}, {"bool", Base::Bool},
+      {"text", Base::Text}, {"seq", Base::List},  {"list", Base::List},  {"tensor", Base::Tensor}};
+  if (position == terms.size() || position > limit::kTermsInPhrase) return nullptr;
+  const auto base = kBases.find(terms[position].keyword);
+  if (base == kBases.end()) return nullptr;
+  Type type{base->second};
+  ++position;
+  const bool has_elements = type.base == Base::List || type.base == Base::Tensor;
+  if (has_elements && position < terms.size() && terms[position].keyword == "of") {
+    type.element = match_type(terms, ++position, program);
+    if (type.element == nullptr) return nullptr;
+    const bool holds_numbers = type.element->base == Base::Int || type.element->base == Base::Real;
+    if (type.base == Base::Tensor && !holds_numbers) return nullptr;
+  }
+  return &program.types.emplace_back(type);
+}
+
+}  // namespace logos::frontend

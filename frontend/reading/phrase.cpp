@@ -1,0 +1,106 @@
+#include "frontend/reading/phrase.h"
+
+#include "frontend/faults.h"
+
+namespace logos::frontend {
+namespace {
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find(separator), text.size());
+    if (end > 0) parts.push_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return parts;
+}
+
+bool is_slot(std::string_view part) { return part.starts_with('<') && part.ends_with('>'); }
+
+Slot parse_slot(std::string_view part) {
+  part = part.substr(1, part.size() - 2);
+  Slot slot;
+  if (part.starts_with('#')) slot.takes = Slot::Takes::Number;
+  if (part.starts_with('*')) slot.takes = Slot::Takes::Expression;
+  if (part.starts_with(':')) slot.takes = Slot::Takes::Type;
+  if (slot.takes != Slot::Takes::Operand) part.remove_prefix(1);
+  slot.is_changed = part.ends_with('!');
+  slot.is_deferred = slot.is_changed || part.ends_with('?');
+  if (slot.is_deferred) part.remove_suffix(1);
+  slot.name = part;
+  return slot;
+}
+
+void parse_words(std::string_view pattern, Phrase& phrase) {
+  std::vector<size_t> open_clauses;
+  for (std::string_view part : split(pattern, ' ')) {
+    if (!phrase.form.empty()) phrase.form += ' ';
+    if (part.starts_with('[')) {
+      open_clauses.push_back(phrase.elements.size());
+      phrase.elements.push_back({.kind = Element::Kind::Clause});
+      phrase.form += '[';
+      part.remove_prefix(1);
+    }
+    const size_t closings = part.size() - (part.find_last_not_of(']') + 1);
+    part.remove_suffix(closings);
+
+    Element element;
+    if (is_slot(part)) {
+      element = {.kind = Element::Kind::Slot, .slot = static_cast<int>(phrase.slots.size())};
+      phrase.slots.push_back(parse_slot(part));
+      phrase.form += phrase.slots.back().name;
+    } else {
+      for (const auto spelling : split(part, '|')) element.spellings.push_back(lowercase(spelling));
+      phrase.form += part.substr(0, part.find('|'));
+    }
+    phrase.elements.push_back(std::move(element));
+
+    for (size_t closed = 0; closed < closings; ++closed) {
+      phrase.elements[open_clauses.back()].end = phrase.elements.size();
+      open_clauses.pop_back();
+      phrase.form += ']';
+    }
+  }
+}
+
+void parse_call(std::string_view name, std::string_view parameters, Phrase& phrase) {
+  phrase.form = std::string(name) + '(';
+  for (const std::string_view part : split(parameters, ',')) {
+    if (!phrase.slots.empty()) phrase.form += ", ";
+    phrase.slots.push_back(parse_slot(part.substr(part.find('<'))));
+    phrase.form += phrase.slots.back().name;
+  }
+  phrase.form += ')';
+}
+
+}  // namespace
+
+Phrase& Vocabulary::add(std::string_view pattern, Level level, Meaning meaning) {
+  Phrase& phrase = phrases_.emplace_back();
+  phrase.level = level;
+  phrase.meaning = std::move(meaning);
+  if (const size_t open = pattern.find('('); open != std::string_view::npos) {
+    const std::string_view name = pattern.substr(0, open);
+    parse_call(name, pattern.substr(open + 1, pattern.size() - open - 2), phrase);
+    by_name_.emplace(name, &phrase);
+    return phrase;
+  }
+  parse_words(pattern, phrase);
+  for (const std::string& keyword : phrase.elements[phrase.is_infix() ? 1 : 0].spellings) {
+    by_keyword_[keyword].push_back(&phrase);
+  }
+  return phrase;
+}
+
+const std::vector<const Phrase*>& Vocabulary::phrases_at(const std::string& keyword) const {
+  static const std::vector<const Phrase*> kNoPhrases;
+  const auto found = by_keyword_.find(keyword);
+  return found == by_keyword_.end() ? kNoPhrases : found->second;
+}
+
+const Phrase* Vocabulary::function_named(const std::string& name) const {
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() ? nullptr : found->second;
+}
+
+}  // namespace logos::frontend

@@ -1,0 +1,98 @@
+// Phrases: the templates that runs of words are matched against, built in or a program's own.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "frontend/tracing/value.h"
+
+namespace logos::frontend {
+
+class Call;
+struct Function;
+
+/// How tightly a phrase holds its operands, loosest first.
+enum class Level : uint8_t {
+  Sentence,
+  Choice,
+  Or,
+  And,
+  Not,
+  Comparison,
+  Sum,
+  Product,
+  Sign,
+  Power,
+  Operand,
+};
+
+struct Slot {
+  enum class Takes : uint8_t {
+    Operand,     ///< `<X>`: whatever binds more tightly than the phrase itself.
+    Number,      ///< `<#N>`: arithmetic as well.
+    Expression,  ///< `<*E>`: anything.
+    Type,        ///< `<:T>`
+  };
+
+  std::string name;
+  Takes takes = Takes::Operand;
+  bool is_deferred = false;  ///< `<X?>`: evaluated only if the phrase asks.
+  bool is_changed = false;   ///< `<X!>`: names what the phrase changes.
+};
+
+struct Element {
+  enum class Kind : uint8_t { Word, Slot, Clause };
+
+  Kind kind = Kind::Word;
+  std::vector<std::string> spellings{};  ///< Of a word: `head|heads`.
+  int slot = 0;
+  size_t end = 0;  ///< One past the last element of an optional `[clause]`.
+};
+
+/// The few phrases that the interpreter must recognise before it evaluates them.
+enum class Role : uint8_t { None, Item, Declaration, InputDeclaration, StateDeclaration };
+
+using Meaning = std::function<Value(Call&)>;
+
+struct Phrase {
+  std::string form;  ///< As messages show it: "relu of X".
+  Level level = Level::Operand;
+  Role role = Role::None;
+  std::vector<Element> elements{};
+  std::vector<Slot> slots{};
+  Meaning meaning{};
+  const Function* function = nullptr;  ///< In place of a meaning, for a program's own phrase.
+
+  bool is_infix() const { return !elements.empty() && elements[0].kind == Element::Kind::Slot; }
+};
+
+class Vocabulary {
+ public:
+  /// `pattern` holds words, `a|an` spellings, `<slots>` and `[optional clauses]`. It starts with a
+  /// word, or with a slot and then a word. "name(<A>, <B>)" is called with parentheses.
+  Phrase& add(std::string_view pattern, Level level, Meaning meaning);
+  Phrase& add(std::string_view pattern, Meaning meaning) {
+    return add(pattern, Level::Operand, std::move(meaning));
+  }
+
+  /// The phrases whose first word is `keyword`, with or without an operand before it.
+  const std::vector<const Phrase*>& phrases_at(const std::string& keyword) const;
+
+  const Phrase* function_named(const std::string& name) const;
+
+  const std::deque<Phrase>& phrases() const { return phrases_; }
+
+ private:
+  std::deque<Phrase> phrases_;
+  std::unordered_map<std::string, std::vector<const Phrase*>> by_keyword_;
+  std::unordered_map<std::string, const Phrase*> by_name_;
+};
+
+const Vocabulary& built_in_vocabulary();
+
+}  // namespace logos::frontend

@@ -1,0 +1,21 @@
+// Finds where sentences and blocks end, between the lexer and the parser.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "antlr4-runtime.h"
+#include "ir/diagnostic.h"
+
+namespace logos::frontend {
+
+using Tokens = std::vector<std::unique_ptr<antlr4::Token>>;
+
+Span span_of(const antlr4::Token& token, const std::shared_ptr<const Source>& source);
+
+/// `tokens` with INDENT and DEDENT around each block. Faults of punctuation, indentation and
+/// nesting go to `faults`. With `has_heading`, the tokens start with a function's heading.
+Tokens lay_out(Tokens tokens, bool has_heading, const std::shared_ptr<const Source>& source,
+               std::vector<Diagnostic>& faults);
+
+}  // namespace logos::frontend

@@ -1,0 +1,77 @@
+// A file as the grammar sees it: sections, sentences, and runs of terms that have no meaning yet.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/diagnostic.h"
+
+namespace logos::frontend {
+
+struct Term;
+using Terms = std::vector<Term>;
+
+struct Term {
+  enum class Kind : uint8_t { Word, Operator, Number, Text, Parentheses, Brackets, Stray };
+
+  Kind kind = Kind::Word;
+  Span span;
+  std::string text{};
+  std::string keyword{};  ///< A word or an operator in lower case, as phrases match it.
+
+  /// What stands between the commas of a bracket, or in the braces of a text.
+  std::vector<Terms> items{};
+
+  /// A text is pieces[0], items[0], pieces[1] and so on.
+  std::vector<std::string> pieces{};
+  std::vector<std::optional<int>> decimals{};  ///< For each item of a text.
+};
+
+struct Sentence {
+  enum class Kind : uint8_t { Let, If, Otherwise, While, Repeat, Return, Break, Command };
+
+  Kind kind = Kind::Command;
+  Span span;                             ///< Without the block.
+  Term name{};                           ///< What `Let` or `Repeat` names.
+  Terms qualifier{};                     ///< The type of a `Let`, or the first value of a `Repeat`.
+  Terms phrase{};                        ///< The value, the condition, or the whole command.
+  std::vector<Sentence> body{};          ///< The block.
+  std::vector<Sentence> alternatives{};  ///< Each `Otherwise` of an `If`.
+};
+
+struct ParameterText {
+  Terms words;  ///< The name, perhaps after `state`.
+  Terms type;
+};
+
+/// One word of a function's heading, or one parenthesis of parameters.
+struct HeadingPart {
+  std::string word;
+  std::vector<ParameterText> parameters{};
+};
+
+struct FunctionText {
+  Span span;
+  std::vector<HeadingPart> heading{};  ///< Empty for `## Main`.
+  Terms result{};
+  std::vector<Sentence> body{};
+};
+
+struct FileText {
+  Span start;
+  std::vector<Term> uses{};
+  std::vector<FunctionText> functions{};
+};
+
+/// Throws an Error that lists every fault in the file's structure.
+FileText parse_structure(const std::string& text, const std::string& path);
+
+/// From the start of `first` to the end of `last`.
+inline Span covering(const Span& first, const Span& last) {
+  return {first.source, first.line, first.column, last.end_line, last.end_column};
+}
+
+}  // namespace logos::frontend

@@ -1,0 +1,211 @@
+#include "frontend/tracing/builder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "frontend/faults.h"
+#include "ir/reference.h"
+
+namespace logos::frontend {
+namespace {
+
+constexpr NodeId kLongGraph = 4096;
+
+bool is_int(const Value& operand) {
+  const auto* tensor = std::get_if<TensorRef>(&operand);
+  return tensor != nullptr ? (*tensor)->type.kind == Kind::Int : is<int64_t>(operand);
+}
+
+/// Whether the node's value can differ from run to run even if its operands do not.
+bool changes_between_runs(const Node& node) {
+  const auto moves = [](const std::optional<Position>& at) { return at && at->scalar != kNone; };
+  const Overloaded cases{[&](const op::Rows& rows) { return moves(rows.first_row); },
+                         [&](const op::SetRows& set) { return moves(set.first_row); },
+                         [&](const op::Rope& rope) { return moves(rope.first_row); },
+                         [&](const op::Attention& attention) {
+                           return moves(attention.first_query) || moves(attention.prefix);
+                         },
+                         [&](const auto&) { return node.is<op::Input, op::State>(); }};
+  return node.type.row_count != kNone || std::visit(cases, node.op);
+}
+
+}  // namespace
+
+Builder::Builder(Engine* engine)
+    : engine_(engine), real_type_(engine != nullptr ? engine->real_type() : DType::F64) {}
+
+TensorRef Builder::on_host(Tensor data, const std::string& name) {
+  const Kind kind = data.dtype() == DType::I64 ? Kind::Int : Kind::Real;
+  const TensorType type{kind, data.rows(), data.cols()};
+  return std::make_shared<TensorCell>(type, sentence_, name, std::move(data));
+}
+
+TensorRef Builder::input(Tensor data, const std::string& name) {
+  if (can_run() && data.dtype() != DType::I64) data = data.converted(real_type_);
+  return on_host(std::move(data), name);
+}
+
+TensorRef Builder::constant(Tensor data, const std::string& weight_name) {
+  TensorRef tensor = on_host(std::move(data), "");
+  tensor->is_constant = true;
+  tensor->weight_name = weight_name;
+  return tensor;
+}
+
+TensorRef Builder::opaque_input(const TensorType& type, Tensor data, const std::string& name) {
+  TensorRef tensor = add(bind(std::move(data)), {}, type);
+  this->name(tensor, name);
+  return tensor;
+}
+
+op::Input Builder::bind(Tensor data) {
+  const DType held = data.dtype() == DType::I64 ? DType::I64 : DType::F32;
+  bindings_.inputs.push_back(std::move(data));
+  return {static_cast<int>(bindings_.inputs.size()) - 1, held};
+}
+
+RunTimeInt Builder::add_scalar(Scalar scalar, int64_t value) {
+  graph_.scalars.push_back(std::move(scalar));
+  bindings_.scalars.push_back(value);
+  return {{0, static_cast<ScalarId>(graph_.scalars.size()) - 1}};
+}
+
+void Builder::attach(const TensorRef& tensor, Node node) {
+  if (graph_.size() >= limit::kOps)
+    fail(Fault::PastLimit, sentence_, limit::kOps, "ops in a graph");
+  tensor->node = graph_.add(std::move(node));
+  attached_.push_back(tensor);
+}
+
+NodeId Builder::node_of(const TensorRef& tensor) {
+  if (tensor->node == kNone) {
+    Op leaf = tensor->is_constant ? Op(op::Constant{tensor->data, tensor->weight_name})
+                                  : Op(bind(tensor->data));
+    attach(tensor, {std::move(leaf), {}, tensor->type, tensor->origin, tensor->name});
+  }
+  return tensor->node;
+}
+
+TensorRef Builder::add(Op op, const std::vector<TensorRef>& operands, const TensorType& type,
+                       std::shared_ptr<const Graph> body) {
+  if (type.rows > limit::kTensorItems / type.cols) {
+    fail(Fault::PastLimit, sentence_, limit::kTensorItems, "items in a tensor");
+  }
+  Node node{.op = std::move(op), .operands = {}, .type = type, .span = sentence_};
+  node.body = std::move(body);
+  auto tensor = std::make_shared<TensorCell>(type, sentence_);
+  tensor->is_constant = !changes_between_runs(node);
+  for (const TensorRef& operand : operands) {
+    node.operands.push_back(node_of(operand));
+    tensor->is_constant &= operand->is_constant;
+  }
+  attach(tensor, std::move(node));
+  return tensor;
+}
+
+TensorRef Builder::map(Pointwise function, const std::vector<Value>& operands) {
+  const bool gives_int = info(function).keeps_int && std::ranges::all_of(operands, is_int);
+  TensorType type{gives_int ? Kind::Int : Kind::Real};
+  std::vector<TensorRef> tensors;
+  for (const Value& operand : operands) {
+    if (is<TensorRef>(operand)) {
+      tensors.push_back(std::get<TensorRef>(operand));
+    } else {
+      const op::Number number{to_real(operand), gives_int ? std::get<int64_t>(operand) : 0};
+      tensors.push_back(add(number, {}, {type.kind}));
+    }
+    const TensorType& shape = tensors.back()->type;
+    type.cols = std::max(type.cols, shape.cols);
+    if (!shape.is_one_row()) type = {type.kind, shape.rows, type.cols, shape.row_count};
+  }
+  return add(op::Map{function}, tensors, type);
+}
+
+TensorRef Builder::reshape(const TensorRef& tensor, int64_t rows, int64_t cols) {
+  if (tensor->type.rows == rows && tensor->type.cols == cols) return tensor;
+  return add(op::Reshape{}, {tensor}, {tensor->type.kind, rows, cols});
+}
+
+void Builder::name(const TensorRef& tensor, const std::string& name) {
+  if (!tensor->name.empty()) return;
+  tensor->name = name;
+  if (tensor->node != kNone) graph_.nodes[tensor->node].name = name;
+}
+
+const Tensor* Builder::contents(const TensorRef& tensor) {
+  if (tensor->data.empty() && tensor->is_constant) {
+    tensor->data = evaluate_constant(graph_, tensor->node);
+  }
+  if (tensor->data.empty() && can_run()) flush();
+  return tensor->data.empty() ? nullptr : &tensor->data;
+}
+
+bool Builder::is_given(const TensorRef& tensor) const {
+  NodeId id = tensor->node;
+  if (id == kNone) return true;
+  while (graph_[id].is<op::Reshape>()) id = graph_[id].operands[0];
+  return graph_[id].is<op::Input, op::Constant>();
+}
+
+void Builder::flush() {
+  std::vector<TensorRef> wanted;
+  for (const std::weak_ptr<TensorCell>& attached : attached_) {
+    const TensorRef tensor = attached.lock();
+    if (!tensor) continue;
+    if (tensor->is_constant) contents(tensor);
+    const NodeId node = std::exchange(tensor->node, kNone);
+    if (!tensor->data.empty()) continue;
+    graph_.results.push_back({tensor->name, node});
+    wanted.push_back(tensor);
+  }
+  attached_.clear();
+  const Graph graph = pruned(std::exchange(graph_, {}));
+  Bindings bindings = std::exchange(bindings_, {});
+  if (wanted.empty()) return;
+
+  // An input whose cell is gone now has one owner, so the engine may overwrite it in place.
+  verify(graph);
+  std::vector<Tensor> results = engine_->prepare(graph)->run(std::move(bindings));
+  for (size_t index = 0; index < wanted.size(); ++index) {
+    wanted[index]->data = std::move(results[index]);
+  }
+}
+
+void Builder::flush_if_long() {
+  if (can_run() && graph_.size() > kLongGraph) flush();
+}
+
+std::string Builder::rows_of(const TensorType& type) const {
+  return type.row_count == kNone ? std::to_string(type.rows) : scalar(type.row_count).name;
+}
+
+std::string Builder::shape_of(const TensorType& type) const {
+  return fmt::format("{} by {}", rows_of(type), type.cols);
+}
+
+std::string Builder::describe(const TensorType& type) const {
+  const std::string rows = rows_of(type);
+  const bool starts_with_vowel = rows.starts_with('8') || rows == "11" || rows == "18";
+  return fmt::format("{} {} tensor of {}", starts_with_vowel ? "an" : "a", shape_of(type),
+                     type.kind == Kind::Int ? "Int" : "Real");
+}
+
+std::string Builder::describe(const Value& value) const {
+  using Text = std::string;
+  return std::visit(
+      Overloaded{[](std::monostate) -> Text { return "nothing"; },
+                 [](int64_t number) { return fmt::format("the Int {}", number); },
+                 [](double number) { return "the Real " + format_real(number); },
+                 [](bool truth) { return fmt::format("the Bool {}", truth); },
+                 [](const Text& text) { return fmt::format("the Text \"{:.40}\"", text); },
+                 [](const ListRef&) -> Text { return "a list"; },
+                 [&](const TensorRef& tensor) { return describe(tensor->type); },
+                 [](const PendingInt&) -> Text { return "an Int"; },
+                 [](const RunTimeInt&) -> Text { return "a run-time Int"; },
+                 [](const Unknown&) -> Text { return "a computed value"; }},
+      value);
+}
+
+}  // namespace logos::frontend

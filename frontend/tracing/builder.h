@@ -1,0 +1,86 @@
+// Builds the graph lazily, and runs what there is of it when a value is needed.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "frontend/tracing/value.h"
+#include "ir/engine.h"
+
+namespace logos::frontend {
+
+class Builder {
+ public:
+  /// Without an engine nothing runs, and the whole program becomes one graph.
+  explicit Builder(Engine* engine);
+
+  bool can_run() const { return engine_ != nullptr; }
+  void stop_running() { engine_ = nullptr; }
+
+  /// How Real data on the host is stored.
+  DType real_type() const { return real_type_; }
+
+  /// The sentence that new nodes come from.
+  const Span& sentence() const { return sentence_; }
+  void set_sentence(const Span& span) { sentence_ = span; }
+
+  /// Data that the program holds. It enters the graph as an Input when an op first reads it.
+  TensorRef input(Tensor data, const std::string& name = "");
+  TensorRef constant(Tensor data, const std::string& weight_name = "");
+
+  /// An Input of a traced program whose contents the program cannot look at.
+  TensorRef opaque_input(const TensorType& type, Tensor data, const std::string& name);
+
+  RunTimeInt add_scalar(Scalar scalar, int64_t value);
+  const Scalar& scalar(ScalarId id) const { return graph_.scalars[id]; }
+  int64_t bound_value(const Position& position) const { return position.value(bindings_.scalars); }
+
+  TensorRef add(Op op, const std::vector<TensorRef>& operands, const TensorType& type,
+                std::shared_ptr<const Graph> body = nullptr);
+
+  /// Each operand is a tensor, an Int or a Real. The result has the largest operand's shape.
+  TensorRef map(Pointwise function, const std::vector<Value>& operands);
+
+  /// `tensor` itself if it already has that shape.
+  TensorRef reshape(const TensorRef& tensor, int64_t rows, int64_t cols);
+
+  /// Gives a tensor that has no name yet, and its node, this one.
+  void name(const TensorRef& tensor, const std::string& name);
+
+  /// The tensor's contents, running the graph if need be. Null if it cannot be run.
+  const Tensor* contents(const TensorRef& tensor);
+
+  /// Whether the tensor is one that `check_bindings` can look into.
+  bool is_given(const TensorRef& tensor) const;
+
+  /// Runs the graph. Every tensor that is still referred to then has its contents on the host.
+  void flush();
+
+  /// Flushes a graph that a loop has made long, so that memory and compile time stay bounded.
+  void flush_if_long();
+
+  NodeId node_of(const TensorRef& tensor);
+  Graph& graph() { return graph_; }
+  Bindings& bindings() { return bindings_; }
+
+  /// "T by 576", and "a T by 576 tensor of Real".
+  std::string rows_of(const TensorType& type) const;
+  std::string shape_of(const TensorType& type) const;
+  std::string describe(const TensorType& type) const;
+  std::string describe(const Value& value) const;
+
+ private:
+  TensorRef on_host(Tensor data, const std::string& name);
+  void attach(const TensorRef& tensor, Node node);
+  op::Input bind(Tensor data);
+
+  Engine* engine_;
+  DType real_type_;
+  Span sentence_;
+  Graph graph_;
+  Bindings bindings_;
+  std::vector<std::weak_ptr<TensorCell>> attached_;
+};
+
+}  // namespace logos::frontend

@@ -1,0 +1,263 @@
+#include "frontend/tracing/call.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace logos::frontend {
+namespace {
+
+bool same_rows(const TensorType& left, const TensorType& right) {
+  return left.actual_rows() == right.actual_rows();
+}
+
+}  // namespace
+
+Call::Call(Interpreter& interpreter, const Expr& expr)
+    : interpreter_(interpreter),
+      expr_(expr),
+      application_(*expr.as<Application>()),
+      values_(expr.operands.size()) {
+  for (size_t index = 0; index < values_.size(); ++index) {
+    const Slot& slot = phrase().slots[index];
+    if (expr.operands[index] == nullptr || slot.is_deferred || slot.takes == Slot::Takes::Type) {
+      continue;
+    }
+    values_[index] = interpreter.evaluate(*expr.operands[index]);
+  }
+}
+
+size_t Call::index_of(SlotName slot) const {
+  return std::ranges::find(phrase().slots, slot, &Slot::name) - phrase().slots.begin();
+}
+
+bool Call::has(SlotName slot) const {
+  const size_t index = index_of(slot);
+  return index < values_.size() && expr_.operands[index] != nullptr;
+}
+
+bool Call::has_clause(std::string_view first_word) const {
+  const std::vector<Element>& elements = phrase().elements;
+  for (size_t index = 0; index + 1 < elements.size(); ++index) {
+    if (elements[index].kind != Element::Kind::Clause) continue;
+    const bool is_present = ((application_.clauses >> index) & 1U) != 0;
+    if (is_present && std::ranges::count(elements[index + 1].spellings, first_word) != 0)
+      return true;
+  }
+  return false;
+}
+
+Value& Call::lazy(SlotName slot) {
+  const size_t index = index_of(slot);
+  if (is<std::monostate>(values_[index])) {
+    values_[index] = interpreter_.evaluate(*expr_.operands[index]);
+  }
+  return values_[index];
+}
+
+const Value& Call::value(SlotName slot) {
+  Value& value = lazy(slot);
+  if (is<PendingInt>(value)) value = interpreter_.settled(value);
+  return value;
+}
+
+const Value& Call::known(SlotName slot) {
+  const Value& found = value(slot);
+  if (const auto* unknown = std::get_if<Unknown>(&found)) {
+    interpreter_.fail_on_unknown(*unknown, operand(slot).span);
+  }
+  if (const auto* number = std::get_if<RunTimeInt>(&found)) {
+    fail(Fault::RunTimeNumber, slot, {}, builder().scalar(number->value.scalar).name);
+  }
+  return found;
+}
+
+template <class T>
+const T& Call::as(SlotName slot, std::string_view expected) {
+  const auto* found = std::get_if<T>(&known(slot));
+  if (found == nullptr) fail_type(slot, expected);
+  return *found;
+}
+
+int64_t Call::integer(SlotName slot) { return as<int64_t>(slot, "an Int"); }
+bool Call::truth(SlotName slot) { return as<bool>(slot, "a Bool"); }
+const std::string& Call::text(SlotName slot) { return as<std::string>(slot, "a Text"); }
+const List& Call::list(SlotName slot) { return *as<ListRef>(slot, "a list"); }
+
+const TensorRef& Call::tensor(SlotName slot) {
+  const auto* found = std::get_if<TensorRef>(&lazy(slot));
+  if (found == nullptr) fail_type(slot, "a tensor");
+  return *found;
+}
+
+int64_t Call::integer(SlotName slot, int64_t least, int64_t most) {
+  const int64_t found = integer(slot);
+  if (found < least || found > most) fail_range(slot, fmt::format("from {} to {}", least, most));
+  return found;
+}
+
+int64_t Call::count(SlotName slot, int64_t otherwise) {
+  if (!has(slot)) return otherwise;
+  if (integer(slot) < 1) fail_range(slot, "at least 1");
+  return integer(slot, 1, limit::kTensorItems);
+}
+
+const Value& Call::number(SlotName slot) {
+  if (!is_number(known(slot))) fail_type(slot, "a number");
+  return known(slot);
+}
+
+double Call::magnitude(SlotName slot, double otherwise) {
+  if (!has(slot)) return otherwise;
+  if (real(slot) < 0 || !std::isfinite(real(slot))) fail_range(slot, "finite and at least 0");
+  return real(slot);
+}
+
+const TensorRef& Call::int_tensor(SlotName slot) {
+  if (tensor(slot)->type.kind != Kind::Int) fail_type(slot, "a tensor of Int");
+  return tensor(slot);
+}
+
+const TensorRef& Call::fixed_tensor(SlotName slot) {
+  const TensorType& type = tensor(slot)->type;
+  if (type.row_count != kNone) {
+    fail(Fault::RunTimeRows, slot, {slot}, label(slot), builder().shape_of(type));
+  }
+  return tensor(slot);
+}
+
+const TensorRef& Call::tensor_shaped(SlotName slot, const TensorType& shape) {
+  const TensorType& type = tensor(slot)->type;
+  if (!same_rows(type, shape) || type.cols != shape.cols) {
+    fail_shape(slot, builder().shape_of(shape));
+  }
+  return tensor(slot);
+}
+
+TensorRef Call::vector_of(SlotName slot, int64_t items) {
+  const TensorType& type = tensor(slot)->type;
+  if (type.row_count != kNone || type.rows * type.cols != items) {
+    fail_shape(slot, fmt::format("1 by {}", items));
+  }
+  return builder().reshape(tensor(slot), 1, items);
+}
+
+TensorType Call::rows_by(SlotName slot, int64_t cols, Kind kind) {
+  TensorType type{kind, 1, cols};
+  const auto* size = std::get_if<RunTimeInt>(&value(slot));
+  if (size != nullptr && size->value.offset == 0 && builder().scalar(size->value.scalar).min >= 1) {
+    type.rows = builder().scalar(size->value.scalar).max;
+    if (type.rows > 1) type.row_count = size->value.scalar;
+  } else {
+    type.rows = count(slot);
+  }
+  product(type.rows, cols);
+  return type;
+}
+
+Kind Call::kind(SlotName slot) const {
+  if (!has(slot)) return Kind::Real;
+  const Base base = (*operand(slot).as<const Type*>())->base;
+  if (base != Base::Int && base != Base::Real) {
+    frontend::fail(Fault::WrongType, operand(slot).span, "a tensor's item", "an Int or a Real",
+                   name_of(base));
+  }
+  return base == Base::Int ? Kind::Int : Kind::Real;
+}
+
+Position Call::position(SlotName slot, const TensorType& block, SlotName table) {
+  if (const auto* number = std::get_if<RunTimeInt>(&value(slot))) {
+    return {number->value.offset - 1, number->value.scalar};
+  }
+  const int64_t first = integer(slot);
+  const int64_t count = block.row_count == kNone ? block.rows : 1;
+  const int64_t rows = tensor(table)->type.rows;
+  if (first < 1 || first > rows - count + 1) {
+    const std::string wanted = count == 1
+                                   ? fmt::format("row {} is", first)
+                                   : fmt::format("the {} rows from row {} reach", count, first);
+    fail(Fault::RowsOutOfRange, slot, {table}, wanted, label(table), rows);
+  }
+  return {first - 1};
+}
+
+TensorRef Call::row_numbers(SlotName slot, SlotName table) {
+  const TensorRef& numbers = int_tensor(slot);
+  // A traced program's inputs are checked when they are bound.
+  if (!builder().can_run() && !numbers->is_constant && builder().is_given(numbers)) return numbers;
+  const Tensor* data = builder().contents(numbers);
+  if (data == nullptr) interpreter_.fail_on_unknown({numbers->origin}, operand(slot).span);
+  const int64_t rows = tensor(table)->type.rows;
+  for (int64_t index = 0; index < data->size(); ++index) {
+    const int64_t row = data->int_at(index);
+    if (row >= 1 && row <= rows) continue;
+    fail(Fault::RowsOutOfRange, slot, {table},
+         fmt::format("item {} of {} names row {},", index + 1, label(slot), row), label(table),
+         rows);
+  }
+  return builder().is_given(numbers) ? numbers : builder().constant(*data);
+}
+
+int64_t Call::part_width(SlotName slot, int64_t parts, std::string_view noun) {
+  const int64_t cols = tensor(slot)->type.cols;
+  if (cols % parts != 0) {
+    fail(Fault::DoesNotDivide, slot, {slot}, fmt::format("the {} columns of {}", cols, label(slot)),
+         fmt::format("{} {}", parts, noun));
+  }
+  return cols / parts;
+}
+
+int64_t Call::product(int64_t left, int64_t right) const {
+  if (left > limit::kTensorItems / right) {
+    frontend::fail(Fault::PastLimit, expr_.span, limit::kTensorItems, "items in a tensor");
+  }
+  return left * right;
+}
+
+void Call::replace(SlotName slot, const TensorRef& version) {
+  builder().name(version, tensor(slot)->name);
+  interpreter_.changing(operand(slot)).value = version;
+}
+
+void Call::check_repeats(SlotName left, SlotName right) {
+  const TensorType& whole = tensor(left)->type;
+  const TensorType& part = tensor(right)->type;
+  const bool rows_fit = same_rows(whole, part) || part.is_one_row();
+  if (rows_fit && (part.cols == whole.cols || part.cols == 1)) return;
+  fail_with(diagnose(Fault::CannotRepeat, expr_.span, builder().shape_of(whole),
+                     builder().shape_of(part)),
+            {left, right});
+}
+
+void Call::fail_type(SlotName slot, std::string_view expected) {
+  fail(Fault::WrongType, slot, {slot}, label(slot), expected, builder().describe(lazy(slot)));
+}
+
+void Call::fail_shape(SlotName slot, std::string_view expected) {
+  const SlotName first = phrase().slots[0].name;
+  fail(Fault::WrongShape, slot, first == slot ? std::vector{slot} : std::vector{slot, first},
+       label(slot), expected, builder().shape_of(tensor(slot)->type));
+}
+
+void Call::fail_range(SlotName slot, std::string_view expected) {
+  const bool is_literal = operand(slot).as<Value>() != nullptr;
+  fail(Fault::NumberOutOfRange, slot, {}, is_literal ? "this number" : label(slot), expected,
+       interpreter_.to_text(value(slot)).value_or(""));
+}
+
+void Call::fail_with(Diagnostic diagnostic, const std::vector<SlotName>& involved) {
+  for (const SlotName slot : involved) {
+    const auto* tensor = std::get_if<TensorRef>(&values_[index_of(slot)]);
+    if (tensor == nullptr) continue;
+    const TensorCell& cell = **tensor;
+    const std::string what =
+        cell.weight_name.empty() ? label(slot) : fmt::format("the weight \"{}\"", cell.weight_name);
+    const bool is_made_here = location_of(cell.origin) == location_of(builder().sentence());
+    diagnostic.notes.push_back({is_made_here ? Span{} : cell.origin,
+                                fmt::format("{} is {}", what, builder().describe(cell.type))});
+  }
+  throw Failure(std::move(diagnostic));
+}
+
+}  // namespace logos::frontend

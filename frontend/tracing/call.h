@@ -1,0 +1,123 @@
+// What a built-in phrase sees of its sentence: operands by slot, checked as they are taken.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "frontend/faults.h"
+#include "frontend/tracing/interpreter.h"
+
+namespace logos::frontend {
+
+class Call {
+ public:
+  using SlotName = std::string_view;
+
+  /// Evaluates the operands from left to right, except the deferred ones.
+  Call(Interpreter& interpreter, const Expr& expr);
+
+  Interpreter& interpreter() const { return interpreter_; }
+  Builder& builder() const { return interpreter_.builder(); }
+  Outside& outside() const { return interpreter_.outside(); }
+  const Expr& expr() const { return expr_; }
+  const Phrase& phrase() const { return *application_.phrase; }
+
+  /// Whether the sentence fills this slot, and whether it has the clause that starts so.
+  bool has(SlotName slot) const;
+  bool has_clause(std::string_view first_word) const;
+
+  const Expr& operand(SlotName slot) const { return *expr_.operands[index_of(slot)]; }
+  std::string label(SlotName slot) const { return quoted(operand(slot).span); }
+
+  /// The operand as it is, with a pending Int still pending.
+  Value& lazy(SlotName slot);
+
+  /// The operand, which may be Unknown or a run-time Int. Those below may not.
+  const Value& value(SlotName slot);
+
+  const Value& known(SlotName slot);
+  int64_t integer(SlotName slot);
+  int64_t integer(SlotName slot, int64_t least, int64_t most);
+  const Value& number(SlotName slot);
+  double real(SlotName slot) { return to_real(number(slot)); }
+  bool truth(SlotName slot);
+  const std::string& text(SlotName slot);
+  const List& list(SlotName slot);
+  const TensorRef& tensor(SlotName slot);
+  const TensorRef& int_tensor(SlotName slot);
+
+  /// A positive Int of a tensor's size at most; `otherwise` where the slot is not filled.
+  int64_t count(SlotName slot, int64_t otherwise = 1);
+
+  /// A Real that is not negative.
+  double magnitude(SlotName slot, double otherwise);
+
+  /// A tensor whose row count is not a run-time size.
+  const TensorRef& fixed_tensor(SlotName slot);
+
+  /// A tensor with the rows and columns of `shape`.
+  const TensorRef& tensor_shaped(SlotName slot, const TensorType& shape);
+
+  /// A tensor of `items` items, as one row.
+  TensorRef vector_of(SlotName slot, int64_t items);
+
+  /// `kind` and `cols`, with a row count that may be a run-time size.
+  TensorType rows_by(SlotName slot, int64_t cols, Kind kind);
+
+  /// The kind that a type slot names; Real where it is not filled.
+  Kind kind(SlotName slot) const;
+
+  /// A position, from 0, at which the rows of `block` fit within the tensor in `table`.
+  Position position(SlotName slot, const TensorType& block, SlotName table);
+
+  /// An Int tensor whose items are from 1 to the row count of the tensor in `table`.
+  TensorRef row_numbers(SlotName slot, SlotName table);
+
+  /// The width of each of the `parts` equal parts of a tensor's rows.
+  int64_t part_width(SlotName slot, int64_t parts, std::string_view noun);
+
+  /// The product of two counts, which must not be more than a tensor can hold.
+  int64_t product(int64_t left, int64_t right) const;
+
+  /// Makes `version` the value of the variable in a slot that the phrase changes.
+  void replace(SlotName slot, const TensorRef& version);
+
+  /// Fails unless `right` has the shape of `left`, or repeats to it.
+  void check_repeats(SlotName left, SlotName right);
+
+  /// Marks `slot`, and says where the tensors in `involved` came from.
+  template <class... Arguments>
+  [[noreturn]] void fail(Fault fault, SlotName slot, const std::vector<SlotName>& involved,
+                         const Arguments&... arguments) {
+    fail_with(diagnose(fault, operand(slot).span, arguments...), involved);
+  }
+  [[noreturn]] void fail_type(SlotName slot, std::string_view expected);
+  [[noreturn]] void fail_shape(SlotName slot, std::string_view expected);
+  [[noreturn]] void fail_range(SlotName slot, std::string_view expected);
+
+ private:
+  size_t index_of(SlotName slot) const;
+  [[noreturn]] void fail_with(Diagnostic diagnostic, const std::vector<SlotName>& involved);
+
+  template <class T>
+  const T& as(SlotName slot, std::string_view expected);
+
+  Interpreter& interpreter_;
+  const Expr& expr_;
+  const Application& application_;
+  std::vector<Value> values_;
+};
+
+/// `like`'s rows, with another width and kind.
+inline TensorType with_width(const TensorType& like, int64_t cols, Kind kind = Kind::Real) {
+  return {kind, like.rows, cols, like.row_count};
+}
+
+/// Int if both are.
+inline Kind common_kind(const TensorRef& left, const TensorRef& right) {
+  return left->type.kind == Kind::Int ? right->type.kind : Kind::Real;
+}
+
+}  // namespace logos::frontend

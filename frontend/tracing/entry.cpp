@@ -1,0 +1,202 @@
+// The entry function: going on after a fault, and deciding what its results are.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "frontend/faults.h"
+#include "frontend/tracing/interpreter.h"
+
+namespace logos::frontend {
+namespace {
+
+constexpr std::string_view kCalledHere = "in the call here";
+
+const Function& find_entry(const Program& program, const std::string& name) {
+  const Module& module = program.modules.front();
+  for (const Function& function : module.functions) {
+    if (function.is_entry && function.name == name) return function;
+  }
+  std::vector<Diagnostic> faults = program.faults;
+  faults.push_back(suggesting(diagnose(Fault::NoEntry, module.start, module.path, name), name,
+                              entries_of(program)));
+  throw Error(std::move(faults));
+}
+
+/// The declarations of inputs in the function's outermost block.
+std::vector<const Let*> input_declarations(const Function& function) {
+  std::vector<const Let*> declarations;
+  for (const Statement& statement : function.body.statements) {
+    const auto* let = std::get_if<Let>(&statement.form);
+    if (let != nullptr && let->value->has_role(Role::InputDeclaration)) declarations.push_back(let);
+  }
+  return declarations;
+}
+
+/// Gives `name` the value, in the place where it already stands if it does.
+void put(std::vector<NamedValue>& values, const std::string& name, Value value) {
+  const auto known = std::ranges::find(values, name, &NamedValue::name);
+  if (known == values.end()) return values.push_back({name, std::move(value)});
+  known->value = std::move(value);
+}
+
+/// The place in the entry's own text that led to the fault.
+const Span& outermost_span(const Diagnostic& diagnostic) {
+  const bool has_calls = !diagnostic.notes.empty() && diagnostic.notes.back().text == kCalledHere;
+  return has_calls ? diagnostic.notes.back().span : diagnostic.span;
+}
+
+}  // namespace
+
+Interpreter::Interpreter(const Program& program, const Environment& environment, Engine* engine)
+    : program_(program),
+      entry_(find_entry(program, environment.entry)),
+      builder_(engine),
+      outside_(environment, builder_),
+      entry_frame_{&entry_, std::vector<VariableRef>(entry_.variables.size())},
+      declares_inputs_(!input_declarations(entry_).empty()),
+      faults_(program.faults) {}
+
+std::vector<NamedValue> Interpreter::run() {
+  stack_start_ = static_cast<const std::byte*>(__builtin_frame_address(0));
+  if (!faults_.empty()) builder_.stop_running();
+  run_entry();
+  try {
+    if (faults_.empty()) {
+      outside_.check_all_taken(program_.modules.front().path, entry_.span);
+      return results();
+    }
+  } catch (const Failure& failure) {
+    faults_.push_back(failure.diagnostic);
+  }
+  std::ranges::stable_sort(faults_, {}, [](const Diagnostic& fault) {
+    const Span& span = outermost_span(fault);
+    return std::pair(std::string_view(span.source->path), span.line);
+  });
+  faults_.resize(std::min<size_t>(faults_.size(), limit::kErrors));
+  throw Error(std::move(faults_));
+}
+
+void Interpreter::run_entry() {
+  const std::vector<Statement>& statements = entry_.body.statements;
+  std::vector<std::vector<VariableId>> last_used_in(statements.size());
+  for (VariableId id = 0; id < std::ssize(entry_.variables) && !statements.empty(); ++id) {
+    last_used_in[entry_.variables[id].last_use].push_back(id);
+  }
+
+  for (size_t index = 0; index < statements.size() && faults_.size() < limit::kErrors; ++index) {
+    try {
+      if (execute(statements[index]) == Flow::Return) return;
+    } catch (const Failure& failure) {
+      report(failure.diagnostic);
+      if (failure.is_final) return;
+      poison_after_fault(index);
+    } catch (const Poisoned&) {
+      poison_after_fault(index);
+    }
+    // What no later sentence reads need not be stored when the graph next runs.
+    for (const VariableId id : last_used_in[index]) release(id);
+  }
+}
+
+void Interpreter::report(Diagnostic diagnostic) {
+  constexpr size_t kInnermostCalls = 5;
+  const auto is_same = [&](const Diagnostic& other) {
+    return other.headline == diagnostic.headline &&
+           location_of(other.span) == location_of(diagnostic.span);
+  };
+  if (std::ranges::any_of(faults_, is_same)) return;
+  std::set<std::string> places;
+  for (auto call = calls_.rbegin(); call != calls_.rend(); ++call) {
+    const bool is_outermost = call + 1 == calls_.rend();
+    if (is_outermost ||
+        (places.size() < kInnermostCalls && places.insert(location_of(*call)).second)) {
+      diagnostic.notes.push_back({*call, std::string(kCalledHere)});
+    }
+  }
+  faults_.push_back(std::move(diagnostic));
+}
+
+void Interpreter::poison_after_fault(size_t index) {
+  calls_.clear();
+  frame_ = &entry_frame_;
+  builder_.stop_running();
+  for (size_t id = 0; id < entry_.variables.size(); ++id) {
+    const VariableRef& variable = entry_frame_.variables[id];
+    if (variable && std::ranges::binary_search(entry_.variables[id].changed_by, index)) {
+      variable->is_poisoned = true;
+    }
+  }
+}
+
+bool Interpreter::is_result(VariableId id) const {
+  const VariableRef& variable = entry_frame_.variables[id];
+  if (!variable) return false;
+  if (std::ranges::count(outside_.environment().keep, entry_.variables[id].name) != 0) return true;
+  if (declares_outputs() || !variable->state_name.empty()) return false;
+  if (variable->is_changed && is<TensorRef>(variable->value)) return true;
+  return (variable->is_computed || variable->is_changed) && !variable->is_read;
+}
+
+void Interpreter::release(VariableId id) {
+  if (!is_in_entry() || !is_result(id)) frame_->variables[id] = nullptr;
+}
+
+std::vector<NamedValue> Interpreter::results() const {
+  std::vector<NamedValue> results = declares_outputs() ? outputs_ : shown_;
+  std::vector<std::string> names;
+  for (VariableId id = 0; id < std::ssize(entry_.variables); ++id) {
+    names.push_back(entry_.variables[id].name);
+    if (is_result(id)) put(results, names.back(), entry_frame_.variables[id]->value);
+  }
+  if (!is<std::monostate>(entry_frame_.returned)) put(results, "result", entry_frame_.returned);
+
+  for (const std::string& name : outside_.environment().keep) {
+    const auto kept = std::ranges::find(results, name, &NamedValue::name);
+    if (kept != results.end() && !is<ListRef>(kept->value) && !is<std::string>(kept->value))
+      continue;
+    throw Failure(suggesting(diagnose(Fault::NotDeclared, entry_.span,
+                                      program_.modules.front().path, "tensor or number", name),
+                             name, names));
+  }
+  return results;
+}
+
+void Interpreter::add_output(const std::string& name, Value value) {
+  put(outputs_, name, std::move(value));
+}
+
+void Interpreter::add_shown(const std::string& name, Value value) {
+  const std::string stem = name.empty() ? fmt::format("line_{}", builder_.sentence().line) : name;
+  if (builder_.can_run()) return put(shown_, stem, std::move(value));
+
+  // In one graph, each version that a loop shows has to be stored.
+  const auto* tensor = std::get_if<TensorRef>(&value);
+  if (tensor == nullptr || !shown_nodes_.insert((*tensor)->node).second) return;
+  const int count = ++shown_names_[stem];
+  shown_.push_back({count == 1 ? stem : fmt::format("{}.{}", stem, count), std::move(value)});
+}
+
+std::string Interpreter::unique_state_name(const std::string& name) {
+  std::string unique = name;
+  for (int& count = state_names_[name]; count++ > 0;) {
+    unique = fmt::format("{}.{}", name, count);
+    if (state_names_.try_emplace(unique, 1).second) break;
+  }
+  return unique;
+}
+
+std::optional<int64_t> Interpreter::size_from_inputs() const {
+  const auto& inputs = outside_.environment().inputs;
+  for (const Let* let : input_declarations(entry_)) {
+    const auto* rows = let->value->operands[0]->as<Name>();
+    const auto given = inputs.find(entry_.variables[let->variable].name);
+    if (rows != nullptr && rows->variable == frame_->declaring->variable && given != inputs.end()) {
+      return given->second.rows();
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace logos::frontend

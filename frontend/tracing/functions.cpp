@@ -1,0 +1,129 @@
+// Calls of a program's own functions, and the types that their headings state.
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "frontend/faults.h"
+#include "frontend/tracing/interpreter.h"
+
+namespace logos::frontend {
+namespace {
+
+std::optional<Position> as_count(const Value& value) {
+  if (const auto* number = std::get_if<RunTimeInt>(&value)) return number->value;
+  return is<int64_t>(value) ? std::optional(Position{std::get<int64_t>(value)}) : std::nullopt;
+}
+
+}  // namespace
+
+Value Interpreter::call(const Function& function, const Expr& expr) {
+  if (calls_.size() >= limit::kCallDepth) {
+    fail(Fault::PastLimit, expr.span, limit::kCallDepth, "calls in progress");
+  }
+  Frame frame{&function, std::vector<VariableRef>(function.variables.size())};
+  for (size_t index = 0; index < function.parameters.size(); ++index) {
+    const Parameter& parameter = function.parameters[index];
+    const Expr& argument = *expr.operands[index];
+    VariableRef& variable = frame.variables[parameter.variable];
+    if (parameter.is_state) {
+      if (variable_of(argument).is_argument) changing(argument);
+      variable = frame_->variables[argument.as<Name>()->variable];
+    } else {
+      variable = std::make_shared<Variable>(evaluate(argument));
+      variable->is_argument = is<TensorRef>(variable->value);
+    }
+  }
+
+  Frame* const caller = std::exchange(frame_, &frame);
+  const Span sentence = builder_.sentence();
+  // Every name gets its value before a dimension such as `H * d` is worked out from it.
+  for (const bool names_only : {true, false}) {
+    for (size_t index = 0; index < function.parameters.size(); ++index) {
+      const VariableInfo& info = function.variables[index];
+      if (info.type == nullptr) throw Poisoned();
+      Value& value = frame.variables[index]->value;
+      if (info.type->base != Base::Tensor && info.type->base != Base::List &&
+          convert_to(info.type->base, value)) {
+        continue;
+      }
+      const std::string what = fmt::format("the `{}` of `{}`", info.name, function.name);
+      const Span& span = expr.operands[index]->span;
+      if (names_only && is<TensorRef>(value)) {
+        check_dimensions(value, *info.type, what, span, /*names_only=*/true);
+      } else {
+        conform(value, *info.type, what, span);
+      }
+    }
+  }
+
+  calls_.push_back(expr.span);
+  execute(function.body);
+  if (function.result != nullptr && is<std::monostate>(frame.returned)) {
+    fail(Fault::WrongType, function.span, "the result", name_of(function.result->base),
+         "missing: the function ends without `Return`");
+  }
+  calls_.pop_back();
+  builder_.set_sentence(sentence);
+  frame_ = caller;
+  return std::move(frame.returned);
+}
+
+void Interpreter::conform(Value& value, const Type& type, const std::string& what,
+                          const Span& span) {
+  if (type.base == Base::Real) value = settled(std::move(value));
+  if (!convert_to(type.base, value)) {
+    fail(Fault::WrongType, span, what, name_of(type.base), builder_.describe(value));
+  }
+  if (type.element == nullptr) return check_dimensions(value, type, what, span, false);
+
+  if (auto* list = std::get_if<ListRef>(&value)) {
+    if ((*list)->element == type.element->base) return;
+    List& converted = owned(*list);
+    for (Value& item : converted.items) conform(item, *type.element, "each item of " + what, span);
+    converted.element = type.element->base;
+  } else if (const auto* tensor = std::get_if<TensorRef>(&value)) {
+    const bool wants_int = type.element->base == Base::Int;
+    if (((*tensor)->type.kind == Kind::Int) != wants_int) {
+      fail(Fault::WrongType, span, what, wants_int ? "a tensor of Int" : "a tensor of Real",
+           builder_.describe(value));
+    }
+    check_dimensions(value, type, what, span, false);
+  }
+}
+
+void Interpreter::check_dimensions(const Value& value, const Type& type, const std::string& what,
+                                   const Span& span, bool names_only) {
+  if (type.rows == nullptr) return;
+  const auto& tensor = std::get<TensorRef>(value);
+  for (const Expr* dimension : {type.rows, type.cols}) {
+    const bool is_rows = dimension == type.rows;
+    const Value found = is_rows ? row_count_of(tensor->type) : Value(tensor->type.cols);
+    const auto* name = dimension->as<Name>();
+    if (name != nullptr && !frame_->variables[name->variable]) {
+      frame_->variables[name->variable] = std::make_shared<Variable>(found);
+      frame_->variables[name->variable]->origin = span;
+    }
+    if (names_only) continue;
+
+    const Value wanted = settled(evaluate(*dimension));
+    if (as_count(wanted) == as_count(found)) continue;
+    const auto spelled = [&](const Value& count) {
+      const auto* number = std::get_if<RunTimeInt>(&count);
+      return number != nullptr ? builder_.scalar(number->value.scalar).name
+                               : to_text(count).value_or("?");
+    };
+    const std::string equation =
+        dimension->as<Value>() != nullptr ? "" : quoted(dimension->span) + " = ";
+    Diagnostic diagnostic =
+        diagnose(Fault::DimensionConflict, span, what, equation + spelled(wanted),
+                 is_rows ? "rows" : "columns", spelled(found));
+    diagnostic.notes.push_back({dimension->span, "the dimension is stated here"});
+    if (name != nullptr && frame_->variables[name->variable]->origin.source) {
+      diagnostic.notes.push_back({frame_->variables[name->variable]->origin,
+                                  fmt::format("`{}` is taken from this", name->text)});
+    }
+    throw Failure(std::move(diagnostic));
+  }
+}
+
+}  // namespace logos::frontend

@@ -1,0 +1,306 @@
+// Sentences and expressions.
+#include "frontend/tracing/interpreter.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <utility>
+
+#include "frontend/faults.h"
+#include "frontend/tracing/call.h"
+
+namespace logos::frontend {
+namespace {
+
+/// Well inside the 8 MB that a thread has.
+constexpr std::ptrdiff_t kStackBudget = std::ptrdiff_t{6} << 20U;
+
+}  // namespace
+
+std::string quoted(const Span& span) {
+  constexpr int kLongest = 48;
+  const bool is_cut = span.end_line != span.line || span.end_column - span.column > kLongest;
+  const int end = is_cut ? span.column + kLongest : span.end_column;
+  std::string text;
+  int column = 0;
+  for (const char byte : span.source->lines[span.line - 1]) {
+    if ((static_cast<unsigned char>(byte) & 0xC0U) != 0x80U) ++column;
+    if (column >= span.column && column < end) text += byte;
+  }
+  return fmt::format("`{}{}`", text, is_cut ? "..." : "");
+}
+
+Interpreter::Flow Interpreter::execute(const Block& block) {
+  Flow flow = Flow::Next;
+  for (const Statement& statement : block.statements) {
+    flow = execute(statement);
+    if (flow != Flow::Next) break;
+  }
+  for (const VariableId id : block.variables) release(id);
+  return flow;
+}
+
+Interpreter::Flow Interpreter::execute(const Statement& statement) {
+  if (!builder_.can_run() && ++sentences_traced_ > limit::kTracedSentences) {
+    fail(Fault::PastLimit, statement.span, limit::kTracedSentences, "sentences in one graph");
+  }
+  builder_.set_sentence(statement.span);
+  return std::visit([this](const auto& form) { return execute(form); }, statement.form);
+}
+
+Interpreter::Flow Interpreter::execute(const Let& let) {
+  const VariableInfo& info = frame_->function->variables[let.variable];
+  frame_->declaring = &let;
+  auto variable = std::make_shared<Variable>(evaluate(*let.value));
+  Value& value = variable->value;
+  if (info.type != nullptr) conform(value, *info.type, '`' + info.name + '`', let.value->span);
+
+  const bool is_state = let.value->has_role(Role::StateDeclaration);
+  variable->is_computed = let.value->as<Value>() == nullptr && !is_state &&
+                          !let.value->has_role(Role::Declaration) &&
+                          !let.value->has_role(Role::InputDeclaration);
+  if (const TensorRef tensor = tensor_in(value)) {
+    builder_.name(tensor, info.name);
+    if (is_in_entry() && !builder_.can_run()) {
+      names_.push_back({info.name, builder_.describe(value), info.span});
+    }
+    if (is_state) {
+      variable->state_name = tensor->name;
+      if (!builder_.can_run()) variable->first_state = tensor;
+      states_.push_back(variable);
+    }
+  }
+  frame_->variables[let.variable] = std::move(variable);
+  return Flow::Next;
+}
+
+Interpreter::Flow Interpreter::execute(const If& conditional) {
+  for (const Branch& branch : conditional.branches) {
+    if (branch.condition == nullptr ||
+        std::get<bool>(evaluate_as(Base::Bool, *branch.condition, "a condition"))) {
+      return execute(branch.body);
+    }
+  }
+  return Flow::Next;
+}
+
+Interpreter::Flow Interpreter::execute(const While& loop) {
+  const Span sentence = builder_.sentence();
+  Flow flow = Flow::Next;
+  while (flow == Flow::Next &&
+         std::get<bool>(evaluate_as(Base::Bool, *loop.condition, "a condition"))) {
+    flow = execute(loop.body);
+    builder_.flush_if_long();
+    builder_.set_sentence(sentence);
+  }
+  return flow == Flow::Return ? flow : Flow::Next;
+}
+
+Interpreter::Flow Interpreter::execute(const Repeat& loop) {
+  Flow flow = Flow::Next;
+  const auto run_with = [&](Value item) {
+    frame_->variables[loop.variable] = std::make_shared<Variable>(std::move(item));
+    flow = execute(loop.body);
+    builder_.flush_if_long();
+    return flow == Flow::Next;
+  };
+  if (loop.first != nullptr) {
+    const auto first = std::get<int64_t>(evaluate_as(Base::Int, *loop.first, "the first value"));
+    const auto last = std::get<int64_t>(evaluate_as(Base::Int, *loop.last, "the last value"));
+    for (int64_t counter = first; counter <= last; ++counter) {
+      if (!run_with(counter) || counter == last) break;
+    }
+  } else {
+    const Value list = evaluate_as(Base::List, *loop.last, "what a loop runs over");
+    for (const Value& item : std::get<ListRef>(list)->items) {
+      if (!run_with(item)) break;
+    }
+  }
+  return flow == Flow::Return ? flow : Flow::Next;
+}
+
+Interpreter::Flow Interpreter::execute(const Return& exit) {
+  if (exit.value == nullptr) return Flow::Return;
+  Value value = evaluate(*exit.value);
+  if (const Type* type = frame_->function->result) {
+    conform(value, *type, "the result", exit.value->span);
+  }
+  frame_->returned = std::move(value);
+  return Flow::Return;
+}
+
+Interpreter::Flow Interpreter::execute(const Break& /*exit*/) { return Flow::Break; }
+
+Interpreter::Flow Interpreter::execute(const Command& command) {
+  const auto* application = command.phrase->as<Application>();
+  if (application != nullptr && application->phrase->function != nullptr) {
+    call(*application->phrase->function, *command.phrase);
+  } else {
+    evaluate(*command.phrase);
+  }
+  return Flow::Next;
+}
+
+Value Interpreter::evaluate(const Expr& expr) {
+  if (stack_start_ - static_cast<const std::byte*>(__builtin_frame_address(0)) > kStackBudget) {
+    fail(Fault::PastLimit, expr.span, "6 MB", "of calls and phrases in progress");
+  }
+  if (const auto* literal = expr.as<Value>()) return *literal;
+  if (expr.as<Name>() != nullptr) {
+    Variable& variable = variable_of(expr);
+    variable.is_read = true;
+    return variable.value;
+  }
+  if (const auto* application = expr.as<Application>()) {
+    const Phrase& phrase = *application->phrase;
+    if (phrase.function == nullptr) {
+      Call operands(*this, expr);
+      return phrase.meaning(operands);
+    }
+    Value result = call(*phrase.function, expr);
+    if (is<std::monostate>(result)) {
+      fail(Fault::WrongType, expr.span, quoted(expr.span), "a value",
+           "a call that returns nothing");
+    }
+    return result;
+  }
+  if (const auto* text = expr.as<Interpolation>()) return interpolate(expr, *text);
+  if (expr.as<ListLiteral>() == nullptr) throw Poisoned();
+
+  auto list = std::make_shared<List>();
+  for (const Expr* item : expr.operands) {
+    list->items.push_back(settled(evaluate(*item)));
+    list->make_room_for(list->items.back(), item->span);
+  }
+  return list;
+}
+
+Value Interpreter::evaluate_as(Base base, const Expr& expr, std::string_view role) {
+  Value value = settled(evaluate(expr));
+  if (const auto* unknown = std::get_if<Unknown>(&value)) fail_on_unknown(*unknown, expr.span);
+  if (const auto* number = std::get_if<RunTimeInt>(&value)) {
+    fail(Fault::RunTimeNumber, expr.span, builder_.scalar(number->value.scalar).name);
+  }
+  if (base == Base::List && is<TensorRef>(value)) {
+    const Tensor* data = contents(std::get<TensorRef>(value));
+    if (data == nullptr) fail_on_unknown({std::get<TensorRef>(value)->origin}, expr.span);
+    auto list = std::make_shared<List>();
+    for (int64_t index = 0; index < data->size(); ++index) {
+      list->items.push_back(item_of(*data, index));
+    }
+    return list;
+  }
+  if (!convert_to(base, value)) {
+    fail(Fault::WrongType, expr.span, role, name_of(base), builder_.describe(value));
+  }
+  return value;
+}
+
+Value Interpreter::interpolate(const Expr& expr, const Interpolation& text) {
+  std::string result = text.pieces[0];
+  bool is_known = true;
+  for (size_t index = 0; index < expr.operands.size(); ++index) {
+    const Expr& operand = *expr.operands[index];
+    const Value value = settled(evaluate(operand));
+    const std::optional<int> decimals = text.decimals[index];
+    if (decimals && is_number(value)) {
+      result += fmt::format("{:.{}f}", to_real(value), *decimals);
+    } else if (decimals && !is<Unknown>(value)) {
+      fail(Fault::WrongType, operand.span, "a value with decimals", "a number",
+           builder_.describe(value));
+    } else if (const std::optional<std::string> shown = to_text(value)) {
+      result += *shown;
+    } else {
+      is_known = false;
+    }
+    result += text.pieces[index + 1];
+  }
+  return is_known ? Value(result) : Unknown{expr.span};
+}
+
+std::optional<std::string> Interpreter::to_text(const Value& value) {
+  if (const auto* text = std::get_if<std::string>(&value)) return *text;
+  if (const auto* number = std::get_if<int64_t>(&value)) return std::to_string(*number);
+  if (const auto* number = std::get_if<double>(&value)) return format_real(*number);
+  if (const auto* truth = std::get_if<bool>(&value)) return *truth ? "true" : "false";
+  std::vector<std::string> items;
+  if (const auto* list = std::get_if<ListRef>(&value)) {
+    for (const Value& item : (*list)->items) {
+      if (auto text = to_text(item)) items.push_back(std::move(*text));
+    }
+    if (items.size() != (*list)->items.size()) return std::nullopt;
+  } else {
+    const Tensor* data = is<TensorRef>(value) ? contents(std::get<TensorRef>(value)) : nullptr;
+    if (data == nullptr) return std::nullopt;
+    for (int64_t index = 0; index < data->size(); ++index) {
+      items.push_back(format_item(*data, index));
+    }
+  }
+  return fmt::format("[{}]", fmt::join(items, ", "));
+}
+
+Value Interpreter::settled(Value value) {
+  const auto* pending = std::get_if<PendingInt>(&value);
+  if (pending == nullptr) return value;
+  const Tensor* data = contents(pending->cell);
+  return data != nullptr ? Value(data->int_at(0)) : Unknown{pending->cell->origin};
+}
+
+const Tensor* Interpreter::contents(const TensorRef& tensor) {
+  const Tensor* data = builder_.contents(tensor);
+  if (data == nullptr) add_shown(tensor->name, tensor);
+  return data;
+}
+
+void Interpreter::fail_on_unknown(const Unknown& unknown, const Span& span) const {
+  if (!faults_.empty()) throw Poisoned();  // Without those faults, it might have run.
+  Diagnostic diagnostic = diagnose(Fault::NeedsRun, span);
+  diagnostic.notes.push_back({unknown.origin, "the value is computed here"});
+  throw Failure(std::move(diagnostic));
+}
+
+Variable& Interpreter::variable_of(const Expr& expr) {
+  const auto* name = expr.as<Name>();
+  if (name == nullptr) fail(Fault::NotAVariable, expr.span);
+  const VariableRef& variable = frame_->variables[name->variable];
+  if (!variable || variable->is_poisoned) throw Poisoned();
+  return *variable;
+}
+
+Variable& Interpreter::changing(const Expr& expr) {
+  Variable& variable = variable_of(expr);
+  if (variable.is_argument) fail(Fault::NotState, expr.span, expr.as<Name>()->text);
+  variable.is_changed = true;
+  return variable;
+}
+
+void Interpreter::assign(const Expr& expr, Value value) {
+  Variable& variable = variable_of(expr);
+  const VariableInfo& info = frame_->function->variables[expr.as<Name>()->variable];
+  if (info.type != nullptr && !variable.is_argument) {
+    conform(value, *info.type, quoted(expr.span), expr.span);
+  } else if (is<double>(variable.value) && is<int64_t>(value)) {
+    value = to_real(value);
+  }
+  if (const TensorRef tensor = tensor_in(value)) builder_.name(tensor, info.name);
+
+  if (!variable.state_name.empty()) {
+    const TensorRef state = std::get<TensorRef>(variable.value);
+    if (!is<TensorRef>(value) || std::get<TensorRef>(value)->type != state->type) {
+      fail(Fault::WrongType, expr.span, "the new value of " + quoted(expr.span),
+           builder_.describe(state->type), builder_.describe(value));
+    }
+    value = builder_.add(op::SetRows{}, {state, std::get<TensorRef>(value)}, state->type);
+  }
+  variable.value = std::move(value);
+  variable.is_changed = true;
+  variable.is_read = false;
+  variable.is_argument = false;
+}
+
+std::string Interpreter::name_being_declared(const Expr& expr) const {
+  if (frame_->declaring == nullptr || frame_->declaring->value != &expr) return "";
+  return frame_->function->variables[frame_->declaring->variable].name;
+}
+
+}  // namespace logos::frontend

@@ -1,0 +1,151 @@
+// Runs a program's sentences. Scalars are evaluated on the spot; tensors become nodes of the graph.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "frontend/reading/program.h"
+#include "frontend/tracing/builder.h"
+#include "frontend/tracing/outside.h"
+
+namespace logos::frontend {
+
+struct Variable {
+  Value value;
+  bool is_computed = false;  ///< Neither a literal nor a declaration.
+  bool is_read = false;
+  bool is_changed = false;
+  bool is_argument = false;  ///< A tensor that was passed in, and not as state.
+  bool is_poisoned = false;  ///< The sentence that should have set it failed.
+  TensorRef first_state{};   ///< For declared state, the version that the run starts from.
+  std::string state_name{};
+  Span origin{};  ///< For a named dimension, the argument that it was taken from.
+};
+using VariableRef = std::shared_ptr<Variable>;
+
+/// Abandons a sentence for a fault that has already been reported.
+struct Poisoned : std::exception {};
+
+struct NamedValue {
+  std::string name;
+  Value value;
+};
+
+class Interpreter {
+ public:
+  Interpreter(const Program& program, const Environment& environment, Engine* engine);
+
+  /// Runs the entry and gives its results. Throws an Error with every independent fault.
+  std::vector<NamedValue> run();
+
+  const std::vector<VariableRef>& states() const { return states_; }
+  const std::vector<NamedType>& names() const { return names_; }
+  bool declares_outputs() const { return !outputs_.empty(); }
+
+  // The rest is for the phrases.
+
+  Builder& builder() { return builder_; }
+  Outside& outside() { return outside_; }
+
+  Value evaluate(const Expr& expr);
+
+  /// `value`, with a pending Int computed. Where nothing can run, it becomes Unknown.
+  Value settled(Value value);
+
+  /// The tensor's contents. Where nothing can run they are null, and the tensor is a result.
+  const Tensor* contents(const TensorRef& tensor);
+
+  /// As `Show` prints it; nothing where it is not known.
+  std::optional<std::string> to_text(const Value& value);
+
+  /// The variable that `expr` names, about to be changed in part.
+  Variable& changing(const Expr& expr);
+
+  /// Gives the variable that `expr` names a new value.
+  void assign(const Expr& expr, Value value);
+
+  /// The name that `Let` is giving to `expr`, or nothing.
+  std::string name_being_declared(const Expr& expr) const;
+
+  bool is_in_entry() const { return calls_.empty(); }
+  bool declares_inputs() const { return declares_inputs_; }
+
+  /// The row count of a given input whose declaration has the size being declared as its rows.
+  std::optional<int64_t> size_from_inputs() const;
+
+  /// `name`, with a number if an earlier state took it.
+  std::string unique_state_name(const std::string& name);
+
+  void add_output(const std::string& name, Value value);
+  void add_shown(const std::string& name, Value value);
+
+  [[noreturn]] void fail_on_unknown(const Unknown& unknown, const Span& span) const;
+
+ private:
+  enum class Flow : uint8_t { Next, Break, Return };
+
+  struct Frame {
+    const Function* function;
+    std::vector<VariableRef> variables;
+    Value returned{};
+    const Let* declaring = nullptr;
+  };
+
+  // entry.cpp
+  void run_entry();
+  void report(Diagnostic diagnostic);
+  void poison_after_fault(size_t index);
+  bool is_result(VariableId id) const;
+  void release(VariableId id);
+  std::vector<NamedValue> results() const;
+
+  // interpreter.cpp
+  Flow execute(const Block& block);
+  Flow execute(const Statement& statement);
+  Flow execute(const Let& let);
+  Flow execute(const If& conditional);
+  Flow execute(const While& loop);
+  Flow execute(const Repeat& loop);
+  Flow execute(const Return& exit);
+  Flow execute(const Break& exit);
+  Flow execute(const Command& command);
+  Value evaluate_as(Base base, const Expr& expr, std::string_view role);
+  Value interpolate(const Expr& expr, const Interpolation& text);
+  Variable& variable_of(const Expr& expr);
+
+  // functions.cpp
+  Value call(const Function& function, const Expr& expr);
+  void conform(Value& value, const Type& type, const std::string& what, const Span& span);
+  void check_dimensions(const Value& value, const Type& type, const std::string& what,
+                        const Span& span, bool names_only);
+
+  const Program& program_;
+  const Function& entry_;
+  Builder builder_;
+  Outside outside_;
+  Frame entry_frame_;
+  Frame* frame_ = &entry_frame_;
+  std::vector<Span> calls_;  ///< A fault leaves them in place, to be reported.
+  const std::byte* stack_start_ = nullptr;
+  int64_t sentences_traced_ = 0;
+  bool declares_inputs_ = false;
+
+  std::vector<Diagnostic> faults_;
+  std::vector<VariableRef> states_;
+  std::map<std::string, int> state_names_;
+  std::vector<NamedValue> outputs_;
+  std::vector<NamedValue> shown_;
+  std::set<NodeId> shown_nodes_;
+  std::map<std::string, int> shown_names_;
+  std::vector<NamedType> names_;
+};
+
+/// The source text that `span` marks, in backquotes, shortened if it is long.
+std::string quoted(const Span& span);
+
+}  // namespace logos::frontend

@@ -1,0 +1,133 @@
+#include "frontend/tracing/outside.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <charconv>
+
+#include "frontend/faults.h"
+
+namespace logos::frontend {
+namespace {
+
+template <class Number>
+std::optional<Value> parse_whole(const std::string& text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+Value parse_setting(const std::string& text) {
+  if (const std::string word = lowercase(text); word == "true" || word == "false") {
+    return word == "true";
+  }
+  return parse_whole<int64_t>(text).value_or(parse_whole<double>(text).value_or(text));
+}
+
+Value to_value(const Setting& setting) {
+  const auto to_list = [](const std::vector<Setting>& items) -> Value {
+    auto list = std::make_shared<List>();
+    for (const Setting& item : items) list->items.push_back(to_value(item));
+    return list;
+  };
+  return std::visit(Overloaded{to_list, [](const auto& scalar) -> Value { return scalar; }},
+                    setting.value);
+}
+
+}  // namespace
+
+Tensor Outside::input(const std::string& name, const TensorType& type) {
+  declare(name);
+  const TensorType actual{type.kind, builder_.bound_value(type.actual_rows()), type.cols};
+  const auto given = environment_.inputs.find(name);
+  if (given == environment_.inputs.end()) {
+    if (environment_.fill) return environment_.fill(name, actual);
+    const DType real = builder_.can_run() ? builder_.real_type() : DType::F32;
+    return {type.kind == Kind::Int ? DType::I64 : real, actual.rows, actual.cols};
+  }
+  const Tensor& data = given->second;
+  const TensorType found{data.dtype() == DType::I64 ? Kind::Int : Kind::Real, data.rows(),
+                         data.cols()};
+  if (found != actual) {
+    fail(Fault::WrongInput, builder_.sentence(), name, builder_.describe(actual),
+         builder_.describe(found));
+  }
+  return data;
+}
+
+std::optional<Value> Outside::given_setting(const std::string& name, bool as_text) {
+  read_settings_.insert(name);
+  const auto given = environment_.settings.find(name);
+  if (given == environment_.settings.end()) return std::nullopt;
+  return as_text ? Value(given->second) : parse_setting(given->second);
+}
+
+std::optional<Value> Outside::setting(const std::string& name, bool as_text) {
+  if (auto given = given_setting(name, as_text)) return given;
+  if (environment_.checkpoint == nullptr) return std::nullopt;
+  const std::optional<Setting> stored = environment_.checkpoint->setting(name);
+  return stored ? std::optional(to_value(*stored)) : std::nullopt;
+}
+
+bool Outside::has_weight(const std::string& name) const {
+  return environment_.checkpoint != nullptr && environment_.checkpoint->weight(name).has_value();
+}
+
+TensorRef Outside::weight(const std::string& name, const Span& span) {
+  if (const auto known = weights_.find(name); known != weights_.end()) return known->second;
+  const Checkpoint* checkpoint = environment_.checkpoint;
+  if (checkpoint == nullptr) fail(Fault::NoCheckpoint, span, name);
+  std::optional<Tensor> data = checkpoint->weight(name);
+  if (!data) {
+    std::vector<std::string> unused = checkpoint->weight_names();
+    std::erase_if(unused, [&](const std::string& other) { return weights_.contains(other); });
+    throw Failure(suggesting(diagnose(Fault::MissingWeight, span, name), name, unused));
+  }
+  if (data->size() == 0) fail(Fault::WrongWeight, span, name, "at least 1 by 1", "empty");
+  return weights_[name] = builder_.constant(std::move(*data), name);
+}
+
+void Outside::ignore_weights(const std::string& prefix, const std::string& suffix) {
+  if (environment_.checkpoint == nullptr) return;
+  for (const std::string& name : environment_.checkpoint->weight_names()) {
+    if (name.starts_with(prefix) && name.ends_with(suffix)) ignored_weights_.insert(name);
+  }
+}
+
+void Outside::warn(const Diagnostic& warning) {
+  const bool is_new = warnings_.insert(location_of(warning.span) + warning.headline).second;
+  if (is_new && environment_.warn) environment_.warn(warning);
+}
+
+void Outside::check_all_taken(const std::string& path, const Span& entry) {
+  const auto listed = [](const auto& names) { return std::vector(names.begin(), names.end()); };
+  for (const auto& [name, data] : environment_.inputs) {
+    if (declared_inputs_.contains(name)) continue;
+    throw Failure(suggesting(diagnose(Fault::NotDeclared, entry, path, "declared tensor", name),
+                             name, listed(declared_inputs_)));
+  }
+  for (const auto& [name, text] : environment_.settings) {
+    if (read_settings_.contains(name)) continue;
+    warn(suggesting(diagnose(Fault::UnusedSetting, entry, path, name), name,
+                    listed(read_settings_)));
+  }
+  if (environment_.checkpoint != nullptr) check_weights_taken(entry);
+}
+
+void Outside::check_weights_taken(const Span& entry) const {
+  constexpr size_t kMostNamed = 5;
+  std::vector<std::string> unbound;
+  for (const std::string& name : environment_.checkpoint->weight_names()) {
+    if (weights_.contains(name) || ignored_weights_.contains(name)) continue;
+    unbound.push_back('"' + name + '"');
+  }
+  if (unbound.empty()) return;
+  const size_t count = unbound.size();
+  unbound.resize(std::min(count, kMostNamed));
+  fail(Fault::UnboundWeight, entry,
+       fmt::format("the checkpoint's {}{}", fmt::join(unbound, ", "),
+                   count > kMostNamed ? fmt::format(" and {} more", count - kMostNamed) : ""));
+}
+
+}  // namespace logos::frontend

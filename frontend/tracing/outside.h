@@ -1,0 +1,59 @@
+// Hands a program its inputs, settings and weights, and knows afterwards which it never took.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "frontend/frontend.h"
+#include "frontend/tracing/builder.h"
+
+namespace logos::frontend {
+
+class Outside {
+ public:
+  Outside(const Environment& environment, Builder& builder)
+      : environment_(environment), builder_(builder) {}
+
+  const Environment& environment() const { return environment_; }
+
+  /// The contents of a declared tensor: what was given, or filled in, or zeros.
+  Tensor input(const std::string& name, const TensorType& type);
+
+  /// Notes that the program has a tensor of this name, without taking its contents.
+  void declare(const std::string& name) { declared_inputs_.insert(name); }
+
+  /// What the command line gives for `name`. Unless `as_text`, "3" is an Int and "true" a Bool.
+  std::optional<Value> given_setting(const std::string& name, bool as_text = false);
+
+  /// The same, or else what the checkpoint's configuration holds.
+  std::optional<Value> setting(const std::string& name, bool as_text = false);
+
+  bool has_weight(const std::string& name) const;
+
+  /// Each weight is one tensor, however often it is asked for.
+  TensorRef weight(const std::string& name, const Span& span);
+
+  void ignore_weights(const std::string& prefix, const std::string& suffix);
+
+  /// Gives each warning once, however often its sentence runs.
+  void warn(const Diagnostic& warning);
+
+  /// Fails if an input or a weight went unused, and warns of a setting that did.
+  void check_all_taken(const std::string& path, const Span& entry);
+
+ private:
+  void check_weights_taken(const Span& entry) const;
+
+  const Environment& environment_;
+  Builder& builder_;
+  std::set<std::string> declared_inputs_;
+  std::set<std::string> read_settings_;
+  std::set<std::string> ignored_weights_;
+  std::set<std::string> warnings_;
+  std::map<std::string, TensorRef> weights_;
+};
+
+}  // namespace logos::frontend

@@ -1,0 +1,92 @@
+#include "frontend/tracing/value.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cmath>
+
+#include "frontend/faults.h"
+
+namespace logos::frontend {
+namespace {
+
+/// Rewrites the shortest digits that fmt finds, "1.5e-07", with the point in its place.
+template <class Float>
+std::string without_exponent(Float number) {
+  if (std::isnan(number)) return "NaN";
+  std::string digits = fmt::format("{}", std::abs(number));
+  const std::string sign = std::signbit(number) ? "-" : "";
+  const size_t mark = digits.find('e');
+  if (mark == std::string::npos) return sign + digits;
+  const int exponent = std::stoi(digits.substr(mark + 1));
+  digits.resize(mark);
+  std::erase(digits, '.');
+  if (exponent < 0) return sign + "0." + std::string(-exponent - 1, '0') + digits;
+  const size_t whole = exponent + 1;
+  if (digits.size() > whole) return sign + digits.insert(whole, ".");
+  return sign + digits + std::string(whole - digits.size(), '0');
+}
+
+}  // namespace
+
+void List::make_room_for(const Value& item, const Span& span) {
+  if (const auto* inner = std::get_if<ListRef>(&item)) depth = std::max(depth, (*inner)->depth + 1);
+  if (depth > limit::kNesting) fail(Fault::PastLimit, span, limit::kNesting, "nested lists");
+  if (std::ssize(items) >= limit::kListItems) {
+    fail(Fault::PastLimit, span, limit::kListItems, "items in a list");
+  }
+}
+
+double to_real(const Value& number) {
+  if (const auto* integer = std::get_if<int64_t>(&number)) return static_cast<double>(*integer);
+  return std::get<double>(number);
+}
+
+TensorRef tensor_in(const Value& value) {
+  if (const auto* pending = std::get_if<PendingInt>(&value)) return pending->cell;
+  return is<TensorRef>(value) ? std::get<TensorRef>(value) : nullptr;
+}
+
+Value row_count_of(const TensorType& type) {
+  return type.row_count == kNone ? Value(type.rows) : RunTimeInt{type.actual_rows()};
+}
+
+List& owned(ListRef& list) {
+  if (list.use_count() > 1) list = std::make_shared<List>(*list);
+  return *list;
+}
+
+bool convert_to(Base base, Value& value) {
+  if (is<Unknown>(value)) return base != Base::Tensor;
+  switch (base) {
+    case Base::Int: return is<int64_t>(value) || is<PendingInt>(value) || is<RunTimeInt>(value);
+    case Base::Real:
+      if (is<int64_t>(value)) value = to_real(value);
+      return is<double>(value);
+    case Base::Bool: return is<bool>(value);
+    case Base::Text: return is<std::string>(value);
+    case Base::List: return is<ListRef>(value);
+    case Base::Tensor: break;
+  }
+  return is<TensorRef>(value);
+}
+
+Value item_of(const Tensor& tensor, int64_t index) {
+  if (tensor.dtype() == DType::I64) return tensor.int_at(index);
+  return tensor.real_at(index);
+}
+
+std::string format_real(double number) { return without_exponent(number); }
+
+std::string format_item(const Tensor& tensor, int64_t index) {
+  if (tensor.dtype() == DType::I64) return std::to_string(tensor.int_at(index));
+  if (tensor.dtype() == DType::F64) return without_exponent(tensor.real_at(index));
+  return without_exponent(static_cast<float>(tensor.real_at(index)));
+}
+
+std::string name_of(Base base) {
+  constexpr std::array kNames{"an Int", "a Real", "a Bool", "a Text", "a list", "a tensor"};
+  return kNames.at(static_cast<size_t>(base));
+}
+
+}  // namespace logos::frontend

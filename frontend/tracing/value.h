@@ -1,0 +1,92 @@
+// What an expression evaluates to while the graph is built.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace logos::frontend {
+
+enum class Base : uint8_t { Int, Real, Bool, Text, List, Tensor };
+
+/// One version of a tensor: data on the host, a node of the graph being built, or both. The
+/// builder computes a node only while something still refers to its cell.
+struct TensorCell {
+  TensorType type;
+  Span origin;
+  std::string name{};
+  Tensor data{};
+  NodeId node = kNone;
+  bool is_constant = false;  ///< It depends on weights and numbers alone.
+  std::string weight_name{};
+};
+using TensorRef = std::shared_ptr<TensorCell>;
+
+/// An Int that the graph computes. Nothing runs until its value is needed.
+struct PendingInt {
+  TensorRef cell;
+};
+
+/// An Int that is given anew for each run.
+struct RunTimeInt {
+  Position value;
+};
+
+/// A scalar that would need a run, in a program that is only traced.
+struct Unknown {
+  Span origin;
+};
+
+struct List;
+using ListRef = std::shared_ptr<List>;  ///< Shared until it is changed.
+
+using Value = std::variant<std::monostate, int64_t, double, bool, std::string, ListRef, TensorRef,
+                           PendingInt, RunTimeInt, Unknown>;
+
+struct List {
+  std::vector<Value> items{};
+  std::optional<Base> element{};  ///< Set where the program states it.
+  int depth = 1;                  ///< At least how deeply lists nest in this one.
+
+  /// Fails at `span` if holding `item` would take the list past a limit.
+  void make_room_for(const Value& item, const Span& span);
+};
+
+template <class T>
+bool is(const Value& value) {
+  return std::holds_alternative<T>(value);
+}
+
+inline bool is_number(const Value& value) { return is<int64_t>(value) || is<double>(value); }
+
+/// The value of an Int or a Real.
+double to_real(const Value& number);
+
+/// The cell of a tensor or of a pending Int; otherwise null.
+TensorRef tensor_in(const Value& value);
+
+/// An Int, or a run-time one.
+Value row_count_of(const TensorType& type);
+
+/// The list, unshared so that it can be changed.
+List& owned(ListRef& list);
+
+/// Whether `value` is of `base`. An Int becomes a Real where a Real is wanted.
+bool convert_to(Base base, Value& value);
+
+/// An element by flat index from 0, as an Int or a Real.
+Value item_of(const Tensor& tensor, int64_t index);
+
+/// Shortest digits that read back as the same number, without an exponent.
+std::string format_real(double number);
+std::string format_item(const Tensor& tensor, int64_t index);
+
+/// "an Int", "a list".
+std::string name_of(Base base);
+
+}  // namespace logos::frontend

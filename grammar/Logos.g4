@@ -1,0 +1,92 @@
+// The structure of LOGOS code: sentences, blocks, headings and brackets.
+//
+// A word is a keyword only where a phrase needs it, and programs define phrases of their own, so a
+// `phrase` is a plain run of terms here. frontend/reading matches it against the phrase table.
+grammar Logos;
+
+options {
+    caseInsensitive = true;
+}
+
+// frontend/syntax/layout.cpp derives these from the indentation.
+tokens { INDENT, DEDENT }
+
+// Start rules: one for each Markdown section that holds code, and one for `{x}` inside a text.
+mainSection: statement* EOF;
+functionSection: TO headingPart+ (ARROW result = phrase)? COLON statement* EOF;
+useSection: WORD TEXT ((COMMA | WORD)+ TEXT)* EOF;
+interpolation: phrase EOF;
+
+headingPart: name | OPEN (parameter (COMMA parameter)*)? CLOSE;
+parameter: name+ COLON phrase;
+
+statement: let | conditional | whileLoop | repeatLoop | returning | breaking | command;
+
+let: LET MUTABLE? name (COLON type += typeTerm+)? BE phrase PERIOD;
+conditional: IF phrase block alternative*;
+alternative: OTHERWISE (IF phrase)? block;
+whileLoop: WHILE phrase block;
+repeatLoop: REPEAT FOR EACH? name (FROM first += boundTerm+ TO | IN) phrase block;
+returning: RETURN phrase? PERIOD;
+breaking: BREAK PERIOD;
+
+// `Set`, `Show`, `Push` and the rest are phrases, as a program's own sentences are.
+command: WORD phrase? (PERIOD | block);
+
+block: COLON INDENT statement+ DEDENT;
+
+phrase: term+;
+term: plainTerm | BE | TO;
+typeTerm: plainTerm | TO;
+boundTerm: plainTerm | BE;
+plainTerm
+    : WORD | LET | MUTABLE | IF | OTHERWISE | WHILE | REPEAT | FOR | EACH | FROM | IN | RETURN | BREAK
+    | NUMBER | TEXT | OPERATOR | STRAY
+    | OPEN items? CLOSE
+    | OPEN_LIST items? CLOSE_LIST
+    ;
+items: phrase (COMMA phrase)* COMMA?;
+
+name
+    : WORD | LET | MUTABLE | BE | IF | OTHERWISE | WHILE | REPEAT | FOR | EACH | FROM | TO | IN
+    | RETURN | BREAK
+    ;
+
+LET: 'let';
+MUTABLE: 'mutable';
+BE: 'be';
+IF: 'if';
+OTHERWISE: 'otherwise' | 'else';
+WHILE: 'while';
+REPEAT: 'repeat';
+FOR: 'for';
+EACH: 'each';
+FROM: 'from';
+TO: 'to';
+IN: 'in';
+RETURN: 'return';
+BREAK: 'break';
+
+WORD: LETTER (LETTER | [0-9])*;
+NUMBER: DIGITS ('.' DIGITS)? ('e' [+-]? DIGITS)?;
+TEXT: '"' ('\\' ~[\n] | ~["\\\n])* '"' | '\u201C' ('\\' ~[\n] | ~[\u201D\\\n])* '\u201D';
+UNCLOSED_TEXT: '"' ('\\' ~[\n] | ~["\\\n])* | '\u201C' ('\\' ~[\n] | ~[\u201D\\\n])*;
+
+ARROW: '->';
+OPERATOR: '**' | '//' | '==' | '!=' | '<=' | '>=' | [-+*/%<>];
+PERIOD: '.';
+COLON: ':';
+COMMA: ',';
+OPEN: '(';
+CLOSE: ')';
+OPEN_LIST: '[';
+CLOSE_LIST: ']';
+
+COMMENT: '#' ~[\n]* -> skip;
+SPACE: [ \t\n\f\u00A0\u202F\uFEFF]+ -> skip;
+STRAY: .;
+
+fragment DIGITS: [0-9]+ ('_' [0-9]+)*;
+fragment LETTER options { caseInsensitive = false; }
+    : [a-zA-Z_\u00C0-\u00D6\u00D8-\u00F6\u00F8-\u1FFF\u3040-\uD7FF]
+    ;
