@@ -9,3 +9,11 @@ target_link_libraries(logos_runtime
 # The environment that builds logosc also holds the programs that it runs, such as `hf`.
 cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH tools)
 set_source_files_properties(process.cpp PROPERTIES COMPILE_DEFINITIONS LOGOS_TOOLS_DIR="${tools}")
+
+target_link_libraries(logos_runtime PRIVATE ${CMAKE_DL_LIBS})
+if(APPLE)
+  enable_language(OBJCXX)
+  target_sources(logos_runtime PRIVATE metal.mm)
+  set_source_files_properties(metal.mm PROPERTIES COMPILE_OPTIONS -fobjc-arc)
+  target_link_libraries(logos_runtime PRIVATE "-framework Foundation" "-framework Metal")
+endif()
