@@ -8,6 +8,8 @@ dependencies:
   - antlr=4.13
   - antlr-cpp-runtime=4.13
   - llvmdev=22
+  - clang-22=22  # compiles Metal text for --simulate
+  - libboost-devel=1  # Boost.Context, for the simulated threads
   - cli11=2
   - doctest=2
   - fmt=12

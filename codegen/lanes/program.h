@@ -1,0 +1,181 @@
+// The lanes program: what each thread of a block does while the block runs one task.
+//
+// It is scalar code over three spaces of memory, with every layout, mask and barrier spelled out,
+// so that a GPU target only has to print it. Control flow is the same for all the threads of a
+// block, except for an If around a write.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/tile.h"
+
+namespace logos::lanes {
+
+using tile::Primitive;
+using Value = int;
+using ArrayId = int;
+using Block = std::vector<Value>;
+
+inline constexpr int64_t kWarpSize = 32;
+
+/// The widest access that a thread can make, and the alignment of every array that is not private.
+inline constexpr int64_t kVectorBytes = 16;
+
+/// An Index has 32 bits and never overflows. The rest are as in the tile program.
+enum class Type : uint8_t { Index, Int, Real, Bool };
+
+enum class Space : uint8_t {
+  Global,
+  Shared,
+  Private,  ///< Indexed only by constants and the counters of unrolled loops, so in registers.
+};
+
+struct Array {
+  Space space;
+  Type type;
+  int64_t size;
+  std::string name;
+  DType dtype = DType::F32;   ///< How a Real is stored. Only a buffer can be narrower.
+  bool is_constant = false;   ///< A buffer that nothing writes during the launch.
+  int64_t shared_offset = 0;  ///< In bytes. Arrays that are never live together overlap.
+
+  int64_t element_bytes() const {
+    return type == Type::Real ? size_of(dtype) : type == Type::Int ? 8 : 4;
+  }
+};
+
+/// Constants and the next four stand in no block.
+struct Constant {
+  float real = 0;
+  int64_t integer = 0;
+};
+
+struct Argument {
+  int index;
+};
+
+struct TaskIndex {};
+struct ThreadIndex {};
+
+/// Its For defines it.
+struct Counter {};
+
+/// (operands...)
+struct Apply {
+  Primitive primitive;
+  bool wraps = false;  ///< Int arithmetic on a program's data, which may overflow.
+};
+
+/// (x). Between Index and Int.
+struct Convert {};
+
+/// (a, b, c) -> a b + c, rounded once.
+struct MultiplyAdd {};
+
+/// (x) -> the x of the lane whose number differs from this one's in the bits of `mask`.
+struct Shuffle {
+  int64_t mask;
+};
+
+/// (offset)
+struct Read {
+  ArrayId array;
+};
+
+/// A private or shared array, from here to the end of the block. This and the rest give no value.
+struct Declare {
+  ArrayId array;
+};
+
+/// (offset, x)
+struct Write {
+  ArrayId array;
+};
+
+/// (offset). Fills the private array `run`, of 4 or 8 Reals, by vector loads. The place is aligned
+/// to the run's bytes or to `kVectorBytes`, whichever is less.
+struct ReadRun {
+  ArrayId array;
+  ArrayId run;
+};
+
+/// (offset). The reverse of ReadRun, into F32.
+struct WriteRun {
+  ArrayId array;
+  ArrayId run;
+};
+
+struct Barrier {
+  bool orders_buffers = false;  ///< As well as shared memory.
+};
+
+/// (begin, end). An unrolled loop has constant bounds.
+struct For {
+  Value counter;
+  int64_t step;
+  bool unrolled;
+  Block body{};
+};
+
+/// (condition)
+struct If {
+  Block body{};
+};
+
+/// A stretch in which no thread reads what another writes. Barriers stand only between sections.
+struct Section {
+  std::string purpose;
+  Block body{};
+};
+
+using Op =
+    std::variant<Constant, Argument, TaskIndex, ThreadIndex, Counter, Apply, Convert, MultiplyAdd,
+                 Shuffle, Read, Declare, Write, ReadRun, WriteRun, Barrier, For, If, Section>;
+
+struct Instruction {
+  Op op;
+  std::vector<Value> operands{};
+  Type type = Type::Index;
+  std::string name{};  ///< A hint for readers, which need not be unique.
+
+  template <class... Ops>
+  bool is() const {
+    return (std::holds_alternative<Ops>(op) || ...);
+  }
+  template <class T>
+  const T& as() const {
+    return std::get<T>(op);
+  }
+  bool gives_value() const {
+    return !is<Declare, Write, ReadRun, WriteRun, Barrier, For, If, Section>();
+  }
+
+  /// Null unless this is a For, an If or a Section.
+  const Block* body() const;
+  Block* body();
+};
+
+/// A launch has one block of `threads` for each task. It takes the buffers, then the arguments.
+struct Program {
+  std::string name;
+  std::vector<std::string> heading;  ///< Lines of ASCII that are safe to follow "//".
+  std::vector<std::string> arguments;
+  int buffer_count = 0;  ///< The first of the arrays.
+  int64_t threads = kWarpSize;
+  int64_t shared_bytes = 0;
+
+  std::vector<Array> arrays;
+  std::vector<Instruction> values;
+  Block body;
+
+  const Instruction& operator[](Value value) const { return values[value]; }
+};
+
+/// For each value, how many times it is an operand of an instruction that runs.
+std::vector<int> count_uses(const Program& program);
+
+void remove_unused_values(Program& program);
+
+}  // namespace logos::lanes

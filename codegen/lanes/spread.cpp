@@ -1,0 +1,97 @@
+#include "codegen/lanes/spread.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace logos::lanes {
+namespace {
+
+using enum Primitive;
+
+/// Enough independent loads to hide their latency, without much code.
+constexpr int64_t kStepsTogether = 4;
+
+Value thread_on(Builder& builder, const Spread& spread) {
+  const Value group = builder.apply(Divide, builder.thread(), spread.stride);
+  return builder.apply(Remainder, group, spread.threads);
+}
+
+int64_t threads_in_warp(const Spread& spread) {
+  return std::clamp<int64_t>(kWarpSize / spread.stride, 1, spread.threads);
+}
+
+}  // namespace
+
+int64_t power_of_two_above(int64_t value) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value)));
+}
+
+int64_t run_for(int64_t size, int64_t longest) {
+  if (longest >= 8 && size % 8 == 0) return 8;
+  return size % 4 == 0 ? 4 : 1;
+}
+
+void deal(Spread& inner, Spread& outer, int64_t inner_threads, int64_t block_threads) {
+  const int64_t runs = (inner.origin == kNone ? inner.size : inner.window) / inner.run;
+  inner.threads = std::min({power_of_two_above(runs), inner_threads, block_threads});
+  inner.stride = 1;
+  outer.threads = block_threads / inner.threads;
+  outer.stride = inner.threads;
+}
+
+void for_steps(Builder& builder, const Spread& spread, int64_t together,
+               const std::function<void(Value step)>& body) {
+  const int64_t steps = spread.steps();
+  const int64_t batch = ceil_div(steps, ceil_div(steps, together));
+  builder.loop("step", builder.index(0), builder.index(steps), batch, [&](Value first) {
+    builder.unrolled("i", batch, [&](Value next) { body(builder.add(first, next)); });
+  });
+}
+
+void for_run(Builder& builder, const Spread& spread, Value step, const CoordinateBody& body) {
+  const Value position = builder.times(
+      builder.add(builder.times(step, spread.threads), thread_on(builder, spread)), spread.run);
+  const Value first = spread.origin == kNone ? position : builder.add(spread.origin, position);
+  const Value count =
+      spread.count == kNone ? builder.index(spread.size) : builder.count(spread.count, spread.size);
+  const auto clamped = [&](Value index, int64_t length) {
+    return builder.apply(Min, {index, builder.apply(Subtract, count, length)});
+  };
+
+  builder.unrolled("e", spread.run, [&](Value in_run) {
+    const Value run = spread.run == 1 ? kNone : in_run;
+    const Value slot = builder.add(builder.times(step, spread.run), in_run);
+    if (builder.is_multiple(count, spread.run)) {
+      const Offset index{clamped(first, spread.run), run};
+      body({index, {position, run}, builder.less(first, count), in_run, slot});
+    } else {
+      const Value own = builder.add(first, in_run);
+      body({{clamped(own, 1)}, {position, run}, builder.less(own, count), in_run, slot});
+    }
+  });
+}
+
+void for_each(Builder& builder, const Spread& spread, Unroll unroll, const CoordinateBody& body) {
+  for_steps(builder, spread, unroll == Unroll::Fully ? spread.steps() : kStepsTogether,
+            [&](Value step) { for_run(builder, spread, step, body); });
+}
+
+Offset flatten(Builder& builder, Offset row, int64_t stride, Offset col) {
+  if (stride == 1 && col.run == kNone) return {builder.add(row.base, col.base), row.run};
+  return {builder.add(builder.times(builder.sum(row), stride), col.base), col.run};
+}
+
+int64_t copies_left(const Spread& spread) { return spread.threads / threads_in_warp(spread); }
+
+Combined combine_in_warp(Builder& builder, const Spread& spread, Primitive primitive, Value share) {
+  const int64_t together = threads_in_warp(spread);
+  for (int64_t distance = together / 2; distance > 0; distance /= 2) {
+    share =
+        builder.apply(primitive, {share, builder.shuffle(share, distance * spread.stride)}, true);
+  }
+  const Value thread = thread_on(builder, spread);
+  return {share, builder.apply(Divide, thread, together),
+          builder.apply(Equal, builder.apply(Remainder, thread, together), 0)};
+}
+
+}  // namespace logos::lanes

@@ -1,0 +1,217 @@
+#include "codegen/lanes/tiles.h"
+
+#include <fmt/format.h>
+
+#include <optional>
+#include <set>
+
+namespace logos::lanes {
+namespace {
+
+using tile::Direction;
+using tile::ValueId;
+
+/// Finds the narrowest Load that feeds a tile element for element.
+class GrainFinder {
+ public:
+  GrainFinder(const Tiles& tiles, const tile::Kernel& kernel) : tiles_(tiles), kernel_(kernel) {}
+
+  void search(ValueId id, Direction direction) {
+    const tile::Instruction& instruction = tiles_.part()[id];
+    if (tiles_.placement(id).home != Home::Nowhere || !seen_.insert(id).second) return;
+    if (const auto* load = std::get_if<tile::Load>(&instruction.op)) {
+      const int64_t length = kVectorBytes / size_of(kernel_.buffers[load->buffer].layout.dtype);
+      if (!found_ || length > found_->vector_length) found_ = Grain{direction, length};
+    } else if (instruction.is<tile::Transpose>()) {
+      search(instruction.operands[0],
+             direction == Direction::Cols ? Direction::Rows : Direction::Cols);
+    } else {
+      for (const ValueId operand : instruction.operands) {
+        const tile::Type& type = tiles_.part()[operand].type;
+        if (instruction.is<tile::Slice>() || same_shape(type, instruction.type)) {
+          search(operand, direction);
+        }
+      }
+    }
+  }
+
+  Grain found() const { return found_.value_or(Grain{}); }
+
+ private:
+  const Tiles& tiles_;
+  const tile::Kernel& kernel_;
+  std::set<ValueId> seen_;
+  std::optional<Grain> found_;
+};
+
+}  // namespace
+
+std::string shape_of(const tile::Type& type) {
+  return fmt::format("{} x {}", type.rows.size, type.cols.size);
+}
+
+Element moved(Builder& builder, const Element& at, Direction direction, int64_t distance) {
+  Element result{at.row, at.col};
+  Offset& offset = direction == Direction::Rows ? result.row : result.col;
+  offset.base = builder.apply(Primitive::Add, offset.base, distance);
+  return result;
+}
+
+Tiles::Tiles(Builder& builder, const tile::Kernel& kernel, const tile::Part& part)
+    : builder_(builder),
+      kernel_(kernel),
+      part_(part),
+      placements_(place_tiles(part)),
+      scalars_(part.values.size(), kNone),
+      storage_(part.values.size()) {}
+
+Type Tiles::type_of(ValueId id) const {
+  const tile::Element element = part_[id].type.element;
+  if (element == tile::Element::Int) return Type::Int;
+  return element == tile::Element::Real ? Type::Real : Type::Bool;
+}
+
+Grain Tiles::grain(ValueId id) const {
+  GrainFinder finder(*this, kernel_);
+  finder.search(id, Direction::Cols);
+  return finder.found();
+}
+
+Value Tiles::element(ValueId id, const Element& at) {
+  Memo memo;
+  return element(id, at, memo);
+}
+
+Tiles::Producer Tiles::elements_of(ValueId id) {
+  return [this, id](const Element& at) { return element(id, at); };
+}
+
+Value Tiles::element(ValueId id, const Element& at, Memo& memo) {
+  if (part_[id].type.is_scalar) return scalars_[id];
+  if (const auto found = memo.find({id, at}); found != memo.end()) return found->second;
+  const Value value =
+      storage_[id].array != kNone ? read(storage_[id], part_[id].type, at) : compute(id, at, memo);
+  return memo[{id, at}] = value;
+}
+
+Value Tiles::read(const Storage& storage, const tile::Type& type, const Element& at) {
+  if (builder_.program().arrays[storage.array].space == Space::Private) {
+    if (at.slot == kNone) throw std::logic_error("a thread reads another's registers");
+    return builder_.read(storage.array, {at.slot});
+  }
+  const auto copy = [&](int64_t number) {
+    const Element place = moved(builder_, at, Direction::Rows, number * type.rows.size);
+    return builder_.read(storage.array, flatten(builder_, place.row, type.cols.size, place.col));
+  };
+  Value value = copy(0);
+  for (int64_t number = 1; number < storage.copies; ++number) {
+    value = builder_.apply(storage.combine, {value, copy(number)}, true);
+  }
+  return value;
+}
+
+Element Tiles::repeated(const Element& at, const tile::Type& from, const tile::Type& to) {
+  if (same_shape(from, to)) return at;
+  const Offset first{builder_.index(0)};
+  return {from.rows.size == 1 ? first : at.row, from.cols.size == 1 ? first : at.col};
+}
+
+Value Tiles::compute(ValueId id, const Element& at, Memo& memo) {
+  const tile::Instruction& instruction = part_[id];
+  const auto operand = [&](ValueId input) {
+    return element(input, repeated(at, part_[input].type, instruction.type), memo);
+  };
+  return std::visit(
+      Overloaded{
+          [&](const tile::Apply& apply) {
+            std::vector<Value> operands;
+            operands.reserve(instruction.operands.size());
+            for (const ValueId input : instruction.operands) operands.push_back(operand(input));
+            return builder_.apply(apply.primitive, std::move(operands), true);
+          },
+          [&](const tile::Broadcast&) { return operand(instruction.operands[0]); },
+          [&](const tile::Iota& iota) {
+            const Value index = builder_.sum(iota.direction == Direction::Rows ? at.row : at.col);
+            return type_of(id) == Type::Real ? builder_.apply(Primitive::ToReal, {index})
+                                             : builder_.convert(index, Type::Int);
+          },
+          [&](const tile::Load& load) {
+            return builder_.read(load.buffer, address(instruction, load.buffer, at));
+          },
+          [&](const tile::Transpose&) {
+            return element(instruction.operands[0], {at.col, at.row}, memo);
+          },
+          [&](const tile::Slice& slice) {
+            const Element source = moved(builder_, at, slice.direction, slice.offset);
+            return element(instruction.operands[0], source, memo);
+          },
+          [](const auto&) -> Value { throw std::logic_error("a tile is read before it is kept"); },
+      },
+      instruction.op);
+}
+
+Offset Tiles::address(const tile::Instruction& access, int buffer, const Element& at) {
+  const Layout& layout = kernel_.buffers[buffer].layout;
+  const Type type = layout.rows * layout.row_stride <= INT32_MAX ? Type::Index : Type::Int;
+  const auto from_corner = [&](ValueId corner, Offset offset) {
+    return Offset{
+        builder_.add(builder_.convert(scalars_[corner], type), builder_.convert(offset.base, type)),
+        offset.run};
+  };
+  const Offset row = from_corner(access.operands[0], at.row);
+  return flatten(builder_, row, layout.row_stride, from_corner(access.operands[1], at.col));
+}
+
+Spread Tiles::spread(const tile::Axis& axis) const {
+  return {.size = axis.size, .count = axis.count == kNone ? kNone : scalars_[axis.count]};
+}
+
+Cover Tiles::cover(const tile::Type& type) const {
+  Cover cover{spread(type.rows), spread(type.cols)};
+  if (type.rows.size * type.cols.size > threads()) cover.cols.run = run_for(type.cols.size, 4);
+  deal(cover.cols, cover.rows, threads(), threads());
+  return cover;
+}
+
+Unroll Tiles::unroll_for(ValueId id) const {
+  return placements_[id].is_private ? Unroll::Fully : Unroll::Partly;
+}
+
+void Tiles::sweep(const tile::Type& type, Unroll unroll, const Visitor& visit) {
+  const Cover dealt = cover(type);
+  for_each(builder_, dealt.rows, unroll, [&](const Coordinate& row) {
+    for_each(builder_, dealt.cols, unroll, [&](const Coordinate& col) {
+      const Value slot = builder_.add(builder_.times(row.slot, dealt.cols.slots()), col.slot);
+      visit({row.index, col.index, slot}, builder_.both(row.exists, col.exists));
+    });
+  });
+}
+
+Storage Tiles::allocate(ValueId id, Home home, std::string name) {
+  const tile::Type& type = part_[id].type;
+  const bool is_shared = home == Home::Shared;
+  const int64_t size = is_shared ? type.rows.size * type.cols.size : cover(type).slots();
+  return {builder_.declare(is_shared ? Space::Shared : Space::Private, type_of(id), size,
+                           std::move(name))};
+}
+
+void Tiles::fill(const Storage& storage, const tile::Type& type, const Producer& produce) {
+  const bool is_shared = builder_.program().arrays[storage.array].space == Space::Shared;
+  sweep(type, Unroll::Fully, [&](const Element& at, Value exists) {
+    const Value value = produce(at);
+    if (is_shared) {
+      builder_.write(storage.array, flatten(builder_, at.row, type.cols.size, at.col), value,
+                     exists);
+    } else {
+      builder_.write(storage.array, {at.slot}, value);
+    }
+  });
+}
+
+void Tiles::keep(ValueId id, std::string name, std::string purpose, const Producer& produce) {
+  const Storage storage = allocate(id, placements_[id].home, std::move(name));
+  builder_.section(std::move(purpose), [&] { fill(storage, part_[id].type, produce); });
+  storage_[id] = storage;
+}
+
+}  // namespace logos::lanes

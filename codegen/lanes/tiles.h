@@ -1,0 +1,96 @@
+// The tiles of one task as its threads see them: any element, wherever its tile is kept.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "codegen/lanes/homes.h"
+#include "codegen/lanes/spread.h"
+
+namespace logos::lanes {
+
+struct Element {
+  Offset row;
+  Offset col;
+  Value slot = kNone;  ///< Set if this is the thread's own element of a tile of this shape.
+  auto operator<=>(const Element&) const = default;
+};
+
+/// An array that holds a tile: by slot if it is private, otherwise row by row.
+struct Storage {
+  ArrayId array = kNone;
+
+  /// A shared array may hold several partial copies, one after another, that its readers combine.
+  int64_t copies = 1;
+  Primitive combine = Primitive::Add;
+};
+
+/// The way that the loads behind a tile run through memory.
+struct Grain {
+  tile::Direction direction = tile::Direction::Cols;
+  int64_t vector_length = 4;
+};
+
+class Tiles {
+ public:
+  using Producer = std::function<Value(const Element&)>;
+  using Visitor = std::function<void(const Element&, Value exists)>;
+
+  Tiles(Builder& builder, const tile::Kernel& kernel, const tile::Part& part);
+
+  Builder& builder() const { return builder_; }
+  const tile::Part& part() const { return part_; }
+  int64_t threads() const { return builder_.program().threads; }
+  Type type_of(tile::ValueId id) const;
+  const Placement& placement(tile::ValueId id) const { return placements_[id]; }
+  Grain grain(tile::ValueId id) const;
+
+  Value& scalar(tile::ValueId id) { return scalars_[id]; }
+  Storage& storage(tile::ValueId id) { return storage_[id]; }
+
+  Value element(tile::ValueId id, const Element& at);
+  Producer elements_of(tile::ValueId id);
+  Value read(const Storage& storage, const tile::Type& type, const Element& at);
+
+  /// Where an element of a Load's or a Store's tile lies in its buffer.
+  Offset address(const tile::Instruction& access, int buffer, const Element& at);
+
+  /// An axis that one thread has to itself, until it is dealt.
+  Spread spread(const tile::Axis& axis) const;
+
+  /// It follows from the shape alone, so tiles of one shape meet in registers without moving.
+  Cover cover(const tile::Type& type) const;
+
+  Unroll unroll_for(tile::ValueId id) const;
+  void sweep(const tile::Type& type, Unroll unroll, const Visitor& visit);
+
+  Storage allocate(tile::ValueId id, Home home, std::string name);
+  void fill(const Storage& storage, const tile::Type& type, const Producer& produce);
+
+  /// Gives the tile its home, and fills that in a section of its own.
+  void keep(tile::ValueId id, std::string name, std::string purpose, const Producer& produce);
+
+ private:
+  using Memo = std::map<std::pair<tile::ValueId, Element>, Value>;
+
+  Value element(tile::ValueId id, const Element& at, Memo& memo);
+  Value compute(tile::ValueId id, const Element& at, Memo& memo);
+  Element repeated(const Element& at, const tile::Type& from, const tile::Type& to);
+
+  Builder& builder_;
+  const tile::Kernel& kernel_;
+  const tile::Part& part_;
+  std::vector<Placement> placements_;
+  std::vector<Value> scalars_;
+  std::vector<Storage> storage_;
+};
+
+/// "64 x 32"
+std::string shape_of(const tile::Type& type);
+
+/// The element that lies `distance` further along the direction.
+Element moved(Builder& builder, const Element& at, tile::Direction direction, int64_t distance);
+
+}  // namespace logos::lanes

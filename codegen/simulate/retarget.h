@@ -1,0 +1,38 @@
+// Makes a GPU's LLVM IR fit to run on the host, with the GPU's own operations as calls.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "codegen/lanes/program.h"
+#include "codegen/llvm/toolchain.h"
+
+namespace logos::simulate {
+
+/// What retargeted code calls. Each function is given `state` first.
+struct Hooks {
+  void* state;
+  std::byte* shared_memory;
+  uint32_t (*task)(void* state);
+  uint32_t (*thread)(void* state);
+  void (*barrier)(void* state, uint32_t site);
+  uint32_t (*shuffle_xor)(void* state, uint32_t site, uint32_t bits, uint32_t mask);
+
+  /// One of these comes before each load and store.
+  using Check = void (*)(void* state, const std::byte* address, uint32_t bytes, uint32_t alignment);
+  Check check_shared;
+  Check check_read;
+  Check check_write;
+};
+
+/// Runs one thread.
+using Entry = void(std::byte* const* buffers, const int64_t* arguments);
+
+std::string entry_name(const lanes::Program& program);
+
+/// Takes IR for NVPTX, or Metal text compiled under the stand-in library, with every call to a
+/// function of its own inlined. Adds an Entry for each program.
+void retarget(const IrModule& module, std::span<const lanes::Program> programs, const Hooks& hooks);
+
+}  // namespace logos::simulate
