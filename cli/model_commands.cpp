@@ -142,9 +142,8 @@ void bench_command(const Arguments& arguments) {
       throw UsageError("--prefill, --decode and --depth are for a model, not a file");
     }
     const LoadedProgram loaded = load_program(arguments);
-    const Trace trace = trace_program(*loaded.program, loaded.environment);
-    enforce_requirements(arguments, compiler, trace.graph);
-    measurements.push_back(bench_program(compiler, trace, loaded.environment.inputs, options));
+    enforce_requirements(arguments, compiler, loaded);
+    measurements.push_back(bench_program(compiler, *loaded.program, loaded.environment, options));
   }
   if (arguments.simulate) remark("note: these are the simulator's times, not the target's");
   if (arguments.json) return print(to_json(measurements));

@@ -168,9 +168,7 @@ void verify_command(const Arguments& arguments) {
     agreement = verify_model(compiler, model, options);
   } else {
     const LoadedProgram loaded = load_program(arguments);
-    if (!arguments.required.empty()) {
-      enforce_requirements(arguments, compiler, trace_subject(arguments).graph);
-    }
+    enforce_requirements(arguments, compiler, loaded);
     agreement = verify_program(compiler, *loaded.program, loaded.environment, options);
   }
   print(fmt::format(

@@ -55,6 +55,18 @@ Environment make_environment(const Arguments& arguments) {
   return environment;
 }
 
+/// A target knows its own architectures.
+void check_arch(const CompilerOptions& options) {
+  if (options.target != "cpu" && options.target != "ptx") {
+    throw UsageError("--arch needs --target cpu or --target ptx");
+  }
+  try {
+    find_target(options.target).limits(options.target_options);
+  } catch (const Error& error) {
+    throw UsageError(error.message());
+  }
+}
+
 }  // namespace
 
 void print(std::string_view text) {
@@ -82,9 +94,7 @@ Compiler make_compiler(const Arguments& arguments) {
       .fusion = {!arguments.no_fuse, {arguments.disabled.begin(), arguments.disabled.end()}}};
   for (const std::string& folder : arguments.class_folders)
     options.class_folders.emplace_back(folder);
-  if (!arguments.arch.empty() && arguments.target != "ptx") {
-    throw UsageError("--arch needs --target ptx");
-  }
+  if (!arguments.arch.empty()) check_arch(options);
   if (!arguments.required.empty() && arguments.target == "reference") {
     throw UsageError("--require needs a target with kernels, and the reference has none");
   }
@@ -168,6 +178,13 @@ void enforce_requirements(const Arguments& arguments, const Compiler& compiler,
   Requirements requirements(arguments);
   requirements.note(compiler.compile(graph).plan);
   requirements.enforce();
+}
+
+void enforce_requirements(const Arguments& arguments, const Compiler& compiler,
+                          const LoadedProgram& loaded) {
+  if (arguments.required.empty()) return;
+  enforce_requirements(arguments, compiler,
+                       trace_program(*loaded.program, loaded.environment).graph);
 }
 
 void enforce_requirements(const Arguments& arguments, const Compiler& compiler, Model& model) {

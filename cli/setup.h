@@ -53,8 +53,10 @@ class Requirements {
   std::map<std::string, Note> refusals_;  ///< The first for each class.
 };
 
-/// Enforces --require on a graph, or on a model's steps together.
+/// Enforces --require on a graph, a whole program, or a model's steps together.
 void enforce_requirements(const Arguments& arguments, const Compiler& compiler, const Graph& graph);
+void enforce_requirements(const Arguments& arguments, const Compiler& compiler,
+                          const LoadedProgram& loaded);
 void enforce_requirements(const Arguments& arguments, const Compiler& compiler, Model& model);
 
 }  // namespace logos::cli

@@ -165,10 +165,11 @@ std::vector<Measurement> bench_model(Compiler& compiler, Model& model,
   return measurements;
 }
 
-Measurement bench_program(Compiler& compiler, const Trace& trace,
-                          const std::map<std::string, Tensor>& given, const BenchOptions& options) {
-  Random random;
-  const Bindings bindings = seeded_bindings(trace, given, true, random);
+Measurement bench_program(Compiler& compiler, const Program& program,
+                          const Environment& environment, const BenchOptions& options) {
+  InputSeeder seeder(0);
+  const Trace trace = trace_program(program, seeder.filling(environment));
+  const Bindings bindings = seeder.bindings_for(trace, /*largest=*/true);
   const std::unique_ptr<Engine> engine = compiler.make_engine();
   const std::unique_ptr<Executable> executable = engine->prepare(trace.graph);
   const auto run = [&] { executable->run(bindings); };

@@ -46,8 +46,8 @@ void make_room(const BenchOptions& options, ModelOptions& model);
 std::vector<Measurement> bench_model(Compiler& compiler, Model& model, const BenchOptions& options);
 
 /// At its largest sizes, with seeded values for the inputs that are not given.
-Measurement bench_program(Compiler& compiler, const Trace& trace,
-                          const std::map<std::string, Tensor>& given, const BenchOptions& options);
+Measurement bench_program(Compiler& compiler, const Program& program,
+                          const Environment& environment, const BenchOptions& options);
 
 std::string to_string(const Measurement& measurement);
 

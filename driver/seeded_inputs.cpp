@@ -7,6 +7,8 @@
 namespace logos {
 namespace {
 
+using Names = std::set<std::string>;
+
 constexpr int kScalarDraws = 64;
 constexpr int64_t kLargestPlainInt = 9;
 
@@ -40,7 +42,10 @@ Wish wish_for(const Graph& graph, NodeId id, size_t operand, const std::vector<W
     return graph[node.operands[index]].type.actual_rows().value(scalars);
   };
   const Overloaded cases{
-      [&](const op::Map& map) { return map_wish(map.function, operand); },
+      [&](const op::Map& map) {
+        // A row number that is computed is likeliest to exist if its terms are all 1.
+        return wishes[id].last_index != 0 ? Wish{1} : map_wish(map.function, operand);
+      },
       [&](const op::Gather&) { return operand == 1 ? Wish{rows_of(0)} : wishes[id]; },
       [&](const op::Matmul&) {
         const MatmulShape shape = matmul_shape(graph, node);
@@ -94,16 +99,15 @@ Tensor draw(DType dtype, int64_t rows, int64_t cols, const Wish& wish, Random& r
   return tensor;
 }
 
-bool is_open_input(const Node& node, const std::map<std::string, Tensor>& given) {
-  return node.is<op::Input>() && !given.contains(node.name);
+bool is_open_input(const Node& node, const Names& unbound) {
+  return node.is<op::Input>() && unbound.contains(node.name);
 }
 
 /// Whether the scalars keep every position in range. The inputs stand in by their shapes alone.
-bool scalars_fit(const Graph& graph, Bindings bindings,
-                 const std::map<std::string, Tensor>& given) {
+bool scalars_fit(const Graph& graph, Bindings bindings, const Names& unbound) {
   Random unused;
   for (const Node& node : graph.nodes) {
-    if (!is_open_input(node, given)) continue;
+    if (!is_open_input(node, unbound)) continue;
     const int64_t rows = node.type.actual_rows().value(bindings.scalars);
     bindings.inputs[node.as<op::Input>().slot] =
         node.type.kind == Kind::Int ? seeded_tensor({Kind::Int, rows, node.type.cols}, unused)
@@ -118,8 +122,8 @@ bool scalars_fit(const Graph& graph, Bindings bindings,
 }
 
 /// Each scalar in turn moves to a drawn value that the others allow, sizes before positions.
-void draw_scalars(const Graph& graph, Bindings& bindings,
-                  const std::map<std::string, Tensor>& given, bool largest, Random& random) {
+void draw_scalars(const Graph& graph, Bindings& bindings, const Names& unbound, bool largest,
+                  Random& random) {
   std::vector<bool> is_size(graph.scalars.size());
   for (const Node& node : graph.nodes) {
     if (node.type.row_count != kNone) is_size[node.type.row_count] = true;
@@ -134,7 +138,7 @@ void draw_scalars(const Graph& graph, Bindings& bindings,
       for (int attempt = 0; attempt < kScalarDraws; ++attempt) {
         const int64_t value = sizes && largest ? most : draw_between(start, most, random);
         bindings.scalars[id] = value;
-        if (scalars_fit(graph, bindings, given)) break;
+        if (scalars_fit(graph, bindings, unbound)) break;
         bindings.scalars[id] = start;
         most = std::midpoint(start, value);
       }
@@ -149,18 +153,25 @@ Tensor seeded_tensor(const TensorType& type, Random& random) {
   return draw(dtype, type.rows, type.cols, {.last_index = 1}, random);
 }
 
-Bindings seeded_bindings(const Trace& trace, const std::map<std::string, Tensor>& given,
-                         bool largest, Random& random) {
+Environment InputSeeder::filling(Environment environment) {
+  environment.fill = [this](const std::string& name, const TensorType& type) {
+    unbound_.insert(name);
+    return seeded_tensor(type, random_);
+  };
+  return environment;
+}
+
+Bindings InputSeeder::bindings_for(const Trace& trace, bool largest) {
   const Graph& graph = trace.graph;
   Bindings bindings = trace.bindings;
-  draw_scalars(graph, bindings, given, largest, random);
+  draw_scalars(graph, bindings, unbound_, largest, random_);
   const std::vector<Wish> wishes = wishes_of(graph, bindings.scalars);
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (!is_open_input(node, given)) continue;
+    if (!is_open_input(node, unbound_)) continue;
     const auto& input = node.as<op::Input>();
     const int64_t rows = node.type.actual_rows().value(bindings.scalars);
-    bindings.inputs[input.slot] = draw(input.dtype, rows, node.type.cols, wishes[id], random);
+    bindings.inputs[input.slot] = draw(input.dtype, rows, node.type.cols, wishes[id], random_);
   }
   return bindings;
 }

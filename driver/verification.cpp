@@ -180,11 +180,9 @@ class ComparingEngine : public Engine {
 Agreement verify_program(const Compiler& compiler, const Program& program, Environment environment,
                          const VerifyOptions& options) {
   ComparingEngine engine(compiler, options.tolerance);
-  Random random(options.seed);
+  InputSeeder seeder(options.seed);
+  environment = seeder.filling(std::move(environment));
   environment.show = [](const std::string&) {};
-  environment.fill = [&](const std::string&, const TensorType& type) {
-    return seeded_tensor(type, random);
-  };
   const std::optional<Trace> trace = trace_unless_branching(program, environment);
   if (!trace) {
     run_program(program, environment, engine);
@@ -192,10 +190,10 @@ Agreement verify_program(const Compiler& compiler, const Program& program, Envir
   }
 
   const std::unique_ptr<Executable> executable = engine.prepare(trace->graph);
-  executable->run(seeded_bindings(*trace, environment.inputs, true, random));
+  executable->run(seeder.bindings_for(*trace, /*largest=*/true));
   // A second run meets the state that the first left, at other sizes and positions.
   if (!trace->graph.scalars.empty() || !trace->graph.updates.empty()) {
-    executable->run(seeded_bindings(*trace, environment.inputs, false, random));
+    executable->run(seeder.bindings_for(*trace, /*largest=*/false));
   }
   return engine.agreement();
 }
