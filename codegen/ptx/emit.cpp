@@ -81,7 +81,7 @@ class KernelEmitter {
         arrays_[id] = ir_.CreateAlloca(llvm::ArrayType::get(type_of(array.type), array.size));
       }
     }
-    if (shared->use_empty()) shared->eraseFromParent();
+    if (program_.shared_bytes == 0) shared->eraseFromParent();
   }
 
   llvm::Value* leaf(const Instruction& instruction) {

@@ -26,12 +26,12 @@ class Retargeter {
     }
   }
 
-  void retarget(const lanes::Program& program) {
-    llvm::Function& kernel = *module_.getFunction(program.name);
-    kernel.setCallingConv(llvm::CallingConv::C);
-    kernel.setAttributes({});
+  void retarget(llvm::Function& function) {
+    function.setCallingConv(llvm::CallingConv::C);
+    function.setAttributes({});
     sites_ = 0;
-    for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(kernel))) {
+    for (llvm::Instruction& instruction :
+         llvm::make_early_inc_range(llvm::instructions(function))) {
       ir_.SetInsertPoint(&instruction);
       if (auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction)) {
         replace_call(*call);
@@ -39,7 +39,35 @@ class Retargeter {
         check_access(instruction);
       }
     }
-    add_entry(program, kernel);
+  }
+
+  /// After its buffers, a PTX kernel takes each argument. A Metal kernel takes a pointer to them
+  /// all, its task and its thread.
+  void add_entry(const lanes::Program& program) {
+    llvm::Function& kernel = *module_.getFunction(program.name);
+    auto* type = llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy(), ir_.getPtrTy()}, false);
+    llvm::Function* entry =
+        llvm::Function::Create(type, llvm::Function::ExternalLinkage, entry_name(program), module_);
+    ir_.SetInsertPoint(llvm::BasicBlock::Create(module_.getContext(), "", entry));
+
+    std::vector<llvm::Value*> passed;
+    const auto load_next = [&](llvm::Value* list, size_t index) {
+      llvm::Type* wanted = kernel.getArg(passed.size())->getType();
+      passed.push_back(ir_.CreateLoad(wanted, ir_.CreateConstGEP1_64(wanted, list, index)));
+    };
+    for (int buffer = 0; buffer < program.buffer_count; ++buffer)
+      load_next(entry->getArg(0), buffer);
+    if (llvm::Type* next = kernel.getArg(passed.size())->getType(); next->isPointerTy()) {
+      passed.push_back(ir_.CreateAddrSpaceCast(entry->getArg(1), next));
+      passed.push_back(call(hooks_.task));
+      passed.push_back(call(hooks_.thread));
+    } else {
+      for (size_t index = 0; index < program.arguments.size(); ++index) {
+        load_next(entry->getArg(1), index);
+      }
+    }
+    ir_.CreateCall(&kernel, passed);
+    ir_.CreateRetVoid();
   }
 
  private:
@@ -74,7 +102,7 @@ class Retargeter {
     if (name == "llvm.nvvm.barrier.cta.sync.aligned.all" || name == "simulated_barrier") {
       return call(hooks_.barrier, {ir_.getInt32(++sites_)});
     }
-    if (!name.starts_with("llvm.") || name.starts_with("llvm.nvvm.")) {
+    if (name.starts_with("llvm.nvvm.")) {
       throw std::logic_error("the simulator does not know " + name.str());
     }
     return nullptr;
@@ -84,6 +112,8 @@ class Retargeter {
     if (llvm::Value* replacement = simulated(original)) {
       original.replaceAllUsesWith(replacement);
       original.eraseFromParent();
+    } else {
+      original.setCallingConv(llvm::CallingConv::C);
     }
   }
 
@@ -99,34 +129,6 @@ class Retargeter {
           ir_.getInt32(llvm::getLoadStoreAlignment(&access).value())});
   }
 
-  /// After its buffers, a PTX kernel takes each argument. A Metal kernel takes a pointer to them
-  /// all, its task and its thread.
-  void add_entry(const lanes::Program& program, llvm::Function& kernel) {
-    auto* type = llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy(), ir_.getPtrTy()}, false);
-    llvm::Function* entry =
-        llvm::Function::Create(type, llvm::Function::ExternalLinkage, entry_name(program), module_);
-    ir_.SetInsertPoint(llvm::BasicBlock::Create(module_.getContext(), "", entry));
-
-    std::vector<llvm::Value*> passed;
-    const auto load_next = [&](llvm::Value* list, size_t index) {
-      llvm::Type* wanted = kernel.getArg(passed.size())->getType();
-      passed.push_back(ir_.CreateLoad(wanted, ir_.CreateConstGEP1_64(wanted, list, index)));
-    };
-    for (int buffer = 0; buffer < program.buffer_count; ++buffer)
-      load_next(entry->getArg(0), buffer);
-    if (llvm::Type* next = kernel.getArg(passed.size())->getType(); next->isPointerTy()) {
-      passed.push_back(ir_.CreateAddrSpaceCast(entry->getArg(1), next));
-      passed.push_back(call(hooks_.task));
-      passed.push_back(call(hooks_.thread));
-    } else {
-      for (size_t index = 0; index < program.arguments.size(); ++index) {
-        load_next(entry->getArg(1), index);
-      }
-    }
-    ir_.CreateCall(&kernel, passed);
-    ir_.CreateRetVoid();
-  }
-
   llvm::Module& module_;
   const Hooks& hooks_;
   llvm::IRBuilder<> ir_;
@@ -139,9 +141,13 @@ std::string entry_name(const lanes::Program& program) { return "simulate_" + pro
 
 void retarget(const IrModule& module, std::span<const lanes::Program> programs,
               const Hooks& hooks) {
-  Retargeter retargeter(*llvm::unwrap(module.get()), hooks);
+  llvm::Module& code = *llvm::unwrap(module.get());
+  Retargeter retargeter(code, hooks);
   retargeter.bind_shared_memory();
-  for (const lanes::Program& program : programs) retargeter.retarget(program);
+  for (llvm::Function& function : code) {
+    if (!function.isDeclaration()) retargeter.retarget(function);
+  }
+  for (const lanes::Program& program : programs) retargeter.add_entry(program);
 }
 
 }  // namespace logos::simulate

@@ -31,8 +31,8 @@ using Entry = void(std::byte* const* buffers, const int64_t* arguments);
 
 std::string entry_name(const lanes::Program& program);
 
-/// Takes IR for NVPTX, or Metal text compiled under the stand-in library, with every call to a
-/// function of its own inlined. Adds an Entry for each program.
+/// Takes IR for NVPTX, or Metal text compiled under the stand-in library. Adds an Entry for each
+/// program.
 void retarget(const IrModule& module, std::span<const lanes::Program> programs, const Hooks& hooks);
 
 }  // namespace logos::simulate
