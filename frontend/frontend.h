@@ -22,6 +22,9 @@ std::shared_ptr<const Program> parse_file(const std::filesystem::path& file,
 std::shared_ptr<const Program> parse_text(const std::string& text, const std::string& path,
                                           const std::filesystem::path& stdlib);
 
+/// The text of the file itself.
+std::shared_ptr<const Source> source_of(const Program& program);
+
 /// "Main", if there is one, and the file's own functions that take nothing, in order.
 std::vector<std::string> entries_of(const Program& program);
 

@@ -1,6 +1,20 @@
 #include "ir/graph.h"
 
+#include <algorithm>
+
 namespace logos {
+namespace {
+
+bool reads_a_scalar(const Node& node) {
+  const auto varies = [](const std::optional<Position>& at) { return at && at->scalar != kNone; };
+  if (node.type.row_count != kNone) return true;
+  if (const auto* rows = std::get_if<op::Rows>(&node.op)) return varies(rows->first_row);
+  if (const auto* rope = std::get_if<op::Rope>(&node.op)) return varies(rope->first_row);
+  const auto* attention = std::get_if<op::Attention>(&node.op);
+  return attention != nullptr && (varies(attention->first_query) || varies(attention->prefix));
+}
+
+}  // namespace
 
 AttentionOperands optional_operands(const Node& attention) {
   const auto& attributes = attention.as<op::Attention>();
@@ -40,6 +54,17 @@ std::vector<std::vector<NodeId>> readers_of(const Graph& graph) {
     }
   }
   return readers;
+}
+
+std::vector<bool> load_time_nodes(const Graph& graph) {
+  std::vector<bool> known(graph.nodes.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    known[id] = !node.is<op::Input, op::State, op::Copy>() && overwritten_by(node) == kNone &&
+                !reads_a_scalar(node) &&
+                std::ranges::all_of(node.operands, [&](NodeId operand) { return known[operand]; });
+  }
+  return known;
 }
 
 Graph pruned(const Graph& graph) {

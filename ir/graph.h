@@ -289,6 +289,9 @@ NodeId previous_version(const Graph& graph, NodeId id);
 /// For each node, the nodes that read it, in order and without repeats.
 std::vector<std::vector<NodeId>> readers_of(const Graph& graph);
 
+/// For each node, whether it depends on constants and numbers alone, and so is known at loading.
+std::vector<bool> load_time_nodes(const Graph& graph);
+
 /// The graph without the nodes that no result or update needs. Inputs keep their slots, and a
 /// recurrent op keeps its StateAfter.
 Graph pruned(const Graph& graph);

@@ -80,6 +80,7 @@ struct Task {
   int64_t heads = 1;  ///< No tile crosses from one of these equal runs of columns to the next.
   bool whole_head = false;  ///< Each tile is all of its run.
   bool row_by_row = false;  ///< Each tile is one row.
+  int64_t depth_unit = 0;   ///< If not 0, no step of a product's depth crosses a multiple of this.
 
   Schedule schedule;
   std::vector<BufferId> partials;
@@ -113,6 +114,9 @@ std::vector<NodeId> nodes_of(const Stage& stage);
 
 /// The stored values that a task loads, in graph order.
 std::vector<NodeId> loads_of(const Graph& graph, const Task& task);
+
+/// The values and new versions that are whole once a task's stage has run, in graph order.
+std::vector<NodeId> stores_of(const Graph& graph, const Task& task);
 
 /// Each operand's bytes read once and each result's written once, at the most rows there can be.
 /// Only the rows that a view or a write touches count.

@@ -96,6 +96,10 @@ std::shared_ptr<const Program> parse_file(const std::filesystem::path& file,
   return parse_text(frontend::read_file(file), file.string(), stdlib);
 }
 
+std::shared_ptr<const Source> source_of(const Program& program) {
+  return program.modules.front().start.source;
+}
+
 std::vector<std::string> entries_of(const Program& program) {
   std::vector<std::string> entries;
   for (const frontend::Function& function : program.modules.front().functions) {

@@ -1,0 +1,231 @@
+#include "ir/plan.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <stdexcept>
+
+namespace logos {
+namespace {
+
+/// Whether the task itself fetches this operand of one of its nodes.
+bool is_fetched(const Graph& graph, const Task& task, NodeId id, size_t index) {
+  const Node& node = graph[id];
+  const NodeId operand = node.operands[index];
+  if (graph[operand].is<op::Number>() || std::ranges::binary_search(task.nodes, operand))
+    return false;
+  if (node.is<op::SetRows>() && index == 0) return false;
+  if (index == 1 && task.panels.contains(id)) return false;
+  if (node.is<op::Join>()) {
+    return std::ranges::find(task.stores, operand, &Store::value) != task.stores.end();
+  }
+  if (id != task.anchor || task.phase == Phase::Whole) return true;
+  if (!node.is<op::Attention>()) return task.phase == Phase::Part;
+  const bool is_sinks = index == 3 && node.as<op::Attention>().has_sinks;
+  return is_sinks == (task.phase == Phase::Merge);
+}
+
+/// How many of an operand's elements its reader needs.
+int64_t elements_read(const Graph& graph, const Node& reader, size_t index) {
+  const TensorType& type = graph[reader.operands[index]].type;
+  const TensorType& result = reader.type;
+  if (index == 0 && reader.is<op::Slice, op::Rows, op::Gather>()) return result.rows * result.cols;
+  if (index > 0 && reader.is<op::Rope>()) return std::min(type.rows, result.rows) * type.cols;
+  if (index == 1 && reader.is<op::Matmul>() && reader.operands.size() > 2) {
+    return std::min(type.rows * type.cols,
+                    result.rows * result.cols * matmul_shape(graph, reader).k);
+  }
+  return type.rows * type.cols;
+}
+
+std::string name_in(const Graph& graph, NodeId id) {
+  return graph[id].name.empty() ? fmt::format("%{}", id)
+                                : fmt::format("%{} {}", id, graph[id].name);
+}
+
+std::string to_string(const Plan& plan, const Task& task) {
+  constexpr std::array<std::string_view, 3> kPhases{"", " part", " merge"};
+  const Schedule& schedule = task.schedule;
+  std::string text =
+      fmt::format("  {}{} over {} in {} by {} tiles", name_of(task.skeleton),
+                  kPhases.at(static_cast<size_t>(task.phase)), to_string(task.domain, plan.graph),
+                  schedule.tile_rows, schedule.tile_cols);
+  if (schedule.tile_depth != 0) text += fmt::format(", {} deep", schedule.tile_depth);
+  if (schedule.tiles_per_task > 1) text += fmt::format(", {} to a task", schedule.tiles_per_task);
+  if (schedule.key_splits > 1) text += fmt::format(", keys split {} ways", schedule.key_splits);
+  text += '\n';
+  for (const NodeId id : task.nodes) {
+    text += fmt::format("    {} = {}(%{})", name_in(plan.graph, id), op_name(plan.graph[id]),
+                        fmt::join(plan.graph[id].operands, ", %"));
+    if (std::ranges::count(stores_of(plan.graph, task), id) != 0) {
+      text += fmt::format(" -> buffer {}", plan.buffer_of[id]);
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+std::string to_string(const Plan& plan, const Buffer& buffer) {
+  constexpr std::array<std::string_view, 5> kRoles{"input", "state", "constant", "result",
+                                                   "temporary"};
+  const Layout& layout = buffer.layout;
+  std::string text =
+      fmt::format("{} {}, {} by {} {}", kRoles.at(static_cast<size_t>(buffer.role)),
+                  buffer.node == kNone ? "partials" : name_in(plan.graph, buffer.node), layout.rows,
+                  layout.cols, name_of(layout.dtype));
+  if (buffer.transposed) text += ", transposed";
+  if (layout.panel_width != 0) text += fmt::format(", in panels of {}", layout.panel_width);
+  if (buffer.slot != kNone) text += fmt::format(", slot {}", buffer.slot);
+  return text;
+}
+
+/// Follows what each piece of memory holds from one stage to the next.
+class PlanVerifier {
+ public:
+  explicit PlanVerifier(const Plan& plan) : plan_(plan) {
+    for (BufferId id = 0; id < std::ssize(plan.buffers); ++id) {
+      const Buffer& buffer = plan.buffers[id];
+      if (buffer.role != Role::Temporary && buffer.role != Role::Result)
+        holds_[memory_of(id)] = buffer.node;
+    }
+  }
+
+  void run() {
+    for (const Stage& stage : plan_.stages) check(stage);
+    for (const Result& result : plan_.graph.results) require_held(result.node);
+    for (const Update& update : plan_.graph.updates) require_held(update.version);
+  }
+
+ private:
+  using Memory = std::pair<int, BufferId>;
+
+  Memory memory_of(BufferId id) const {
+    const int slot = plan_.buffers.at(id).slot;
+    return {slot, slot == kNone ? id : kNone};
+  }
+
+  void require_held(NodeId id) const {
+    const BufferId buffer = plan_.buffer_of[id];
+    if (buffer != kNone && holds_.contains(memory_of(buffer)) && holds_.at(memory_of(buffer)) == id)
+      return;
+    throw std::logic_error(fmt::format("plan: %{} is read while it is not stored", id));
+  }
+
+  void check(const Stage& stage) {
+    const Graph& graph = plan_.graph;
+    std::map<Memory, NodeId> written;
+    for (const Task& task : stage.tasks) {
+      for (const NodeId id : loads_of(graph, task)) require_held(id);
+      for (const NodeId id : stores_of(graph, task)) {
+        if (previous_version(graph, id) != kNone) require_held(previous_version(graph, id));
+        // Only the two sides of a join write one value, each into columns of its own.
+        if (written.emplace(memory_of(plan_.buffer_of[id]), id).first->second != id) {
+          throw std::logic_error(fmt::format("plan: %{} shares memory with another write", id));
+        }
+      }
+      if (task.phase != Phase::Part) continue;
+      for (const BufferId partial : task.partials) written[memory_of(partial)] = kNone;
+    }
+    for (const Task& task : stage.tasks) {
+      for (const NodeId id : loads_of(graph, task)) {
+        const auto write = written.find(memory_of(plan_.buffer_of[id]));
+        if (write == written.end() || is_own_state(task, write->second)) continue;
+        throw std::logic_error(
+            fmt::format("plan: %{} is overwritten in the stage that reads it", id));
+      }
+    }
+    for (const auto& [memory, id] : written) holds_[memory] = id;
+  }
+
+  bool is_own_state(const Task& task, NodeId version) const {
+    return version != kNone && plan_.graph[version].is<op::StateAfter>() &&
+           std::ranges::binary_search(task.nodes, plan_.graph[version].operands[0]);
+  }
+
+  const Plan& plan_;
+  std::map<Memory, NodeId> holds_;
+};
+
+}  // namespace
+
+std::vector<NodeId> nodes_of(const Stage& stage) {
+  std::set<NodeId> nodes;
+  for (const Task& task : stage.tasks) nodes.insert(task.nodes.begin(), task.nodes.end());
+  return {nodes.begin(), nodes.end()};
+}
+
+std::vector<NodeId> loads_of(const Graph& graph, const Task& task) {
+  std::set<NodeId> loads;
+  for (const NodeId id : task.nodes) {
+    for (size_t index = 0; index < graph[id].operands.size(); ++index) {
+      if (is_fetched(graph, task, id, index)) loads.insert(graph[id].operands[index]);
+    }
+  }
+  return {loads.begin(), loads.end()};
+}
+
+std::vector<NodeId> stores_of(const Graph& graph, const Task& task) {
+  std::set<NodeId> stored;
+  for (const Store& store : task.stores) {
+    if (task.phase != Phase::Part || !graph[store.destination].is<op::Argmax>())
+      stored.insert(store.destination);
+  }
+  for (const NodeId id : task.nodes) {
+    if (graph[id].is<op::CausalConv, op::GatedDelta>()) stored.insert(id + 1);
+  }
+  return {stored.begin(), stored.end()};
+}
+
+int64_t bytes_moved(const Plan& plan, const Stage& stage) {
+  const Graph& graph = plan.graph;
+  const auto element_size = [&](BufferId buffer) {
+    return size_of(plan.buffers[buffer].layout.dtype);
+  };
+  std::map<BufferId, int64_t> read;
+  std::map<NodeId, int64_t> written;
+  int64_t total = 0;
+  for (const Task& task : stage.tasks) {
+    for (const NodeId id : task.nodes) {
+      for (size_t index = 0; index < graph[id].operands.size(); ++index) {
+        const bool is_packed = index == 1 && task.panels.contains(id);
+        if (!is_packed && !is_fetched(graph, task, id, index)) continue;
+        const BufferId buffer =
+            is_packed ? task.panels.at(id) : plan.buffer_of[graph[id].operands[index]];
+        read[buffer] =
+            std::max(read[buffer], elements_read(graph, graph[id], index) * element_size(buffer));
+      }
+    }
+    for (const NodeId id : stores_of(graph, task)) {
+      const TensorType& type = graph[graph[id].is<op::SetRows>() ? graph[id].operands[1] : id].type;
+      written[id] = type.rows * type.cols * element_size(plan.buffer_of[id]);
+    }
+    for (const BufferId partial : task.partials) total += plan.buffers[partial].layout.bytes();
+  }
+  for (const auto& [buffer, bytes] : read) total += bytes;
+  for (const auto& [id, bytes] : written) total += bytes;
+  return total;
+}
+
+std::string_view name_of(Skeleton skeleton) {
+  constexpr std::array<std::string_view, 5> kNames{"row", "contract", "attend", "scan", "select"};
+  return kNames.at(static_cast<size_t>(skeleton));
+}
+
+std::string to_string(const Plan& plan) {
+  std::string text;
+  for (size_t index = 0; index < plan.stages.size(); ++index) {
+    text += fmt::format("stage {} [{}]\n", index, fmt::join(plan.stages[index].classes, ", "));
+    for (const Task& task : plan.stages[index].tasks) text += to_string(plan, task);
+  }
+  for (size_t index = 0; index < plan.buffers.size(); ++index) {
+    text += fmt::format("buffer {}: {}\n", index, to_string(plan, plan.buffers[index]));
+  }
+  return text;
+}
+
+void verify(const Plan& plan) { PlanVerifier(plan).run(); }
+
+}  // namespace logos
