@@ -39,7 +39,10 @@ struct Subject {
   std::vector<std::vector<NodeId>> readers;
   std::vector<NodeId> ops;  ///< The nodes that kernels compute, in order.
   std::vector<bool> is_op;
+  std::vector<bool> is_result;
 };
+
+Subject make_subject(const Graph& graph);
 
 /// The nodes of each match, in order, without repeats. The components of a match stand near each
 /// other among their like, which keeps the search linear.

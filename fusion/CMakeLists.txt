@@ -1,0 +1,1 @@
+logos_level(fusion USES ir frontend)

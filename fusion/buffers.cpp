@@ -1,0 +1,163 @@
+#include "fusion/buffers.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+
+#include "fusion/schedule.h"
+
+namespace logos {
+namespace {
+
+/// Rearranging a weight is exact, so the result can keep the weight's stored type.
+DType constant_type(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (node.type.kind == Kind::Int) return DType::I64;
+  if (node.is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape>()) {
+    return constant_type(graph, node.operands[0]);
+  }
+  const bool is_narrow =
+      node.is<op::Constant>() && size_of(node.as<op::Constant>().data.dtype()) == 2;
+  return is_narrow ? node.as<op::Constant>().data.dtype() : DType::F32;
+}
+
+class BufferAssigner {
+ public:
+  BufferAssigner(Plan& plan, const Limits& limits)
+      : plan_(plan), graph_(plan.graph), limits_(limits), is_constant_(load_time_nodes(graph_)) {}
+
+  void run() {
+    plan_.buffer_of.assign(graph_.nodes.size(), kNone);
+    for (Stage& stage : plan_.stages) {
+      for (Task& task : stage.tasks) assign(task);
+      ++stage_;
+    }
+    for (const Result& result : graph_.results) {
+      Role& role = plan_.buffers[use(result.node)].role;
+      if (role == Role::Temporary) role = Role::Result;
+    }
+    share_slots();
+  }
+
+ private:
+  void assign(Task& task) {
+    for (const NodeId id : task.nodes) {
+      if (graph_[id].is<op::Matmul>() && can_pack(task, graph_[id]))
+        task.panels[id] = pack(graph_[id]);
+      if (overwritten_by(graph_[id]) != kNone)
+        plan_.buffers[use(overwritten_by(graph_[id]))].written = true;
+    }
+    for (const NodeId id : loads_of(graph_, task)) use(id);
+    for (const NodeId id : stores_of(graph_, task)) plan_.buffers[use(id)].written = true;
+
+    if (task.phase == Phase::Part) {
+      for (const TensorType& type : partial_types(graph_, task)) {
+        task.partials.push_back(
+            add({.role = Role::Temporary, .layout = layout(type), .written = true}));
+      }
+      unmerged_.push_back(task.partials);
+    } else if (task.phase == Phase::Merge) {
+      task.partials = unmerged_.front();
+      unmerged_.pop_front();
+      for (const BufferId buffer : task.partials) lives_[buffer].second = stage_;
+    }
+  }
+
+  bool can_pack(const Task& task, const Node& matmul) const {
+    if (limits_.panel_width == 0 || task.skeleton != Skeleton::Contract) return false;
+    const int64_t run = task.domain.cols / task.heads;
+    const bool tiles_start_on_panels =
+        (run % limits_.panel_width == 0 || (task.heads == 1 && matmul.operands.size() == 2)) &&
+        (task.schedule.tile_cols >= run || task.schedule.tile_cols % limits_.panel_width == 0);
+    return is_constant_[matmul.operands[1]] && tiles_start_on_panels &&
+           graph_[matmul.operands[1]].type.kind == Kind::Real;
+  }
+
+  BufferId pack(const Node& matmul) {
+    const NodeId weight = matmul.operands[1];
+    const bool transposed = matmul.as<op::Matmul>().out_by_in;
+    const auto [entry, is_new] = packed_.try_emplace({weight, transposed});
+    if (is_new) {
+      Layout panels = layout(graph_[weight].type, constant_type(graph_, weight));
+      if (transposed) std::swap(panels.rows, panels.cols);
+      panels.row_stride = panels.panel_width = limits_.panel_width;
+      entry->second =
+          add({.role = Role::Constant, .layout = panels, .node = weight, .transposed = transposed});
+    }
+    return entry->second;
+  }
+
+  /// Every version of a tensor lives in its first version's buffer.
+  BufferId use(NodeId id) {
+    if (plan_.buffer_of[id] == kNone) {
+      const NodeId previous = previous_version(graph_, id);
+      const BufferId buffer = previous == kNone ? add(first_version(id)) : use(previous);
+      plan_.buffer_of[id] = buffer;
+    }
+    lives_[plan_.buffer_of[id]].second = stage_;
+    return plan_.buffer_of[id];
+  }
+
+  Buffer first_version(NodeId id) const {
+    const Node& node = graph_[id];
+    if (node.is<op::Input>())
+      return {Role::Input, layout(node.type, node.as<op::Input>().dtype), id};
+    if (is_constant_[id]) return {Role::Constant, layout(node.type, constant_type(graph_, id)), id};
+    return {node.is<op::State>() ? Role::State : Role::Temporary, layout(node.type), id};
+  }
+
+  Layout layout(const TensorType& type, DType real_type = DType::F32) const {
+    const DType dtype = type.kind == Kind::Int ? DType::I64 : real_type;
+    const int64_t unit = ceil_div(limits_.row_alignment, size_of(dtype));
+    return {.dtype = dtype,
+            .rows = type.rows,
+            .cols = type.cols,
+            .row_stride = round_up(type.cols, unit)};
+  }
+
+  BufferId add(const Buffer& buffer) {
+    plan_.buffers.push_back(buffer);
+    lives_.emplace_back(stage_, stage_);
+    return static_cast<BufferId>(plan_.buffers.size()) - 1;
+  }
+
+  /// Buffers stand in order of birth. Each takes the smallest free slot that holds it, or else
+  /// grows the largest.
+  void share_slots() {
+    std::multimap<int, int> busy_until;
+    std::multimap<int64_t, int> free_by_size;
+    for (size_t id = 0; id < plan_.buffers.size(); ++id) {
+      Buffer& buffer = plan_.buffers[id];
+      if (buffer.role != Role::Temporary) continue;
+      while (!busy_until.empty() && busy_until.begin()->first < lives_[id].first) {
+        const int slot = busy_until.extract(busy_until.begin()).mapped();
+        free_by_size.emplace(plan_.slot_bytes[slot], slot);
+      }
+      if (free_by_size.empty()) {
+        free_by_size.emplace(0, plan_.slot_bytes.size());
+        plan_.slot_bytes.push_back(0);
+      }
+      auto best = free_by_size.lower_bound(buffer.layout.bytes());
+      if (best == free_by_size.end()) --best;
+      buffer.slot = free_by_size.extract(best).mapped();
+      plan_.slot_bytes[buffer.slot] =
+          std::max(plan_.slot_bytes[buffer.slot], buffer.layout.bytes());
+      busy_until.emplace(lives_[id].second, buffer.slot);
+    }
+  }
+
+  Plan& plan_;
+  const Graph& graph_;
+  const Limits& limits_;
+  std::vector<bool> is_constant_;
+  int stage_ = 0;
+  std::vector<std::pair<int, int>> lives_;  ///< By buffer: the first and last stages that use it.
+  std::map<std::pair<NodeId, bool>, BufferId> packed_;
+  std::deque<std::vector<BufferId>> unmerged_;  ///< Merges come in the order of their parts.
+};
+
+}  // namespace
+
+void assign_buffers(Plan& plan, const Limits& limits) { BufferAssigner(plan, limits).run(); }
+
+}  // namespace logos

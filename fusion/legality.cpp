@@ -1,0 +1,238 @@
+#include "fusion/legality.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "fusion/reach.h"
+
+namespace logos {
+namespace {
+
+/// Keeps kernels quick to compile, and each check quick to make.
+constexpr size_t kMostNodes = 128;
+
+/// Partial results need this many more buffers if the stage is later split.
+constexpr int64_t kPartialBuffers = 3;
+
+bool is_anchor(const Node& node) {
+  return node.is<op::Matmul, op::Attention, op::CausalConv, op::GatedDelta, op::TopK>();
+}
+
+Skeleton skeleton_for(const Node& anchor) {
+  if (anchor.is<op::Matmul>()) return Skeleton::Contract;
+  if (anchor.is<op::Attention>()) return Skeleton::Attend;
+  return anchor.is<op::TopK, op::Argmax>() ? Skeleton::Select : Skeleton::Scan;
+}
+
+/// Some stores, and all that it takes to compute them.
+struct Draft {
+  std::vector<Store> stores;
+  std::set<NodeId> nodes;
+  Reach reach;
+  TensorType domain;
+};
+
+bool same_shape(const TensorType& a, const TensorType& b) {
+  return a.rows == b.rows && a.cols == b.cols && a.row_count == b.row_count;
+}
+
+class StageChecker {
+ public:
+  StageChecker(const Subject& subject, const std::vector<NodeId>& group, const Limits& limits)
+      : subject_(subject),
+        graph_(subject.graph),
+        group_(group),
+        limits_(limits),
+        reach_(graph_, group, limits) {}
+
+  std::vector<Task> run() && {
+    if (group_.size() > kMostNodes)
+      throw Refusal{fmt::format("a stage holds at most {} ops", kMostNodes)};
+    for (const NodeId id : group_) check_state_order(id);
+    for (const NodeId id : group_) {
+      if (is_stored(id)) add_stores(id);
+    }
+    std::vector<Task> tasks;
+    for (const Draft& draft : drafts_) tasks.push_back(finish(draft));
+    check_buffer_count(tasks);
+    return tasks;
+  }
+
+ private:
+  /// Tasks run in any order, so none may read what another overwrites.
+  void check_state_order(NodeId id) const {
+    const NodeId version = overwritten_by(graph_[id]);
+    if (version == kNone) return;
+    for (const NodeId reader : subject_.readers[version]) {
+      if (reader == id || !reach_.contains(reader)) continue;
+      throw Refusal{fmt::format("{} must finish reading before {} overwrites",
+                                mention(graph_[reader]), mention(graph_[id]))};
+    }
+    if (graph_[id].is<op::SetRows>() && reach_.contains(version)) {
+      throw Refusal{fmt::format("{} must be stored before {} writes into it",
+                                mention(graph_[version]), mention(graph_[id]))};
+    }
+  }
+
+  bool is_stored(NodeId id) const {
+    // A recurrent op updates its state as it goes.
+    if (graph_[id].is<op::StateAfter>()) return false;
+    bool read_inside = false;
+    for (const NodeId reader : subject_.readers[id]) {
+      if (!reach_.contains(reader)) return true;
+      read_inside |= !graph_[reader].is<op::StateAfter>();
+    }
+    return !read_inside || subject_.is_result[id];
+  }
+
+  /// SetRows and Join compute nothing: they only say where their operands' tiles go.
+  void add_stores(NodeId destination) {
+    const Node& node = graph_[destination];
+    Store store{.value = destination, .destination = destination};
+    if (node.is<op::SetRows>()) {
+      store.value = node.operands[1];
+      store.first_row = node.as<op::SetRows>().first_row;
+    }
+    if (node.is<op::Argmax>() && is_product(node.operands[0])) store.value = node.operands[0];
+
+    const NodeId id = store.value;
+    if (!graph_[id].is<op::Join>() || !reach_.contains(id)) return add(store, {destination}, 1);
+    const int64_t heads = graph_[id].as<op::Join>().heads;
+    store.unit_stride = graph_[id].type.cols / heads;
+    for (const NodeId part : graph_[id].operands) {
+      store.value = part;
+      store.unit = graph_[part].type.cols / heads;
+      add(store, {destination, id}, heads);
+      store.skip += store.unit;
+    }
+  }
+
+  /// Each tile of a product can leave its maximum for an Argmax, in place of its values.
+  bool is_product(NodeId id) {
+    const std::vector<NodeId>& anchors = reach_.of(id).anchors;
+    return !anchors.empty() && graph_[anchors[0]].is<op::Matmul>() &&
+           same_shape(graph_[anchors[0]].type, graph_[id].type);
+  }
+
+  void add(const Store& store, std::set<NodeId> nodes, int64_t heads) {
+    const std::vector<NodeId> cone = reach_.cone(store.value);
+    nodes.insert(cone.begin(), cone.end());
+    Draft draft{{store},
+                std::move(nodes),
+                combine({.heads = heads}, reach_.of(store.value)),
+                graph_[store.value].type};
+    if (!draft.reach.anchors.empty()) draft.domain = graph_[draft.reach.anchors[0]].type;
+
+    for (auto other = drafts_.begin(); other != drafts_.end();) {
+      if (!belong_together(*other, draft)) {
+        ++other;
+        continue;
+      }
+      other->stores.insert(other->stores.end(), draft.stores.begin(), draft.stores.end());
+      other->nodes.merge(draft.nodes);
+      other->reach = combine(other->reach, draft.reach);
+      draft = std::move(*other);
+      other = drafts_.erase(other);
+    }
+    drafts_.push_back(std::move(draft));
+  }
+
+  /// An anchor is computed once, so its stores must share a task. Cheaper values share one if their
+  /// tiles agree, and are otherwise recomputed.
+  bool belong_together(const Draft& a, const Draft& b) const {
+    bool share_a_node = false;
+    for (const NodeId id : a.nodes) {
+      if (!b.nodes.contains(id)) continue;
+      if (is_anchor(graph_[id]) || graph_[id].is<op::Argmax>()) return true;
+      share_a_node |= !graph_[id].is<op::Join, op::SetRows>();
+    }
+    const bool tiles_agree = a.reach.heads == b.reach.heads ||
+                             (a.reach.heads == 1 && !a.reach.whole_head) ||
+                             (b.reach.heads == 1 && !b.reach.whole_head);
+    return share_a_node && a.reach.anchors.empty() && b.reach.anchors.empty() &&
+           same_shape(a.domain, b.domain) && tiles_agree;
+  }
+
+  Task finish(const Draft& draft) const {
+    Task task;
+    task.nodes.assign(draft.nodes.begin(), draft.nodes.end());
+    task.stores = draft.stores;
+    task.domain = draft.domain;
+    task.heads = draft.reach.heads;
+    task.whole_head = draft.reach.whole_head;
+    task.row_by_row = draft.reach.row_by_row;
+    task.depth_unit = draft.reach.depth_unit;
+    if (draft.reach.anchors.empty()) return task;
+
+    task.anchor = draft.reach.anchors[0];
+    task.skeleton = skeleton_for(graph_[task.anchor]);
+    check_anchors(task, draft.reach.anchors);
+    if (task.skeleton == Skeleton::Contract) check_parallelism(task);
+    return task;
+  }
+
+  /// Products can share a tile as several accumulators, and so can convolutions.
+  void check_anchors(const Task& task, const std::vector<NodeId>& anchors) const {
+    const Node& first = graph_[task.anchor];
+    for (const NodeId id : anchors) {
+      const Node& other = graph_[id];
+      if (id == task.anchor ||
+          (other.is<op::Matmul, op::CausalConv>() && other.op.index() == first.op.index() &&
+           same_shape(other.type, first.type))) {
+        continue;
+      }
+      throw Refusal{
+          fmt::format("{} and {} cannot share a task's tiles", mention(first), mention(other))};
+    }
+    const auto is_argmax = [&](NodeId id) { return graph_[id].is<op::Argmax>(); };
+    if (std::ranges::count_if(task.nodes, is_argmax) > 1)
+      throw Refusal{"a task finds only one maximum"};
+    if (task.row_by_row && !task.domain.is_one_row() && first.is<op::Attention, op::Matmul>() &&
+        !(first.is<op::Matmul>() && first.operands.size() > 2)) {
+      throw Refusal{fmt::format("{} would have to go one row at a time", mention(first))};
+    }
+  }
+
+  void check_parallelism(const Task& task) const {
+    if (!task.whole_head) return;
+    const int64_t rows =
+        task.row_by_row ? 1 : std::min(task.domain.rows, limits_.block_product.rows);
+    const int64_t tasks = task.heads * ceil_div(task.domain.rows, rows);
+    const int64_t work =
+        rows * task.domain.cols / task.heads * matmul_shape(graph_, graph_[task.anchor]).k;
+    if (tasks >= limits_.workers || work <= limits_.serial_work) return;
+    throw Refusal{fmt::format("it would be slower: {} would have only {} task{} for {} workers",
+                              mention(graph_[task.anchor]), tasks, tasks == 1 ? "" : "s",
+                              limits_.workers)};
+  }
+
+  void check_buffer_count(const std::vector<Task>& tasks) const {
+    std::set<NodeId> values;
+    for (const Task& task : tasks) {
+      for (const NodeId id : loads_of(graph_, task)) values.insert(id);
+      for (const Store& store : task.stores) values.insert(store.destination);
+    }
+    const int64_t count = std::ssize(values) + kPartialBuffers;
+    if (count <= limits_.max_buffers) return;
+    throw Refusal{fmt::format("it could need {} buffers, and a launch on this target takes {}",
+                              count, limits_.max_buffers)};
+  }
+
+  const Subject& subject_;
+  const Graph& graph_;
+  const std::vector<NodeId>& group_;
+  const Limits& limits_;
+  ReachAnalysis reach_;
+  std::vector<Draft> drafts_;
+};
+
+}  // namespace
+
+std::vector<Task> form_tasks(const Subject& subject, const std::vector<NodeId>& group,
+                             const Limits& limits) {
+  return StageChecker(subject, group, limits).run();
+}
+
+}  // namespace logos

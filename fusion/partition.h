@@ -1,0 +1,40 @@
+// The graph's ops in groups, kept in an order in which the groups can run.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "fusion/pattern.h"
+
+namespace logos {
+
+class Partition {
+ public:
+  /// A group is known by its place in the order.
+  using Place = int;
+
+  /// One op to a group. A version's readers come before the op that overwrites it.
+  explicit Partition(const Subject& subject);
+
+  Place place_of(NodeId id) const { return place_of_[id]; }
+
+  /// The groups that hold `nodes`, in order and without repeats.
+  std::vector<Place> places_of(const std::vector<NodeId>& nodes) const;
+
+  /// All the nodes of those groups, sorted.
+  std::vector<NodeId> members(const std::vector<Place>& places) const;
+
+  /// Joins the groups. If another group would have to run both before and after the result,
+  /// nothing changes, and one of its nodes is returned.
+  std::optional<NodeId> merge(const std::vector<Place>& places);
+
+  /// By place. A merge leaves some places empty.
+  const std::vector<std::vector<NodeId>>& groups() const { return groups_; }
+
+ private:
+  std::vector<std::vector<NodeId>> successors_;
+  std::vector<std::vector<NodeId>> groups_;
+  std::vector<Place> place_of_;
+};
+
+}  // namespace logos

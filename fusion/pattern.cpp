@@ -1,0 +1,262 @@
+#include "fusion/pattern.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <set>
+#include <span>
+
+namespace logos {
+namespace {
+
+/// Where a pattern leaves the choice of a node open (a sibling, or one reader among many), only
+/// this many candidates on either side are tried. Overlapping matches merge, so longer runs of
+/// siblings still end up together.
+constexpr ptrdiff_t kWindow = 4;
+
+/// For each node of the pattern, the subject's node that it stands for, or kNone.
+using Assignment = std::vector<NodeId>;
+
+bool is_op(const Node& node) { return !node.is_leaf() && !node.is<op::StateAfter>(); }
+
+bool has_clauses_of(const Node& found, const Node& wanted) {
+  const auto clauses = [](const Node& node) {
+    const auto& attention = node.as<op::Attention>();
+    return std::array{attention.window != 0, attention.chunk != 0,     attention.prefix.has_value(),
+                      attention.has_sinks,   attention.has_row_starts, node.body != nullptr};
+  };
+  return std::ranges::equal(clauses(found), clauses(wanted), std::greater_equal{});
+}
+
+bool is_same_op(const Node& found, const Node& wanted) {
+  if (found.op.index() != wanted.op.index()) return false;
+  if (found.operands.size() < wanted.operands.size()) return false;
+  if (found.is<op::Map>()) return found.as<op::Map>().function == wanted.as<op::Map>().function;
+  if (found.is<op::Norm>()) return found.as<op::Norm>().kind == wanted.as<op::Norm>().kind;
+  if (found.is<op::RowReduce>()) {
+    return found.as<op::RowReduce>().reduction == wanted.as<op::RowReduce>().reduction;
+  }
+  return !found.is<op::Attention>() || has_clauses_of(found, wanted);
+}
+
+bool can_stand_for(const Node& found, const Node& wanted, Family family) {
+  switch (family) {
+    case Family::Itself: return is_same_op(found, wanted);
+    case Family::Activation:
+      return found.is<op::Map>() && info(found.as<op::Map>().function).is_activation;
+    case Family::Pointwise: return found.is<op::Map>();
+    case Family::Norm:
+      return found.is<op::Norm>() && found.as<op::Norm>().kind != op::NormKind::Softmax;
+    case Family::View: return found.is<op::Slice, op::Rows, op::Transpose, op::Reshape>();
+    case Family::Anything: break;
+  }
+  return true;
+}
+
+std::span<const NodeId> near(std::span<const NodeId> sorted, NodeId centre) {
+  const ptrdiff_t middle = std::ranges::lower_bound(sorted, centre) - sorted.begin();
+  const ptrdiff_t begin = std::max<ptrdiff_t>(0, middle - kWindow);
+  return sorted.subspan(begin, std::min(std::ssize(sorted), middle + kWindow + 1) - begin);
+}
+
+/// Finds the matches of one component: first its ops, and then how their operands line up.
+class ComponentSearch {
+ public:
+  ComponentSearch(const Pattern& pattern, const Subject& subject, std::span<const NodeId> ops)
+      : pattern_(pattern), subject_(subject), ops_(ops), at_(pattern.graph.nodes.size(), kNone) {}
+
+  std::vector<Assignment> run() && {
+    place(0);
+    return std::move(found_);
+  }
+
+ private:
+  std::span<const NodeId> candidates(NodeId wanted) const {
+    for (const NodeId reader : pattern_.readers[wanted]) {
+      if (at_[reader] != kNone) return subject_.graph[at_[reader]].operands;
+    }
+    for (const NodeId operand : pattern_.graph[wanted].operands) {
+      if (at_[operand] != kNone) return near(subject_.readers[at_[operand]], at_[ops_[0]]);
+    }
+    return subject_.ops;
+  }
+
+  bool passes_row_guard(const Node& node) const {
+    if (pattern_.rows == RowGuard::Any) return true;
+    const Node& counted =
+        node.is<op::SetRows, op::Argmax>() ? subject_.graph[node.operands.back()] : node;
+    return counted.type.is_one_row() == (pattern_.rows == RowGuard::One);
+  }
+
+  void place(size_t step) {
+    if (step == ops_.size()) return wire(0, 0, 0);
+    const NodeId wanted = ops_[step];
+    for (const NodeId id : candidates(wanted)) {
+      const Node& node = subject_.graph[id];
+      if (!subject_.is_op[id] ||
+          !can_stand_for(node, pattern_.graph[wanted], pattern_.family[wanted]))
+        continue;
+      if (std::ranges::count(at_, id) != 0 || (step == 0 && !passes_row_guard(node))) continue;
+      at_[wanted] = id;
+      place(step + 1);
+      at_[wanted] = kNone;
+    }
+  }
+
+  bool is_free(NodeId wanted, NodeId reader) const {
+    const Node& node = pattern_.graph[wanted];
+    return !is_op(node) && !node.is<op::Number>() && pattern_.readers[wanted].size() == 1 &&
+           std::ranges::count(pattern_.graph[reader].operands, wanted) == 1;
+  }
+
+  /// Pairs operand `index` of op `step` with one of its match's operands that is not `taken`.
+  void wire(size_t step, size_t index, unsigned taken) {
+    if (step == ops_.size()) return found_.push_back(at_);
+    const Node& op = pattern_.graph[ops_[step]];
+    if (index == op.operands.size()) return wire(step + 1, 0, 0);
+
+    const NodeId wanted = op.operands[index];
+    const Family family = pattern_.family[ops_[step]];
+    const bool free = is_free(wanted, ops_[step]);
+    if (free && family != Family::Itself) return wire(step, index + 1, taken);
+
+    const Node& match = subject_.graph[at_[ops_[step]]];
+    const bool any_order = family == Family::Pointwise || family == Family::Anything ||
+                           (op.is<op::Map>() && info(op.as<op::Map>().function).commutes);
+    const NodeId before = at_[wanted];
+    for (size_t place = 0; place < match.operands.size(); ++place) {
+      const NodeId id = match.operands[place];
+      if ((taken >> place & 1U) != 0 || (!any_order && place != index)) continue;
+      if (before != kNone && before != id) continue;
+      if (subject_.graph[id].is<op::Number>() != pattern_.graph[wanted].is<op::Number>()) continue;
+      if (!free && !subject_.graph[id].is<op::Number>()) at_[wanted] = id;
+      wire(step, index + 1, taken | 1U << place);
+      at_[wanted] = before;
+    }
+  }
+
+  const Pattern& pattern_;
+  const Subject& subject_;
+  std::span<const NodeId> ops_;
+  Assignment at_;
+  std::vector<Assignment> found_;
+};
+
+std::vector<NodeId> matched(std::span<const NodeId> ops, const Assignment& assignment) {
+  std::vector<NodeId> nodes;
+  for (const NodeId op : ops) nodes.push_back(assignment[op]);
+  return nodes;
+}
+
+bool depends_on(const Graph& graph, std::vector<NodeId> pending, std::span<const NodeId> others) {
+  const NodeId earliest = std::ranges::min(others);
+  std::set<NodeId> seen;
+  while (!pending.empty()) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    if (std::ranges::count(others, id) != 0) return true;
+    for (const NodeId operand : graph[id].operands) {
+      if (operand >= earliest && seen.insert(operand).second) pending.push_back(operand);
+    }
+  }
+  return false;
+}
+
+/// Extends each match of the ops `placed` by the nearby matches of one more component that agree
+/// with it on the shared wildcards, and that neither feed it nor need it.
+std::vector<Assignment> join(const std::vector<Assignment>& matches, std::span<const NodeId> placed,
+                             const std::vector<Assignment>& additions,
+                             std::span<const NodeId> added, const Graph& graph) {
+  if (matches.empty() || additions.empty()) return {};
+  std::vector<NodeId> shared;
+  for (NodeId id = 0; id < std::ssize(matches[0]); ++id) {
+    if (matches[0][id] != kNone && additions[0][id] != kNone) shared.push_back(id);
+  }
+  struct Bucket {
+    std::vector<NodeId> roots;
+    std::multimap<NodeId, const Assignment*> by_root;
+  };
+  std::map<std::vector<NodeId>, Bucket> buckets;
+  for (const Assignment& addition : additions) {
+    Bucket& bucket = buckets[matched(shared, addition)];
+    const NodeId root = addition[added[0]];
+    if (!bucket.by_root.contains(root)) bucket.roots.push_back(root);
+    bucket.by_root.emplace(root, &addition);
+  }
+
+  std::vector<Assignment> joined;
+  for (const Assignment& match : matches) {
+    const Bucket& bucket = buckets[matched(shared, match)];
+    const std::vector<NodeId> ours = matched(placed, match);
+    for (const NodeId root : near(bucket.roots, ours[0])) {
+      for (auto [entry, end] = bucket.by_root.equal_range(root); entry != end; ++entry) {
+        const std::vector<NodeId> theirs = matched(added, *entry->second);
+        if (depends_on(graph, ours, theirs) || depends_on(graph, theirs, ours)) continue;
+        Assignment& both = joined.emplace_back(match);
+        std::ranges::transform(match, *entry->second, both.begin(), std::ranges::max);
+      }
+    }
+  }
+  return joined;
+}
+
+}  // namespace
+
+Pattern make_pattern(const Graph& exemplar, const Guards& guards) {
+  Pattern pattern{exemplar, guards.rows, {}, readers_of(exemplar), {}};
+  for (const Node& node : exemplar.nodes) {
+    const auto varied =
+        std::ranges::find(guards.varied, op_name(node), &std::pair<std::string, Family>::first);
+    pattern.family.push_back(varied == guards.varied.end() ? Family::Itself : varied->second);
+  }
+
+  std::vector<bool> placed(exemplar.nodes.size());
+  for (NodeId root = exemplar.size() - 1; root >= 0; --root) {
+    std::vector<NodeId> component;
+    const auto add = [&](NodeId id) {
+      if (placed[id] || !is_op(exemplar[id])) return;
+      placed[id] = true;
+      component.push_back(id);
+    };
+    add(root);
+    for (size_t next = 0; next < component.size(); ++next) {
+      const NodeId id = component[next];
+      std::ranges::for_each(exemplar[id].operands, add);
+      std::ranges::for_each(pattern.readers[id], add);
+    }
+    if (!component.empty()) pattern.components.push_back(std::move(component));
+  }
+  return pattern;
+}
+
+Subject make_subject(const Graph& graph) {
+  Subject subject{graph, readers_of(graph), {}, {}, std::vector<bool>(graph.nodes.size())};
+  for (const Result& result : graph.results) subject.is_result[result.node] = true;
+  const std::vector<bool> is_constant = load_time_nodes(graph);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    subject.is_op.push_back(!is_constant[id] && is_op(graph[id]));
+    if (subject.is_op[id]) subject.ops.push_back(id);
+  }
+  return subject;
+}
+
+std::vector<std::vector<NodeId>> find_matches(const Pattern& pattern, const Subject& subject) {
+  std::vector<Assignment> matches;
+  std::vector<NodeId> placed;
+  for (const std::vector<NodeId>& component : pattern.components) {
+    std::vector<Assignment> found = ComponentSearch(pattern, subject, component).run();
+    matches =
+        placed.empty() ? std::move(found) : join(matches, placed, found, component, subject.graph);
+    placed.insert(placed.end(), component.begin(), component.end());
+  }
+
+  std::set<std::vector<NodeId>> distinct;
+  for (const Assignment& match : matches) {
+    std::vector<NodeId> nodes = matched(placed, match);
+    std::ranges::sort(nodes);
+    distinct.insert(std::move(nodes));
+  }
+  return {distinct.begin(), distinct.end()};
+}
+
+}  // namespace logos

@@ -1,0 +1,254 @@
+#include "fusion/reach.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+namespace logos {
+namespace {
+
+/// Whether tiles that are each one of `parts` equal runs of columns suit the reach.
+bool fits_parts(const Reach& reach, int64_t parts) {
+  return reach.whole_head ? parts == reach.heads : parts % reach.heads == 0;
+}
+
+Refusal must_be_stored(const Node& value, const Node& reader) {
+  return {fmt::format("{} needs {} in other tiles than those that compute it", mention(reader),
+                      mention(value))};
+}
+
+}  // namespace
+
+Reach combine(Reach a, const Reach& b) {
+  const int64_t heads = std::max(a.heads, b.heads);
+  if (!fits_parts(a, heads) || !fits_parts(b, heads)) {
+    throw Refusal{
+        fmt::format("one op cuts a row into {} parts and another into {}", a.heads, b.heads)};
+  }
+  a.heads = heads;
+  a.whole_head |= b.whole_head;
+  a.row_by_row |= b.row_by_row;
+  a.depth_unit = std::gcd(a.depth_unit, b.depth_unit);
+  for (const NodeId anchor : b.anchors) {
+    if (std::ranges::count(a.anchors, anchor) == 0) a.anchors.push_back(anchor);
+  }
+  return a;
+}
+
+std::string mention(const Node& node) {
+  return fmt::format("{} ({}{}line {})", op_name(node), node.name, node.name.empty() ? "" : ", ",
+                     node.span.line);
+}
+
+bool ReachAnalysis::contains(NodeId id) const { return std::ranges::binary_search(group_, id); }
+
+std::vector<NodeId> ReachAnalysis::cone(NodeId id) const {
+  std::set<NodeId> found;
+  for (std::vector<NodeId> pending{id}; !pending.empty();) {
+    const NodeId next = pending.back();
+    pending.pop_back();
+    if (!contains(next) || !found.insert(next).second) continue;
+    pending.insert(pending.end(), graph_[next].operands.begin(), graph_[next].operands.end());
+  }
+  return {found.begin(), found.end()};
+}
+
+const Reach& ReachAnalysis::of(NodeId id) {
+  if (const auto known = known_.find(id); known != known_.end()) return known->second;
+  return known_[id] = contains(id) ? compute(id) : Reach{};
+}
+
+Reach ReachAnalysis::compute(NodeId id) {
+  const Node& node = graph_[id];
+  const int64_t cols = node.type.cols;
+  const int64_t operand_cols = graph_[node.operands[0]].type.cols;
+  const auto in_place = [&](Reach reach) {
+    require_stored(node, 0);
+    return reach;
+  };
+  return std::visit(
+      Overloaded{
+          [&](const op::Map&) { return of_map(node); },
+          [&](const op::Norm& norm) { return of_reduction(node, cols / norm.segment); },
+          [&](const op::RowReduce&) { return of_reduction(node, 1); },
+          [&](const op::Rope& rope) {
+            require_width(node, rope.head_width);
+            require_view(node, node.operands[1], 1);
+            require_view(node, node.operands[2], 1);
+            return combine({.heads = cols / rope.head_width, .whole_head = true},
+                           of(node.operands[0]));
+          },
+          [&](const op::Matmul&) { return of_matmul(id); },
+          [&](const op::Attention&) { return of_attention(id); },
+          [&](const op::CausalConv&) {
+            require_stored(node, 1);
+            return combine({.anchors = {id}}, recomputed(node, node.operands[0]));
+          },
+          [&](const op::GatedDelta&) { return of_gated_delta(id); },
+          [&](const op::Argmax&) {
+            require_in_parts(node, node.operands[0], 1);
+            return Reach{.anchors = {id}};
+          },
+          [&](const op::TopK&) {
+            require_width(node, operand_cols);
+            require_in_parts(node, node.operands[0], 1);
+            return Reach{.whole_head = true, .anchors = {id}};
+          },
+          [&](const op::Pick&) {
+            require_width(node, operand_cols);
+            return in_place({.whole_head = true});
+          },
+          [&](const op::Slice& slice) { return in_place({.heads = cols / slice.keep}); },
+          [&](const op::Gather&) {
+            return in_place({.heads = cols / operand_cols, .row_by_row = true});
+          },
+          [&](const op::Reshape&) {
+            return in_place({.heads = cols / std::gcd(cols, operand_cols), .row_by_row = true});
+          },
+          [&](const op::MixHeads&) { return in_place({}); },
+          [&](const op::Rows&) { return in_place({}); },
+          [&](const op::Transpose&) { return in_place({}); },
+          [&](const op::Copy&) { return in_place({}); },
+          [&](const auto&) -> Reach {
+            throw Refusal{
+                fmt::format("{} exists only once its stage has stored it", mention(node))};
+          },
+      },
+      node.op);
+}
+
+Reach ReachAnalysis::of_map(const Node& node) {
+  Reach reach;
+  for (const NodeId operand : node.operands) {
+    const TensorType& type = graph_[operand].type;
+    const bool repeats_down = type.rows != node.type.rows;
+    const bool repeats_across = type.cols != node.type.cols;
+    Reach part = repeats_down ? recomputed(node, operand) : of(operand);
+    // A task that owns whole rows can spread a row's sum over them. Other columns are recomputed.
+    const auto spans_row = [&](NodeId anchor) {
+      return graph_[anchor].type.cols == node.type.cols;
+    };
+    if (repeats_across && !std::ranges::all_of(part.anchors, spans_row)) {
+      throw must_be_stored(graph_[part.anchors[0]], node);
+    }
+    if (repeats_across && part.anchors.empty()) part.whole_head = false;
+    reach = combine(reach, part);
+  }
+  return reach;
+}
+
+Reach ReachAnalysis::of_reduction(const Node& node, int64_t heads) {
+  for (size_t index = 1; index < node.operands.size(); ++index) {
+    require_in_parts(node, node.operands[index], 1);
+    if (of(node.operands[index]).whole_head)
+      throw must_be_stored(graph_[node.operands[index]], node);
+  }
+  // What is cheap can be read once for its statistics, and again for any tile. An anchor's result
+  // exists only in its own tile, which must then hold all that is reduced.
+  Reach reach = of(node.operands[0]);
+  if (!fits_parts(reach, heads)) throw must_be_stored(graph_[node.operands[0]], node);
+  reach.heads = heads;
+  reach.whole_head |= !reach.anchors.empty();
+  if (reach.whole_head) require_width(node, graph_[node.operands[0]].type.cols / heads);
+  return reach;
+}
+
+Reach ReachAnalysis::of_matmul(NodeId id) {
+  const Node& node = graph_[id];
+  const Node& x = graph_[node.operands[0]];
+  const bool has_experts = node.operands.size() > 2;
+  const int64_t heads = node.as<op::Matmul>().heads;
+  require_view(node, node.operands[1], 1);
+  require_stored(node, 2);
+
+  const Reach& prologue = recomputed(node, node.operands[0]);
+  const bool one_row = node.type.is_one_row() || has_experts;
+  if (prologue.whole_head || (prologue.row_by_row && !one_row)) throw must_be_stored(x, node);
+  if (prologue.heads > 1 && !one_row && !x.is<op::Slice>()) {
+    throw Refusal{fmt::format("every tile of {} would repeat {}", mention(node), mention(x))};
+  }
+  const int64_t unit = prologue.heads == 1
+                           ? 0
+                           : std::gcd(x.type.cols / prologue.heads, matmul_shape(graph_, node).k);
+  return {.heads = heads, .row_by_row = has_experts, .anchors = {id}, .depth_unit = unit};
+}
+
+Reach ReachAnalysis::of_attention(NodeId id) {
+  const Node& node = graph_[id];
+  const auto& attention = node.as<op::Attention>();
+  require_width(node,
+                std::max(node.type.cols, graph_[node.operands[0]].type.cols) / attention.heads);
+  require_in_parts(node, node.operands[0], attention.heads);
+  require_view(node, node.operands[1], attention.groups);
+  require_view(node, node.operands[2], attention.groups);
+  require_stored(node, 3);
+  return {.heads = attention.heads, .whole_head = true, .anchors = {id}};
+}
+
+/// A task owns one key group and goes row by row, so it can also run the convolutions that feed it,
+/// each column exactly once, and the small products behind its two gates.
+Reach ReachAnalysis::of_gated_delta(NodeId id) {
+  const Node& node = graph_[id];
+  const auto& delta = node.as<op::GatedDelta>();
+  require_width(node, node.type.cols / delta.heads);
+  require_stored(node, 6);
+
+  std::map<NodeId, bool> feeds_keys;
+  int64_t depth_unit = 0;
+  for (size_t index = 0; index < 6; ++index) {
+    const bool is_key = index < 2;
+    const bool is_gate = index >= 4;
+    const Reach& reach = of(node.operands[index]);
+    if (!fits_parts(reach, is_key ? delta.groups : delta.heads)) {
+      throw must_be_stored(graph_[node.operands[index]], node);
+    }
+    depth_unit = std::gcd(depth_unit, reach.depth_unit);
+    for (const NodeId anchor : reach.anchors) {
+      const bool allowed =
+          is_gate ? graph_[anchor].is<op::Matmul>() : graph_[anchor].is<op::CausalConv>();
+      if (!allowed || feeds_keys.emplace(anchor, is_key).first->second != is_key) {
+        throw must_be_stored(graph_[anchor], node);
+      }
+    }
+  }
+  return {.heads = delta.heads, .whole_head = true, .anchors = {id}, .depth_unit = depth_unit};
+}
+
+/// An operand that its reader computes in tiles of the reader's choosing, perhaps many times.
+const Reach& ReachAnalysis::recomputed(const Node& reader, NodeId operand) {
+  const Reach& reach = of(operand);
+  if (!reach.anchors.empty()) throw must_be_stored(graph_[reach.anchors[0]], reader);
+  return reach;
+}
+
+void ReachAnalysis::require_in_parts(const Node& reader, NodeId operand, int64_t parts) {
+  const Reach& reach = recomputed(reader, operand);
+  if (!fits_parts(reach, parts) || (reach.row_by_row && !graph_[operand].type.is_one_row())) {
+    throw must_be_stored(graph_[operand], reader);
+  }
+}
+
+/// Weights, keys and tables are read by many tasks, so nothing more than an address is recomputed.
+void ReachAnalysis::require_view(const Node& reader, NodeId operand, int64_t parts) {
+  if (contains(operand) && !graph_[operand].is<op::Slice, op::Rows, op::Transpose, op::Reshape>()) {
+    throw must_be_stored(graph_[operand], reader);
+  }
+  require_in_parts(reader, operand, parts);
+}
+
+void ReachAnalysis::require_stored(const Node& reader, size_t first_operand) {
+  for (size_t index = first_operand; index < reader.operands.size(); ++index) {
+    if (contains(reader.operands[index]))
+      throw must_be_stored(graph_[reader.operands[index]], reader);
+  }
+}
+
+void ReachAnalysis::require_width(const Node& node, int64_t width) const {
+  if (width <= limits_.max_tile_cols) return;
+  throw Refusal{fmt::format("{} must see {} columns at once, and this target's tiles hold {}",
+                            mention(node), width, limits_.max_tile_cols)};
+}
+
+}  // namespace logos

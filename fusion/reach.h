@@ -1,0 +1,71 @@
+// How much of a row an op must see at once. This one idea decides most of what can fuse.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "fusion/pattern.h"
+#include "ir/limits.h"
+
+namespace logos {
+
+/// Why some nodes cannot share a stage. Thrown by the checks, and caught by whoever proposed them.
+struct Refusal {
+  std::string reason;
+};
+
+/// The tiles in which a value can be computed.
+struct Reach {
+  int64_t heads = 1;        ///< A tile stays within one of these equal runs of columns,
+  bool whole_head = false;  ///< or must be all of it.
+  bool row_by_row = false;
+
+  /// The products, attentions, recurrences and selections whose own tiles these are. They are too
+  /// costly, or too stateful, to be computed again in other tiles.
+  std::vector<NodeId> anchors{};
+
+  int64_t depth_unit = 0;  ///< See Task::depth_unit.
+};
+
+/// The tiles that suit both.
+Reach combine(Reach a, const Reach& b);
+
+/// "rmsnorm (N, line 7)"
+std::string mention(const Node& node);
+
+/// Finds the reach of a group's values, each computed from the values that are stored outside it.
+class ReachAnalysis {
+ public:
+  /// `group` is sorted.
+  ReachAnalysis(const Graph& graph, const std::vector<NodeId>& group, const Limits& limits)
+      : graph_(graph), group_(group), limits_(limits) {}
+
+  const Reach& of(NodeId id);
+
+  bool contains(NodeId id) const;
+
+  /// The group's nodes that computing `id` takes, itself included, in order.
+  std::vector<NodeId> cone(NodeId id) const;
+
+ private:
+  Reach compute(NodeId id);
+  Reach of_map(const Node& node);
+  Reach of_reduction(const Node& node, int64_t heads);
+  Reach of_matmul(NodeId id);
+  Reach of_attention(NodeId id);
+  Reach of_gated_delta(NodeId id);
+
+  const Reach& recomputed(const Node& reader, NodeId operand);
+  void require_in_parts(const Node& reader, NodeId operand, int64_t parts);
+  void require_view(const Node& reader, NodeId operand, int64_t parts);
+  void require_stored(const Node& reader, size_t first_operand);
+  void require_width(const Node& node, int64_t width) const;
+
+  const Graph& graph_;
+  const std::vector<NodeId>& group_;
+  const Limits& limits_;
+  std::map<NodeId, Reach> known_;
+};
+
+}  // namespace logos

@@ -1,0 +1,178 @@
+#include "fusion/registry.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <map>
+#include <sstream>
+
+#include "frontend/faults.h"
+
+namespace logos {
+namespace {
+
+constexpr int kDefaultPriority = 50;
+constexpr std::array<std::string_view, 5> kKeys{"kind", "origin", "priority", "rows", "vary"};
+constexpr std::array<std::string_view, 5> kKinds{"primitive", "fused", "placement", "numerics",
+                                                 "schedule"};
+constexpr std::array<std::string_view, 3> kRowGuards{"any", "one", "many"};
+constexpr std::array<std::string_view, 6> kFamilies{"itself", "activation", "pointwise",
+                                                    "norm",   "view",       "anything"};
+
+/// One line of a class's heading, "- key: words".
+struct Field {
+  Span span;
+  std::vector<std::string> words;  ///< In lower case and without punctuation; the key is first.
+
+  [[noreturn]] void refuse(const std::string& headline, const std::string& help = "") const {
+    throw Error(Diagnostic{.code = "E0610", .span = span, .headline = headline, .help = help});
+  }
+
+  const std::string& word(size_t index) const {
+    if (index >= words.size()) refuse(fmt::format("'{}' is incomplete", words[0]));
+    return words[index];
+  }
+
+  size_t choice(size_t index, std::span<const std::string_view> choices) const {
+    const auto chosen = std::ranges::find(choices, word(index));
+    if (chosen == choices.end()) {
+      refuse(fmt::format("expected one of {}, found '{}'", fmt::join(choices, ", "), word(index)));
+    }
+    return chosen - choices.begin();
+  }
+};
+
+std::vector<std::string> words_of(std::string line) {
+  for (char& c : line) {
+    c = c == ':' || c == ',' || c == '`'
+            ? ' '
+            : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  }
+  std::istringstream stream(line);
+  return {std::istream_iterator<std::string>(stream), {}};
+}
+
+struct Heading {
+  std::vector<Field> fields;
+  std::string meaning;
+};
+
+/// What stands above the first exemplar: a title, a list of fields, and the meaning.
+Heading read_heading(const std::shared_ptr<const Source>& source) {
+  Heading heading;
+  bool meaning_ended = false;
+  for (int number = 1; number <= std::ssize(source->lines); ++number) {
+    const int width = static_cast<int>(source->lines[number - 1].size());
+    const Span span{source, number, 1, number, width + 1};
+    const std::string line = sentence_at(span);
+    if (line.starts_with("##")) break;
+    const bool is_field = (line.starts_with('-') || line.starts_with('*')) &&
+                          line.find(':') != std::string::npos &&
+                          words_of(line.substr(1, line.find(':'))).size() == 1;
+    if (is_field) {
+      heading.fields.push_back({span, words_of(line.substr(1))});
+    } else if (line.empty() || line.starts_with('#')) {
+      meaning_ended = !heading.meaning.empty();
+    } else if (!meaning_ended) {
+      heading.meaning += (heading.meaning.empty() ? "" : " ") + line;
+    }
+  }
+  return heading;
+}
+
+int read_priority(const Field& field) {
+  const std::string& digits = field.word(1);
+  int priority = 0;
+  const auto [end, fault] = std::from_chars(digits.data(), digits.data() + digits.size(), priority);
+  if (fault != std::errc{} || *end != '\0') {
+    field.refuse(fmt::format("expected a whole number, found '{}'", digits));
+  }
+  return priority;
+}
+
+/// "vary: silu as activation, rmsnorm as norm"
+void read_varied(const Field& field, const std::vector<Graph>& exemplars, Guards& guards) {
+  std::vector<std::string> ops;
+  for (const Graph& graph : exemplars) {
+    for (const NodeId id : make_subject(graph).ops) ops.push_back(op_name(graph[id]));
+  }
+  for (size_t index = 1; index < field.words.size(); index += 3) {
+    const std::string& op = field.word(index);
+    if (std::ranges::count(ops, op) == 0) {
+      field.refuse(fmt::format("no exemplar has an op called '{}'", op),
+                   fmt::format("their ops are {}", fmt::join(ops, ", ")));
+    }
+    field.choice(index + 1, std::array<std::string_view, 1>{"as"});
+    guards.varied.emplace_back(op, static_cast<Family>(field.choice(index + 2, kFamilies)));
+  }
+}
+
+FusionClass load_class(const std::filesystem::path& file, const std::filesystem::path& stdlib) {
+  FusionClass result;
+  result.id = file.stem().string();
+  result.kind = "fused";
+  result.origin = "user";
+  result.priority = kDefaultPriority;
+  result.file = file;
+  result.program = parse_file(file, stdlib);
+
+  std::vector<Graph> graphs;
+  for (const std::string& entry : entries_of(*result.program)) {
+    if (entry.starts_with("miss")) {
+      result.near_misses.push_back(entry);
+      continue;
+    }
+    result.exemplars.push_back(entry);
+    graphs.push_back(trace_program(*result.program, {.entry = entry}).graph);
+  }
+
+  const Heading heading = read_heading(source_of(*result.program));
+  result.meaning = heading.meaning;
+  Guards guards;
+  for (const Field& field : heading.fields) {
+    const std::string_view key = kKeys.at(field.choice(0, kKeys));
+    if (key == "kind") result.kind = kKinds.at(field.choice(1, kKinds));
+    if (key == "origin") result.origin = field.word(1);
+    if (key == "priority") result.priority = read_priority(field);
+    if (key == "rows") guards.rows = static_cast<RowGuard>(field.choice(1, kRowGuards));
+    if (key == "vary") read_varied(field, graphs, guards);
+  }
+  for (const Graph& graph : graphs) result.patterns.push_back(make_pattern(graph, guards));
+  return result;
+}
+
+}  // namespace
+
+Registry load_registry(std::span<const std::filesystem::path> folders,
+                       const std::filesystem::path& stdlib) {
+  std::map<std::string, FusionClass> by_id;
+  for (const std::filesystem::path& folder : folders) {
+    if (!is_directory(folder)) throw Error(folder.string() + " is not a folder of classes");
+    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+      if (entry.path().extension() != ".lg") continue;
+      FusionClass loaded = load_class(entry.path(), stdlib);
+      const std::string id = loaded.id;
+      by_id[id] = std::move(loaded);
+    }
+  }
+  Registry registry;
+  for (auto& [id, loaded] : by_id) registry.push_back(std::move(loaded));
+  std::ranges::stable_sort(registry, std::greater{}, &FusionClass::priority);
+  return registry;
+}
+
+const FusionClass& find_class(const Registry& registry, const std::string& id) {
+  const auto found = std::ranges::find(registry, id, &FusionClass::id);
+  if (found != registry.end()) return *found;
+  std::vector<std::string> ids;
+  for (const FusionClass& known : registry) ids.push_back(known.id);
+  const std::string near = frontend::nearest(id, ids);
+  throw Error(
+      fmt::format("there is no class '{}'; {}", id,
+                  near.empty() ? "`logosc classes` lists them" : "did you mean '" + near + "'?"));
+}
+
+}  // namespace logos

@@ -1,0 +1,233 @@
+#include "fusion/schedule.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+namespace logos {
+namespace {
+
+class Scheduler {
+ public:
+  Scheduler(const Graph& graph, const Task& task, const Limits& limits)
+      : graph_(graph), task_(task), limits_(limits), run_(task.domain.cols / task.heads) {}
+
+  Schedule rows() const {
+    const int64_t reduced = widest_reduction();
+    Schedule schedule;
+    const bool take_run = task_.whole_head || (reduced >= run_ && run_ <= limits_.max_tile_cols);
+    schedule.tile_cols = take_run ? run_ : fit(limits_.row_tile.cols, run_);
+    // One task takes all of a wide norm's tiles, so that it finds the statistics once.
+    if (reduced >= run_) schedule.tiles_per_task = ceil_div(run_, schedule.tile_cols);
+    schedule.tile_rows = fit_rows(limits_.row_tile.rows, schedule.tile_cols);
+    return schedule;
+  }
+
+  Schedule product() const {
+    const bool one_row = task_.domain.is_one_row() || task_.row_by_row;
+    const TileShape& shape = one_row ? limits_.vector_product : limits_.block_product;
+    Schedule schedule;
+    schedule.tile_cols = task_.whole_head ? run_
+                         : one_row        ? balanced_width(shape.cols)
+                                          : fit(shape.cols, run_);
+    schedule.tile_rows = fit_rows(shape.rows, schedule.tile_cols);
+    schedule.tile_depth = product_depth(shape.depth, schedule.tile_cols);
+    if (!one_row) {
+      const int64_t run_tiles = ceil_div(run_, schedule.tile_cols);
+      const int64_t tiles = run_tiles == 1 ? task_.heads : run_tiles;
+      const int64_t wanted = std::max<int64_t>(1, limits_.columns_per_task / schedule.tile_cols);
+      const int64_t tasks = std::max(tiles / wanted, std::min(tiles, limits_.workers));
+      schedule.tiles_per_task = std::min(ceil_div(tiles, tasks), 2 * wanted - 1);
+    }
+    return schedule;
+  }
+
+  Schedule attention() const {
+    const Node& node = graph_[task_.anchor];
+    const auto& attention = node.as<op::Attention>();
+    const int64_t keys = graph_[node.operands[1]].type.rows;
+    const int64_t width = std::max(run_, graph_[node.operands[0]].type.cols / attention.heads);
+    const bool one_row = node.type.is_one_row();
+    Schedule schedule;
+    schedule.tile_cols = run_;
+    schedule.tile_rows = fit_rows(limits_.attention.rows, width);
+    schedule.tile_depth =
+        within_budget(fit(one_row ? limits_.decode_keys : limits_.attention.depth, keys), width);
+    if (!one_row) return schedule;
+
+    const int64_t span = attention.window != 0  ? attention.window
+                         : attention.chunk != 0 ? attention.chunk
+                                                : keys;
+    schedule.key_splits = std::clamp<int64_t>(std::min(span, keys) / limits_.keys_per_split, 1,
+                                              limits_.max_key_splits);
+    const int64_t group = attention.heads / attention.groups;
+    for (int64_t packed = 2; packed <= within_budget(limits_.packed_heads, width); ++packed) {
+      const bool starves =
+          limits_.max_key_splits == 1 && attention.heads / packed < limits_.workers;
+      if (group % packed == 0 && !starves) schedule.tiles_per_task = packed;
+    }
+    return schedule;
+  }
+
+  Schedule scan() const {
+    if (graph_[task_.anchor].is<op::CausalConv>()) {
+      return {.tile_cols = task_.whole_head ? run_ : fit(limits_.row_tile.cols, run_)};
+    }
+    // The state is updated `tile_rows` of its rows at a time.
+    return {.tile_rows = within_budget(run_, run_),
+            .tile_cols = run_,
+            .tile_depth = product_depth(limits_.vector_product.depth, 1)};
+  }
+
+  Schedule select() const {
+    const Node& node = graph_[task_.anchor];
+    const int64_t width = graph_[node.operands[0]].type.cols;
+    if (node.is<op::TopK>())
+      return {.tile_rows = fit_rows(limits_.row_tile.rows, width), .tile_cols = run_};
+    const bool take_row = width <= limits_.max_tile_cols && task_.nodes.size() > 1;
+    return {.tile_depth = take_row
+                              ? width
+                              : fit(std::min(limits_.max_tile_cols, limits_.tile_elements), width)};
+  }
+
+ private:
+  int64_t fit(int64_t preferred, int64_t available) const {
+    return limits_.sizes_are_arguments && available > 1 ? preferred
+                                                        : std::min(preferred, available);
+  }
+
+  /// Halves `count` until that many rows of `width` fit in a tile.
+  int64_t within_budget(int64_t count, int64_t width) const {
+    while (count > 1 && count * width > limits_.tile_elements) count = ceil_div(count, 2);
+    return count;
+  }
+
+  int64_t fit_rows(int64_t preferred, int64_t width) const {
+    if (task_.row_by_row) return 1;
+    if (task_.skeleton == Skeleton::Row || task_.skeleton == Skeleton::Select) {
+      width = std::max(width, std::min(widest_reduction(), limits_.max_tile_cols));
+    }
+    return within_budget(fit(preferred, task_.domain.rows), width);
+  }
+
+  int64_t widest_reduction() const {
+    int64_t widest = 0;
+    for (const NodeId id : task_.nodes) {
+      const Node& node = graph_[id];
+      if (node.is<op::Norm>()) widest = std::max(widest, node.as<op::Norm>().segment);
+      if (node.is<op::RowReduce, op::Pick>())
+        widest = std::max(widest, graph_[node.operands[0]].type.cols);
+    }
+    return widest;
+  }
+
+  /// A one-row product has few tasks, so an odd one out is costly. Of the widths from the preferred
+  /// one down to half of it, this is the one with which the slowest worker finishes first.
+  int64_t balanced_width(int64_t preferred) const {
+    if (limits_.panel_width == 0 || run_ <= preferred) return fit(preferred, run_);
+    const auto finish = [&](int64_t width) {
+      return width * ceil_div(task_.heads * ceil_div(run_, width), limits_.workers);
+    };
+    int64_t best = preferred;
+    for (int64_t width = preferred; 2 * width > preferred; width -= limits_.panel_width) {
+      if (32 * finish(width) < 31 * finish(best)) best = width;
+    }
+    return best;
+  }
+
+  int64_t product_depth(int64_t preferred, int64_t width) const {
+    const int64_t depth = preferred == 0 ? 0 : within_budget(preferred, width);
+    const int64_t unit = task_.depth_unit;
+    if (unit == 0) return depth;
+    return depth == 0 || unit <= depth ? unit : std::gcd(unit, depth);
+  }
+
+  const Graph& graph_;
+  const Task& task_;
+  const Limits& limits_;
+  int64_t run_;  ///< The columns of one head.
+};
+
+/// The task's nodes that `pending` needs, looking no further than `stop`.
+std::vector<NodeId> needed_nodes(const Graph& graph, const Task& task, std::vector<NodeId> pending,
+                                 NodeId stop) {
+  std::set<NodeId> found;
+  while (!pending.empty()) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    if (!std::ranges::binary_search(task.nodes, id) || !found.insert(id).second || id == stop)
+      continue;
+    pending.insert(pending.end(), graph[id].operands.begin(), graph[id].operands.end());
+  }
+  return {found.begin(), found.end()};
+}
+
+int64_t column_tiles(const Task& task) {
+  return task.heads * ceil_div(task.domain.cols / task.heads, task.schedule.tile_cols);
+}
+
+const Store* argmax_store(const Graph& graph, const Task& task) {
+  const auto found = std::ranges::find_if(task.stores, [&](const Store& store) {
+    return graph[store.destination].is<op::Argmax>() && store.value != store.destination;
+  });
+  return found == task.stores.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+Schedule choose_schedule(const Graph& graph, const Task& task, const Limits& limits) {
+  const Scheduler scheduler(graph, task, limits);
+  switch (task.skeleton) {
+    case Skeleton::Row: return scheduler.rows();
+    case Skeleton::Contract: return scheduler.product();
+    case Skeleton::Attend: return scheduler.attention();
+    case Skeleton::Scan: return scheduler.scan();
+    case Skeleton::Select: break;
+  }
+  return scheduler.select();
+}
+
+std::optional<Task> split_off_merge(const Graph& graph, Task& task, const Limits& limits) {
+  Task merge = task;
+  merge.phase = Phase::Merge;
+  if (task.schedule.key_splits > 1) {
+    std::vector<NodeId> destinations;
+    for (const Store& store : task.stores) destinations.push_back(store.destination);
+    merge.nodes = needed_nodes(graph, task, destinations, task.anchor);
+    task.nodes = needed_nodes(graph, task, {task.anchor}, kNone);
+    task.stores.clear();
+  } else if (const Store* store = argmax_store(graph, task);
+             store != nullptr && (column_tiles(task) > 1 || !task.domain.is_one_row())) {
+    const NodeId argmax = store->destination;
+    merge = {};
+    merge.skeleton = Skeleton::Select;
+    merge.phase = Phase::Merge;
+    merge.nodes = {argmax};
+    merge.anchor = argmax;
+    merge.stores = {{.value = argmax, .destination = argmax}};
+    merge.domain = graph[argmax].type;
+    merge.schedule.tile_depth = limits.sizes_are_arguments
+                                    ? limits.row_tile.cols
+                                    : std::min(column_tiles(task), limits.row_tile.cols);
+  } else {
+    return std::nullopt;
+  }
+  task.phase = Phase::Part;
+  return merge;
+}
+
+std::vector<TensorType> partial_types(const Graph& graph, const Task& part) {
+  if (part.skeleton == Skeleton::Attend) {
+    // A row for each head of each split: its weighted values, its maximum score and its sum.
+    const int64_t rows = part.schedule.key_splits * part.heads;
+    return {{.rows = rows, .cols = part.domain.cols / part.heads}, {.rows = rows}, {.rows = rows}};
+  }
+  // For each row of each tile, its maximum and where that stands.
+  TensorType maxima = graph[argmax_store(graph, part)->value].type;
+  maxima.cols = column_tiles(part);
+  TensorType places = maxima;
+  places.kind = Kind::Int;
+  return {maxima, places};
+}
+
+}  // namespace logos

@@ -1,0 +1,20 @@
+// Sizes each task's tiles for a target.
+#pragma once
+
+#include <optional>
+
+#include "ir/limits.h"
+#include "ir/plan.h"
+
+namespace logos {
+
+Schedule choose_schedule(const Graph& graph, const Task& task, const Limits& limits);
+
+/// If the scheduled task's tiles leave partial results (attention split over keys, or a product's
+/// maxima), makes it the Part and gives the Merge.
+std::optional<Task> split_off_merge(const Graph& graph, Task& task, const Limits& limits);
+
+/// The types of the partial results that a Part leaves.
+std::vector<TensorType> partial_types(const Graph& graph, const Task& part);
+
+}  // namespace logos
