@@ -49,7 +49,7 @@ using Observer = std::function<void(const FinishedStage&)>;
 /// `kernels` has the device's handle for each of the module's. The residence and the observer
 /// must outlive the result.
 std::unique_ptr<Executable> make_executable(Plan plan, tile::Module module,
-                                            std::vector<KernelHandle> kernels, Residence& residence,
-                                            const Observer& observer);
+                                            const std::vector<KernelHandle>& kernels,
+                                            Residence& residence, const Observer& observer);
 
 }  // namespace logos

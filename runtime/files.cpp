@@ -92,4 +92,16 @@ void refuse_lfs_pointer(const fs::path& path, std::string_view contents) {
   throw file_error(path, "is a Git LFS pointer, not the file itself; run `git lfs pull` there");
 }
 
+TemporaryFolder::TemporaryFolder() {
+  std::string name = std::filesystem::temp_directory_path() / "logosc-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr)
+    throw file_error(name, std::generic_category().message(errno));
+  path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
 }  // namespace logos

@@ -36,4 +36,18 @@ MappedFile map_file(const std::filesystem::path& path);
 /// Throws if `contents` is the small pointer that Git LFS leaves in place of a large file.
 void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view contents);
 
+/// A new folder for the files that another program needs, removed with all that is in it.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  ~TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
 }  // namespace logos

@@ -1,0 +1,35 @@
+// The host's cores as a device, for kernels that are native functions.
+#pragma once
+
+#include "runtime/device.h"
+#include "runtime/thread_pool.h"
+
+namespace logos {
+
+struct NativeKernel {
+  /// Runs one task. `scratch` is the thread's own, aligned to 64 bytes.
+  void (*function)(std::byte* const* buffers, const int64_t* arguments, int64_t task,
+                   std::byte* scratch);
+  int64_t scratch_bytes;
+};
+
+class CpuDevice : public HostDevice {
+ public:
+  explicit CpuDevice(int threads) : pool_(threads), scratch_(threads) {}
+
+  KernelHandle add(NativeKernel kernel);
+
+  bool shares_host_memory() const override { return true; }
+  void run(std::span<const Call> calls) override;
+
+ private:
+  ThreadPool pool_;
+  std::vector<NativeKernel> kernels_;
+  std::vector<Memory> scratch_;  ///< By thread.
+
+  // Kept from one run to the next, so that a run allocates nothing.
+  std::vector<std::vector<std::byte*>> addresses_;
+  std::vector<int64_t> tasks_;
+};
+
+}  // namespace logos

@@ -1,0 +1,237 @@
+#include "runtime/executor.h"
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <utility>
+
+#include "runtime/layout.h"
+
+namespace logos {
+namespace {
+
+/// A tensor's own storage, as device memory that keeps the tensor alive.
+Memory share(Tensor tensor) {
+  const auto owner = std::make_shared<Tensor>(std::move(tensor));
+  return {{owner, const_cast<std::byte*>(owner->bytes())}, owner->byte_size()};
+}
+
+/// A tensor's storage for as long as the caller holds the tensor.
+Memory borrow(const Tensor& tensor) {
+  return {{std::shared_ptr<void>(), const_cast<std::byte*>(tensor.bytes())}, tensor.byte_size()};
+}
+
+void upload(Device& device, const Tensor& tensor, const Buffer& buffer, const Memory& memory) {
+  if (is_dense(buffer.layout))
+    return device.write(memory, {tensor.bytes(), static_cast<size_t>(tensor.byte_size())});
+  if (device.shares_host_memory())
+    return lay_out(tensor, buffer, {memory.address.get(), static_cast<size_t>(memory.bytes)});
+  std::vector<std::byte> bytes(buffer.layout.bytes());
+  lay_out(tensor, buffer, bytes);
+  device.write(memory, bytes);
+}
+
+Tensor download(Device& device, const Memory& memory, const Layout& layout, int64_t rows) {
+  if (is_dense(layout)) {
+    Tensor tensor(layout.dtype, rows, layout.cols);
+    device.read(memory, {tensor.mutable_bytes(), static_cast<size_t>(tensor.byte_size())});
+    return tensor;
+  }
+  std::vector<std::byte> bytes(rows * layout.row_stride * size_of(layout.dtype));
+  device.read(memory, bytes);
+  return gather_rows(bytes, layout, rows);
+}
+
+/// Once a weight has been packed or copied, its file's pages would only double the memory in use.
+void release_sources(const Graph& graph, NodeId id) {
+  while (!graph[id].is_leaf()) id = graph[id].operands[0];
+  if (graph[id].is<op::Constant>()) graph[id].as<op::Constant>().data.release_pages();
+}
+
+Memory load_constant(Device& device, const Plan& plan, const Buffer& buffer) {
+  Tensor value = constant_value(plan, buffer);
+  Memory memory;
+  if (device.shares_host_memory() && is_dense(buffer.layout)) {
+    memory = share(std::move(value));
+  } else {
+    memory = device.allocate(buffer.layout.bytes());
+    upload(device, value, buffer, memory);
+  }
+  release_sources(plan.graph, buffer.node);
+  return memory;
+}
+
+/// Equal texts mean equal values, given the numbers of the operands' texts.
+std::string expression_of(const Node& node, const std::vector<int>& numbers) {
+  std::string text = fmt::format("{} {} {} ", describe(node), node.type.rows, node.type.cols);
+  for (const NodeId operand : node.operands) text += fmt::format("{} ", numbers[operand]);
+  const auto* constant = std::get_if<op::Constant>(&node.op);
+  if (constant != nullptr && constant->weight_name.empty()) {
+    text.append(reinterpret_cast<const char*>(constant->data.bytes()), constant->data.byte_size());
+  }
+  return text;
+}
+
+class PlanExecutable : public Executable {
+ public:
+  PlanExecutable(Plan plan, tile::Module module, const std::vector<KernelHandle>& kernels,
+                 Residence& residence, const Observer& observer)
+      : plan_(std::move(plan)),
+        module_(std::move(module)),
+        device_(residence.device()),
+        observer_(observer),
+        memory_(residence.load(plan_)),
+        host_(plan_.buffers.size()) {
+    std::vector<Memory> slots;
+    for (const int64_t bytes : plan_.slot_bytes) slots.push_back(device_.allocate_scratch(bytes));
+    for (BufferId id = 0; id < std::ssize(plan_.buffers); ++id) {
+      const Buffer& buffer = plan_.buffers[id];
+      if (buffer.role == Role::Temporary)
+        memory_[id] = {slots[buffer.slot].address, buffer.layout.bytes()};
+      if (buffer.role != Role::Input && buffer.role != Role::Result) continue;
+      per_run_.push_back(id);
+      if (!works_in_place(buffer)) memory_[id] = device_.allocate_scratch(buffer.layout.bytes());
+    }
+    for (const tile::Launch& launch : module_.launches) {
+      Call& call = calls_.emplace_back();
+      call.kernel = kernels[launch.kernel];
+      for (const BufferId id : launch.buffers) call.buffers.push_back(&memory_[id]);
+      call.arguments.resize(launch.arguments.size());
+    }
+  }
+
+  std::vector<Tensor> run(Bindings bindings) override {
+    check_bindings(plan_.graph, bindings);
+    for (const BufferId id : per_run_) bind(id, bindings);
+    set_arguments(bindings.scalars);
+    if (observer_) {
+      run_observed(bindings.scalars);
+    } else {
+      device_.run(calls_);
+    }
+
+    std::vector<Tensor> results;
+    for (const Result& result : plan_.graph.results)
+      results.push_back(value_of(result.node, bindings.scalars));
+    for (const BufferId id : per_run_) {
+      if (plan_.buffers[id].role == Role::Input) host_[id] = {};
+    }
+    return results;
+  }
+
+ private:
+  bool works_in_place(const Buffer& buffer) const {
+    return device_.shares_host_memory() && is_dense(buffer.layout);
+  }
+
+  void bind(BufferId id, Bindings& bindings) {
+    const Buffer& buffer = plan_.buffers[id];
+    const Layout& layout = buffer.layout;
+    Tensor& tensor = host_[id];
+    if (buffer.role == Role::Input) {
+      tensor = std::move(bindings.inputs[plan_.graph[buffer.node].as<op::Input>().slot]);
+      tensor = tensor.converted(layout.dtype);
+      if (!works_in_place(buffer))
+        return upload(device_, std::exchange(tensor, {}), buffer, memory_[id]);
+      if (buffer.written) tensor.mutable_bytes();
+    } else if (!works_in_place(buffer)) {
+      return;
+    } else if (!tensor.is_sole_owner()) {
+      // The last run's result is reused only once the caller has let go of it.
+      tensor = Tensor(layout.dtype, layout.rows, layout.cols);
+    }
+    memory_[id] = borrow(tensor);
+  }
+
+  void set_arguments(std::span<const int64_t> scalars) {
+    for (size_t index = 0; index < calls_.size(); ++index) {
+      const tile::Launch& launch = module_.launches[index];
+      Call& call = calls_[index];
+      for (size_t which = 0; which < call.arguments.size(); ++which) {
+        call.arguments[which] = launch.arguments[which].value(scalars);
+      }
+      call.tasks = 0;
+      for (const tile::Part& part : module_.kernels[launch.kernel].parts) {
+        call.tasks += call.arguments[part.grid_rows] * call.arguments[part.grid_cols];
+      }
+    }
+  }
+
+  void run_observed(std::span<const int64_t> scalars) {
+    using Clock = std::chrono::steady_clock;
+    for (int stage = 0; stage < std::ssize(calls_); ++stage) {
+      const Clock::time_point start = Clock::now();
+      device_.run({&calls_[stage], 1});
+      const std::chrono::duration<double> taken = Clock::now() - start;
+      observer_(
+          {plan_, module_, stage, taken.count(), [&](NodeId id) { return copy_of(id, scalars); }});
+    }
+  }
+
+  Tensor copy_of(NodeId id, std::span<const int64_t> scalars) const {
+    const BufferId buffer = plan_.buffer_of[id];
+    return download(device_, memory_.at(buffer), plan_.buffers[buffer].layout,
+                    plan_.graph[id].type.actual_rows().value(scalars));
+  }
+
+  Tensor value_of(NodeId id, std::span<const int64_t> scalars) const {
+    const Tensor& tensor = host_[plan_.buffer_of[id]];
+    if (tensor.empty()) return copy_of(id, scalars);
+    return tensor.reshaped(plan_.graph[id].type.actual_rows().value(scalars), tensor.cols());
+  }
+
+  Plan plan_;
+  tile::Module module_;
+  Device& device_;
+  const Observer& observer_;
+  std::vector<Memory> memory_;     ///< By buffer. The calls point into it.
+  std::vector<Tensor> host_;       ///< By buffer: the tensors that kernels work on in place.
+  std::vector<BufferId> per_run_;  ///< The inputs and results.
+  std::vector<Call> calls_;
+};
+
+}  // namespace
+
+std::vector<Memory> Residence::load(const Plan& plan) {
+  const Graph& graph = plan.graph;
+  const std::vector<bool> is_constant = load_time_nodes(graph);
+  std::vector<int> numbers(graph.nodes.size(), kNone);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!is_constant[id]) continue;
+    numbers[id] = expressions_.try_emplace(expression_of(graph[id], numbers), expressions_.size())
+                      .first->second;
+  }
+
+  std::vector<Memory> memory(plan.buffers.size());
+  for (size_t id = 0; id < plan.buffers.size(); ++id) {
+    const Buffer& buffer = plan.buffers[id];
+    const Layout& layout = buffer.layout;
+    if (buffer.role == Role::Constant) {
+      Memory& known = constants_[fmt::format("{} {} {}", numbers[buffer.node], buffer.transposed,
+                                             layout.panel_width)];
+      if (!known.address) known = load_constant(device_, plan, buffer);
+      memory[id] = known;
+    } else if (buffer.role == Role::State) {
+      Memory& known =
+          states_[fmt::format("{} {} {}", graph[buffer.node].name, layout.rows, layout.cols)];
+      if (!known.address) known = device_.allocate(layout.bytes());
+      memory[id] = known;
+    }
+  }
+  return memory;
+}
+
+void Residence::reset_state() {
+  for (const auto& [name, memory] : states_) {
+    device_.write(memory, {allocate_zeroed(memory.bytes).get(), static_cast<size_t>(memory.bytes)});
+  }
+}
+
+std::unique_ptr<Executable> make_executable(Plan plan, tile::Module module,
+                                            const std::vector<KernelHandle>& kernels,
+                                            Residence& residence, const Observer& observer) {
+  return std::make_unique<PlanExecutable>(std::move(plan), std::move(module), kernels, residence,
+                                          observer);
+}
+
+}  // namespace logos
