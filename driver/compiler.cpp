@@ -18,8 +18,8 @@ class CompiledEngine : public Engine {
   std::unique_ptr<Executable> prepare(const Graph& graph) override {
     Compiled compiled = compiler_.compile(graph);
     if (compiler_.on_compiled) compiler_.on_compiled(compiled);
-    std::vector<KernelHandle> handles = load(compiled.module.kernels);
-    return make_executable(std::move(compiled.plan), std::move(compiled.module), std::move(handles),
+    const std::vector<KernelHandle> handles = load(compiled.module.kernels);
+    return make_executable(std::move(compiled.plan), std::move(compiled.module), handles,
                            residence_, compiler_.observer);
   }
 

@@ -1,0 +1,235 @@
+#include "codegen/cpu/dot.h"
+
+#include <algorithm>
+
+namespace logos::cpu {
+namespace {
+
+using llvm::Value;
+constexpr tile::Direction kAlongRow = tile::Direction::Cols;
+
+/// How many rows of the right side `multiply_across_lanes` streams at once.
+constexpr int kStreams = 4;
+
+/// The height of the fewest equal blocks, none above `most`, that cover `rows`.
+int block_height(int64_t rows, int64_t most) {
+  return static_cast<int>(ceil_div(rows, ceil_div(rows, most)));
+}
+
+/// The places of `count` rows from `first`. One past the end repeats the last, so that a partial
+/// block needs no code of its own.
+std::vector<Place> clamped_rows(VectorBuilder& builder, const Place& place, Value* first, int count,
+                                const Extent& rows) {
+  const bool fits = llvm::isa<llvm::Constant>(rows.count) && rows.size % count == 0;
+  std::vector<Place> places(count, place);
+  for (int offset = 0; offset < count; ++offset) {
+    Value* row = builder.plus(first, offset);
+    if (!fits && offset > 0) row = builder.least(row, builder.plus(rows.count, -1));
+    places[offset].base = builder.address(place, row, builder.index(0));
+  }
+  return places;
+}
+
+/// A block of accumulators, `height` rows by some vectors, held in registers over the whole depth.
+/// One row leaves room for six panels, which are six separate streams from memory; six rows take
+/// one panel, and use each decoded weight six times.
+class BroadcastKernel {
+ public:
+  BroadcastKernel(VectorBuilder& builder, const Product& product)
+      : builder_(builder),
+        product_(product),
+        lanes_(builder.processor().lanes),
+        height_(block_height(product.rows.size, builder.processor().accumulators() / 2)) {}
+
+  void write() {
+    const Extent& cols = product_.cols;
+    const int vectors = builder_.processor().accumulators() / height_ / 2 * 2;
+    const int64_t width = int64_t{vectors} * lanes_;
+    const int64_t panel = builder_.processor().panel_width();
+    const bool is_padded = product_.right.is_padded;
+
+    Value* total =
+        is_padded ? builder_.CreateAnd(builder_.plus(cols.count, panel - 1), -panel) : cols.count;
+    Value* whole = builder_.index(0);
+    if (width <= round_up(cols.size, panel)) {
+      whole = builder_.CreateSub(total, builder_.CreateURem(total, builder_.index(width)));
+      builder_.for_each(builder_.index(0), whole, width,
+                        [&](Value* col) { write_columns(col, vectors, nullptr); });
+    }
+    if (is_padded && width == panel) return;
+
+    Value* rest = builder_.CreateSub(total, whole);
+    if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(rest)) {
+      const int64_t count = known->getSExtValue();
+      if (count > 0) write_columns(whole, static_cast<int>(ceil_div(count, lanes_)), rest);
+      return;
+    }
+    const int step = is_padded ? 2 : 1;
+    builder_.for_each(whole, total, int64_t{step} * lanes_, [&](Value* col) {
+      write_columns(col, step, builder_.CreateSub(total, col));
+    });
+  }
+
+ private:
+  /// `remaining`, if not null, counts the columns from `col` on: the last vector may be partial.
+  void write_columns(Value* col, int vectors, Value* remaining) {
+    builder_.for_each(builder_.index(0), product_.rows.count, height_,
+                      [&](Value* row) { write_block(row, col, vectors, remaining); });
+  }
+
+  Cursor result_at(Value* row, Value* col, int accumulator, int vectors) {
+    return {builder_.plus(row, accumulator / vectors),
+            builder_.plus(col, int64_t{accumulator % vectors} * lanes_), kAlongRow, lanes_};
+  }
+
+  void write_block(Value* row, Value* col, int vectors, Value* remaining) {
+    const std::vector<Place> left =
+        clamped_rows(builder_, product_.left, row, height_, product_.rows);
+    Values sums;
+    for (int which = 0; which < height_ * vectors; ++which) {
+      sums.push_back(product_.accumulates
+                         ? builder_.read(product_.result, result_at(row, col, which, vectors))
+                         : builder_.zeros(lanes_));
+    }
+
+    const bool is_even =
+        llvm::isa<llvm::Constant>(product_.depth.count) && product_.depth.size % 2 == 0;
+    const int unrolled = is_even && height_ > 1 ? 2 : 1;
+    sums = builder_.loop(
+        builder_.index(0), product_.depth.count, unrolled, sums, [&](Value* first, Values next) {
+          for (int step = 0; step < unrolled; ++step) {
+            Value* term = builder_.plus(first, step);
+            const Values weights = read_weights(term, col, vectors, remaining);
+            for (int offset = 0; offset < height_; ++offset) {
+              Value* x = builder_.CreateAlignedLoad(
+                  builder_.getFloatTy(), builder_.address(left[offset], builder_.index(0), term),
+                  llvm::Align());
+              x = builder_.CreateVectorSplat(lanes_, x);
+              for (int vector = 0; vector < vectors; ++vector) {
+                Value*& sum = next[offset * vectors + vector];
+                sum = builder_.multiply_add(x, weights[vector], sum);
+              }
+            }
+          }
+          return next;
+        });
+
+    for (int which = 0; which < height_ * vectors; ++which) {
+      builder_.write(product_.result, result_at(row, col, which, vectors), sums[which]);
+    }
+  }
+
+  Values read_weights(Value* term, Value* col, int vectors, Value* remaining) {
+    if (product_.right.panel_stride != 0) return read_panels(term, col, vectors / 2);
+    Values weights;
+    for (int64_t vector = 0; vector < vectors; ++vector) {
+      Cursor at{term, builder_.plus(col, vector * lanes_), kAlongRow, lanes_};
+      if (remaining != nullptr && vector + 1 == vectors)
+        at.count = builder_.plus(remaining, -vector * lanes_);
+      weights.push_back(builder_.read(product_.right, at));
+    }
+    return weights;
+  }
+
+  Values read_panels(Value* term, Value* col, int panels) {
+    const Place& right = product_.right;
+    Value* first = builder_.CreateMul(col, builder_.index(right.panel_stride / right.row_stride));
+    Values weights;
+    for (int64_t panel = 0; panel < panels; ++panel) {
+      Value* start = builder_.plus(first, panel * right.panel_stride);
+      if (right.dtype != DType::BF16) {
+        weights.push_back(builder_.read(right, {term, start, kAlongRow, lanes_}));
+        weights.push_back(
+            builder_.read(right, {term, builder_.plus(start, lanes_), kAlongRow, lanes_}));
+        continue;
+      }
+      llvm::Type* type = builder_.real_vector(lanes_);
+      Value* words = builder_.CreateLoad(type->getWithNewType(builder_.getInt32Ty()),
+                                         builder_.address(right, term, start));
+      weights.push_back(builder_.CreateBitCast(builder_.CreateShl(words, 16), type));
+      weights.push_back(builder_.CreateBitCast(builder_.CreateAnd(words, 0xFFFF0000U), type));
+    }
+    return weights;
+  }
+
+  VectorBuilder& builder_;
+  const Product& product_;
+  int lanes_;
+  int height_;
+};
+
+/// Lane i of the result is the sum of the lanes of `vectors[i]`.
+Value* sum_each(VectorBuilder& builder, Values vectors) {
+  const auto add_halves = [&](Value* a, Value* b, const std::vector<int>& left,
+                              const std::vector<int>& right) {
+    Value* first = builder.CreateShuffleVector(a, b, left);
+    return builder.CreateFAdd(first, builder.CreateShuffleVector(a, b, right));
+  };
+  for (int width = builder.processor().lanes / 2; width >= kStreams; width /= 2) {
+    std::vector<int> low;
+    std::vector<int> high;
+    for (int lane = 0; lane < width; ++lane) {
+      low.push_back(lane);
+      high.push_back(width + lane);
+    }
+    for (Value*& vector : vectors) vector = add_halves(vector, vector, low, high);
+  }
+  const auto add_pairs = [&](Value* a, Value* b) {
+    return add_halves(a, b, {0, 2, 4, 6}, {1, 3, 5, 7});
+  };
+  Value* first = add_pairs(vectors[0], vectors[1]);
+  return add_pairs(first, add_pairs(vectors[2], vectors[3]));
+}
+
+void write_across_lanes(VectorBuilder& builder, const Product& product, Value* row, int height,
+                        Value* col) {
+  const int lanes = builder.processor().lanes;
+  const std::vector<Place> left = clamped_rows(builder, product.left, row, height, product.rows);
+  const std::vector<Place> right =
+      clamped_rows(builder, product.right, col, kStreams, product.cols);
+  const Values zeros(static_cast<size_t>(height) * kStreams, builder.zeros(lanes));
+  const Values sums = builder.for_vectors(
+      product.depth.count, lanes, zeros, [&](Value* term, Value* count, Values next) {
+        const auto read = [&](const Place& place) {
+          return builder.blend(
+              count, builder.read(place, {builder.index(0), term, kAlongRow, lanes, count}),
+              zeros[0]);
+        };
+        Values xs;
+        for (const Place& place : left) xs.push_back(read(place));
+        for (int stream = 0; stream < kStreams; ++stream) {
+          Value* weights = read(right[stream]);
+          for (int offset = 0; offset < height; ++offset) {
+            Value*& sum = next[offset * kStreams + stream];
+            sum = builder.multiply_add(xs[offset], weights, sum);
+          }
+        }
+        return next;
+      });
+
+  for (ptrdiff_t offset = 0; offset < height; ++offset) {
+    const Cursor at{builder.plus(row, offset), col, kAlongRow, kStreams};
+    Value* totals = sum_each(
+        builder, {sums.begin() + offset * kStreams, sums.begin() + (offset + 1) * kStreams});
+    if (product.accumulates) totals = builder.CreateFAdd(totals, builder.read(product.result, at));
+    builder.write(product.result, at, totals);
+  }
+}
+
+}  // namespace
+
+int64_t spare_rows(const Processor& processor) { return processor.accumulators() / 2; }
+
+void multiply_by_broadcast(VectorBuilder& builder, const Product& product) {
+  BroadcastKernel(builder, product).write();
+}
+
+void multiply_across_lanes(VectorBuilder& builder, const Product& product) {
+  const int height = block_height(product.rows.size, builder.processor().accumulators() / kStreams);
+  builder.for_each(builder.index(0), product.cols.count, kStreams, [&](Value* col) {
+    builder.for_each(builder.index(0), product.rows.count, height,
+                     [&](Value* row) { write_across_lanes(builder, product, row, height, col); });
+  });
+}
+
+}  // namespace logos::cpu

@@ -1,0 +1,33 @@
+// The inner loops of products: the only code that is tuned to the processor.
+#pragma once
+
+#include "codegen/cpu/vectors.h"
+
+namespace logos::cpu {
+
+/// A Dot's axis: its fixed size, and how much of that exists.
+struct Extent {
+  int64_t size;
+  llvm::Value* count;
+};
+
+struct Product {
+  Place left;    ///< Reals, with each row's terms side by side.
+  Place right;   ///< Terms by columns; for `multiply_across_lanes`, columns by terms.
+  Place result;  ///< Padded, and with `spare_rows` more rows than it needs.
+  Extent rows;
+  Extent depth;
+  Extent cols;
+  bool accumulates;  ///< The product is added to what `result` holds.
+};
+
+/// Whole register blocks are stored, even where the last is partly outside the tile.
+int64_t spare_rows(const Processor& processor);
+
+/// Output columns lie across the lanes, and each left element is broadcast.
+void multiply_by_broadcast(VectorBuilder& builder, const Product& product);
+
+/// Terms lie across the lanes, which are summed at the end.
+void multiply_across_lanes(VectorBuilder& builder, const Product& product);
+
+}  // namespace logos::cpu

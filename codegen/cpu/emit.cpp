@@ -1,0 +1,352 @@
+#include "codegen/cpu/emit.h"
+
+#include <llvm/IR/Module.h>
+
+#include <map>
+
+#include "codegen/cpu/dot.h"
+#include "codegen/cpu/holding.h"
+
+namespace logos::cpu {
+namespace {
+
+using llvm::Value;
+using tile::Direction;
+using tile::Element;
+using tile::Instruction;
+using tile::ValueId;
+
+constexpr int64_t kCacheLine = 64;
+
+/// Rows that are a multiple of this many bytes apart would fight over a few of the cache's sets.
+constexpr int64_t kConflictingStride = 1024;
+
+/// What a task is given.
+struct Frame {
+  Values buffers;
+  Values arguments;
+  Value* scratch;
+  Value* grid_row;
+  Value* grid_col;
+};
+
+class PartEmitter {
+ public:
+  PartEmitter(VectorBuilder& builder, const tile::Kernel& kernel, const tile::Part& part,
+              const Frame& frame)
+      : builder_(builder),
+        kernel_(kernel),
+        part_(part),
+        frame_(frame),
+        lanes_(builder.processor().lanes),
+        held_(held_tiles(kernel, part)),
+        scalars_(part.values.size()),
+        places_(part.values.size()) {}
+
+  /// Gives the scratch bytes used.
+  int64_t run() && {
+    emit_block(part_.body);
+    return scratch_bytes_;
+  }
+
+ private:
+  void emit_block(const std::vector<ValueId>& block) {
+    for (const ValueId id : block) {
+      const Instruction& instruction = part_[id];
+      if (instruction.is<tile::Loop>()) {
+        emit_loop(instruction);
+      } else if (instruction.is<tile::Store>()) {
+        fill(in_buffer(instruction.as<tile::Store>().buffer, instruction), instruction.operands[2]);
+      } else if (instruction.type.is_scalar) {
+        scalars_[id] = emit_scalar(instruction);
+      } else {
+        emit_tile(id);
+      }
+    }
+  }
+
+  Value* emit_scalar(const Instruction& instruction) {
+    if (const auto* constant = std::get_if<tile::Constant>(&instruction.op)) {
+      if (instruction.type.element == Element::Int) return builder_.index(constant->integer);
+      return llvm::ConstantFP::get(builder_.getFloatTy(), constant->real);
+    }
+    if (instruction.is<tile::Argument>())
+      return frame_.arguments[instruction.as<tile::Argument>().index];
+    if (instruction.is<tile::TaskIndex>()) {
+      return instruction.as<tile::TaskIndex>().direction == Direction::Rows ? frame_.grid_row
+                                                                            : frame_.grid_col;
+    }
+    if (instruction.is<tile::Load>()) {
+      Value* pointer = in_buffer(instruction.as<tile::Load>().buffer, instruction).base;
+      return builder_.CreateAlignedLoad(builder_.getInt64Ty(), pointer, llvm::Align());
+    }
+    Values operands;
+    for (const ValueId operand : instruction.operands) operands.push_back(scalars_[operand]);
+    return builder_.apply(instruction.as<tile::Apply>().primitive, operands);
+  }
+
+  void emit_tile(ValueId id) {
+    const Instruction& instruction = part_[id];
+    if (instruction.is<tile::Load>())
+      places_[id] = in_buffer(instruction.as<tile::Load>().buffer, instruction);
+    if (!held_[id]) return;
+    const Place home = allocate(instruction.type, instruction.is<tile::Dot>());
+    if (instruction.is<tile::Dot>()) {
+      emit_dot(instruction, home);
+    } else if (instruction.is<tile::Reduce>()) {
+      emit_reduce(instruction, home);
+    } else if (instruction.is<tile::Concat>()) {
+      emit_concat(instruction, home);
+    } else {
+      fill(home, id);
+    }
+    places_[id] = home;
+  }
+
+  void emit_loop(const Instruction& instruction) {
+    const auto& loop = instruction.as<tile::Loop>();
+    for (size_t which = 0; which < loop.carried.size(); ++which) {
+      const ValueId id = loop.carried[which];
+      places_[id] = allocate(part_[id].type, false);
+      fill(places_[id], instruction.operands[which + 2]);
+    }
+    builder_.for_each(scalars_[instruction.operands[0]], scalars_[instruction.operands[1]],
+                      loop.step, [&](Value* index) {
+                        scalars_[loop.index] = index;
+                        emit_block(loop.body);
+                        for (size_t which = 0; which < loop.carried.size(); ++which)
+                          fill(places_[loop.carried[which]], loop.next[which]);
+                      });
+  }
+
+  void emit_dot(const Instruction& dot, const Place& home) {
+    const bool across_lanes = sums_across_lanes(part_, dot);
+    const ValueId right = across_lanes ? part_[dot.operands[1]].operands[0] : dot.operands[1];
+    const auto extent = [&](const tile::Axis& axis) { return Extent{axis.size, count_of(axis)}; };
+    const Product product{.left = places_[dot.operands[0]],
+                          .right = places_[right],
+                          .result = home,
+                          .rows = extent(dot.type.rows),
+                          .depth = extent(part_[dot.operands[0]].type.cols),
+                          .cols = extent(dot.type.cols),
+                          .accumulates = dot.operands.size() > 2};
+    if (product.accumulates) fill(home, dot.operands[2]);
+    across_lanes ? multiply_across_lanes(builder_, product)
+                 : multiply_by_broadcast(builder_, product);
+  }
+
+  void emit_reduce(const Instruction& reduce, const Place& home) {
+    const tile::Primitive primitive = reduce.as<tile::Reduce>().primitive;
+    const ValueId source = reduce.operands[0];
+    builder_.for_each(builder_.index(0), count_of(reduce.type.rows), 1, [&](Value* row) {
+      Value* total = builder_.for_vectors(
+          count_of(part_[source].type.cols), lanes_, {identity(primitive, reduce.type.element)},
+          [&](Value* col, Value* count, const Values& before) {
+            Value* next = builder_.apply(
+                primitive,
+                {evaluate(source, {row, col, Direction::Cols, lanes_, count}), before[0]});
+            return Values{builder_.blend(count, next, before[0])};
+          })[0];
+      for (int width = lanes_ / 2; width >= 1; width /= 2) {
+        total = builder_.apply(primitive,
+                               {lanes_from(total, 0, width), lanes_from(total, width, width)});
+      }
+      builder_.write(home, {row, builder_.index(0), Direction::Cols, 1}, total);
+    });
+  }
+
+  void emit_concat(const Instruction& concat, Place home) {
+    const bool is_down = concat.as<tile::Concat>().direction == Direction::Rows;
+    home.is_padded = false;
+    for (const ValueId id : concat.operands) {
+      fill(home, id);
+      const tile::Type& type = part_[id].type;
+      home.base = builder_.address(home, builder_.index(is_down ? type.rows.size : 0),
+                                   builder_.index(is_down ? 0 : type.cols.size));
+    }
+  }
+
+  Value* identity(tile::Primitive primitive, Element element) {
+    const bool is_max = primitive == tile::Primitive::Max;
+    Value* scalar = nullptr;
+    if (element == Element::Int) {
+      scalar = builder_.index(primitive == tile::Primitive::Add ? 0
+                              : is_max                          ? INT64_MIN
+                                                                : INT64_MAX);
+    } else if (primitive == tile::Primitive::Add) {
+      scalar = llvm::ConstantFP::getZero(builder_.getFloatTy());
+    } else {
+      scalar = llvm::ConstantFP::getInfinity(builder_.getFloatTy(), is_max);
+    }
+    return builder_.CreateVectorSplat(lanes_, scalar);
+  }
+
+  Value* lanes_from(Value* vector, int first, int width) {
+    std::vector<int> lanes;
+    for (int lane = 0; lane < width; ++lane) lanes.push_back(first + lane);
+    return builder_.CreateShuffleVector(vector, lanes);
+  }
+
+  Value* count_of(const tile::Axis& axis) {
+    return axis.count == kNone ? builder_.index(axis.size) : scalars_[axis.count];
+  }
+
+  /// The place that a Load or a Store starts at.
+  Place in_buffer(int buffer, const Instruction& access) {
+    const Layout& layout = kernel_.buffers[buffer].layout;
+    Place place{frame_.buffers[buffer], layout.dtype, layout.row_stride};
+    Value* col = scalars_[access.operands[1]];
+    if (layout.panel_width != 0) {
+      place.is_padded = true;
+      place.panel_stride = layout.rows * layout.panel_width;
+      col = builder_.CreateMul(col, builder_.index(layout.rows));
+    }
+    place.base = builder_.address(place, scalars_[access.operands[0]], col);
+    return place;
+  }
+
+  /// A column is kept dense, so that it can be worked on a vector at a time.
+  Place allocate(const tile::Type& type, bool for_dot) {
+    const DType dtype = type.element == Element::Int ? DType::I64 : DType::F32;
+    const int64_t panel = builder_.processor().panel_width();
+    int64_t stride = type.cols.size == 1 && !for_dot ? 1 : round_up(type.cols.size, panel);
+    if (stride * size_of(dtype) % kConflictingStride == 0) stride += panel;
+    const int64_t rows = type.rows.size + (for_dot ? spare_rows(builder_.processor()) : 0);
+    Value* base = builder_.CreateConstGEP1_64(builder_.getInt8Ty(), frame_.scratch, scratch_bytes_);
+    scratch_bytes_ += round_up((rows * stride + panel) * size_of(dtype), kCacheLine);
+    return {.base = base, .dtype = dtype, .row_stride = stride, .is_padded = true};
+  }
+
+  /// Computes all of a tile into a place.
+  void fill(const Place& place, ValueId id) {
+    const tile::Type& type = part_[id].type;
+    Value* zero = builder_.index(0);
+    const auto fill_line = [&](Cursor at, const tile::Axis& axis) {
+      at.width = axis.size == 1 ? 1 : lanes_;
+      builder_.for_vectors(count_of(axis), at.width, {},
+                           [&](Value* start, Value* count, const Values&) {
+                             (at.along == Direction::Rows ? at.row : at.col) = start;
+                             at.count = count;
+                             builder_.write(place, at, evaluate(id, at));
+                             return Values{};
+                           });
+    };
+    if (type.cols.size == 1 && place.row_stride == 1)
+      return fill_line({zero, zero, Direction::Rows, 1}, type.rows);
+    builder_.for_each(zero, count_of(type.rows), 1,
+                      [&](Value* row) { fill_line({row, zero, Direction::Cols, 1}, type.cols); });
+  }
+
+  /// One vector of a tile, as straight-line code.
+  Value* evaluate(ValueId id, const Cursor& at) {
+    evaluated_.clear();
+    return vector_at(id, at);
+  }
+
+  Value* vector_at(ValueId id, Cursor at) {
+    const tile::Type& type = part_[id].type;
+    if (type.is_scalar) return builder_.CreateVectorSplat(at.width, scalars_[id]);
+    if (type.rows.size == 1) at.row = builder_.index(0);
+    if (type.cols.size == 1) at.col = builder_.index(0);
+    if (at.width > 1 && (at.along == Direction::Rows ? type.rows : type.cols).size == 1) {
+      return builder_.CreateShuffleVector(vector_at(id, {at.row, at.col, at.along, 1}),
+                                          std::vector<int>(at.width, 0));
+    }
+    Value*& known = evaluated_[{id, at}];
+    if (known == nullptr)
+      known = places_[id].base != nullptr ? builder_.read(places_[id], at) : compute(part_[id], at);
+    return known;
+  }
+
+  Value* compute(const Instruction& instruction, Cursor at) {
+    if (const auto* apply = std::get_if<tile::Apply>(&instruction.op)) {
+      Values operands;
+      for (const ValueId operand : instruction.operands) operands.push_back(vector_at(operand, at));
+      return builder_.apply(apply->primitive, operands);
+    }
+    if (const auto* iota = std::get_if<tile::Iota>(&instruction.op)) {
+      Value* start = builder_.CreateTrunc(iota->direction == Direction::Rows ? at.row : at.col,
+                                          builder_.getInt32Ty());
+      Value* numbers = builder_.CreateAdd(builder_.CreateVectorSplat(at.width, start),
+                                          builder_.lane_numbers(at.width));
+      if (instruction.type.element == Element::Real)
+        return builder_.apply(tile::Primitive::ToReal, {numbers});
+      return builder_.CreateZExt(numbers,
+                                 numbers->getType()->getWithNewType(builder_.getInt64Ty()));
+    }
+    if (const auto* slice = std::get_if<tile::Slice>(&instruction.op)) {
+      Value*& start = slice->direction == Direction::Rows ? at.row : at.col;
+      start = builder_.plus(start, slice->offset);
+    } else if (instruction.is<tile::Transpose>()) {
+      std::swap(at.row, at.col);
+      at.along = at.along == Direction::Rows ? Direction::Cols : Direction::Rows;
+    }
+    return vector_at(instruction.operands[0], at);
+  }
+
+  VectorBuilder& builder_;
+  const tile::Kernel& kernel_;
+  const tile::Part& part_;
+  const Frame& frame_;
+  int lanes_;
+  std::vector<bool> held_;
+  Values scalars_;
+  std::vector<Place> places_;  ///< Of the tiles that are in memory: held ones, and loads.
+  std::map<std::pair<ValueId, Cursor>, Value*> evaluated_;
+  int64_t scratch_bytes_ = 0;
+};
+
+Value* load_element(VectorBuilder& builder, llvm::Type* type, Value* array, size_t index,
+                    const std::string& name) {
+  return builder.CreateLoad(type, builder.CreateConstGEP1_64(type, array, index), name);
+}
+
+}  // namespace
+
+int64_t emit_kernel(llvm::Module& module, const tile::Kernel& kernel, const std::string& symbol,
+                    const Processor& processor) {
+  llvm::LLVMContext& context = module.getContext();
+  llvm::Type* pointer = llvm::PointerType::get(context, 0);
+  llvm::Type* integer = llvm::Type::getInt64Ty(context);
+  auto* type = llvm::FunctionType::get(llvm::Type::getVoidTy(context),
+                                       {pointer, pointer, integer, pointer}, false);
+  auto* function = llvm::Function::Create(type, llvm::Function::ExternalLinkage, symbol, module);
+  function->addFnAttr(llvm::Attribute::NoUnwind);
+  function->addParamAttr(3, llvm::Attribute::NoAlias);
+  VectorBuilder builder(llvm::BasicBlock::Create(context, "entry", function), processor);
+
+  Frame frame{};
+  frame.scratch = function->getArg(3);
+  for (size_t index = 0; index < kernel.buffers.size(); ++index) {
+    frame.buffers.push_back(
+        load_element(builder, pointer, function->getArg(0), index, kernel.buffers[index].name));
+  }
+  for (size_t index = 0; index < kernel.arguments.size(); ++index) {
+    frame.arguments.push_back(
+        load_element(builder, integer, function->getArg(1), index, kernel.arguments[index]));
+  }
+
+  int64_t scratch_bytes = 0;
+  Value* task = function->getArg(2);
+  for (const tile::Part& part : kernel.parts) {
+    auto* body = llvm::BasicBlock::Create(context, name_of(part.skeleton), function);
+    auto* next = llvm::BasicBlock::Create(context, "next", function);
+    Value* rows = frame.arguments[part.grid_rows];
+    Value* beyond =
+        builder.CreateSub(task, builder.CreateMul(rows, frame.arguments[part.grid_cols]));
+    builder.CreateCondBr(builder.CreateICmpSLT(beyond, builder.index(0)), body, next);
+
+    builder.SetInsertPoint(body);
+    frame.grid_row = builder.CreateURem(task, rows);
+    frame.grid_col = builder.CreateUDiv(task, rows);
+    scratch_bytes = std::max(scratch_bytes, PartEmitter(builder, kernel, part, frame).run());
+    builder.CreateRetVoid();
+
+    builder.SetInsertPoint(next);
+    task = beyond;
+  }
+  builder.CreateRetVoid();
+  return scratch_bytes;
+}
+
+}  // namespace logos::cpu

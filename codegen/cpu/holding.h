@@ -1,0 +1,18 @@
+// Which tiles a CPU task keeps in its scratch memory. The rest are computed a vector at a time,
+// inside the one loop that uses them.
+#pragma once
+
+#include <vector>
+
+#include "ir/tile.h"
+
+namespace logos::cpu {
+
+/// By value.
+std::vector<bool> held_tiles(const tile::Kernel& kernel, const tile::Part& part);
+
+/// Whether a Dot reads its right side along the depth, summing across lanes at the end. That suits
+/// a few rows against a transposed tile, which would cost more to transpose than to multiply.
+bool sums_across_lanes(const tile::Part& part, const tile::Instruction& dot);
+
+}  // namespace logos::cpu

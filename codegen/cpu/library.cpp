@@ -1,0 +1,186 @@
+#include "codegen/cpu/library.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "codegen/cpu/native.h"
+#include "codegen/names.h"
+#include "runtime/files.h"
+#include "runtime/process.h"
+
+namespace logos::cpu {
+namespace {
+
+constexpr std::string_view kHeader =
+    R"(/* Made by logosc for {processor}. plan.json describes each buffer and scalar. */
+#ifndef LOGOS_H
+#define LOGOS_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+enum {{
+{names}  LOGOS_BUFFERS = {buffers},
+  LOGOS_SCALARS = {scalars},
+  LOGOS_STAGES = {stages},
+  LOGOS_SCRATCH_BYTES = {scratch}
+}};
+
+/* The bytes that each buffer needs. Buffers and scratch are aligned to 64 bytes. */
+extern const int64_t logos_buffer_bytes[LOGOS_BUFFERS];
+
+/* Runs every stage on the calling thread. Positions and row numbers must be in range. */
+void logos_run(void *const *buffers, const int64_t *scalars, void *scratch);
+
+/* For a caller with threads of its own: the tasks of one stage may run at once, each thread with
+   its own scratch, once all those of the stage before have ended. */
+int64_t logos_tasks(int stage, const int64_t *scalars);
+void logos_run_task(int stage, int64_t task, void *const *buffers, const int64_t *scalars,
+                    void *scratch);
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+)";
+
+constexpr std::string_view kLauncher = R"(#include "logos.h"
+
+{declarations}
+const int64_t logos_buffer_bytes[LOGOS_BUFFERS] = {{{sizes}}};
+
+int64_t logos_tasks(int stage, const int64_t *scalars) {{
+  switch (stage) {{
+{counts}  }}
+  return 0;
+}}
+
+void logos_run_task(int stage, int64_t task, void *const *buffers, const int64_t *scalars,
+                    void *scratch) {{
+  switch (stage) {{
+{calls}  }}
+}}
+
+void logos_run(void *const *buffers, const int64_t *scalars, void *scratch) {{
+  for (int stage = 0; stage < LOGOS_STAGES; ++stage) {{
+    const int64_t tasks = logos_tasks(stage, scalars);
+    for (int64_t task = 0; task < tasks; ++task) {{
+      logos_run_task(stage, task, buffers, scalars, scratch);
+    }}
+  }}
+}}
+)";
+
+std::string expression_of(const tile::ArgumentValue& argument) {
+  const auto& [position, divisor] = argument;
+  if (position.scalar == kNone) return std::to_string(argument.value({}));
+  return fmt::format("((scalars[{}] + {}) / {})", position.scalar, position.offset + divisor - 1,
+                     divisor);
+}
+
+std::string header_of(const Plan& plan, const Processor& processor, int64_t scratch_bytes) {
+  std::string names;
+  Identifiers buffer_names;
+  const auto name_buffer = [&](const std::string& label, BufferId id) {
+    names += fmt::format("  LOGOS_BUFFER_{} = {},\n", buffer_names.make(label), id);
+  };
+  for (BufferId id = 0; id < std::ssize(plan.buffers); ++id) {
+    const Buffer& buffer = plan.buffers[id];
+    if (buffer.role == Role::Input || buffer.role == Role::State)
+      name_buffer(label_of(plan, buffer), id);
+  }
+  for (const Result& result : plan.graph.results) {
+    const BufferId id = plan.buffer_of[result.node];
+    if (plan.buffers[id].role == Role::Result) name_buffer(result.name, id);
+  }
+  Identifiers scalar_names;
+  for (size_t id = 0; id < plan.graph.scalars.size(); ++id) {
+    names += fmt::format("  LOGOS_SCALAR_{} = {},\n",
+                         scalar_names.make(plan.graph.scalars[id].name), id);
+  }
+  return fmt::format(kHeader, fmt::arg("processor", processor.name), fmt::arg("names", names),
+                     fmt::arg("buffers", plan.buffers.size()),
+                     fmt::arg("scalars", plan.graph.scalars.size()),
+                     fmt::arg("stages", plan.stages.size()), fmt::arg("scratch", scratch_bytes));
+}
+
+std::string launcher_of(const Plan& plan, const tile::Module& module) {
+  std::string declarations;
+  for (const tile::Kernel& kernel : module.kernels) {
+    declarations += fmt::format("void logos_{}(void *const *, const int64_t *, int64_t, void *);\n",
+                                kernel.name);
+  }
+  std::vector<int64_t> sizes;
+  for (const Buffer& buffer : plan.buffers) sizes.push_back(buffer.layout.bytes());
+
+  std::string counts;
+  std::string calls;
+  for (size_t stage = 0; stage < module.launches.size(); ++stage) {
+    const tile::Launch& launch = module.launches[stage];
+    const tile::Kernel& kernel = module.kernels[launch.kernel];
+    std::vector<std::string> arguments;
+    for (const tile::ArgumentValue& argument : launch.arguments)
+      arguments.push_back(expression_of(argument));
+    std::vector<std::string> grids;
+    for (const tile::Part& part : kernel.parts) {
+      grids.push_back(
+          fmt::format("(int64_t){} * {}", arguments[part.grid_rows], arguments[part.grid_cols]));
+    }
+    counts += fmt::format("    case {}: return {};\n", stage, fmt::join(grids, " + "));
+    calls += fmt::format(
+        "    case {}: logos_{}((void *[]){{buffers[{}]}}, (int64_t[]){{{}}}, task, scratch); "
+        "break;\n",
+        stage, kernel.name, fmt::join(launch.buffers, "], buffers["), fmt::join(arguments, ", "));
+  }
+  return fmt::format(kLauncher, fmt::arg("declarations", declarations),
+                     fmt::arg("sizes", fmt::join(sizes, ", ")), fmt::arg("counts", counts),
+                     fmt::arg("calls", calls));
+}
+
+std::string link(const std::string& header, const std::string& launcher,
+                 const std::string& object) {
+  const std::optional<std::filesystem::path> compiler = find_program("cc");
+  if (!compiler)
+    throw Error("a C compiler, `cc`, is needed to link the library, and none was found");
+  const TemporaryFolder folder;
+  const std::filesystem::path& here = folder.path();
+  write_file(here / "logos.h", {header});
+  write_file(here / "launcher.c", {launcher});
+  write_file(here / "kernels.o", {object});
+  const ProcessResult linked = run_process({*compiler, "-shared", "-fPIC", here / "launcher.c",
+                                            here / "kernels.o", "-lm", "-o", here / "liblogos.so"});
+  if (linked.status != 0) throw Error("the library could not be linked:\n" + linked.errors);
+  return read_file(here / "liblogos.so");
+}
+
+}  // namespace
+
+GeneratedCode build_library(const Plan& plan, const tile::Module& module,
+                            const Processor& processor) {
+  const ObjectCode code = compile_object(module.kernels, processor);
+  GeneratedCode generated;
+  std::string listing;
+  int64_t scratch_bytes = 0;
+  for (size_t index = 0; index < module.kernels.size(); ++index) {
+    const tile::Kernel& kernel = module.kernels[index];
+    for (const std::string& sentence : kernel.sentences) listing += "; " + sentence + '\n';
+    listing +=
+        fmt::format("; classes: {}\n{}\n", fmt::join(kernel.classes, ", "), code.listings[index]);
+    scratch_bytes = std::max(scratch_bytes, code.scratch_bytes[index]);
+    generated.facts.push_back(
+        {{"symbol", "logos_" + kernel.name}, {"scratch_bytes", code.scratch_bytes[index]}});
+  }
+  const std::string header = header_of(plan, processor, scratch_bytes);
+  generated.files = {{"kernels.ll", listing},
+                     {"logos.h", header},
+                     {"liblogos.so", link(header, launcher_of(plan, module), code.object), false}};
+  return generated;
+}
+
+}  // namespace logos::cpu

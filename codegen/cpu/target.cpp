@@ -1,0 +1,49 @@
+#include "codegen/cpu/target.h"
+
+#include "codegen/cpu/library.h"
+#include "codegen/cpu/native.h"
+
+namespace logos::cpu {
+namespace {
+
+int threads_of(const TargetOptions& options) {
+  return options.threads > 0 ? options.threads : physical_cores();
+}
+
+Limits limits(const TargetOptions& options) {
+  const Processor processor = find_processor(options.arch);
+  const int64_t panel = processor.panel_width();
+  Limits limits;
+  limits.workers = threads_of(options);
+  limits.row_tile = {.rows = 8, .cols = 2048};
+  limits.vector_product = {.rows = 1, .cols = 6 * panel};
+  // The left side of a block is read once for each panel, and should stay in the second-level
+  // cache.
+  limits.block_product = {.rows = 48, .cols = 4 * panel};
+  limits.columns_per_task = 256;
+  limits.attention = {.rows = 48, .depth = 64};
+  limits.packed_heads = 8;
+  limits.panel_width = panel;
+  return limits;
+}
+
+GeneratedCode emit(const Plan& plan, const tile::Module& module, const TargetOptions& options) {
+  return build_library(plan, module, find_processor(options.arch));
+}
+
+Backend open(const TargetOptions& options) {
+  const Processor processor = find_processor(options.arch);
+  if (!processor.runs_here) throw Error("this machine cannot run code for " + processor.name);
+  const auto device = std::make_shared<CpuDevice>(threads_of(options));
+  return {device, [device, jit = make_jit(processor)](std::span<const tile::Kernel> kernels) {
+            std::vector<KernelHandle> handles;
+            for (const NativeKernel& kernel : jit(kernels)) handles.push_back(device->add(kernel));
+            return handles;
+          }};
+}
+
+}  // namespace
+
+Target target() { return {.name = "cpu", .limits = limits, .emit = emit, .open = open}; }
+
+}  // namespace logos::cpu

@@ -1,0 +1,211 @@
+#include "codegen/cpu/vectors.h"
+
+#include <numbers>
+#include <numeric>
+
+namespace logos::cpu {
+namespace {
+
+using llvm::Value;
+
+std::optional<int64_t> known(Value* value) {
+  const auto* constant = llvm::dyn_cast<llvm::ConstantInt>(value);
+  return constant != nullptr ? std::optional(constant->getSExtValue()) : std::nullopt;
+}
+
+int width_of(Value* vector) {
+  return static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
+}
+
+// A tensor in a mapped file may start at any byte.
+constexpr llvm::Align kUnaligned;
+
+}  // namespace
+
+Value* VectorBuilder::lane_numbers(int width) {
+  std::vector<uint32_t> numbers(width);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return llvm::ConstantDataVector::get(getContext(), numbers);
+}
+
+Value* VectorBuilder::mask(Value* count, int width) {
+  return CreateICmpSLT(lane_numbers(width),
+                       CreateVectorSplat(width, CreateTrunc(count, getInt32Ty())));
+}
+
+Value* VectorBuilder::blend(Value* count, Value* vector, Value* rest) {
+  return count == nullptr ? vector : CreateSelect(mask(count, width_of(vector)), vector, rest);
+}
+
+Values VectorBuilder::loop(Value* begin, Value* end, int64_t step, const Values& initial,
+                           const Body& body) {
+  const std::optional<int64_t> first = known(begin);
+  const std::optional<int64_t> last = known(end);
+  if (first && last && *last - *first <= step)
+    return *first < *last ? body(begin, initial) : initial;
+
+  llvm::BasicBlock* before = GetInsertBlock();
+  auto* top = llvm::BasicBlock::Create(getContext(), "loop", before->getParent());
+  auto* after = llvm::BasicBlock::Create(getContext(), "done");
+  const bool may_skip = !first || !last;
+  may_skip ? CreateCondBr(CreateICmpSLT(begin, end), top, after) : CreateBr(top);
+
+  SetInsertPoint(top);
+  const auto phi_from_before = [&](Value* value) {
+    llvm::PHINode* phi = CreatePHI(value->getType(), 2);
+    phi->addIncoming(value, before);
+    return phi;
+  };
+  llvm::PHINode* position = phi_from_before(begin);
+  Values carried;
+  for (Value* value : initial) carried.push_back(phi_from_before(value));
+  Values next = body(position, carried);
+
+  llvm::BasicBlock* bottom = GetInsertBlock();
+  Value* advanced = CreateNSWAdd(position, index(step));
+  position->addIncoming(advanced, bottom);
+  CreateCondBr(CreateICmpSLT(advanced, end), top, after);
+
+  after->insertInto(before->getParent());
+  SetInsertPoint(after);
+  for (size_t which = 0; which < next.size(); ++which) {
+    llvm::cast<llvm::PHINode>(carried[which])->addIncoming(next[which], bottom);
+    if (!may_skip) continue;
+    llvm::PHINode* result = phi_from_before(initial[which]);
+    result->addIncoming(next[which], bottom);
+    next[which] = result;
+  }
+  return next;
+}
+
+void VectorBuilder::for_each(Value* begin, Value* end, int64_t step,
+                             const std::function<void(Value*)>& body) {
+  loop(begin, end, step, {}, [&](Value* position, const Values&) {
+    body(position);
+    return Values{};
+  });
+}
+
+Values VectorBuilder::for_vectors(Value* total, int width, const Values& initial,
+                                  const VectorBody& body) {
+  Value* whole = width == 1 ? total : CreateAnd(total, index(-width));
+  const Values most =
+      loop(index(0), whole, width, initial,
+           [&](Value* start, const Values& carried) { return body(start, nullptr, carried); });
+  if (width == 1) return most;
+  return loop(whole, total, width, most, [&](Value*, const Values& carried) {
+    return body(whole, CreateSub(total, whole), carried);
+  });
+}
+
+llvm::Type* VectorBuilder::stored_type(DType dtype) {
+  if (dtype == DType::I64) return getInt64Ty();
+  if (dtype == DType::BF16) return getInt16Ty();
+  return dtype == DType::F16 ? getHalfTy() : getFloatTy();
+}
+
+Value* VectorBuilder::address(const Place& place, Value* row, Value* col) {
+  Value* pointer = place.base;
+  for (const auto& [position, stride] :
+       {std::pair(row, place.row_stride), std::pair(col, place.col_stride)}) {
+    if (known(position) == 0) continue;
+    pointer = CreateGEP(stored_type(place.dtype), pointer,
+                        stride == 1 ? position : CreateMul(position, index(stride)));
+  }
+  return pointer;
+}
+
+Value* VectorBuilder::read(const Place& place, const Cursor& at) {
+  llvm::Type* element = stored_type(place.dtype);
+  auto* type = llvm::FixedVectorType::get(element, at.width);
+  Value* first = address(place, at.row, at.col);
+  const int64_t stride = at.along == tile::Direction::Rows ? place.row_stride : place.col_stride;
+
+  Value* vector = llvm::Constant::getNullValue(type);
+  if (stride != 1) {
+    // A lane that does not exist reads the last one that does.
+    for (int lane = 0; lane < at.width; ++lane) {
+      Value* step = at.count == nullptr ? index(lane) : least(index(lane), plus(at.count, -1));
+      Value* pointer = CreateGEP(element, first, CreateMul(step, index(stride)));
+      vector = CreateInsertElement(vector, CreateAlignedLoad(element, pointer, kUnaligned), lane);
+    }
+  } else if (at.count != nullptr && !place.is_padded) {
+    vector = CreateMaskedLoad(type, first, kUnaligned, mask(at.count, at.width), vector);
+  } else {
+    vector = CreateAlignedLoad(type, first, kUnaligned);
+  }
+
+  if (place.dtype == DType::F16) return CreateFPExt(vector, real_vector(at.width));
+  if (place.dtype != DType::BF16) return vector;
+  return CreateBitCast(CreateShl(CreateZExt(vector, type->getWithNewType(getInt32Ty())), 16),
+                       real_vector(at.width));
+}
+
+void VectorBuilder::write(const Place& place, const Cursor& at, Value* vector) {
+  Value* first = address(place, at.row, at.col);
+  if (at.count != nullptr && !place.is_padded) {
+    CreateMaskedStore(vector, first, kUnaligned, mask(at.count, at.width));
+  } else {
+    CreateAlignedStore(vector, first, kUnaligned);
+  }
+}
+
+Value* VectorBuilder::multiply_add(Value* a, Value* b, Value* c) {
+  return CreateIntrinsic(llvm::Intrinsic::fmuladd, {a->getType()}, {a, b, c});
+}
+
+/// exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, where a Taylor series is good to the last place.
+Value* VectorBuilder::exp(Value* x) {
+  llvm::Type* type = x->getType();
+  const auto real = [&](double value) -> Value* { return llvm::ConstantFP::get(type, value); };
+  x = apply(tile::Primitive::Max, {real(-87.3), apply(tile::Primitive::Min, {real(89), x})});
+
+  // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
+  constexpr double kRounder = 12582912;
+  constexpr double kLn2High = 0.693359375;  // Few bits, so that n times it is exact.
+  Value* shifted = multiply_add(x, real(std::numbers::log2e), real(kRounder));
+  Value* n = CreateFSub(shifted, real(kRounder));
+  Value* r =
+      multiply_add(n, real(kLn2High - std::numbers::ln2), multiply_add(n, real(-kLn2High), x));
+
+  // The series is doubled and the power halved, since 2^128 has no encoding.
+  Value* series = real(2.0 / 5040);
+  for (const double factorial : {720, 120, 24, 6, 2, 1, 1})
+    series = multiply_add(series, r, real(2 / factorial));
+  llvm::Type* bits = type->getWithNewType(getInt32Ty());
+  Value* power =
+      CreateShl(CreateAdd(CreateBitCast(shifted, bits), llvm::ConstantInt::get(bits, 126)), 23);
+  return CreateFMul(series, CreateBitCast(power, type));
+}
+
+Value* VectorBuilder::apply(tile::Primitive primitive, const Values& operands) {
+  using enum tile::Primitive;
+  Value* a = operands.front();
+  Value* b = operands.back();
+  const bool real = a->getType()->isFPOrFPVectorTy();
+  switch (primitive) {
+    case Add: return real ? CreateFAdd(a, b) : CreateAdd(a, b);
+    case Subtract: return real ? CreateFSub(a, b) : CreateSub(a, b);
+    case Multiply: return real ? CreateFMul(a, b) : CreateMul(a, b);
+    case Divide: return real ? CreateFDiv(a, b) : CreateUDiv(a, b);
+    case Remainder: return CreateURem(a, b);
+    case Max: return CreateSelect(apply(Less, {b, a}), a, b);
+    case Min: return CreateSelect(apply(Less, {a, b}), a, b);
+    case ShiftRight: return CreateAShr(a, b);
+    case Less: return real ? CreateFCmpOLT(a, b) : CreateICmpSLT(a, b);
+    case LessOrEqual: return real ? CreateFCmpOLE(a, b) : CreateICmpSLE(a, b);
+    case Equal: return real ? CreateFCmpOEQ(a, b) : CreateICmpEQ(a, b);
+    case And: return CreateAnd(a, b);
+    case Select: return CreateSelect(a, operands[1], b);
+    case ToReal: return CreateSIToFP(a, a->getType()->getWithNewType(getFloatTy()));
+    case Abs: return CreateUnaryIntrinsic(llvm::Intrinsic::fabs, a);
+    case Sqrt: return CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, a);
+    case Exp: return exp(a);
+    case Ln: return CreateUnaryIntrinsic(llvm::Intrinsic::log, a);
+    case Sin: return CreateUnaryIntrinsic(llvm::Intrinsic::sin, a);
+    case Cos: break;
+  }
+  return CreateUnaryIntrinsic(llvm::Intrinsic::cos, a);
+}
+
+}  // namespace logos::cpu

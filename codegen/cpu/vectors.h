@@ -1,0 +1,89 @@
+// Loops, memory and arithmetic on explicit vectors, over LLVM's IRBuilder.
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+
+#include <functional>
+#include <vector>
+
+#include "codegen/cpu/processor.h"
+#include "ir/tile.h"
+
+namespace logos::cpu {
+
+using Values = std::vector<llvm::Value*>;
+
+/// Where a tile lies. Strides are in elements.
+struct Place {
+  llvm::Value* base = nullptr;
+  DType dtype = DType::F32;
+  int64_t row_stride = 0;
+  int64_t col_stride = 1;
+  bool is_padded = false;    ///< Whole vectors may be read and written past a row's end.
+  int64_t panel_stride = 0;  ///< If not 0, each panel of columns is this far from the last.
+};
+
+/// One vector's worth of a tile: `width` elements from (row, col), along one axis.
+struct Cursor {
+  llvm::Value* row;
+  llvm::Value* col;
+  tile::Direction along;
+  int width;
+  llvm::Value* count = nullptr;  ///< How many of the lanes exist, if not all.
+
+  auto operator<=>(const Cursor&) const = default;
+};
+
+class VectorBuilder : public llvm::IRBuilder<> {
+ public:
+  VectorBuilder(llvm::BasicBlock* block, const Processor& processor)
+      : IRBuilder(block), processor_(processor) {}
+
+  const Processor& processor() const { return processor_; }
+
+  llvm::Value* index(int64_t value) { return getInt64(value); }
+  llvm::Value* plus(llvm::Value* a, int64_t b) { return b == 0 ? a : CreateAdd(a, index(b)); }
+  llvm::Value* least(llvm::Value* a, llvm::Value* b) {
+    return CreateSelect(CreateICmpSLT(a, b), a, b);
+  }
+  llvm::Type* real_vector(int width) { return llvm::FixedVectorType::get(getFloatTy(), width); }
+  llvm::Value* zeros(int width) { return llvm::Constant::getNullValue(real_vector(width)); }
+
+  /// 0, 1, 2... as 32-bit integers.
+  llvm::Value* lane_numbers(int width);
+
+  /// `vector` in the first `count` lanes and `rest` in the others; all of `vector` if it is null.
+  llvm::Value* blend(llvm::Value* count, llvm::Value* vector, llvm::Value* rest);
+
+  using Body = std::function<Values(llvm::Value* index, const Values& carried)>;
+  Values loop(llvm::Value* begin, llvm::Value* end, int64_t step, const Values& initial,
+              const Body& body);
+  void for_each(llvm::Value* begin, llvm::Value* end, int64_t step,
+                const std::function<void(llvm::Value*)>& body);
+
+  /// Covers `total` elements with whole vectors, and then at most one partial vector.
+  using VectorBody =
+      std::function<Values(llvm::Value* start, llvm::Value* count, const Values& carried)>;
+  Values for_vectors(llvm::Value* total, int width, const Values& initial, const VectorBody& body);
+
+  llvm::Value* address(const Place& place, llvm::Value* row, llvm::Value* col);
+
+  /// Gives Reals or Ints. Lanes that do not exist hold anything.
+  llvm::Value* read(const Place& place, const Cursor& at);
+
+  /// The cursor's lanes must be next to each other in memory.
+  void write(const Place& place, const Cursor& at, llvm::Value* vector);
+
+  /// On scalars or vectors alike.
+  llvm::Value* apply(tile::Primitive primitive, const Values& operands);
+  llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c);
+
+ private:
+  llvm::Type* stored_type(DType dtype);
+  llvm::Value* mask(llvm::Value* count, int width);
+  llvm::Value* exp(llvm::Value* x);
+
+  const Processor& processor_;
+};
+
+}  // namespace logos::cpu

@@ -1,0 +1,241 @@
+// Flash attention: one pass over the keys, with a running maximum and no matrix of scores.
+
+#include <array>
+#include <limits>
+
+#include "codegen/skeletons/math.h"
+#include "codegen/skeletons/skeletons.h"
+
+namespace logos::tile {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// The maximum of no scores. It is finite, so that a hidden score minus it is -inf and never NaN.
+constexpr double kLowest = std::numeric_limits<float>::lowest();
+
+/// A softmax part way through. The two sums are of exp(score - peak).
+struct Running {
+  Value peak;
+  Value total;
+  Value weighted;
+};
+
+/// The tile's rows are a block of one head's queries, or one query of several heads that share
+/// keys.
+class AttendWriter {
+ public:
+  explicit AttendWriter(TaskWriter& writer)
+      : writer_(writer),
+        id_(writer.task().anchor),
+        node_(writer.graph()[id_]),
+        attention_(node_.as<op::Attention>()),
+        optional_(optional_operands(node_)),
+        schedule_(writer.task().schedule),
+        key_width_(writer.graph()[node_.operands[0]].type.cols / attention_.heads),
+        value_width_(node_.type.cols / attention_.heads),
+        packed_(writer.task().phase == Phase::Merge ? 1 : schedule_.tiles_per_task),
+        rows_(writer.row_block()) {}
+
+  void write() {
+    const Phase phase = writer_.task().phase;
+    const int64_t packs = attention_.heads / packed_;
+    const int64_t splits = phase == Phase::Part ? schedule_.key_splits : 1;
+    const auto [split, pack] =
+        writer_.split(writer_.grid_column(packs * splits), packs, packs * splits);
+    first_head_ = pack * packed_;
+    if (phase == Phase::Merge) return finish(merge_parts());
+
+    auto [begin, end] = keys_seen();
+    if (phase == Phase::Whole) return finish(attend(begin, end));
+    const Value share = (max(end - begin, writer_.integer(0)) + (splits - 1)) / splits;
+    begin = begin + split * share;
+    store_part(attend(begin, min(end, begin + share)), split);
+  }
+
+ private:
+  bool has_one_query() const { return rows_.axis.size == 1; }
+  Value first_query() {
+    return writer_.position(id_, "position", attention_.first_query) + rows_.start;
+  }
+
+  Range head_columns(int64_t index, int64_t width) const {
+    return {(first_head_ + index) * width, {width}};
+  }
+
+  /// A row that has one value for each head, as a column that lines up with the tile's rows.
+  Value per_head(NodeId id) {
+    return writer_.transpose(writer_.real_tile(id, writer_.whole(1), {first_head_, {packed_}}));
+  }
+
+  /// These two take one query's position, or a column of them.
+  Value first_key(Value query) const {
+    if (attention_.window != 0) return max(query - (attention_.window - 1), query.like(0));
+    return query.like(0);
+  }
+  Value last_key(Value query) {
+    return attention_.prefix ? max(query, writer_.position(id_, "prefix", *attention_.prefix))
+                             : query;
+  }
+
+  Value chunk_start(Value query) const { return query / attention_.chunk * attention_.chunk; }
+
+  /// From the first key that any of the tile's queries sees to one past the last.
+  std::pair<Value, Value> keys_seen() {
+    if (attention_.sees_all_keys) {
+      return {writer_.integer(0), writer_.row_count(writer_.graph()[node_.operands[1]].type)};
+    }
+    const Value query = first_query();
+    Value begin = attention_.chunk != 0 ? chunk_start(query) : first_key(query);
+    if (optional_.row_starts != kNone && has_one_query()) {
+      const bool is_row = writer_.graph()[optional_.row_starts].type.is_one_row();
+      const Value zero = writer_.integer(0);
+      const int starts = writer_.buffer_of(optional_.row_starts);
+      begin = max(
+          begin,
+          writer_.load_index(starts, is_row ? zero : rows_.start, is_row ? rows_.start : zero) - 1);
+    }
+    const Value count = rows_.axis.count == kNone ? writer_.integer(rows_.axis.size)
+                                                  : Value{&writer_, rows_.axis.count};
+    return {begin, last_key(query + count - 1) + 1};
+  }
+
+  Value queries() {
+    return has_one_query()
+               ? first_query()
+               : first_query() + writer_.iota(Direction::Rows, rows_.axis, Element::Int);
+  }
+
+  /// Which of the keys each query sees. Distances from the tile's first key are compared as Reals:
+  /// those that decide anything are small, and so exact.
+  Value mask(Range keys) {
+    const Value key = writer_.iota(Direction::Cols, keys.axis, Element::Real);
+    Value seen = key <= to_real(last_key(queries()) - keys.start);
+    const auto require_from = [&](Value first) {
+      seen = both(seen, to_real(first - keys.start) <= key);
+    };
+    if (attention_.window != 0) require_from(first_key(queries()));
+    if (attention_.chunk != 0) require_from(chunk_start(queries()));
+    if (optional_.row_starts != kNone) {
+      const Range one = writer_.whole(1);
+      const bool is_row = writer_.graph()[optional_.row_starts].type.is_one_row();
+      require_from((is_row ? writer_.transpose(writer_.tile(optional_.row_starts, one, rows_))
+                           : writer_.tile(optional_.row_starts, rows_, one)) -
+                   1);
+    }
+    return seen;
+  }
+
+  Value changed_by_body(Value scores, Range keys) {
+    const Value head_value =
+        optional_.head_values == kNone ? writer_.real(0) : per_head(optional_.head_values);
+    const Value query = to_real(queries() + 1);
+    const Value key =
+        to_real(keys.start + 1) + writer_.iota(Direction::Cols, keys.axis, Element::Real);
+    return apply_body(*node_.body, {scores, head_value, query, key});
+  }
+
+  Running attend(Value begin, Value end) {
+    Builder::Values heads;
+    for (int64_t index = 0; index < packed_; ++index) {
+      heads.push_back(writer_.real_tile(node_.operands[0], rows_, head_columns(index, key_width_)));
+    }
+    const Value query = writer_.concat(Direction::Rows, heads);
+    const Axis height = query.type().rows;
+    const auto filled = [&](double value, int64_t width) {
+      return writer_.broadcast(writer_.real(value), height, {width});
+    };
+
+    const int64_t step = schedule_.tile_depth;
+    const Builder::Values last =
+        writer_.loop(begin, end, step, {filled(kLowest, 1), filled(0, 1), filled(0, value_width_)},
+                     [&](Value start, const Builder::Values& carried) {
+                       const Running next = absorb({carried[0], carried[1], carried[2]}, query,
+                                                   writer_.bounded(start, step, end));
+                       return Builder::Values{next.peak, next.total, next.weighted};
+                     });
+    return {last[0], last[1], last[2]};
+  }
+
+  Running absorb(const Running& before, Value query, Range keys) {
+    const Value group = first_head_ / (attention_.heads / attention_.groups);
+    const Value key =
+        writer_.real_tile(node_.operands[1], keys, {group * key_width_, {key_width_}});
+    Value value =
+        writer_.real_tile(node_.operands[2], keys, {group * value_width_, {value_width_}});
+    keys.axis = key.type().rows;
+
+    Value scores = writer_.dot(query, writer_.transpose(key)) * attention_.scale;
+    if (node_.body)
+      scores = writer_.broadcast(changed_by_body(scores, keys), scores.type().rows, keys.axis);
+    if (!has_one_query() && !attention_.sees_all_keys) {
+      // A zero weight would not hide a NaN value from a query that does not see it. So the NaN
+      // moves into the key's score, where the mask decides who gets it.
+      const Value nan_or_zero = value * 0;
+      value = select(equal(nan_or_zero, value.like(0)), value, value.like(0));
+      scores = scores + writer_.transpose(writer_.reduce(Primitive::Add, nan_or_zero));
+      scores = select(mask(keys), scores, writer_.real(-kInfinity));
+    }
+
+    const Value peak = max(writer_.reduce(Primitive::Max, scores), before.peak);
+    const Value weights = exp(scores - peak);
+    const Value fade = exp(before.peak - peak);
+    const Value total = before.total * fade + writer_.reduce(Primitive::Add, weights);
+    return {peak, total, writer_.dot(weights, value, before.weighted * fade)};
+  }
+
+  void store_part(const Running& part, Value split) {
+    const std::array values{part.weighted, part.peak, part.total};
+    for (int64_t index = 0; index < packed_; ++index) {
+      const Value row = (first_head_ + index) * schedule_.key_splits + split;
+      for (size_t which = 0; which < values.size(); ++which) {
+        writer_.store(writer_.buffer(writer_.task().partials[which]), row, writer_.integer(0),
+                      writer_.slice(values.at(which), Direction::Rows, index, 1));
+      }
+    }
+  }
+
+  Running merge_parts() {
+    const auto parts = [&](size_t which, int64_t width) {
+      return writer_.load(writer_.buffer(writer_.task().partials[which]),
+                          {first_head_ * schedule_.key_splits, {schedule_.key_splits}},
+                          writer_.whole(width));
+    };
+    const Value peaks = writer_.transpose(parts(1, 1));
+    const Value peak = writer_.reduce(Primitive::Max, peaks);
+    const Value fades = exp(peaks - peak);
+    const Value total = writer_.reduce(Primitive::Add, fades * writer_.transpose(parts(2, 1)));
+    return {peak, total, writer_.dot(fades, parts(0, value_width_))};
+  }
+
+  void finish(const Running& all) {
+    Value total = all.total;
+    if (optional_.sinks != kNone) total = total + exp(per_head(optional_.sinks) - all.peak);
+    // A query that sees no key gives zeros.
+    const Value result = all.weighted * select(equal(total, total.like(0)), total, 1 / total);
+    for (int64_t index = 0; index < packed_; ++index) {
+      const Range cols = head_columns(index, value_width_);
+      writer_.define(id_, rows_, cols,
+                     packed_ == 1 ? result : writer_.slice(result, Direction::Rows, index, 1));
+      writer_.store_results(rows_, cols);
+    }
+  }
+
+  TaskWriter& writer_;
+  NodeId id_;
+  const Node& node_;
+  const op::Attention& attention_;
+  AttentionOperands optional_;
+  const Schedule& schedule_;
+  int64_t key_width_;
+  int64_t value_width_;
+  int64_t packed_;
+  Range rows_;
+  Value first_head_;
+};
+
+}  // namespace
+
+void write_attend(TaskWriter& writer) { AttendWriter(writer).write(); }
+
+}  // namespace logos::tile

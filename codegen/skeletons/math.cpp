@@ -1,0 +1,124 @@
+#include "codegen/skeletons/math.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <stdexcept>
+
+namespace logos::tile {
+namespace {
+
+/// Coefficients from the highest power down.
+Value polynomial(Value x, std::initializer_list<double> coefficients) {
+  std::optional<Value> sum;
+  for (const double coefficient : coefficients)
+    sum = sum ? *sum * x + coefficient : x.like(coefficient);
+  return sum.value_or(x.like(0));
+}
+
+Value negate(Value x) { return x * -1; }
+
+Value truth(Value condition, Value like) { return select(condition, like.like(1), like.like(0)); }
+
+/// The primitive Max and Min pass on a NaN only from their second side.
+Value keeping_nan(Value first, Value result) {
+  return first.type().element == Element::Int ? result : select(equal(first, first), result, first);
+}
+
+/// An odd function from two forms: near zero the closed one cancels, and a series does not.
+Value odd_function(Value x, double threshold, Value series, Value of_magnitude) {
+  return select(abs(x) < threshold, series, select(x < 0, negate(of_magnitude), of_magnitude));
+}
+
+Value tanh(Value x) {
+  const Value series = x * polynomial(x * x, {62.0 / 2835, -17.0 / 315, 2.0 / 15, -1.0 / 3, 1});
+  return odd_function(x, 0.25, series, 1 - 2 / (exp(abs(x) * 2) + 1));
+}
+
+/// The tail is formula 7.1.26 of Abramowitz and Stegun, good to 1.5e-7.
+Value erf(Value x) {
+  const Value series =
+      x * (2 * std::numbers::inv_sqrtpi) *
+      polynomial(x * x, {1.0 / 9360, -1.0 / 1320, 1.0 / 216, -1.0 / 42, 0.1, -1.0 / 3, 1});
+  const Value t = 1 / (abs(x) * 0.3275911 + 1);
+  const Value tail =
+      t * polynomial(t, {1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592});
+  return odd_function(x, 0.6, series, 1 - tail * exp(negate(x * x)));
+}
+
+/// max(x, 0) + ln(1 + u) with u = exp(-|x|). The logarithm is 2 atanh(u / (2 + u)), whose series
+/// keeps the digits of a tiny u.
+Value softplus(Value x) {
+  const Value u = exp(negate(abs(x)));
+  const Value s = u / (u + 2);
+  return max(x.like(0), x) +
+         s * polynomial(s * s, {2.0 / 13, 2.0 / 11, 2.0 / 9, 2.0 / 7, 0.4, 2.0 / 3, 2});
+}
+
+/// (1 + tanh u) / 2 is sigmoid(2 u), which does not cancel.
+Value gelu(Value x) {
+  const double factor = -2 * std::sqrt(2 / std::numbers::pi);
+  return x / (exp(x * (x * x * (0.044715 * factor) + factor)) + 1);
+}
+
+}  // namespace
+
+Value pointwise(Pointwise function, const std::vector<Value>& operands) {
+  using enum Pointwise;
+  const Value x = operands.front();
+  const Value y = operands.back();
+  Builder& builder = *x.builder;
+  switch (function) {
+    case Add: return x + y;
+    case Subtract: return x - y;
+    case Multiply: return x * y;
+    case Divide: return x / y;
+    case Max: return keeping_nan(x, max(x, y));
+    case Min: return keeping_nan(x, min(x, y));
+    case Less: return truth(x < y, x);
+    case LessOrEqual: return truth(x <= y, x);
+    case Equal: return truth(equal(x, y), x);
+    case NotEqual: return select(equal(x, y), x.like(0), x.like(1));
+    case Where: return select(equal(x, x.like(0)), operands[2], operands[1]);
+    case ShiftRight: return builder.apply(Primitive::ShiftRight, operands);
+    case Power: return exp(y * builder.apply(Primitive::Ln, {x}));
+    case Cap: return tanh(x / y) * y;
+    case Negate: return negate(x);
+    case Abs: return x.type().element == Element::Int ? max(x, negate(x)) : abs(x);
+    case Relu: return max(x.like(0), x);
+    case Sigmoid: return 1 / (exp(negate(x)) + 1);
+    case Silu: return x / (exp(negate(x)) + 1);
+    case Gelu: return gelu(x);
+    case Erf: return erf(x);
+    case Tanh: return tanh(x);
+    case Softplus: return softplus(x);
+    case Exp: return exp(x);
+    case Ln: return builder.apply(Primitive::Ln, operands);
+    case Sqrt: return sqrt(x);
+    case Sin: return builder.apply(Primitive::Sin, operands);
+    case Cos: return builder.apply(Primitive::Cos, operands);
+  }
+  throw std::logic_error("an unknown pointwise function");
+}
+
+Value apply_map(Builder& builder, const Node& node, std::vector<Value> operands) {
+  const bool is_real = node.type.kind == Kind::Real;
+  if (const auto* number = std::get_if<op::Number>(&node.op)) {
+    return is_real ? builder.real(number->real) : builder.integer(number->integer);
+  }
+  if (is_real) std::ranges::transform(operands, operands.begin(), to_real);
+  return pointwise(node.as<op::Map>().function, operands);
+}
+
+Value apply_body(const Graph& body, const std::vector<Value>& arguments) {
+  std::vector<Value> values;
+  for (const Node& node : body.nodes) {
+    std::vector<Value> operands;
+    for (const NodeId operand : node.operands) operands.push_back(values[operand]);
+    values.push_back(node.is<op::Input>() ? arguments.at(node.as<op::Input>().slot)
+                                          : apply_map(*arguments[0].builder, node, operands));
+  }
+  return values[body.results[0].node];
+}
+
+}  // namespace logos::tile

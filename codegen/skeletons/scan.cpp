@@ -1,0 +1,94 @@
+#include <cmath>
+
+#include "codegen/skeletons/math.h"
+#include "codegen/skeletons/skeletons.h"
+
+namespace logos::tile {
+namespace {
+
+void for_each(TaskWriter& writer, Value count, const std::function<void(Value)>& body) {
+  writer.loop(writer.integer(0), count, 1, {}, [&](Value index, const Builder::Values&) {
+    body(index);
+    return Builder::Values{};
+  });
+}
+
+void for_each_row(TaskWriter& writer, const std::function<void(Range)>& body) {
+  for_each(writer, writer.row_count(writer.task().domain), [&](Value row) { body({row}); });
+}
+
+/// One head's step: M = a M + b (v - a M k) k^T, and then M q. Rows of M do not interact, so a few
+/// are updated at a time.
+Value update_memory(TaskWriter& writer, const Node& node, Range row, Value head, Value query,
+                    Value key) {
+  const int64_t width = query.type().cols.size;
+  const int state = writer.buffer_of(overwritten_by(node));
+  const Value value = writer.real_tile(node.operands[2], row, {head * width, {width}});
+  const Value beta = writer.real_tile(node.operands[4], row, {head});
+  const Value decay = writer.real_tile(node.operands[5], row, {head});
+
+  Builder::Values outputs;
+  const int64_t step = writer.task().schedule.tile_rows;
+  for (int64_t first = 0; first < width; first += step) {
+    const Range rows{head * width + first, {std::min(step, width - first)}};
+    const Value faded = writer.load(state, rows, writer.whole(width)) * decay;
+    const Value target =
+        writer.transpose(writer.slice(value, Direction::Cols, first, rows.axis.size));
+    const Value correction = (target - writer.reduce(Primitive::Add, faded * key)) * beta;
+    const Value memory = faded + correction * key;
+    writer.store(state, rows.start, writer.integer(0), memory);
+    outputs.push_back(writer.transpose(writer.reduce(Primitive::Add, memory * query)));
+  }
+  return writer.concat(Direction::Cols, outputs) * (1 / std::sqrt(static_cast<double>(width)));
+}
+
+/// A task takes a key group with all its value heads, since they share the group's conv state.
+void write_gated_delta(TaskWriter& writer) {
+  const NodeId id = writer.task().anchor;
+  const Node& node = writer.graph()[id];
+  const auto& delta = node.as<op::GatedDelta>();
+  const int64_t width = node.type.cols / delta.heads;
+  const Value group = writer.grid_column(delta.groups);
+
+  for_each_row(writer, [&](Range row) {
+    const Value query = writer.real_tile(node.operands[0], row, {group * width, {width}});
+    const Value key = writer.real_tile(node.operands[1], row, {group * width, {width}});
+    for_each(writer, writer.size(delta.heads / delta.groups), [&](Value turn) {
+      const Value head = turn * delta.groups + group;
+      const Range cols{head * width, {width}};
+      const Value output = update_memory(writer, node, row, head, query, key);
+      const Value mean_square = writer.reduce(Primitive::Add, output * output) / width;
+      const Value normed = output * (1 / sqrt(mean_square + delta.epsilon));
+      const Value weighted = normed * writer.real_tile(node.operands[6], row, writer.whole(width));
+      const Value gate = pointwise(delta.sigmoid_gate ? Pointwise::Sigmoid : Pointwise::Silu,
+                                   {writer.real_tile(node.operands[3], row, cols)});
+      writer.define(id, row, cols, weighted * gate);
+      writer.store_results(row, cols);
+    });
+  });
+}
+
+}  // namespace
+
+void write_scan(TaskWriter& writer) {
+  if (writer.graph()[writer.task().anchor].is<op::GatedDelta>()) return write_gated_delta(writer);
+  writer.for_column_tiles([&](Range cols) {
+    for_each_row(writer, [&](Range row) { writer.store_results(row, cols); });
+  });
+}
+
+Value convolve(TaskWriter& writer, const Node& node, Range row, Range cols) {
+  const int state = writer.buffer_of(overwritten_by(node));
+  const int64_t taps = writer.graph()[node.operands[1]].type.rows;
+  const Value newest = writer.real_tile(node.operands[0], row, cols);
+  Value sum = writer.real(0);
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    const Value x = tap + 1 == taps ? newest : writer.load(state, {writer.integer(tap + 1)}, cols);
+    writer.store(state, writer.integer(tap), cols.start, x);
+    const Value term = x * writer.real_tile(node.operands[1], {writer.integer(tap)}, cols);
+    sum = tap == 0 ? term : sum + term;
+  }
+  return sum;
+}
+
+}  // namespace logos::tile

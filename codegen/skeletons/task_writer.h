@@ -1,0 +1,84 @@
+// Fills a skeleton's holes. A skeleton asks for a tile of any value; what the task computes is
+// written out on the spot, back to the values that it loads. That is all there is to a prologue or
+// an epilogue.
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "codegen/skeletons/builder.h"
+#include "codegen/skeletons/signature.h"
+#include "ir/limits.h"
+
+namespace logos::tile {
+
+class TaskWriter : public Builder {
+ public:
+  TaskWriter(const Plan& plan, const Task& task, const Limits& limits, Signature& signature)
+      : Builder(signature.buffers()),
+        plan_(plan),
+        task_(task),
+        limits_(limits),
+        signature_(signature) {}
+
+  const Graph& graph() const { return plan_.graph; }
+  const Task& task() const { return task_; }
+  const Limits& limits() const { return limits_; }
+
+  /// A tile of the node. An axis on which the node has one element is left to repeat.
+  Value tile(NodeId id, Range rows, Range cols);
+  Value real_tile(NodeId id, Range rows, Range cols) { return to_real(tile(id, rows, cols)); }
+
+  /// Gives a tile of the anchor, which the skeleton has computed, to the epilogue.
+  void define(NodeId id, Range rows, Range cols, Value value);
+
+  /// Computes and writes this tile of each of the task's stores.
+  void store_results(Range rows, Range cols);
+
+  int buffer(BufferId id) { return signature_.buffer(id); }
+  int buffer_of(NodeId id) { return buffer(plan_.buffer_of[id]); }
+  const Layout& layout_of(BufferId id) const { return plan_.buffers[id].layout; }
+
+  Value position(NodeId owner, const std::string& purpose, Position position);
+  Value row_count(const TensorType& type);
+
+  /// A width or a count of the problem: a constant, unless the target wants it as an argument.
+  Value size(int64_t value);
+
+  Range whole(int64_t count) { return {integer(0), {count}}; }
+
+  /// Which run of `width` columns a column of `total` is in, and how far into it.
+  std::pair<Value, Value> split(Value column, int64_t width, int64_t total);
+
+  /// Loops over `total` elements, `step` at a time, or all at once if `step` is 0.
+  Values for_steps(int64_t total, int64_t step, const Values& initial,
+                   const std::function<Values(Range, const Values&)>& body);
+
+  /// Sets the grid's rows to blocks of the domain's, and gives this task's block.
+  Range row_block();
+
+  /// Sets the grid's columns, and gives this task's.
+  Value grid_column(int64_t count);
+
+  /// Sets the grid's columns to the domain's column tiles, and loops over this task's.
+  void for_column_tiles(const std::function<void(Range)>& body);
+
+  Part finish() &&;
+
+ private:
+  using Key = std::tuple<NodeId, ValueId, Axis, ValueId, Axis>;
+
+  Key key_of(NodeId id, Range& rows, Range& cols);
+  Value compute(NodeId id, Range rows, Range cols);
+  void store_result(const logos::Store& store, Range rows, Range cols);
+
+  const Plan& plan_;
+  const Task& task_;
+  const Limits& limits_;
+  Signature& signature_;
+  std::map<Key, Value> tiles_;
+  ArgumentValue grid_rows_{{1}};
+  ArgumentValue grid_cols_{{1}};
+};
+
+}  // namespace logos::tile

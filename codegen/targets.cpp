@@ -1,0 +1,28 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <array>
+
+#include "codegen/cpu/target.h"
+#include "codegen/target.h"
+
+namespace logos {
+
+std::span<const Target> all_targets() {
+  static const std::array targets{
+      cpu::target(),
+  };
+  return targets;
+}
+
+const Target& find_target(std::string_view name) {
+  std::vector<std::string_view> names{"reference"};
+  for (const Target& target : all_targets()) {
+    if (target.name == name) return target;
+    names.push_back(target.name);
+  }
+  throw Error(
+      fmt::format("there is no target '{}'; the targets are {}", name, fmt::join(names, ", ")));
+}
+
+}  // namespace logos
