@@ -4,6 +4,8 @@
 #include <array>
 
 #include "codegen/cpu/target.h"
+#include "codegen/msl/target.h"
+#include "codegen/ptx/target.h"
 #include "codegen/target.h"
 
 namespace logos {
@@ -11,6 +13,8 @@ namespace logos {
 std::span<const Target> all_targets() {
   static const std::array targets{
       cpu::target(),
+      ptx::target(),
+      msl::target(),
   };
   return targets;
 }

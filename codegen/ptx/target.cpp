@@ -16,12 +16,16 @@ constexpr int64_t kSharedBytes = 48 << 10;
 /// An H100's.
 constexpr int64_t kMultiprocessors = 132;
 
-Machine machine_for(const TargetOptions& options) {
-  const std::string arch = options.arch.empty() ? "sm_80" : options.arch;
+std::string architecture(const TargetOptions& options) {
+  std::string arch = options.arch.empty() ? "sm_80" : options.arch;
   if (arch != "sm_80" && arch != "sm_90a") {
     throw Error(fmt::format("ptx has no architecture '{}'; it has sm_80 and sm_90a", arch));
   }
-  return {"nvptx64-nvidia-cuda", arch, "+ptx80", Effort::RunQuickly};
+  return arch;
+}
+
+Machine machine_for(const TargetOptions& options) {
+  return {"nvptx64-nvidia-cuda", architecture(options), "+ptx80", Effort::RunQuickly};
 }
 
 std::string heading_of(const lanes::Program& program) {
@@ -49,7 +53,8 @@ std::string print(std::span<const lanes::Program> programs, const TargetOptions&
   return text;
 }
 
-Limits limits(const TargetOptions& /*options*/) {
+Limits limits(const TargetOptions& options) {
+  architecture(options);  // Both have the same limits, but an unknown one is refused here.
   Limits limits = lanes::block_limits();
   limits.workers = kMultiprocessors;
   return limits;
