@@ -6,6 +6,7 @@
 #include "codegen/cpu/target.h"
 #include "codegen/msl/target.h"
 #include "codegen/ptx/target.h"
+#include "codegen/spyre/target.h"
 #include "codegen/target.h"
 
 namespace logos {
@@ -15,6 +16,7 @@ std::span<const Target> all_targets() {
       cpu::target(),
       ptx::target(),
       msl::target(),
+      spyre::target(),
   };
   return targets;
 }
