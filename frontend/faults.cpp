@@ -76,7 +76,7 @@ constexpr auto kWordings = std::to_array<Wording>({
 
     {Overflow, "E0401", "the result does not fit in an Int's 64 bits"},
     {DivisionByZero, "E0402", "division by zero"},
-    {NoSuchItem, "E0403", "there is no item {0} among {1}",
+    {NoSuchItem, "E0403", "there is no item {0} among the {1} of {2}",
      "items count from 1, or from -1 at the end"},
     {AssertionFailed, "E0404", "this assertion does not hold"},
     {Refused, "E0405", "{0}"},
@@ -100,6 +100,10 @@ constexpr auto kWordings = std::to_array<Wording>({
     {UnusedSetting, "W0002", "{0} never reads the setting \"{1}\""},
 });
 
+const Wording& wording_of(Fault fault) {
+  return *std::ranges::find(kWordings, fault, &Wording::fault);
+}
+
 /// Insertions, deletions, replacements and swaps of neighbours.
 size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::vector<size_t>> cost(from.size() + 1, std::vector<size_t>(to.size() + 1));
@@ -122,11 +126,16 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 }  // namespace
 
 Diagnostic diagnose_with(Fault fault, const Span& span, fmt::format_args arguments) {
-  const Wording& wording = *std::ranges::find(kWordings, fault, &Wording::fault);
+  const Wording& wording = wording_of(fault);
   return {.code = std::string(wording.code),
           .span = span,
           .headline = fmt::vformat(wording.headline, arguments),
           .help = fmt::vformat(wording.help, arguments)};
+}
+
+bool is_one_of(const Diagnostic& diagnostic, const std::vector<Fault>& faults) {
+  return std::ranges::any_of(
+      faults, [&](Fault fault) { return wording_of(fault).code == diagnostic.code; });
 }
 
 std::vector<std::string_view> fault_codes() {

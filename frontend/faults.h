@@ -81,6 +81,8 @@ Diagnostic diagnose(Fault fault, const Span& span, const Arguments&... arguments
   return diagnose_with(fault, span, fmt::make_format_args(arguments...));
 }
 
+bool is_one_of(const Diagnostic& diagnostic, const std::vector<Fault>& faults);
+
 /// The code of every fault.
 std::vector<std::string_view> fault_codes();
 
@@ -110,10 +112,11 @@ std::string lowercase(std::string_view text);
 namespace limit {
 inline constexpr int kNesting = 100;
 inline constexpr int kTermsInPhrase = 500;
+inline constexpr int kPhraseDepth = 400;
 inline constexpr int kCallDepth = 2'000;
 inline constexpr int kOps = 1'000'000;
 inline constexpr int kErrors = 20;
-inline constexpr int64_t kTracedSentences = 100'000'000;
+inline constexpr int64_t kTracedSentences = 20'000'000;
 inline constexpr int64_t kTensorItems = int64_t{1} << 36U;
 inline constexpr int64_t kListItems = int64_t{1} << 26U;
 }  // namespace limit

@@ -24,20 +24,43 @@ std::optional<Tensor> as_tensor(const Value& value, DType real_type) {
   return scalar;
 }
 
+/// Traces as much of the program as needs no run, so that a wrong shape stops it before it shows
+/// anything. Other faults wait until the run reaches them.
+void check_shapes_first(const Program& program, const Environment& environment) {
+  constexpr int64_t kMostSentences = 100'000;
+  Environment silent = environment;
+  silent.fill = nullptr;
+  silent.warn = nullptr;
+  try {
+    Interpreter(program, silent, nullptr, kMostSentences).run();
+  } catch (const Error& error) {
+    using enum Fault;
+    std::vector<Diagnostic> faults = error.diagnostics();
+    std::erase_if(faults, [](const Diagnostic& fault) {
+      return is_one_of(fault, {NeedsRun, RunTimeRows, RunTimeNumber, PastLimit});
+    });
+    const auto is_of_shape = [](const Diagnostic& fault) {
+      return is_one_of(fault,
+                       {WrongShape, CannotRepeat, InnerSizes, DoesNotDivide, DimensionConflict});
+    };
+    if (std::ranges::any_of(faults, is_of_shape)) throw Error(std::move(faults));
+  }
+}
+
 }  // namespace
 
 std::vector<NamedTensor> run_program(const Program& program, const Environment& environment,
                                      Engine& engine) {
+  check_shapes_first(program, environment);
   Interpreter interpreter(program, environment, &engine);
-  std::vector<NamedValue> values = interpreter.run();
+  NamedValues values = interpreter.run();
   for (const VariableRef& state : interpreter.states()) {
-    if (std::ranges::count(values, state->state_name, &NamedValue::name) != 0) continue;
-    values.push_back({state->state_name, state->value});
+    if (values.find(state->state_name) == nullptr) values.put(state->state_name, state->value);
   }
   interpreter.builder().flush();
 
   std::vector<NamedTensor> results;
-  for (const auto& [name, value] : values) {
+  for (const auto& [name, value] : values.all()) {
     if (auto tensor = as_tensor(value, engine.real_type())) results.push_back({name, *tensor});
   }
   return results;
@@ -47,7 +70,8 @@ Trace trace_program(const Program& program, const Environment& environment) {
   Interpreter interpreter(program, environment, nullptr);
   Builder& builder = interpreter.builder();
   Graph& graph = builder.graph();
-  for (const auto& [name, value] : interpreter.run()) {
+  const NamedValues values = interpreter.run();
+  for (const auto& [name, value] : values.all()) {
     const TensorRef tensor = tensor_in(value);
     if (!tensor) continue;
     const NodeId node = builder.node_of(tensor);

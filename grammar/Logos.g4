@@ -26,7 +26,7 @@ let: LET MUTABLE? name (COLON type += typeTerm+)? BE phrase PERIOD;
 conditional: IF phrase block alternative*;
 alternative: OTHERWISE (IF phrase)? block;
 whileLoop: WHILE phrase block;
-repeatLoop: REPEAT FOR EACH? name (FROM first += boundTerm+ TO | IN) phrase block;
+repeatLoop: REPEAT FOR EACH? name (FROM head = term rest += boundTerm* TO | IN) phrase block;
 returning: RETURN phrase? PERIOD;
 breaking: BREAK PERIOD;
 

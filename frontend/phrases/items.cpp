@@ -16,29 +16,36 @@ std::vector<std::string> characters_of(const std::string& text) {
   return characters;
 }
 
-int64_t length_of(Call& call) {
-  const Value& whole = call.known("X");
-  if (is<ListRef>(whole)) return std::ssize(call.list("X").items);
-  if (is<std::string>(whole)) return std::ssize(characters_of(call.text("X")));
-  if (!is<TensorRef>(whole)) call.fail_type("X", "a list, a Text or a tensor");
-  const TensorType& type = call.fixed_tensor("X")->type;
+/// How many items `whole`, which `source` gave, has.
+int64_t length_of(const Value& whole, const Expr& source, Interpreter& interpreter) {
+  if (const auto* list = std::get_if<ListRef>(&whole)) return std::ssize((*list)->items);
+  if (const auto* text = std::get_if<std::string>(&whole)) return std::ssize(characters_of(*text));
+  if (is<Unknown>(whole)) interpreter.fail_on_unknown(std::get<Unknown>(whole), source.span);
+  const Builder& builder = interpreter.builder();
+  if (!is<TensorRef>(whole)) {
+    fail(Fault::WrongType, source.span, quoted(source.span), "a list, a Text or a tensor",
+         builder.describe(whole));
+  }
+  const TensorType& type = std::get<TensorRef>(whole)->type;
+  if (type.row_count != kNone) {
+    fail(Fault::RunTimeRows, source.span, quoted(source.span), builder.shape_of(type));
+  }
   return type.rows * type.cols;
 }
 
-/// For `item I of X`: the index from 0.
-int64_t index_in(Call& item) {
-  const int64_t length = length_of(item);
-  const int64_t index = item.integer("I");
-  if (index == 0 || index > length || index < -length) {
-    item.fail(Fault::NoSuchItem, "I", {"X"}, index,
-              "the " + std::to_string(length) + " of " + item.label("X"));
+/// The index from 0 that `number` stands for in `item`, which is `item I of X`.
+int64_t index_in(const Value& whole, int64_t number, const Expr& item, Interpreter& interpreter) {
+  const int64_t length = length_of(whole, *item.operands[1], interpreter);
+  if (number == 0 || number > length || number < -length) {
+    fail(Fault::NoSuchItem, item.operands[0]->span, number, length, quoted(item.operands[1]->span));
   }
-  return index > 0 ? index - 1 : length + index;
+  return number > 0 ? number - 1 : length + number;
 }
 
 Value item(Call& call) {
   if (is<Unknown>(call.value("I"))) return call.value("I");
-  const int64_t index = index_in(call);
+  const int64_t index =
+      index_in(call.value("X"), call.integer("I"), call.expr(), call.interpreter());
   if (is<ListRef>(call.value("X"))) return call.list("X").items[index];
   if (is<std::string>(call.value("X"))) return characters_of(call.text("X"))[index];
   const Tensor* data = call.interpreter().contents(call.tensor("X"));
@@ -54,18 +61,31 @@ void admit(List& list, Value& item, Call& call) {
   list.make_room_for(item, call.expr().span);
 }
 
+void change_place(Interpreter& interpreter, const Expr& place,
+                  const std::function<void(Value&)>& change);
+
+/// For `item I of X`, applies `change` to X and the item's index.
+void change_item(Interpreter& interpreter, const Expr& item,
+                 const std::function<void(Value&, int64_t)>& change) {
+  const auto number =
+      std::get<int64_t>(interpreter.evaluate_as(Base::Int, *item.operands[0], "an item's number"));
+  const Expr& source = *item.operands[1];
+  change_place(interpreter, source, [&](Value& whole) {
+    if (is<std::string>(whole)) {
+      fail(Fault::WrongType, source.span, quoted(source.span), "a list or a tensor", "a Text");
+    }
+    change(whole, index_in(whole, number, item, interpreter));
+  });
+}
+
 /// Applies `change` to what `place` names: a variable, or an item of a list.
 void change_place(Interpreter& interpreter, const Expr& place,
                   const std::function<void(Value&)>& change) {
   if (!place.has_role(Role::Item)) return change(interpreter.changing(place).value);
-  int64_t index = 0;
-  {
-    // While this lives, it holds a share of the list.
-    Call item(interpreter, place);
-    item.list("X");
-    index = index_in(item);
-  }
-  change_place(interpreter, *place.operands[1], [&](Value& whole) {
+  change_item(interpreter, place, [&](Value& whole, int64_t index) {
+    if (!is<ListRef>(whole)) {
+      fail(Fault::WrongType, place.span, quoted(place.span), "a list or a tensor", "a number");
+    }
     List& list = owned(std::get<ListRef>(whole));
     change(list.items[index]);
     list.make_room_for(list.items[index], place.span);
@@ -104,13 +124,7 @@ void set_tensor_item(Call& call, TensorRef& tensor, int64_t index, const Value& 
 void set_item(Call& call, const Expr& target, Value value) {
   Interpreter& interpreter = call.interpreter();
   value = interpreter.settled(std::move(value));
-  int64_t index = 0;
-  {
-    Call item(interpreter, target);
-    if (is<std::string>(item.value("X"))) item.fail_type("X", "a list or a tensor");
-    index = index_in(item);
-  }
-  change_place(interpreter, *target.operands[1], [&](Value& whole) {
+  change_item(interpreter, target, [&](Value& whole, int64_t index) {
     if (auto* list = std::get_if<ListRef>(&whole)) {
       admit(owned(*list), value, call);
       (*list)->items[index] = std::move(value);
@@ -130,12 +144,16 @@ void set_item(Call& call, const Expr& target, Value value) {
 /// Applies `change` to the list that the slot XS names.
 void change_list(Call& call, const std::function<void(List&)>& change) {
   change_place(call.interpreter(), call.operand("XS"), [&](Value& whole) {
-    if (!is<ListRef>(whole)) call.fail_type("XS", "a list");
+    if (!is<ListRef>(whole)) {
+      call.fail(Fault::WrongType, "XS", {}, call.label("XS"), "a list",
+                call.builder().describe(whole));
+    }
     change(owned(std::get<ListRef>(whole)));
   });
 }
 
 Value push(Call& call) {
+  call.value("E");
   change_list(call, [&](List& list) {
     admit(list, call.lazy("E"), call);
     list.items.push_back(call.lazy("E"));
@@ -146,8 +164,7 @@ Value push(Call& call) {
 Value pop(Call& call) {
   Value last;
   change_list(call, [&](List& list) {
-    if (list.items.empty())
-      call.fail(Fault::NoSuchItem, "XS", {}, -1, "the 0 of " + call.label("XS"));
+    if (list.items.empty()) call.fail(Fault::NoSuchItem, "XS", {}, -1, 0, call.label("XS"));
     last = std::move(list.items.back());
     list.items.pop_back();
   });
@@ -176,7 +193,9 @@ void set_place(Call& call, const Expr& target, Value value) {
 
 void add_item_phrases(Vocabulary& vocabulary) {
   vocabulary.add("item <#I> of <X>", item).role = Role::Item;
-  vocabulary.add("length of <X>", [](Call& call) { return length_of(call); });
+  vocabulary.add("length of <X>", [](Call& call) {
+    return length_of(call.value("X"), call.operand("X"), call.interpreter());
+  });
   vocabulary.add("a new Seq|List of <:T>", new_list);
   vocabulary.add("<XS> contains <X>", Level::Comparison, contains);
   vocabulary.add("Push <*E> to <XS!>", Level::Sentence, push);

@@ -171,13 +171,15 @@ class FunctionReader {
   const Expr* value(std::span<const Term> terms, Level level = Level::Choice) {
     if (terms.empty()) return nullptr;
     try {
-      const Expr* expr = match(terms, level, scope_, program_);
-      note_uses(*expr, /*is_changed=*/false);
-      return expr;
+      if (program_.faults.size() < limit::kErrors) {
+        const Expr* expr = match(terms, level, scope_, program_);
+        note_uses(*expr, /*is_changed=*/false);
+        return expr;
+      }
     } catch (const Failure& failure) {
       program_.faults.push_back(failure.diagnostic);
-      return &program_.expressions.emplace_back(Expr{terms[0].span, Unreadable{}});
     }
+    return &program_.expressions.emplace_back(Expr{terms[0].span, Unreadable{}});
   }
 
   void note_uses(const Expr& expr, bool is_changed) {

@@ -81,10 +81,17 @@ class Matcher {
     size_t start;
     std::vector<const Expr*> operands;
     Readings& found;
+    size_t first_word = start;
     uint64_t clauses = 0;
   };
 
   const Expr* make(Expr expr) {
+    for (const Expr* operand : expr.operands) {
+      if (operand != nullptr) expr.depth = std::max(expr.depth, operand->depth + 1);
+    }
+    if (expr.depth > limit::kPhraseDepth) {
+      fail(Fault::PastLimit, expr.span, limit::kPhraseDepth, "nested phrases");
+    }
     return &attempt_.program.expressions.emplace_back(std::move(expr));
   }
   Span span_of(size_t start, size_t end) const {
@@ -138,8 +145,8 @@ class Matcher {
   const Readings& readings(size_t start, Level level) {
     const auto [entry, is_new] = memo_.try_emplace({start, level});
     if (!is_new || start == terms_.size()) return entry->second;
-    if (++attempt_.depth > 2 * limit::kNesting) {
-      fail(Fault::PastLimit, terms_[start].span, limit::kNesting, "nested phrases");
+    if (++attempt_.depth > limit::kPhraseDepth) {
+      fail(Fault::PastLimit, terms_[start].span, limit::kPhraseDepth, "nested phrases");
     }
 
     // Depth first, so that a longer operand is tried before a shorter one and what could follow it.
@@ -189,6 +196,7 @@ class Matcher {
     Partial partial{phrase, start, std::vector<const Expr*>(phrase.slots.size()), found};
     if (left == nullptr) return match_elements(partial, 0, start, nullptr);
     partial.operands[0] = left->expr;
+    partial.first_word = left->end;
     match_elements(partial, 1, left->end, nullptr);
   }
 
@@ -258,8 +266,7 @@ class Matcher {
       application.ends_in_number = phrase.slots[slot].takes == Slot::Takes::Number ||
                                    (inner != nullptr && inner->ends_in_number);
     }
-    const size_t first_word = phrase.is_infix() ? 1 : 0;
-    const bool is_operator = phrase.elements[first_word].spellings[0][0] < 'a';
+    const bool is_operator = is_at(partial.first_word, Term::Kind::Operator);
     const bool is_symbolic =
         phrase.level == Level::Operand || (is_operator && last != nullptr && last->is_symbolic);
     const Expr* expr = make({span_of(partial.start, end), application, partial.operands});

@@ -167,15 +167,16 @@ class NearMiss {
       if (!is_variable(*place.term)) present.insert(place.term->keyword);
     }
     std::vector<const Phrase*> best;
-    auto best_score = required.empty() ? std::ptrdiff_t{3} : 1;
+    std::pair<std::ptrdiff_t, std::ptrdiff_t> best_fit;
     for (const Phrase* phrase : phrases_) {
       const std::set<std::string> words = words_of(*phrase);
-      if (!required.empty() && !words.contains(required)) continue;
-      const auto score =
+      const auto shared =
           std::ranges::count_if(words, [&](const auto& word) { return present.contains(word); });
-      if (score > best_score) best.clear();
-      best_score = std::max(best_score, score);
-      if (score == best_score) best.push_back(phrase);
+      if (required.empty() ? shared < 3 : !words.contains(required)) continue;
+      const std::pair fit(shared, -std::ssize(words));
+      if (fit > best_fit) best.clear();
+      best_fit = std::max(best_fit, fit);
+      if (fit == best_fit) best.push_back(phrase);
     }
     return best;
   }
@@ -204,11 +205,11 @@ class NearMiss {
     Diagnostic diagnostic = diagnose(Fault::UnfinishedPhrase, span, options,
                                      found.empty() ? "nothing more" : '`' + found + '`');
     list_phrases(obstacle.phrases.empty() ? phrases_like("") : obstacle.phrases, diagnostic);
-    const auto& joining = built_in_vocabulary().phrases_at(lowercase(found));
-    const auto is_arithmetic = [](const Phrase* phrase) {
-      return phrase->level == Level::Sum || phrase->level == Level::Product;
+    const auto joins_operands = [&](const Phrase* phrase) {
+      return (phrase->level == Level::Sum || phrase->level == Level::Product) &&
+             phrase->elements[1].spellings[0] == lowercase(found);
     };
-    if (std::ranges::any_of(joining, is_arithmetic)) {
+    if (std::ranges::any_of(phrases_, joins_operands)) {
       diagnostic.help = "an operand with several parts needs parentheses around it";
     }
     return diagnostic;

@@ -49,6 +49,7 @@ struct Expr {
   Span span;
   std::variant<Value, Name, ListLiteral, Interpolation, Application, const Type*, Unreadable> form;
   std::vector<const Expr*> operands{};  ///< One for each slot of a phrase; null if it is absent.
+  int depth = 1;
 
   template <class Form>
   const Form* as() const {

@@ -53,9 +53,13 @@ std::shared_ptr<const Source> split_into_lines(std::string_view text, const std:
 std::vector<Section> code_sections(const Source& source) {
   std::vector<Section> sections;
   bool in_code = false;
+  bool in_fenced_prose = false;
   int number = 0;
   for (const std::string& line : source.lines) {
     ++number;
+    const bool is_fence = without_indent(line).starts_with("```");
+    if (is_fence && !in_code) in_fenced_prose = !in_fenced_prose;
+    if (in_fenced_prose) continue;
     if (const auto title = heading_of(line)) {
       const auto kind = kind_of(*title);
       in_code = kind && kind != Section::Kind::Use;
@@ -65,7 +69,7 @@ std::vector<Section> code_sections(const Source& source) {
       sections.push_back({*kind, number, std::move(code)});
     } else if (in_code) {
       sections.back().code += '\n';
-      if (!without_indent(line).starts_with("```")) sections.back().code += line;
+      if (!is_fence) sections.back().code += line;
     }
   }
   return sections;

@@ -185,7 +185,8 @@ class TreeCopier {
     if (auto* loop = statement.repeatLoop()) {
       Sentence copy = start(Repeat, *loop, loop->phrase(), loop->block());
       copy.name = token_term(*loop->name()->start);
-      copy.qualifier = terms(loop->first);
+      copy.qualifier = terms(loop->rest);
+      if (loop->head != nullptr) copy.qualifier.insert(copy.qualifier.begin(), term(*loop->head));
       return copy;
     }
     if (auto* loop = statement.whileLoop())

@@ -73,8 +73,6 @@ RunTimeInt Builder::add_scalar(Scalar scalar, int64_t value) {
 }
 
 void Builder::attach(const TensorRef& tensor, Node node) {
-  if (graph_.size() >= limit::kOps)
-    fail(Fault::PastLimit, sentence_, limit::kOps, "ops in a graph");
   tensor->node = graph_.add(std::move(node));
   attached_.push_back(tensor);
 }
@@ -92,6 +90,9 @@ TensorRef Builder::add(Op op, const std::vector<TensorRef>& operands, const Tens
                        std::shared_ptr<const Graph> body) {
   if (type.rows > limit::kTensorItems / type.cols) {
     fail(Fault::PastLimit, sentence_, limit::kTensorItems, "items in a tensor");
+  }
+  if (graph_.size() >= limit::kOps) {
+    fail(Fault::PastLimit, sentence_, limit::kOps, "ops in a graph");
   }
   Node node{.op = std::move(op), .operands = {}, .type = type, .span = sentence_};
   node.body = std::move(body);

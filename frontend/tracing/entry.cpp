@@ -34,13 +34,6 @@ std::vector<const Let*> input_declarations(const Function& function) {
   return declarations;
 }
 
-/// Gives `name` the value, in the place where it already stands if it does.
-void put(std::vector<NamedValue>& values, const std::string& name, Value value) {
-  const auto known = std::ranges::find(values, name, &NamedValue::name);
-  if (known == values.end()) return values.push_back({name, std::move(value)});
-  known->value = std::move(value);
-}
-
 /// The place in the entry's own text that led to the fault.
 const Span& outermost_span(const Diagnostic& diagnostic) {
   const bool has_calls = !diagnostic.notes.empty() && diagnostic.notes.back().text == kCalledHere;
@@ -49,16 +42,18 @@ const Span& outermost_span(const Diagnostic& diagnostic) {
 
 }  // namespace
 
-Interpreter::Interpreter(const Program& program, const Environment& environment, Engine* engine)
+Interpreter::Interpreter(const Program& program, const Environment& environment, Engine* engine,
+                         int64_t most_sentences)
     : program_(program),
       entry_(find_entry(program, environment.entry)),
       builder_(engine),
       outside_(environment, builder_),
       entry_frame_{&entry_, std::vector<VariableRef>(entry_.variables.size())},
+      most_sentences_(most_sentences),
       declares_inputs_(!input_declarations(entry_).empty()),
       faults_(program.faults) {}
 
-std::vector<NamedValue> Interpreter::run() {
+NamedValues Interpreter::run() {
   stack_start_ = static_cast<const std::byte*>(__builtin_frame_address(0));
   if (!faults_.empty()) builder_.stop_running();
   run_entry();
@@ -143,19 +138,18 @@ void Interpreter::release(VariableId id) {
   if (!is_in_entry() || !is_result(id)) frame_->variables[id] = nullptr;
 }
 
-std::vector<NamedValue> Interpreter::results() const {
-  std::vector<NamedValue> results = declares_outputs() ? outputs_ : shown_;
+NamedValues Interpreter::results() const {
+  NamedValues results = declares_outputs() ? outputs_ : shown_;
   std::vector<std::string> names;
   for (VariableId id = 0; id < std::ssize(entry_.variables); ++id) {
     names.push_back(entry_.variables[id].name);
-    if (is_result(id)) put(results, names.back(), entry_frame_.variables[id]->value);
+    if (is_result(id)) results.put(names.back(), entry_frame_.variables[id]->value);
   }
-  if (!is<std::monostate>(entry_frame_.returned)) put(results, "result", entry_frame_.returned);
+  if (!is<std::monostate>(entry_frame_.returned)) results.put("result", entry_frame_.returned);
 
   for (const std::string& name : outside_.environment().keep) {
-    const auto kept = std::ranges::find(results, name, &NamedValue::name);
-    if (kept != results.end() && !is<ListRef>(kept->value) && !is<std::string>(kept->value))
-      continue;
+    const Value* kept = results.find(name);
+    if (kept != nullptr && !is<ListRef>(*kept) && !is<std::string>(*kept)) continue;
     throw Failure(suggesting(diagnose(Fault::NotDeclared, entry_.span,
                                       program_.modules.front().path, "tensor or number", name),
                              name, names));
@@ -164,18 +158,18 @@ std::vector<NamedValue> Interpreter::results() const {
 }
 
 void Interpreter::add_output(const std::string& name, Value value) {
-  put(outputs_, name, std::move(value));
+  outputs_.put(name, std::move(value));
 }
 
 void Interpreter::add_shown(const std::string& name, Value value) {
   const std::string stem = name.empty() ? fmt::format("line_{}", builder_.sentence().line) : name;
-  if (builder_.can_run()) return put(shown_, stem, std::move(value));
+  if (builder_.can_run()) return shown_.put(stem, std::move(value));
 
   // In one graph, each version that a loop shows has to be stored.
   const auto* tensor = std::get_if<TensorRef>(&value);
   if (tensor == nullptr || !shown_nodes_.insert((*tensor)->node).second) return;
   const int count = ++shown_names_[stem];
-  shown_.push_back({count == 1 ? stem : fmt::format("{}.{}", stem, count), std::move(value)});
+  shown_.put(count == 1 ? stem : fmt::format("{}.{}", stem, count), std::move(value));
 }
 
 std::string Interpreter::unique_state_name(const std::string& name) {

@@ -41,8 +41,10 @@ Interpreter::Flow Interpreter::execute(const Block& block) {
 }
 
 Interpreter::Flow Interpreter::execute(const Statement& statement) {
-  if (!builder_.can_run() && ++sentences_traced_ > limit::kTracedSentences) {
-    fail(Fault::PastLimit, statement.span, limit::kTracedSentences, "sentences in one graph");
+  if (!builder_.can_run() && ++sentences_traced_ > most_sentences_) {
+    throw Failure(
+        diagnose(Fault::PastLimit, statement.span, most_sentences_, "sentences in one graph"),
+        /*ends_program=*/true);
   }
   builder_.set_sentence(statement.span);
   return std::visit([this](const auto& form) { return execute(form); }, statement.form);
@@ -59,9 +61,10 @@ Interpreter::Flow Interpreter::execute(const Let& let) {
   variable->is_computed = let.value->as<Value>() == nullptr && !is_state &&
                           !let.value->has_role(Role::Declaration) &&
                           !let.value->has_role(Role::InputDeclaration);
+  name_tensor(value, info.name);
   if (const TensorRef tensor = tensor_in(value)) {
-    builder_.name(tensor, info.name);
-    if (is_in_entry() && !builder_.can_run()) {
+    if (is_in_entry() && !builder_.can_run() &&
+        listed_.emplace(let.variable, builder_.describe(value)).second) {
       names_.push_back({info.name, builder_.describe(value), info.span});
     }
     if (is_state) {
@@ -72,6 +75,15 @@ Interpreter::Flow Interpreter::execute(const Let& let) {
   }
   frame_->variables[let.variable] = std::move(variable);
   return Flow::Next;
+}
+
+void Interpreter::name_tensor(const Value& value, const std::string& name) {
+  const TensorRef tensor = tensor_in(value);
+  if (!tensor) return;
+  // What a function returned is better known by the name that its caller gives it.
+  const bool is_computed = tensor->node != kNone && !builder_.graph()[tensor->node].is_leaf();
+  if (is_computed && tensor.use_count() == 2) tensor->name.clear();
+  builder_.name(tensor, name);
 }
 
 Interpreter::Flow Interpreter::execute(const If& conditional) {
@@ -214,6 +226,9 @@ Value Interpreter::interpolate(const Expr& expr, const Interpolation& text) {
       is_known = false;
     }
     result += text.pieces[index + 1];
+    if (std::ssize(result) > limit::kListItems) {
+      fail(Fault::PastLimit, expr.span, limit::kListItems, "bytes in a text");
+    }
   }
   return is_known ? Value(result) : Unknown{expr.span};
 }
@@ -277,12 +292,12 @@ Variable& Interpreter::changing(const Expr& expr) {
 void Interpreter::assign(const Expr& expr, Value value) {
   Variable& variable = variable_of(expr);
   const VariableInfo& info = frame_->function->variables[expr.as<Name>()->variable];
-  if (info.type != nullptr && !variable.is_argument) {
+  if (info.type != nullptr) {
     conform(value, *info.type, quoted(expr.span), expr.span);
   } else if (is<double>(variable.value) && is<int64_t>(value)) {
     value = to_real(value);
   }
-  if (const TensorRef tensor = tensor_in(value)) builder_.name(tensor, info.name);
+  name_tensor(value, info.name);
 
   if (!variable.state_name.empty()) {
     const TensorRef state = std::get<TensorRef>(variable.value);

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "frontend/faults.h"
 #include "frontend/reading/program.h"
 #include "frontend/tracing/builder.h"
 #include "frontend/tracing/outside.h"
@@ -36,16 +37,37 @@ struct NamedValue {
   Value value;
 };
 
+/// Values in the order in which their names first came.
+class NamedValues {
+ public:
+  void put(const std::string& name, Value value) {
+    const auto [place, is_new] = places_.try_emplace(name, values_.size());
+    if (is_new) values_.push_back({name, {}});
+    values_[place->second].value = std::move(value);
+  }
+  const Value* find(const std::string& name) const {
+    const auto place = places_.find(name);
+    return place == places_.end() ? nullptr : &values_[place->second].value;
+  }
+  const std::vector<NamedValue>& all() const { return values_; }
+
+ private:
+  std::vector<NamedValue> values_;
+  std::map<std::string, size_t> places_;
+};
+
 class Interpreter {
  public:
-  Interpreter(const Program& program, const Environment& environment, Engine* engine);
+  /// Without an engine the program is only traced, for at most `most_sentences`.
+  Interpreter(const Program& program, const Environment& environment, Engine* engine,
+              int64_t most_sentences = limit::kTracedSentences);
 
   /// Runs the entry and gives its results. Throws an Error with every independent fault.
-  std::vector<NamedValue> run();
+  NamedValues run();
 
   const std::vector<VariableRef>& states() const { return states_; }
   const std::vector<NamedType>& names() const { return names_; }
-  bool declares_outputs() const { return !outputs_.empty(); }
+  bool declares_outputs() const { return !outputs_.all().empty(); }
 
   // The rest is for the phrases.
 
@@ -53,6 +75,9 @@ class Interpreter {
   Outside& outside() { return outside_; }
 
   Value evaluate(const Expr& expr);
+
+  /// A value that is known and of `base`. `role` says in an error what it was for.
+  Value evaluate_as(Base base, const Expr& expr, std::string_view role);
 
   /// `value`, with a pending Int computed. Where nothing can run, it becomes Unknown.
   Value settled(Value value);
@@ -102,7 +127,7 @@ class Interpreter {
   void poison_after_fault(size_t index);
   bool is_result(VariableId id) const;
   void release(VariableId id);
-  std::vector<NamedValue> results() const;
+  NamedValues results() const;
 
   // interpreter.cpp
   Flow execute(const Block& block);
@@ -114,9 +139,10 @@ class Interpreter {
   Flow execute(const Return& exit);
   Flow execute(const Break& exit);
   Flow execute(const Command& command);
-  Value evaluate_as(Base base, const Expr& expr, std::string_view role);
+
   Value interpolate(const Expr& expr, const Interpolation& text);
   Variable& variable_of(const Expr& expr);
+  void name_tensor(const Value& value, const std::string& name);
 
   // functions.cpp
   Value call(const Function& function, const Expr& expr);
@@ -132,17 +158,19 @@ class Interpreter {
   Frame* frame_ = &entry_frame_;
   std::vector<Span> calls_;  ///< A fault leaves them in place, to be reported.
   const std::byte* stack_start_ = nullptr;
+  int64_t most_sentences_;
   int64_t sentences_traced_ = 0;
   bool declares_inputs_ = false;
 
   std::vector<Diagnostic> faults_;
   std::vector<VariableRef> states_;
   std::map<std::string, int> state_names_;
-  std::vector<NamedValue> outputs_;
-  std::vector<NamedValue> shown_;
+  NamedValues outputs_;
+  NamedValues shown_;
   std::set<NodeId> shown_nodes_;
   std::map<std::string, int> shown_names_;
   std::vector<NamedType> names_;
+  std::set<std::pair<VariableId, std::string>> listed_;  ///< A loop lists each name and type once.
 };
 
 /// The source text that `span` marks, in backquotes, shortened if it is long.

@@ -1,0 +1,141 @@
+// Files, sentences and scalars.
+#include <doctest/doctest.h>
+
+#include "ir/reference.h"
+#include "tests/frontend/support.h"
+#include "tests/scratch_folder.h"
+
+namespace logos::testing {
+namespace {
+
+std::string shown(const std::string& expression) { return output_of("Show " + expression + "."); }
+
+TEST_CASE("a file reads the same however it was saved") {
+  for (const char* file : {
+           "## Main\nIf true:\n    Show \"é\".\n",
+           "## Main\r\nIf true:\r\n    Show \"é\".\r\n",
+           "## Main\rIf true:\r    Show \"é\".",
+           "\xEF\xBB\xBF## Main\nIf true:\n\tShow \"é\".",
+           "# A title\n\nShow this, caf\xE9.\n\n## MAIN\n\n  IF TRUE:\n\n# note\n     sHoW \"é\" .",
+           "## Main\nIf\u00A0true:\n\u00A0\u00A0Show “é”.  # caf\xE9\n## To the reader\nShow 2.",
+           "```\n## Main\nShow 2.\n```\n## Use cases\n## Main:\n```\nIf true: Show \"é\".\n```\n",
+           "## Main\nIf true:\n\tLet s be \"é\".\n    Show\n        s.\n### Show 2.",
+       }) {
+    CHECK_MESSAGE(output_of(file) == "é\n", file);
+  }
+}
+
+TEST_CASE("any word can be a name") {
+  for (const char* word :
+       {"a",       "an",   "A",     "at",  "be", "by",   "each",   "first",  "for",
+        "from",    "gate", "if",    "in",  "is", "item", "last",   "length", "let",
+        "mutable", "next", "not",   "of",  "on", "or",   "plus",   "row",    "rows",
+        "set",     "show", "state", "the", "to", "up",   "weight", "with",   "größe"}) {
+    std::string program = R"(Let @ be 2.
+Let T be the tensor [[1, 2], [3, 4]].
+Set @ to @ - 1.
+Increase @ by @.
+Set item @ of T to @ * 10.
+Repeat for i from @ to @:
+    Show [row @ of T, item @ of T, the first @ of every @ of T scaled by @].
+Repeat for @ in [7]:
+    Show "{@}".)";
+    for (size_t at = 0; (at = program.find('@')) != std::string::npos;)
+      program.replace(at, 1, word);
+    CHECK_MESSAGE(output_of(program) == "[[3, 4], 20, [2, 40, 6, 8]]\n7\n", std::string(word));
+  }
+}
+
+TEST_CASE("operators bind as the manual says") {
+  CHECK(shown("[-2 ** 2, 2 ** 3 ** 2, 2 ** -1, 10 - 3 - 2, 2 + 3 times 4]") ==
+        "[-4, 512, 0.5, 5, 14]\n");
+  CHECK(shown("[length of [1, 2] - 1, item 1 + 1 of [5, 6] * 10, [[1, 2]][1][-1]]") ==
+        "[1, 60, 2]\n");
+  CHECK(shown("[true or 1 / 0 is 1, false and 1 / 0 is 1, not 1 is 2]") == "[true, false, true]\n");
+  CHECK(shown("rmsnorm of (the tensor [1]) plus (the tensor [-3]) with weight (the tensor [5]) "
+              "with epsilon 0 plus the tensor [1]") == "[-4]\n");
+}
+
+TEST_CASE("Int arithmetic is exact or an error") {
+  CHECK(shown("[7 // -2, -8 // 2, 7 % -2, 7.5 // 2, 9007199254740993 + 0, 1_000]") ==
+        "[-4, -4, 1, 3, 9007199254740993, 1000]\n");
+  const std::string least = "Let least be -9223372036854775807 - 1.\n";
+  CHECK(output_of(least + "Show [least % -1, (-2) ** 63 is least].") == "[0, true]\n");
+  for (const char* fault : {"least - 1", "least / -1", "least // -1", "-least", "abs(least)",
+                            "least * 2", "floor(1e19)", "round(sqrt(-1))"}) {
+    CHECK_MESSAGE(codes_of(least + "Show " + fault + ".") == Names{"E0401"}, std::string(fault));
+  }
+}
+
+TEST_CASE("Reals show their shortest digits with no exponent") {
+  CHECK(shown("[2.0, 0.1 + 0.2, 1.5e-7, 1e23, 1.2345678901234567e16]") ==
+        "[2, 0.30000000000000004, 0.00000015, 100000000000000000000000, 12345678901234568]\n");
+  CHECK(shown("[ln(0), sqrt(-1)]") == "[-inf, NaN]\n");
+  CHECK(shown(R"("{{a}} \"b\" #{2:.1} {[1.5]}")") == "{a} \"b\" #2.0 [1.5]\n");
+}
+
+TEST_CASE("lists are values") {
+  CHECK(output_of(R"(## To grow (xs: Seq of Int):
+    Push 9 to xs.
+## To grow_in_place (state xs: Seq of Int):
+    Push 8 to xs.
+## Main
+Let xs be [1].
+Let grid be [xs, xs].
+Set grid[2][1] to 5.
+Push 6 to item 2 of grid.
+grow(xs).
+Call grow_in_place with xs.
+Repeat for x in xs:
+    Push x to xs.
+Let reals be a new Seq of Real.
+Push 1 to reals.
+Show [grid, xs, reals[1] / 2].)") == "[[[1], [5, 6]], [1, 8, 1, 8], 0.5]\n");
+}
+
+TEST_CASE("a name lasts to the end of its block, and a loop's exit leaves only that loop") {
+  CHECK(output_of(R"(Let x be 1.
+Repeat for i from 1 to 2:
+    Let x be x + i.
+    While true:
+        Break.
+    Show x.
+Repeat for i from 9223372036854775807 to 9223372036854775807: Show x.
+Repeat for i from 1 to 0: Show 0.)") == "2\n3\n1\n");
+}
+
+TEST_CASE("a program's function hides a built-in, and may be defined after its use") {
+  CHECK(output_of("## Main\nShow [max(1, 2), twice of 3 + 1, add(1, 2)].\n"
+                  "## To max (a: Int, b: Int) -> Int:\nReturn 0.\n"
+                  "## To twice of (n: Int):\nReturn 2 * n.\n"
+                  "## To add (a: Int) and (b: Int):\nReturn a + b.") == "[0, 7, 3]\n");
+}
+
+TEST_CASE("modules are found beside their user, and may use each other") {
+  const ScratchFolder folder;
+  folder.write("lib/even.lg", "## Use \"odd\"\n## To even (n: Int):\nReturn n is 0 or odd(n - 1).");
+  folder.write("lib/odd.lg", "## Use \"even\"\n## To odd (n: Int):\nReturn n > 0 and even(n - 1).");
+  const auto main =
+      folder.write("é.lg", "## Use \"lib/even\"\n## To other:\nShow 1.\n## Main\nShow even(6).");
+  const auto program = parse_file(main, kRoot / "stdlib");
+  std::string output;
+  run_program(*program, {.show = [&](const std::string& line) { output += line; }},
+              *make_reference_engine());
+  CHECK(output == "true");
+  CHECK(entries_of(*program) == Names{"Main", "other"});
+  CHECK_THROWS_AS(parse_file(folder.path(), kRoot / "stdlib"), Error);
+}
+
+TEST_CASE("every truncation of a program is run or refused with a place") {
+  const std::string program = read_text(kRoot / "examples/phrases.lg");
+  for (size_t length = program.find("## To") + 3; length < program.size(); ++length) {
+    try {
+      results_of(program.substr(0, length));
+    } catch (const Error& error) {
+      CHECK(std::string(error.what()).starts_with("test.lg:"));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace logos::testing
