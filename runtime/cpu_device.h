@@ -8,8 +8,10 @@ namespace logos {
 
 struct NativeKernel {
   /// Runs one task. `scratch` is the thread's own, aligned to 64 bytes.
-  void (*function)(std::byte* const* buffers, const int64_t* arguments, int64_t task,
-                   std::byte* scratch);
+  using Function = void(std::byte* const* buffers, const int64_t* arguments, int64_t task,
+                        std::byte* scratch);
+
+  Function* function;
   int64_t scratch_bytes;
 };
 

@@ -113,8 +113,8 @@ std::string header_of(const Plan& plan, const Processor& processor, int64_t scra
 std::string launcher_of(const Plan& plan, const tile::Module& module) {
   std::string declarations;
   for (const tile::Kernel& kernel : module.kernels) {
-    declarations += fmt::format("void logos_{}(void *const *, const int64_t *, int64_t, void *);\n",
-                                kernel.name);
+    declarations += fmt::format("void {}(void *const *, const int64_t *, int64_t, void *);\n",
+                                symbol_of(kernel));
   }
   std::vector<int64_t> sizes;
   for (const Buffer& buffer : plan.buffers) sizes.push_back(buffer.layout.bytes());
@@ -134,9 +134,10 @@ std::string launcher_of(const Plan& plan, const tile::Module& module) {
     }
     counts += fmt::format("    case {}: return {};\n", stage, fmt::join(grids, " + "));
     calls += fmt::format(
-        "    case {}: logos_{}((void *[]){{buffers[{}]}}, (int64_t[]){{{}}}, task, scratch); "
+        "    case {}: {}((void *[]){{buffers[{}]}}, (int64_t[]){{{}}}, task, scratch); "
         "break;\n",
-        stage, kernel.name, fmt::join(launch.buffers, "], buffers["), fmt::join(arguments, ", "));
+        stage, symbol_of(kernel), fmt::join(launch.buffers, "], buffers["),
+        fmt::join(arguments, ", "));
   }
   return fmt::format(kLauncher, fmt::arg("declarations", declarations),
                      fmt::arg("sizes", fmt::join(sizes, ", ")), fmt::arg("counts", counts),
@@ -163,7 +164,7 @@ std::string link(const std::string& header, const std::string& launcher,
 
 GeneratedCode build_library(const Plan& plan, const tile::Module& module,
                             const Processor& processor) {
-  const ObjectCode code = compile_object(module.kernels, processor);
+  const ObjectCode code = compile_object(module.kernels, processor, true);
   GeneratedCode generated;
   std::string listing;
   int64_t scratch_bytes = 0;
@@ -174,7 +175,7 @@ GeneratedCode build_library(const Plan& plan, const tile::Module& module,
         fmt::format("; classes: {}\n{}\n", fmt::join(kernel.classes, ", "), code.listings[index]);
     scratch_bytes = std::max(scratch_bytes, code.scratch_bytes[index]);
     generated.facts.push_back(
-        {{"symbol", "logos_" + kernel.name}, {"scratch_bytes", code.scratch_bytes[index]}});
+        {{"symbol", symbol_of(kernel)}, {"scratch_bytes", code.scratch_bytes[index]}});
   }
   const std::string header = header_of(plan, processor, scratch_bytes);
   generated.files = {{"kernels.ll", listing},

@@ -1,26 +1,24 @@
-// Machine code for tile programs: in this process through ORC, or as an object file.
+// Machine code for tile programs.
 #pragma once
 
-#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "codegen/cpu/processor.h"
 #include "ir/tile.h"
-#include "runtime/cpu_device.h"
 
 namespace logos::cpu {
 
-/// The kernels that it gives live as long as it does.
-using Jit = std::function<std::vector<NativeKernel>(std::span<const tile::Kernel>)>;
-Jit make_jit(const Processor& processor);
-
 struct ObjectCode {
-  std::string object;  ///< Position-independent. Each kernel's symbol is "logos_" and its name.
-  std::vector<std::string> listings;  ///< Each kernel's LLVM IR.
+  std::string object;                 ///< Position-independent.
+  std::vector<std::string> listings;  ///< Each kernel's LLVM IR, if that was asked for.
   std::vector<int64_t> scratch_bytes;
 };
-ObjectCode compile_object(std::span<const tile::Kernel> kernels, const Processor& processor);
+
+inline std::string symbol_of(const tile::Kernel& kernel) { return "logos_" + kernel.name; }
+
+ObjectCode compile_object(std::span<const tile::Kernel> kernels, const Processor& processor,
+                          bool with_listings);
 
 }  // namespace logos::cpu

@@ -2,6 +2,8 @@
 
 #include "codegen/cpu/library.h"
 #include "codegen/cpu/native.h"
+#include "codegen/llvm/toolchain.h"
+#include "runtime/cpu_device.h"
 
 namespace logos::cpu {
 namespace {
@@ -35,11 +37,19 @@ Backend open(const TargetOptions& options) {
   const Processor processor = find_processor(options.arch);
   if (!processor.runs_here) throw Error("this machine cannot run code for " + processor.name);
   const auto device = std::make_shared<CpuDevice>(threads_of(options));
-  return {device, [device, jit = make_jit(processor)](std::span<const tile::Kernel> kernels) {
-            std::vector<KernelHandle> handles;
-            for (const NativeKernel& kernel : jit(kernels)) handles.push_back(device->add(kernel));
-            return handles;
-          }};
+  // The linked objects hold the kernels' code for as long as the backend lives.
+  const auto load =
+      [=, objects = std::vector<LinkedObject>()](std::span<const tile::Kernel> kernels) mutable {
+        const ObjectCode code = compile_object(kernels, processor, false);
+        const LinkedObject& linked = objects.emplace_back(code.object);
+        std::vector<KernelHandle> handles;
+        for (size_t index = 0; index < kernels.size(); ++index) {
+          auto* function = linked.function<NativeKernel::Function>(symbol_of(kernels[index]));
+          handles.push_back(device->add({function, code.scratch_bytes[index]}));
+        }
+        return handles;
+      };
+  return {device, load};
 }
 
 }  // namespace

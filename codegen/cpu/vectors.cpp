@@ -1,6 +1,5 @@
 #include "codegen/cpu/vectors.h"
 
-#include <numbers>
 #include <numeric>
 
 namespace logos::cpu {
@@ -152,60 +151,6 @@ void VectorBuilder::write(const Place& place, const Cursor& at, Value* vector) {
 
 Value* VectorBuilder::multiply_add(Value* a, Value* b, Value* c) {
   return CreateIntrinsic(llvm::Intrinsic::fmuladd, {a->getType()}, {a, b, c});
-}
-
-/// exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, where a Taylor series is good to the last place.
-Value* VectorBuilder::exp(Value* x) {
-  llvm::Type* type = x->getType();
-  const auto real = [&](double value) -> Value* { return llvm::ConstantFP::get(type, value); };
-  x = apply(tile::Primitive::Max, {real(-87.3), apply(tile::Primitive::Min, {real(89), x})});
-
-  // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
-  constexpr double kRounder = 12582912;
-  constexpr double kLn2High = 0.693359375;  // Few bits, so that n times it is exact.
-  Value* shifted = multiply_add(x, real(std::numbers::log2e), real(kRounder));
-  Value* n = CreateFSub(shifted, real(kRounder));
-  Value* r =
-      multiply_add(n, real(kLn2High - std::numbers::ln2), multiply_add(n, real(-kLn2High), x));
-
-  // The series is doubled and the power halved, since 2^128 has no encoding.
-  Value* series = real(2.0 / 5040);
-  for (const double factorial : {720, 120, 24, 6, 2, 1, 1})
-    series = multiply_add(series, r, real(2 / factorial));
-  llvm::Type* bits = type->getWithNewType(getInt32Ty());
-  Value* power =
-      CreateShl(CreateAdd(CreateBitCast(shifted, bits), llvm::ConstantInt::get(bits, 126)), 23);
-  return CreateFMul(series, CreateBitCast(power, type));
-}
-
-Value* VectorBuilder::apply(tile::Primitive primitive, const Values& operands) {
-  using enum tile::Primitive;
-  Value* a = operands.front();
-  Value* b = operands.back();
-  const bool real = a->getType()->isFPOrFPVectorTy();
-  switch (primitive) {
-    case Add: return real ? CreateFAdd(a, b) : CreateAdd(a, b);
-    case Subtract: return real ? CreateFSub(a, b) : CreateSub(a, b);
-    case Multiply: return real ? CreateFMul(a, b) : CreateMul(a, b);
-    case Divide: return real ? CreateFDiv(a, b) : CreateUDiv(a, b);
-    case Remainder: return CreateURem(a, b);
-    case Max: return CreateSelect(apply(Less, {b, a}), a, b);
-    case Min: return CreateSelect(apply(Less, {a, b}), a, b);
-    case ShiftRight: return CreateAShr(a, b);
-    case Less: return real ? CreateFCmpOLT(a, b) : CreateICmpSLT(a, b);
-    case LessOrEqual: return real ? CreateFCmpOLE(a, b) : CreateICmpSLE(a, b);
-    case Equal: return real ? CreateFCmpOEQ(a, b) : CreateICmpEQ(a, b);
-    case And: return CreateAnd(a, b);
-    case Select: return CreateSelect(a, operands[1], b);
-    case ToReal: return CreateSIToFP(a, a->getType()->getWithNewType(getFloatTy()));
-    case Abs: return CreateUnaryIntrinsic(llvm::Intrinsic::fabs, a);
-    case Sqrt: return CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, a);
-    case Exp: return exp(a);
-    case Ln: return CreateUnaryIntrinsic(llvm::Intrinsic::log, a);
-    case Sin: return CreateUnaryIntrinsic(llvm::Intrinsic::sin, a);
-    case Cos: break;
-  }
-  return CreateUnaryIntrinsic(llvm::Intrinsic::cos, a);
 }
 
 }  // namespace logos::cpu

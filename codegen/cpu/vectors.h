@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "codegen/cpu/processor.h"
+#include "codegen/llvm/arithmetic.h"
 #include "ir/tile.h"
 
 namespace logos::cpu {
@@ -75,13 +76,14 @@ class VectorBuilder : public llvm::IRBuilder<> {
   void write(const Place& place, const Cursor& at, llvm::Value* vector);
 
   /// On scalars or vectors alike.
-  llvm::Value* apply(tile::Primitive primitive, const Values& operands);
+  llvm::Value* apply(tile::Primitive primitive, const Values& operands) {
+    return emit_primitive(*this, primitive, operands);
+  }
   llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c);
 
  private:
   llvm::Type* stored_type(DType dtype);
   llvm::Value* mask(llvm::Value* count, int width);
-  llvm::Value* exp(llvm::Value* x);
 
   const Processor& processor_;
 };
