@@ -116,7 +116,7 @@ Value Builder::simplified(Primitive primitive, const std::vector<Value>& operand
   const Value a = operands[0];
   const Value b = operands[1];
   if (primitive == Select && known(a)) return known(a) == 1 ? b : operands[2];
-  if ((primitive == Add || primitive == Subtract) && known(b) == 0) return a;
+  if ((primitive == Add || primitive == Subtract || primitive == ShiftRight) && known(b) == 0) return a;
   if ((primitive == Multiply || primitive == Divide || primitive == And) && known(b) == 1) return a;
   if (primitive == Add && known(a) == 0) return b;
   if ((primitive == Multiply || primitive == And) && known(a) == 1) return b;
@@ -161,8 +161,8 @@ Value Builder::multiply_add(Value a, Value b, Value c) {
   return share({MultiplyAdd{}, {a, b, c}, Type::Real}, 0, {});
 }
 
-Value Builder::shuffle(Value x, int64_t mask) {
-  return append({Shuffle{mask}, {x}, type_of(x)}, innermost());
+Value Builder::shuffle(Value x, Value mask) {
+  return append({Shuffle{}, {x, mask}, type_of(x)}, innermost());
 }
 
 Value Builder::sum(Offset offset) {

@@ -47,7 +47,7 @@ class Builder {
 
   Value convert(Value x, Type type);
   Value multiply_add(Value a, Value b, Value c);
-  Value shuffle(Value x, int64_t mask);
+  Value shuffle(Value x, Value mask);
   Value sum(Offset offset);
 
   /// `x` as an Index, which the caller knows to be from 1 to `size`.

@@ -18,6 +18,9 @@ constexpr int64_t kSharedRun = kVectorBytes / kRealBytes;
 /// Eight 16-byte loads side by side fill a cache line.
 constexpr int64_t kLeastThreadsOnDepth = 8;
 
+/// For each thread: 32 KB for a block, which keeps memory busy through its latency.
+constexpr int64_t kLoadsInFlight = 8;
+
 class Product {
  public:
   Product(Tiles& tiles, ValueId id, int64_t workspace_bytes)
@@ -156,8 +159,8 @@ class Product {
     builder_.unrolled("i", slots,
                       [&](Value slot) { builder_.write(sums, {slot}, builder_.real(0)); });
 
-    // As many loads in flight as the registers allow.
-    const int64_t steps_together = type_.rows.size == 1 ? 4 : 2;
+    const int64_t loads = type_.rows.size <= 4 ? kLoadsInFlight : kLoadsInFlight / 2;
+    const int64_t steps_together = ceil_div(loads, division.cols.steps());
     accumulate(sums, division, steps_together, tiles_.elements_of(operands_[0]),
                tiles_.elements_of(operands_[1]));
 

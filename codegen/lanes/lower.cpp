@@ -322,7 +322,7 @@ Error too_large(const tile::Kernel& kernel, const Program& program, int64_t shar
 
 Limits block_limits() {
   return {
-      .serial_work = 1 << 18,
+      .serial_work = 1 << 17,
       .max_tile_cols = 4096,
       .tile_elements = 4096,
       .row_tile = {.rows = 4, .cols = 1024},

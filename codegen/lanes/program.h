@@ -74,10 +74,8 @@ struct Convert {};
 /// (a, b, c) -> a b + c, rounded once.
 struct MultiplyAdd {};
 
-/// (x) -> the x of the lane whose number differs from this one's in the bits of `mask`.
-struct Shuffle {
-  int64_t mask;
-};
+/// (x, mask) -> the x of the lane whose number differs from this one's in the mask's bits.
+struct Shuffle {};
 
 /// (offset)
 struct Read {

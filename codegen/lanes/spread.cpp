@@ -85,9 +85,18 @@ int64_t copies_left(const Spread& spread) { return spread.threads / threads_in_w
 
 Combined combine_in_warp(Builder& builder, const Spread& spread, Primitive primitive, Value share) {
   const int64_t together = threads_in_warp(spread);
-  for (int64_t distance = together / 2; distance > 0; distance /= 2) {
-    share =
-        builder.apply(primitive, {share, builder.shuffle(share, distance * spread.stride)}, true);
+  if (together > 1) {
+    const ArrayId total = builder.declare(Space::Private, builder.type_of(share), 1, "combined");
+    const Offset only{builder.index(0)};
+    builder.write(total, only, share);
+    const int rounds = std::countr_zero(static_cast<uint64_t>(together));
+    builder.unrolled("round", rounds, [&](Value round) {
+      const Value mask =
+          builder.apply(ShiftRight, {builder.index(together / 2 * spread.stride), round});
+      const Value own = builder.read(total, only);
+      builder.write(total, only, builder.apply(primitive, {own, builder.shuffle(own, mask)}, true));
+    });
+    share = builder.read(total, only);
   }
   const Value thread = thread_on(builder, spread);
   return {share, builder.apply(Divide, thread, together),

@@ -233,9 +233,7 @@ class KernelPrinter {
             [&](const Apply& op) { return apply(op, instruction); },
             [&](const Convert&) { return call(name_of(instruction.type), operands); },
             [&](const MultiplyAdd&) { return call("fma", operands); },
-            [&](const Shuffle& shuffle) {
-              return Expression{fmt::format("exchange({}, {})", text(operands[0]), shuffle.mask)};
-            },
+            [&](const Shuffle&) { return call("exchange", operands); },
             [&](const Read& read) {
               const Array& array = program_.arrays[read.array];
               const std::string element = place(read.array, operands[0]);

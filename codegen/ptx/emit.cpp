@@ -62,6 +62,8 @@ class KernelEmitter {
                                      llvm::Function::ExternalLinkage, program_.name, module_);
     kernel_->setCallingConv(llvm::CallingConv::PTX_Kernel);
     kernel_->addFnAttr("nvvm.reqntid", std::to_string(program_.threads));
+    // Left alone, ptxas saves registers for the sake of occupancy, and waits for each load in turn.
+    kernel_->addFnAttr("nvvm.minctasm", "1");
   }
 
   void bind_arrays() {
@@ -111,7 +113,7 @@ class KernelEmitter {
     return result;
   }
 
-  llvm::Value* shuffle(llvm::Value* x, int64_t mask) {
+  llvm::Value* shuffle(llvm::Value* x, llvm::Value* mask) {
     llvm::Type* type = x->getType();
     if (type->isFloatTy()) {
       return ir_.CreateBitCast(shuffle(ir_.CreateBitCast(x, ir_.getInt32Ty()), mask), type);
@@ -125,7 +127,7 @@ class KernelEmitter {
     }
     llvm::Value* all_lanes = ir_.getInt32(UINT32_MAX);
     return ir_.CreateIntrinsic(Intrinsic::nvvm_shfl_sync_bfly_i32,
-                               {all_lanes, x, ir_.getInt32(mask), ir_.getInt32(kWarpSize - 1)});
+                               {all_lanes, x, mask, ir_.getInt32(kWarpSize - 1)});
   }
 
   llvm::Value* address(ArrayId array, llvm::Value* offset) {
@@ -254,7 +256,7 @@ class KernelEmitter {
                      [&](const MultiplyAdd&) {
                        result = ir_.CreateFMA(operands[0], operands[1], operands[2]);
                      },
-                     [&](const Shuffle& op) { result = shuffle(operands[0], op.mask); },
+                     [&](const Shuffle&) { result = shuffle(operands[0], operands[1]); },
                      [&](const Read& op) {
                        llvm::Type* type = stored_type(program_.arrays[op.array]);
                        result = widen(load(op.array, address(op.array, operands[0]), type));
