@@ -51,7 +51,7 @@ class BufferAssigner {
     for (const NodeId id : stores_of(graph_, task)) plan_.buffers[use(id)].written = true;
 
     if (task.phase == Phase::Part) {
-      for (const TensorType& type : partial_types(graph_, task)) {
+      for (const TensorType& type : partial_types(graph_, task, limits_)) {
         task.partials.push_back(
             add({.role = Role::Temporary, .layout = layout(type), .written = true}));
       }

@@ -15,7 +15,9 @@ class Scheduler {
   Schedule rows() const {
     const int64_t reduced = widest_reduction();
     Schedule schedule;
-    const bool take_run = task_.whole_head || (reduced >= run_ && run_ <= limits_.max_tile_cols);
+    const bool may_size_tile = !limits_.sizes_are_arguments || task_.heads > 1;
+    const bool take_run =
+        task_.whole_head || (may_size_tile && reduced >= run_ && run_ <= limits_.reduction_step());
     schedule.tile_cols = take_run ? run_ : fit(limits_.row_tile.cols, run_);
     // One task takes all of a wide norm's tiles, so that it finds the statistics once.
     if (reduced >= run_) schedule.tiles_per_task = ceil_div(run_, schedule.tile_cols);
@@ -105,7 +107,7 @@ class Scheduler {
   int64_t fit_rows(int64_t preferred, int64_t width) const {
     if (task_.row_by_row) return 1;
     if (task_.skeleton == Skeleton::Row || task_.skeleton == Skeleton::Select) {
-      width = std::max(width, std::min(widest_reduction(), limits_.max_tile_cols));
+      width = std::max(width, std::min(widest_reduction(), limits_.reduction_step()));
     }
     return within_budget(fit(preferred, task_.domain.rows), width);
   }
@@ -216,15 +218,16 @@ std::optional<Task> split_off_merge(const Graph& graph, Task& task, const Limits
   return merge;
 }
 
-std::vector<TensorType> partial_types(const Graph& graph, const Task& part) {
+std::vector<TensorType> partial_types(const Graph& graph, const Task& part, const Limits& limits) {
   if (part.skeleton == Skeleton::Attend) {
     // A row for each head of each split: its weighted values, its maximum score and its sum.
     const int64_t rows = part.schedule.key_splits * part.heads;
     return {{.rows = rows, .cols = part.domain.cols / part.heads}, {.rows = rows}, {.rows = rows}};
   }
-  // For each row of each tile, its maximum and where that stands.
+  // For each row of each tile, its maximum and where that stands. Each is repeated to fill a unit
+  // of alignment, so that no two tasks write within one.
   TensorType maxima = graph[argmax_store(graph, part)->value].type;
-  maxima.cols = column_tiles(part);
+  maxima.cols = column_tiles(part) * ceil_div(limits.row_alignment, size_of(DType::F32));
   TensorType places = maxima;
   places.kind = Kind::Int;
   return {maxima, places};

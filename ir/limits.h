@@ -55,6 +55,9 @@ struct Limits {
   /// Tiles keep their preferred shape however small the problem, and widths, depths and counts
   /// reach a kernel as arguments.
   bool sizes_are_arguments = false;
+
+  /// The columns in each step of a reduction that no one tile holds.
+  int64_t reduction_step() const { return sizes_are_arguments ? row_tile.cols : max_tile_cols; }
 };
 
 }  // namespace logos

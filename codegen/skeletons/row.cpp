@@ -13,20 +13,22 @@ struct Segment {
   NodeId source;
   Range rows;
   Range cols;
+  bool is_divisible;  ///< Whether the source can be asked for any part of the run.
 
   Value reduce(Primitive primitive, const std::function<Value(Value)>& term) const {
     const auto of = [&](Range part) {
       return writer.reduce(primitive, term(writer.real_tile(source, rows, part)));
     };
-    const int64_t step = writer.limits().max_tile_cols;
-    if (cols.axis.size <= step) return of(cols);
+    const Limits& limits = writer.limits();
+    const bool keeps_tiles_fixed = limits.sizes_are_arguments && is_divisible;
+    if (cols.axis.size <= limits.max_tile_cols && !keeps_tiles_fixed) return of(cols);
     const Value start =
         writer.broadcast(writer.real(primitive == Primitive::Add ? 0 : -kInfinity), rows.axis, {});
-    return writer.for_steps(
-        cols.axis.size, step, {start}, [&](Range part, const Builder::Values& total) {
-          return Builder::Values{
-              writer.apply(primitive, {total[0], of(part.from(cols.start + part.start))})};
-        })[0];
+    return writer.for_steps(cols.axis.size, limits.reduction_step(), {start},
+                            [&](Range part, const Builder::Values& total) {
+                              return Builder::Values{writer.apply(
+                                  primitive, {total[0], of(part.from(cols.start + part.start))})};
+                            })[0];
   }
 
   Value sum(const std::function<Value(Value)>& term) const { return reduce(Primitive::Add, term); }
@@ -67,7 +69,7 @@ Value normalize(TaskWriter& writer, const Node& node, Range rows, Range cols) {
   const bool is_whole = cols.axis == Axis{norm.segment};
   const auto [head, within] = writer.split(cols.start, norm.segment, node.type.cols);
   const Segment segment{writer, node.operands[0], rows,
-                        is_whole ? cols : Range{head * norm.segment, {norm.segment}}};
+                        is_whole ? cols : Range{head * norm.segment, {norm.segment}}, !is_whole};
 
   Value y = normalized(norm, segment, writer.real_tile(node.operands[0], rows, cols));
   const Range weights = is_whole ? writer.whole(norm.segment) : cols.from(within);
@@ -78,7 +80,8 @@ Value normalize(TaskWriter& writer, const Node& node, Range rows, Range cols) {
 
 Value reduce_rows(TaskWriter& writer, const Node& node, Range rows) {
   const Segment row{writer, node.operands[0], rows,
-                    writer.whole(writer.graph()[node.operands[0]].type.cols)};
+                    writer.whole(writer.graph()[node.operands[0]].type.cols),
+                    !writer.computes(node.operands[0])};
   if (node.as<op::RowReduce>().reduction == op::Reduction::Sum) return row.sum(itself);
   const Value nan_or_zero = row.sum([](Value x) { return select(equal(x, x), x.like(0), x); });
   return row.reduce(Primitive::Max, itself) + nan_or_zero;

@@ -55,14 +55,15 @@ void write_argmax(TaskWriter& writer) {
     const Value keys = writer.load(writer.buffer(task.partials[0]), row, cols);
     return best_of(writer, keys, writer.load(writer.buffer(task.partials[1]), row, cols));
   };
+  // A prologue such as a rotation needs its row in one tile, with no run-time count.
+  const int64_t step = task.schedule.tile_depth == width ? 0 : task.schedule.tile_depth;
   const auto scan_row = [&](Value row, const Builder::Values& before) {
-    return writer.for_steps(width, task.schedule.tile_depth, before,
-                            [&](Range cols, const Builder::Values& best) {
-                              const Best next = best_in({row}, cols);
-                              const Value is_better = best[0] < next.key;
-                              return Builder::Values{select(is_better, next.key, best[0]),
-                                                     select(is_better, next.place, best[1])};
-                            });
+    return writer.for_steps(width, step, before, [&](Range cols, const Builder::Values& best) {
+      const Best next = best_in({row}, cols);
+      const Value is_better = best[0] < next.key;
+      return Builder::Values{select(is_better, next.key, best[0]),
+                             select(is_better, next.place, best[1])};
+    });
   };
   const Value least = least_key(writer, type.kind == Kind::Int ? Element::Int : Element::Real);
   const Builder::Values start{writer.broadcast(least, {}, {}),
@@ -165,10 +166,15 @@ void store_maxima(TaskWriter& writer, const logos::Store& store, Value tile, Ran
   }
   const int64_t run = task.domain.cols / task.heads;
   const auto [head, within] = writer.split(cols.start, run, task.domain.cols);
-  const Value column =
-      head * ceil_div(run, task.schedule.tile_cols) + within / task.schedule.tile_cols;
-  writer.store(writer.buffer(task.partials[0]), rows.start, column, best.key);
-  writer.store(writer.buffer(task.partials[1]), rows.start, column, best.place);
+  const int64_t run_tiles = ceil_div(run, task.schedule.tile_cols);
+  const Axis repeats{writer.layout_of(task.partials[0]).cols / (task.heads * run_tiles)};
+  const Value column = (head * run_tiles + within / task.schedule.tile_cols) * repeats.size;
+  const auto store_partial = [&](BufferId partial, Value value) {
+    writer.store(writer.buffer(partial), rows.start, column,
+                 writer.broadcast(value, value.type().rows, repeats));
+  };
+  store_partial(task.partials[0], best.key);
+  store_partial(task.partials[1], best.place);
 }
 
 }  // namespace logos::tile

@@ -20,10 +20,11 @@ Value TaskWriter::tile(NodeId id, Range rows, Range cols) {
     return known->second;
   }
   if (graph()[id].is<op::Number>()) return apply_map(*this, graph()[id], {});
-  const bool is_computed = std::ranges::binary_search(task_.nodes, id);
-  const Value value = is_computed ? compute(id, rows, cols) : load(buffer_of(id), rows, cols);
+  const Value value = computes(id) ? compute(id, rows, cols) : load(buffer_of(id), rows, cols);
   return tiles_[key] = value;
 }
+
+bool TaskWriter::computes(NodeId id) const { return std::ranges::binary_search(task_.nodes, id); }
 
 void TaskWriter::define(NodeId id, Range rows, Range cols, Value value) {
   tiles_[key_of(id, rows, cols)] = value;
@@ -147,8 +148,8 @@ void TaskWriter::for_column_tiles(const std::function<void(Range)>& body) {
   const int64_t per_task = task_.schedule.tiles_per_task;
   const auto for_share = [&](Value share, Value total, const std::function<void(Value)>& step) {
     if (per_task == 1) return step(share);
-    const Value first = share * per_task;
-    loop(first, min(first + per_task, total), 1, {}, [&](Value index, const Values&) {
+    const Value first = share * size(per_task);
+    loop(first, min(first + size(per_task), total), 1, {}, [&](Value index, const Values&) {
       step(index);
       return Values{};
     });

@@ -25,6 +25,9 @@ class TaskWriter : public Builder {
   const Task& task() const { return task_; }
   const Limits& limits() const { return limits_; }
 
+  /// Whether the node's tiles are computed here, and not loaded.
+  bool computes(NodeId id) const;
+
   /// A tile of the node. An axis on which the node has one element is left to repeat.
   Value tile(NodeId id, Range rows, Range cols);
   Value real_tile(NodeId id, Range rows, Range cols) { return to_real(tile(id, rows, cols)); }

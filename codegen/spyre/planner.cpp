@@ -12,8 +12,8 @@ namespace {
 
 using namespace tile;
 
-/// Wide enough for any head, and narrow enough that a model's rows are normed in fixed tiles.
-constexpr int64_t kWidestTile = 1024;
+/// Below this a tile is one row or mostly padding, so halving it saves nothing.
+constexpr int64_t kFewestTileElements = 1024;
 
 /// Each row of a block takes whole sticks. Scalars are in registers.
 int64_t bytes_of(const Type& type) {
@@ -86,8 +86,8 @@ class Liveness {
 Limits preferred_limits() {
   Limits limits;
   limits.workers = kCores;
-  limits.max_tile_cols = kWidestTile;
-  limits.tile_elements = 32 * kWidestTile;
+  limits.max_tile_cols = 4096;
+  limits.tile_elements = 1 << 15;
   limits.row_tile = {.rows = 16, .cols = 512};
   limits.vector_product = {.rows = 1, .cols = 128, .depth = 256};
   limits.block_product = {.rows = 64, .cols = 128, .depth = 128};
@@ -111,7 +111,7 @@ std::optional<Limits> tighter_limits(const Module& module, Limits limits) {
   for (const Kernel& kernel : module.kernels) {
     const int64_t bytes = scratchpad_bytes(kernel);
     if (bytes <= kScratchpadBytes) continue;
-    if (limits.tile_elements <= kWidestTile) {
+    if (limits.tile_elements <= kFewestTileElements) {
       throw Error(fmt::format(
           "Spyre cannot hold kernel {}: with its smallest tiles it needs {} bytes of scratchpad, "
           "and a core has {}. It computes:\n  {}",
