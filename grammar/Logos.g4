@@ -40,7 +40,8 @@ term: plainTerm | BE | TO;
 typeTerm: plainTerm | TO;
 boundTerm: plainTerm | BE;
 plainTerm
-    : WORD | LET | MUTABLE | IF | OTHERWISE | WHILE | REPEAT | FOR | EACH | FROM | IN | RETURN | BREAK
+    : WORD | LET | MUTABLE | IF | OTHERWISE | WHILE | REPEAT | FOR | EACH | FROM | IN
+    | RETURN | BREAK
     | NUMBER | TEXT | OPERATOR | STRAY
     | OPEN items? CLOSE
     | OPEN_LIST items? CLOSE_LIST

@@ -32,6 +32,7 @@ std::string_view form_of(const ParserRuleContext* context, const Token& found) {
       case Grammar::RuleParameter: return "`NAME: TYPE`";
       case Grammar::RuleUseSection: return R"(`## Use "MODULE" and "MODULE"`)";
       case Grammar::RuleInterpolation:
+      case Grammar::RulePlainTerm:
       case Grammar::RuleItems: return "a value";
       case Grammar::RuleReturning:
       case Grammar::RuleBreaking:

@@ -247,9 +247,11 @@ void Call::fail_range(SlotName slot, std::string_view expected) {
 }
 
 void Call::fail_with(Diagnostic diagnostic, const std::vector<SlotName>& involved) {
+  const TensorCell* previous = nullptr;
   for (const SlotName slot : involved) {
     const auto* tensor = std::get_if<TensorRef>(&values_[index_of(slot)]);
-    if (tensor == nullptr) continue;
+    if (tensor == nullptr || tensor->get() == previous) continue;
+    previous = tensor->get();
     const TensorCell& cell = **tensor;
     const std::string what =
         cell.weight_name.empty() ? label(slot) : fmt::format("the weight \"{}\"", cell.weight_name);
