@@ -1,7 +1,3 @@
-if(NOT TARGET logos_driver)
-  return()
-endif()
-
 find_package(CLI11 REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

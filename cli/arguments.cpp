@@ -44,7 +44,7 @@ class CommandOptions {
   }
 
   CLI::Option* flag(const char* name, bool& value, const char* about) {
-    return command_.add_flag(name, value, about)->group(group_);
+    return command_.add_flag(name, value, about)->option_text(" ")->group(group_);
   }
 
   CLI::Option* subject(const char* name, const char* about) {
@@ -67,7 +67,7 @@ class CommandOptions {
   }
 
   void program_options() {
-    group_ = "Program";
+    group_ = "PROGRAM";
     option("--set", "NAME=VALUE", arguments_.settings,
            "Give a scalar input, a size or a setting (repeats)");
     option("--entry", "NAME", arguments_.entry, "The function to compile (default: Main)");
@@ -76,7 +76,7 @@ class CommandOptions {
   }
 
   void model_options() {
-    group_ = "Model";
+    group_ = "MODEL";
     option("--program", "FILE", arguments_.program, "Replaces the standard library's program");
     count("--context", arguments_.context, 1,
           "The cache's rows (default: the model's, at most 4096, or what is needed)");
@@ -88,7 +88,7 @@ class CommandOptions {
   }
 
   void target_options() {
-    group_ = "Target";
+    group_ = "TARGET";
     option("--target", "NAME", arguments_.target, "reference, cpu (default), ptx, msl or spyre")
         ->check(CLI::IsMember({"reference", "cpu", "ptx", "msl", "spyre"}));
     option("--arch", "NAME", arguments_.arch,
@@ -103,7 +103,7 @@ class CommandOptions {
   }
 
   void fusion_options() {
-    group_ = "Fusion";
+    group_ = "FUSION";
     flag("--no-fuse", arguments_.no_fuse, "One kernel for each op");
     option("--disable", "ID", arguments_.disabled, "Switch a class off (repeats)");
     option("--classes", "DIR", arguments_.class_folders, "Add a folder of classes (repeats)");
@@ -119,7 +119,7 @@ class CommandOptions {
  private:
   CLI::App& command_;
   Arguments& arguments_;
-  std::string group_ = "Options";
+  std::string group_ = "OPTIONS";
 };
 
 void add_program_commands(CLI::App& app, Arguments& given) {

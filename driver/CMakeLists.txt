@@ -1,7 +1,3 @@
-if(NOT (TARGET logos_frontend AND TARGET logos_fusion AND TARGET logos_codegen))
-  return()
-endif()
-
 logos_level(driver USES ir frontend fusion runtime codegen)
 target_link_libraries(logos_driver PRIVATE nlohmann_json::nlohmann_json)
 

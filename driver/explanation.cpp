@@ -70,8 +70,7 @@ LaunchRun longest_run(const std::vector<std::string>& keys, int first) {
     while (matched < remaining && keys[first + matched] == keys[first + matched - length]) {
       ++matched;
     }
-    const int times = matched / length;
-    if (times > 1 && times * length > best.times * best.length) best = {first, length, times};
+    if (matched >= 2 * length && matched > best.count) best = {first, length, matched};
   }
   return best;
 }
@@ -83,7 +82,7 @@ std::vector<LaunchRun> fold(const std::vector<LaunchReport>& launches) {
                                locations_of(launch.sentences)));
   }
   std::vector<LaunchRun> runs;
-  for (int first = 0; first < std::ssize(keys); first += runs.back().length * runs.back().times) {
+  for (int first = 0; first < std::ssize(keys); first += runs.back().count) {
     runs.push_back(longest_run(keys, first));
   }
   return runs;
@@ -147,9 +146,12 @@ std::string quote_sentences(const std::vector<Span>& sentences, const std::strin
   return spell_table(rows, "<<");
 }
 
-std::string spell_launch(const LaunchReport& launch, int number, const std::string& indent) {
-  std::string text =
-      fmt::format("{}{}. {}: moves {}", indent, number, launch.name, spell_bytes(launch.bytes));
+std::string how_often(int times) { return times > 1 ? fmt::format(" ({} times)", times) : ""; }
+
+std::string spell_launch(const LaunchReport& launch, int number, int times) {
+  const std::string indent = times > 1 ? "    " : "";
+  std::string text = fmt::format("{}{}. {}{}: moves {}", indent, number, launch.name,
+                                 how_often(times), spell_bytes(launch.bytes));
   if (launch.unfused.launches > 1) {
     text += fmt::format(" (unfused: {} in {})", spell_bytes(launch.unfused.bytes),
                         counted(launch.unfused.launches, "launch"));
@@ -163,17 +165,15 @@ std::string spell_launch(const LaunchReport& launch, int number, const std::stri
 
 std::string spell_run(const Explanation& explanation, const LaunchRun& run) {
   std::string text;
-  if (run.times > 1) {
-    text = fmt::format("{} times over, as launches {} to {}:\n\n", run.times, run.first + 1,
-                       run.first + run.length * run.times);
+  if (run.count > run.length) {
+    text = fmt::format("Launches {} to {} repeat in this order:\n\n", run.first + 1,
+                       run.first + run.count);
   }
   for (int index = run.first; index < run.first + run.length; ++index) {
-    text += spell_launch(explanation.launches[index], index + 1, run.times > 1 ? "    " : "");
+    text += spell_launch(explanation.launches[index], index + 1, run.times(index));
   }
   return text;
 }
-
-std::string how_often(int times) { return times > 1 ? fmt::format(" ({} times)", times) : ""; }
 
 std::string spell_totals(const Explanation& explanation) {
   const auto row = [](const char* label, const Traffic& traffic) {

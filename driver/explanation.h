@@ -23,11 +23,14 @@ struct LaunchReport {
   Traffic unfused{};  ///< Of the ops that no earlier launch computes, each run alone.
 };
 
-/// `length` launches from `first`, which stand `times` times in a row, as a model's layers do.
+/// `count` launches from `first`, which repeat after every `length`, as a model's layers do.
 struct LaunchRun {
   int first = 0;
   int length = 1;
-  int times = 1;
+  int count = 1;
+
+  /// How often one of the first `length` launches comes. The last round may be cut short.
+  int times(int launch) const { return static_cast<int>(ceil_div(first + count - launch, length)); }
 };
 
 struct DeclinedReport {

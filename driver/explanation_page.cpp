@@ -64,7 +64,7 @@ std::vector<std::pair<int, int>> shown_launches(const Explanation& explanation) 
   std::vector<std::pair<int, int>> shown;
   for (const LaunchRun& run : explanation.runs) {
     for (int offset = 1; offset <= run.length; ++offset) {
-      shown.emplace_back(run.first + offset, run.times);
+      shown.emplace_back(run.first + offset, run.times(run.first + offset - 1));
     }
   }
   return shown;

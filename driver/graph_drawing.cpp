@@ -49,7 +49,7 @@ class Drawing {
   std::string draw() {
     for (const LaunchRun& run : explanation_.runs) {
       for (int launch = run.first; launch < run.first + run.length; ++launch) {
-        draw_band(launch, run.times);
+        draw_band(launch, run.times(launch));
       }
       stand_in_for_repeats(run);
     }
@@ -61,10 +61,10 @@ class Drawing {
  private:
   /// What the last repetition gives is drawn as coming from the first.
   void stand_in_for_repeats(const LaunchRun& run) {
-    for (int launch = run.first; run.times > 1 && launch < run.first + run.length; ++launch) {
+    for (int launch = run.first; launch < run.first + run.length; ++launch) {
       const std::vector<NodeId> drawn = nodes_of(plan_.stages[launch]);
       const std::vector<NodeId> last =
-          nodes_of(plan_.stages[launch + (run.times - 1) * run.length]);
+          nodes_of(plan_.stages[launch + (run.times(launch) - 1) * run.length]);
       for (size_t index = 0; index < std::min(drawn.size(), last.size()); ++index) {
         points_[last[index]] = points_.at(drawn[index]);
       }
@@ -96,7 +96,7 @@ class Drawing {
     for (const std::vector<NodeId>& row : rows_of(nodes_of(stage))) {
       int x = (kWidth - static_cast<int>(row.size() - 1) * kColumnPitch) / 2;
       for (const NodeId id : row) {
-        draw_op(id, {x, top_}, is_stored(stage, id));
+        draw_op(id, {x, top_}, plan_.buffer_of[id] != kNone);
         x += kColumnPitch;
       }
       top_ += kRowPitch;
@@ -109,12 +109,6 @@ class Drawing {
                           launch + 1, start + 1, kWidth - 2, top_ - start, start + 21,
                           times > 1 ? fmt::format(" (×{})", times) : "");
     top_ += kBandGap;
-  }
-
-  static bool is_stored(const Stage& stage, NodeId id) {
-    return std::ranges::any_of(stage.tasks, [&](const Task& task) {
-      return std::ranges::find(task.stores, id, &Store::destination) != task.stores.end();
-    });
   }
 
   void draw_op(NodeId id, Point at, bool stored) {

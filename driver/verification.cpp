@@ -58,7 +58,7 @@ std::vector<std::vector<NodeId>> finished_values(const Plan& plan) {
   std::map<NodeId, size_t> last_stage;
   for (size_t stage = 0; stage < plan.stages.size(); ++stage) {
     for (const Task& task : plan.stages[stage].tasks) {
-      for (const Store& store : task.stores) last_stage[store.destination] = stage;
+      for (const NodeId id : stores_of(plan.graph, task)) last_stage[id] = stage;
     }
   }
   std::vector<std::vector<NodeId>> values(plan.stages.size());
@@ -128,6 +128,7 @@ class ComparingEngine : public Engine {
           fmt::format("launch {}, of the kernel {},", done.stage + 1, kernel.name);
       const auto sentences = sentences_of(done.plan.graph, nodes_of(done.plan.stages[done.stage]));
       for (const NodeId id : pair.finished[done.stage]) {
+        ++agreement_.values;
         compare(done.read(id), expected[next++], pair.graph[id], culprit, sentences);
       }
     };
@@ -146,7 +147,6 @@ class ComparingEngine : public Engine {
       throw std::logic_error(culprit + " gives a value of the wrong shape");
     }
     const auto [error, index] = difference(found, expected);
-    ++agreement_.values;
     agreement_.worst_error = std::max(agreement_.worst_error, error);
     if (error <= tolerance_) return;
 
