@@ -126,6 +126,11 @@ class Scheduler {
   /// A one-row product has few tasks, so an odd one out is costly. Of the widths from the preferred
   /// one down to half of it, this is the one with which the slowest worker finishes first.
   int64_t balanced_width(int64_t preferred) const {
+    const int64_t narrowest = limits_.narrowest_vector_product;
+    while (narrowest != 0 && preferred > narrowest &&
+           task_.domain.rows * task_.heads * ceil_div(run_, preferred) < limits_.workers) {
+      preferred /= 2;
+    }
     if (limits_.panel_width == 0 || run_ <= preferred) return fit(preferred, run_);
     const auto finish = [&](int64_t width) {
       return width * ceil_div(task_.heads * ceil_div(run_, width), limits_.workers);

@@ -35,6 +35,10 @@ struct Limits {
   TileShape block_product;   ///< Many rows.
   TileShape attention;       ///< Many query rows; `cols` is unused.
 
+  /// If not 0, a one-row product's tile is halved, down to this width, while it leaves workers
+  /// idle.
+  int64_t narrowest_vector_product = 0;
+
   /// A many-row product's task loops over at least this many columns, to share its prologue.
   int64_t columns_per_task = 0;
 

@@ -116,7 +116,8 @@ Value Builder::simplified(Primitive primitive, const std::vector<Value>& operand
   const Value a = operands[0];
   const Value b = operands[1];
   if (primitive == Select && known(a)) return known(a) == 1 ? b : operands[2];
-  if ((primitive == Add || primitive == Subtract || primitive == ShiftRight) && known(b) == 0) return a;
+  if ((primitive == Add || primitive == Subtract || primitive == ShiftRight) && known(b) == 0)
+    return a;
   if ((primitive == Multiply || primitive == Divide || primitive == And) && known(b) == 1) return a;
   if (primitive == Add && known(a) == 0) return b;
   if ((primitive == Multiply || primitive == And) && known(a) == 1) return b;

@@ -218,11 +218,9 @@ class Product {
         const Coordinate& row = is_left ? across : k;
         const Coordinate& col = is_left ? k : across;
         const Value value = tiles_.element(side, {row.index, col.index});
-        const Value fits =
-            builder_.both(builder_.less(k.position.base, builder_.index(window)),
-                          builder_.less(across.position.base, builder_.index(width.size)));
         builder_.write(staged.array, flatten(builder_, row.position, staged.stride, col.position),
-                       builder_.select(k.exists, value, builder_.real(0)), fits);
+                       builder_.select(k.exists, value, builder_.real(0)),
+                       builder_.both(k.fits, across.fits));
       });
     });
   }
@@ -257,7 +255,7 @@ class Product {
         stage(operands_[1], Direction::Rows, origin, window, right);
       });
       builder_.section("Multiply what is staged.", [&] {
-        accumulate(sums.array, division, 1, elements_of(left), elements_of(right));
+        accumulate(sums.array, division, 2, elements_of(left), elements_of(right));
       });
     });
 

@@ -102,9 +102,11 @@ class PartLowering {
     int64_t start = 0;
     for (const ValueId piece : concat != nullptr ? part_[id].operands : std::vector{id}) {
       const tile::Type& type = part_[piece].type;
-      tiles_.sweep(type, tiles_.unroll_for(piece), [&](const Element& at, Value exists) {
-        take(moved(builder_, at, direction, start), tiles_.element(piece, at), exists);
-      });
+      const auto visit = [&](const Element& at, const Coordinate& row, const Coordinate& col) {
+        const Value value = tiles_.element(piece, at);
+        take(moved(builder_, at, direction, start), value, builder_.both(row.exists, col.exists));
+      };
+      tiles_.sweep(type, tiles_.unroll_for(piece), visit);
       start += direction == Direction::Rows ? type.rows.size : type.cols.size;
     }
   }
@@ -329,6 +331,7 @@ Limits block_limits() {
       .vector_product = {.rows = 1, .cols = 16},
       .block_product = {.rows = 64, .cols = 64},
       .attention = {.rows = 32, .depth = 64},
+      .narrowest_vector_product = 8,
       .packed_heads = 4,
       .decode_keys = 64,
       .max_key_splits = 32,

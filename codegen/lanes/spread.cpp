@@ -32,7 +32,7 @@ int64_t run_for(int64_t size, int64_t longest) {
 }
 
 void deal(Spread& inner, Spread& outer, int64_t inner_threads, int64_t block_threads) {
-  const int64_t runs = (inner.origin == kNone ? inner.size : inner.window) / inner.run;
+  const int64_t runs = inner.length() / inner.run;
   inner.threads = std::min({power_of_two_above(runs), inner_threads, block_threads});
   inner.stride = 1;
   outer.threads = block_threads / inner.threads;
@@ -54,6 +54,7 @@ void for_run(Builder& builder, const Spread& spread, Value step, const Coordinat
   const Value first = spread.origin == kNone ? position : builder.add(spread.origin, position);
   const Value count =
       spread.count == kNone ? builder.index(spread.size) : builder.count(spread.count, spread.size);
+  const Value fits = builder.less(position, builder.index(spread.length()));
   const auto clamped = [&](Value index, int64_t length) {
     return builder.apply(Min, {index, builder.apply(Subtract, count, length)});
   };
@@ -63,10 +64,10 @@ void for_run(Builder& builder, const Spread& spread, Value step, const Coordinat
     const Value slot = builder.add(builder.times(step, spread.run), in_run);
     if (builder.is_multiple(count, spread.run)) {
       const Offset index{clamped(first, spread.run), run};
-      body({index, {position, run}, builder.less(first, count), in_run, slot});
+      body({index, {position, run}, builder.less(first, count), fits, in_run, slot});
     } else {
       const Value own = builder.add(first, in_run);
-      body({{clamped(own, 1)}, {position, run}, builder.less(own, count), in_run, slot});
+      body({{clamped(own, 1)}, {position, run}, builder.less(own, count), fits, in_run, slot});
     }
   });
 }

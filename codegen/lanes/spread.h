@@ -20,7 +20,8 @@ struct Spread {
   Value origin = kNone;
   int64_t window = 0;
 
-  int64_t steps() const { return ceil_div(origin == kNone ? size : window, threads * run); }
+  int64_t length() const { return origin == kNone ? size : window; }
+  int64_t steps() const { return ceil_div(length(), threads * run); }
   int64_t slots() const { return steps() * run; }
 };
 
@@ -30,6 +31,7 @@ struct Coordinate {
   Offset index;     ///< Always of an element that exists.
   Offset position;  ///< Within the window, whether or not the element exists.
   Value exists;
+  Value fits;  ///< Whether the position is inside the window.
   Value in_run;
   Value slot;  ///< Among this thread's elements.
 };

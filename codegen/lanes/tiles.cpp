@@ -182,7 +182,7 @@ void Tiles::sweep(const tile::Type& type, Unroll unroll, const Visitor& visit) {
   for_each(builder_, dealt.rows, unroll, [&](const Coordinate& row) {
     for_each(builder_, dealt.cols, unroll, [&](const Coordinate& col) {
       const Value slot = builder_.add(builder_.times(row.slot, dealt.cols.slots()), col.slot);
-      visit({row.index, col.index, slot}, builder_.both(row.exists, col.exists));
+      visit({row.index, col.index, slot}, row, col);
     });
   });
 }
@@ -197,11 +197,12 @@ Storage Tiles::allocate(ValueId id, Home home, std::string name) {
 
 void Tiles::fill(const Storage& storage, const tile::Type& type, const Producer& produce) {
   const bool is_shared = builder_.program().arrays[storage.array].space == Space::Shared;
-  sweep(type, Unroll::Fully, [&](const Element& at, Value exists) {
+  sweep(type, Unroll::Fully, [&](const Element& at, const Coordinate& row, const Coordinate& col) {
     const Value value = produce(at);
     if (is_shared) {
-      builder_.write(storage.array, flatten(builder_, at.row, type.cols.size, at.col), value,
-                     exists);
+      // There is room for the elements that do not exist, and writing them keeps the runs whole.
+      builder_.write(storage.array, flatten(builder_, row.position, type.cols.size, col.position),
+                     value, builder_.both(row.fits, col.fits));
     } else {
       builder_.write(storage.array, {at.slot}, value);
     }

@@ -36,7 +36,7 @@ struct Grain {
 class Tiles {
  public:
   using Producer = std::function<Value(const Element&)>;
-  using Visitor = std::function<void(const Element&, Value exists)>;
+  using Visitor = std::function<void(const Element&, const Coordinate& row, const Coordinate& col)>;
 
   Tiles(Builder& builder, const tile::Kernel& kernel, const tile::Part& part);
 

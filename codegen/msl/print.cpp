@@ -255,8 +255,9 @@ class KernelPrinter {
     return false;
   }
 
+  /// Once only, which leaves out a loop's bounds.
   static bool reads(const Instruction& reader, Value value) {
-    return std::ranges::find(reader.operands, value) != reader.operands.end();
+    return !reader.is<For>() && std::ranges::find(reader.operands, value) != reader.operands.end();
   }
 
   void define(const Block& block, size_t position) {
