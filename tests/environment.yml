@@ -2,6 +2,7 @@
 channels: [conda-forge]
 dependencies:
   - python=3.12
+  - cuda-nvcc-tools=13  # for ptxas
   - numpy=2.3
   - pytest=9
   - pytest-xdist=3

@@ -1,0 +1,204 @@
+"""The files that `build` writes for GPUs, put to ptxas and clang and held to Metal's limits."""
+
+import json
+import math
+import re
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+TOOLS = Path(sys.executable).parent
+CLASSES = [
+    file
+    for file in sorted((ROOT / "fusion" / "classes").glob("*.lg"))
+    if "\n## Main" in file.read_text()
+]
+H100_MULTIPROCESSORS = 132
+
+
+def tool(*command):
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout + result.stderr
+
+
+def plan_in(folder):
+    return json.loads((folder / "plan.json").read_text())
+
+
+def without_comments(text):
+    return re.sub(r"//.*", "", text)
+
+
+def check_ptx(folder, arch):
+    report = tool(
+        TOOLS / "ptxas", "-v", "-arch", arch, folder / "kernels.ptx", "-o", folder / "kernels.cubin"
+    )
+    entries = re.findall(r"Compiling entry function '(\w+)'", report)
+    assert sorted(entries) == sorted(each["facts"]["entry"] for each in plan_in(folder)["kernels"])
+    frames = re.findall(r"(\d+) bytes (?:stack frame|spill)", report)
+    assert frames == ["0"] * 3 * len(entries), report
+
+    code = without_comments((folder / "kernels.ptx").read_text())
+    assert f".target {arch}\n" in code
+    assert not re.search(r"\.approx|\.ftz|div\.full|\batom\.|\bred\.", code)
+
+
+def clang():
+    """It stands beside the compiler that built logosc."""
+    cache = (ROOT / "build" / "CMakeCache.txt").read_text()
+    compiler = Path(re.search(r"^CMAKE_CXX_COMPILER:\w+=(.*)", cache, re.MULTILINE)[1])
+    return next(compiler.parent.glob("clang-[0-9]*"))
+
+
+def check_metal(folder):
+    source = folder / "kernels.metal"
+    flags = "-cc1 -triple spir64 -x clcpp -cl-std=clc++2021 -cl-ext=-all,+cl_khr_fp16 -Werror"
+    tool(clang(), *flags.split(), "-fsyntax-only", "-I", ROOT / "codegen/simulate/include", source)
+
+    code = without_comments(source.read_text())
+    assert not re.search(r"\bdouble\b|\blong long\b|\bauto\b|\[[&=]?\] *\(", code)
+    for pointer in re.findall(r"(?:\w+ )?(?:vec<[^>]*>|\w+)\*", code):
+        assert pointer.split()[0] in ("device", "threadgroup", "thread"), pointer
+
+    kernels = re.findall(
+        r"\((\d+)\)\]\]\nkernel void (\w+)\((.*?)\) \{\n(.*?)\n\}", code, re.DOTALL
+    )
+    described = plan_in(folder)["kernels"]
+    for (threads, name, parameters, body), kernel in zip(kernels, described, strict=True):
+        indices = [int(index) for index in re.findall(r"\[\[buffer\((\d+)\)\]\]", parameters)]
+        assert indices == list(range(len(kernel["buffers"]) + 1))
+        assert indices[-1] <= 30
+        assert re.search(rf"constant \w+& \w+ \[\[buffer\({indices[-1]}\)\]\]", parameters)
+        assert re.findall(r"(\w+) \w+ \[\[\w+_position_in_\w+\]\]", parameters) == ["uint", "uint"]
+
+        arrays = re.findall(r"threadgroup (\w+) \w+\[(\d+)\]", body)
+        assert {element for element, _ in arrays} <= {"float4"}
+        shared = sum(16 * int(size) for _, size in arrays)
+        assert shared <= 32 * 1024
+        assert int(threads) <= 1024
+        assert kernel["facts"] == {"entry": name, "threads": int(threads), "shared_bytes": shared}
+
+
+def check_all(logosc, source, folder):
+    for arch in ("sm_80", "sm_90a"):
+        logosc("build", source, "--target", "ptx", "--arch", arch, "-o", folder / arch)
+        for plan in (folder / arch).rglob("plan.json"):
+            check_ptx(plan.parent, arch)
+    logosc("build", source, "--target", "msl", "-o", folder / "msl")
+    for plan in (folder / "msl").rglob("plan.json"):
+        check_metal(plan.parent)
+
+
+@pytest.mark.parametrize("exemplar", CLASSES, ids=lambda file: file.stem)
+def test_each_exemplar_assembles(logosc, exemplar, tmp_path):
+    check_all(logosc, exemplar, tmp_path)
+
+
+def write_blank_llama(folder, width, inner, heads, groups, head):
+    """Two layers, since a prompt's last one is mostly run on one row. The weights are a hole."""
+    layers, vocabulary = 2, 4096
+    shapes = {"model.embed_tokens": [vocabulary, width], "model.norm": [width]}
+    for layer in range(layers):
+        for name, shape in {
+            "input_layernorm": [width],
+            "post_attention_layernorm": [width],
+            "self_attn.q_proj": [heads * head, width],
+            "self_attn.k_proj": [groups * head, width],
+            "self_attn.v_proj": [groups * head, width],
+            "self_attn.o_proj": [width, heads * head],
+            "mlp.gate_proj": [inner, width],
+            "mlp.up_proj": [inner, width],
+            "mlp.down_proj": [width, inner],
+        }.items():
+            shapes[f"model.layers.{layer}.{name}"] = shape
+
+    header, end = {}, 0
+    for name, shape in shapes.items():
+        start, end = end, end + 2 * math.prod(shape)
+        header[f"{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    folder.mkdir()
+    with (folder / "model.safetensors").open("wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        file.truncate(file.tell() + end)
+
+    config = {
+        "model_type": "llama",
+        "hidden_size": width,
+        "intermediate_size": inner,
+        "num_attention_heads": heads,
+        "num_key_value_heads": groups,
+        "head_dim": head,
+        "num_hidden_layers": layers,
+        "vocab_size": vocabulary,
+        "max_position_embeddings": 4096,
+        "tie_word_embeddings": True,
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+@pytest.mark.parametrize(
+    "shape", [(960, 2560, 15, 5, 64), (1024, 3072, 16, 8, 128)], ids=["smollm2_360m", "qwen3_0.6b"]
+)
+def test_real_layers_assemble_into_parallel_kernels(logosc, shape, tmp_path):
+    write_blank_llama(tmp_path / "model", *shape)
+    check_all(logosc, tmp_path / "model", tmp_path)
+    for constants in tmp_path.rglob("constants.bin"):
+        constants.unlink()
+
+    decode = tmp_path / "sm_90a"
+    code = without_comments((decode / "kernels.ptx").read_text())
+    for kernel in code.split(".visible .entry ")[1:]:
+        name = kernel.partition("(")[0]
+        if "matmul" in name or "attention" in name:
+            assert re.search(r"ld\.global\.nc\.(v4\.[bfu]32|v2\.[bu]64)", kernel), name
+            assert "shfl.sync.bfly" in kernel, name
+            assert not re.search(r"ld\.global\.nc\.[bu]16", kernel), name
+
+    tasks = {
+        launch["kernel"]: sum(grid["rows"] * grid["cols"] for grid in launch["grids"])
+        for launch in plan_in(decode)["launches"]
+    }
+    for name, count in tasks.items():
+        if "attention" in name and "merge" not in name:
+            assert count >= H100_MULTIPROCESSORS
+        if "matmul" in name and "rope" not in name:
+            assert count >= 0.9 * H100_MULTIPROCESSORS, name
+
+
+def test_a_launch_never_takes_more_buffers_than_metal_has(logosc, tmp_path):
+    names = [f"X{index}" for index in range(40)]
+    lines = [f"Let {name} be a 2 by 8 tensor of Real." for name in names]
+    program = tmp_path / "sum.lg"
+    program.write_text("\n".join(["## Main", *lines, f"Let Sum be {' + '.join(names)}."]))
+    logosc("build", program, "--target", "msl", "-o", tmp_path / "msl")
+    check_metal(tmp_path / "msl")
+
+
+def test_names_and_sentences_cannot_become_code(logosc, tmp_path):
+    program = tmp_path / "café ??\\\n#error.lg"
+    program.write_text(
+        "## Main\n"
+        "Let kernel be a 2 by 8 tensor of Real.\n"
+        "Let local be a 2 by 8 tensor of Real.\n"
+        "Let half be kernel plus local. # */ naïve .visible .entry \\\n"
+        "Let lane be exp of half. # ??/\n"
+    )
+    check_all(logosc, program, tmp_path)
+    for target in ("ptx", "msl"):
+        logosc("verify", program, "--target", target, "--simulate")
+    for file in ("sm_80/kernels.ptx", "msl/kernels.metal"):
+        text = (tmp_path / file).read_text(encoding="ascii")
+        assert re.search(r"^// .*Let half be kernel plus local", text, re.MULTILINE)
+        assert not re.search(r"(\\|\?\?/)$", text, re.MULTILINE)
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="this machine may have Metal")
+def test_metal_elsewhere_points_to_the_simulator(logosc):
+    result = logosc("run", CLASSES[0], "--target", "msl", status=1)
+    assert "only on macOS; --simulate" in result.stderr
