@@ -92,7 +92,8 @@ class CommandOptions {
     option("--target", "NAME", arguments_.target, "reference, cpu (default), ptx, msl or spyre")
         ->check(CLI::IsMember({"reference", "cpu", "ptx", "msl", "spyre"}));
     option("--arch", "NAME", arguments_.arch,
-           "For ptx, sm_80 (default) or sm_90a; for cpu, a processor");
+           "For ptx, sm_80 (default) or sm_90a; for cpu, a processor; for spyre, the form to "
+           "simulate, triton (default) or ktir");
     option("--threads", "N", arguments_.threads, "Default: the physical cores that may be used")
         ->check(CLI::Range(int64_t{1}, kMostThreads));
     CLI::Option* simulate =

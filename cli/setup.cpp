@@ -57,8 +57,8 @@ Environment make_environment(const Arguments& arguments) {
 
 /// A target knows its own architectures.
 void check_arch(const CompilerOptions& options) {
-  if (options.target != "cpu" && options.target != "ptx") {
-    throw UsageError("--arch needs --target cpu or --target ptx");
+  if (options.target == "reference" || options.target == "msl") {
+    throw UsageError("--arch needs --target cpu, ptx or spyre");
   }
   try {
     find_target(options.target).limits(options.target_options);

@@ -9,7 +9,7 @@ namespace logos::spyre {
 std::string heading_of(const tile::Kernel& kernel, std::string_view marker) {
   std::vector<std::string> lines = kernel.sentences;
   if (!kernel.classes.empty()) {
-    lines.push_back(fmt::format("classes: {}", fmt::join(kernel.classes, ", ")));
+    lines.push_back(fmt::format("Classes: {}", fmt::join(kernel.classes, ", ")));
   }
   std::string heading;
   for (std::string& line : lines) {

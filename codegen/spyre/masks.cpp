@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <map>
+#include <tuple>
 
 #include "codegen/spyre/chip.h"
 
@@ -28,6 +29,7 @@ class Masker {
   struct Scope {
     std::vector<ValueId> body;
     std::map<AxisKey, ValueId> masks;
+    std::map<std::tuple<ValueId, Direction, Primitive>, ValueId> masked;
   };
 
   std::vector<ValueId> rewrite(const std::vector<ValueId>& body) {
@@ -56,9 +58,11 @@ class Masker {
     if (axis.count == kNone && axis.size == lanes_of(axis)) return value;
     if (combine == Primitive::Add && is_padded_with_zeros(value)) return value;
 
+    const auto [known, is_new] = scope.masked.try_emplace({value, direction, combine});
+    if (!is_new) return known->second;
     const ValueId exists = mask(scope, direction, axis);
     const ValueId identity = add(scope, {identity_of(combine), {}, {type.element}});
-    return add(scope, {Apply{Primitive::Select}, {exists, value, identity}, type});
+    return known->second = add(scope, {Apply{Primitive::Select}, {exists, value, identity}, type});
   }
 
   bool is_padded_with_zeros(ValueId value) const {

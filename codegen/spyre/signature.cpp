@@ -36,14 +36,14 @@ Table table_of(const BufferParameter& buffer, Block access) {
       .stride_name = "stride_" + buffer.name,
       .slab_rows_name = "",
       .slack_bytes = round_up(access.rows * row_bytes + access.cols * element_bytes, kStickBytes)};
-  if (layout.bytes() < kSpanBytes) return table;
+  if (layout.bytes() + table.slack_bytes < kSpanBytes) return table;
 
-  table.slab_rows = (kSpanBytes - 1) / row_bytes - (access.rows - 1);
+  table.slab_rows = (kSpanBytes - 1 - table.slack_bytes) / row_bytes;
   if (table.slab_rows < 1) {
     throw Error(fmt::format(
-        "Spyre cannot address {}: a tile of {} of its rows spans {} bytes, and a core reaches "
+        "Spyre cannot address {}: a slab for tiles of {} rows spans {} bytes, and a core reaches "
         "less than {}",
-        buffer.name, access.rows, access.rows * row_bytes, kSpanBytes));
+        buffer.name, access.rows, table.slack_bytes + row_bytes, kSpanBytes));
   }
   table.slab_bytes = (table.slab_rows + access.rows - 1) * row_bytes;
   table.slab_rows_name = "slab_rows_" + buffer.name;

@@ -1,6 +1,6 @@
 #include "codegen/spyre/target.h"
 
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 
 #include "codegen/spyre/chip.h"
 #include "codegen/spyre/ktir.h"
@@ -26,22 +26,34 @@ Form form_of(const TargetOptions& options) {
   throw Error(fmt::format("Spyre has no --arch {}; it takes triton or ktir", options.arch));
 }
 
-KernelFacts facts_of(const tile::Kernel& kernel, int cores, int gaps) {
-  const Signature signature = signature_of(kernel);
-  const int64_t bytes = scratchpad_bytes(kernel);
-  int64_t slack_bytes = 0;
-  for (const Table& table : signature.tables)
-    slack_bytes = std::max(slack_bytes, table.slack_bytes);
+/// IBM's first grade of a kernel. The grid and the run-time sizes that it also asks for hold by
+/// construction.
+struct Grade {
+  int64_t scratchpad_bytes;
+  int64_t gaps;
 
+  bool meets_t1() const { return scratchpad_bytes <= kScratchpadBytes && gaps == 0; }
+};
+
+KernelFacts facts_of(const Signature& signature, int cores, Grade grade) {
+  int64_t slack_bytes = 0;
+  for (const Table& table : signature.tables) {
+    slack_bytes = std::max(slack_bytes, table.slack_bytes);
+  }
   KernelFacts facts{{"entry", signature.name},
                     {"cores", int64_t{cores}},
-                    {"scratchpad_bytes", bytes},
-                    {"gaps", int64_t{gaps}},
-                    {"t1", bytes <= kScratchpadBytes && gaps == 0},
+                    {"scratchpad_bytes", grade.scratchpad_bytes},
+                    {"gaps", grade.gaps},
+                    {"t1", grade.meets_t1()},
                     {"lanes", signature.lanes},
                     {"ktir_slack_bytes", slack_bytes}};
   facts.insert(facts.end(), signature.sizes.begin(), signature.sizes.end());
   return facts;
+}
+
+Limits limits(const TargetOptions& options) {
+  form_of(options);  // One plan serves both forms, but a misspelt one is still an error.
+  return preferred_limits();
 }
 
 GeneratedCode emit(const Plan& /*plan*/, const tile::Module& module, const TargetOptions& options) {
@@ -50,9 +62,12 @@ GeneratedCode emit(const Plan& /*plan*/, const tile::Module& module, const Targe
   code.files.push_back({"kernels.py", std::string(triton_prelude())});
   for (const tile::Kernel& kernel : module.kernels) {
     const TritonKernel triton = print_triton(kernel);
-    code.files[0].contents += "\n\n" + triton.text;
+    const Grade grade{scratchpad_bytes(kernel), triton.gaps};
+    code.files[0].contents += fmt::format("\n\n# {} T1, in {} bytes of scratchpad.\n{}",
+                                          grade.meets_t1() ? "Meets" : "Has gaps and misses",
+                                          grade.scratchpad_bytes, triton.text);
     code.files.push_back({kernel.name + ".mlir", print_ktir(kernel, cores)});
-    code.facts.push_back(facts_of(kernel, cores, triton.gaps));
+    code.facts.push_back(facts_of(signature_of(kernel), cores, grade));
   }
   return code;
 }
@@ -69,11 +84,7 @@ Backend open(const TargetOptions& options) {
 }  // namespace
 
 Target target() {
-  return {.name = "spyre",
-          .limits = [](const TargetOptions& /*options*/) { return preferred_limits(); },
-          .emit = emit,
-          .open = open,
-          .tighten = tighter_limits};
+  return {.name = "spyre", .limits = limits, .emit = emit, .open = open, .tighten = tighter_limits};
 }
 
 }  // namespace logos::spyre

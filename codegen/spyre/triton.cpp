@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <cfloat>
 #include <cmath>
 #include <set>
 
@@ -138,8 +139,10 @@ class PartPrinter {
     const auto real = static_cast<float>(constant.real);
     const auto bits = std::bit_cast<int32_t>(real);
     if (std::isinf(real)) return literal(id, fmt::format("float(\"{}\")", real));
-    if (std::isnormal(real) || bits == 0) return literal(id, decimal(real));
-    // Triton would lose the sign of a zero, and take a subnormal for a binary64.
+    const bool is_ordinary = std::abs(real) > FLT_MIN && std::abs(real) < FLT_MAX;
+    if (is_ordinary || bits == 0) return literal(id, decimal(real));
+    // Triton would take a literal at the edge of the range for a binary64, and -0.0 for 0.0.
+    if (std::isfinite(real) && real != 0) return let("tl.full([], {}, tl.float32)", decimal(real));
     return let("tl.cast(tl.full([], {}, tl.int32), tl.float32, bitcast=True)", bits);
   }
 
