@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 
 LOGOSC = Path(__file__).resolve().parents[1] / "build" / "logosc"
 PROMPT = "Why is the sky blue?"
@@ -40,6 +40,7 @@ def logosc_text(name: str, chat: bool) -> str:
 
 
 def main() -> int:
+    logging.disable_progress_bar()
     failures = 0
     for name, chat in USES_CHAT.items():
         found, expected = logosc_text(name, chat), transformers_text(name, chat)

@@ -142,7 +142,7 @@ def print_report(options: argparse.Namespace, rounds: list[Round]) -> None:
     work = {"prefill": "flops", "decode": "bytes"}
     ceiling = {"prefill": "most flops", "decode": "most bytes"}
     unit = {"prefill": "GFLOP/s", "decode": "GB/s"}
-    print(f"\n{options.model}, {options.threads} threads, the median of {len(rounds)} rounds\n")
+    print(f"\n{options.model}, {options.threads} threads, rounds: {len(rounds)} (medians)\n")
     row("", lambda step: f"{step} {getattr(options, step)}")
     row("logosc, tokens/s", lambda step: f"{median(step):.1f}")
     for dtype in options.torch:

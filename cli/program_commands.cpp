@@ -142,7 +142,7 @@ void build_command(const Arguments& arguments) {
   } else {
     const Trace trace = trace_subject(arguments);
     enforce_requirements(arguments, compiler, trace.graph);
-    written = write_bundle(compiler, trace.graph, arguments.output);
+    written = write_bundle(compiler, trace, arguments.output);
   }
   for (const std::filesystem::path& file : written) remark("Wrote " + file.string());
 }

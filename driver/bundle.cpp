@@ -1,10 +1,13 @@
 #include "driver/bundle.h"
 
+#include <algorithm>
 #include <array>
+#include <deque>
 #include <map>
 
 #include "driver/json.h"
 #include "runtime/files.h"
+#include "runtime/layout.h"
 
 namespace logos {
 namespace {
@@ -20,16 +23,28 @@ class Staging : public HostDevice {
   void run(std::span<const Call>) override { throw std::logic_error("staging runs no kernels"); }
 };
 
-/// Each distinct constant of any number of plans, once.
+bool is_all_zero(const Tensor& tensor) {
+  return std::all_of(tensor.bytes(), tensor.bytes() + tensor.byte_size(),
+                     [](std::byte byte) { return byte == std::byte{}; });
+}
+
+/// Each distinct constant of any number of plans, once, and the inputs that start with values.
 class ConstantPool {
  public:
-  /// By buffer: where a constant starts in the file.
-  std::map<BufferId, int64_t> add(const Plan& plan) {
+  /// By buffer: where its data starts in the file.
+  std::map<BufferId, int64_t> add(const Plan& plan, const Bindings& bindings) {
     const std::vector<Memory> memories = residence_.load(plan);
     std::map<BufferId, int64_t> offsets;
     for (BufferId id = 0; id < std::ssize(plan.buffers); ++id) {
-      if (plan.buffers[id].role != Role::Constant) continue;
-      offsets[id] = place(memories[id].address.get(), plan.buffers[id].layout.bytes());
+      const Buffer& buffer = plan.buffers[id];
+      const int64_t bytes = buffer.layout.bytes();
+      if (buffer.role == Role::Constant) offsets[id] = place(memories[id].address.get(), bytes);
+      if (buffer.role != Role::Input) continue;
+      const Tensor& start = bindings.inputs[plan.graph[buffer.node].as<op::Input>().slot];
+      if (is_all_zero(start)) continue;
+      std::vector<std::byte>& laid_out = inputs_.emplace_back(bytes);
+      lay_out(start.converted(buffer.layout.dtype), buffer, laid_out);
+      offsets[id] = place(laid_out.data(), bytes);
     }
     return offsets;
   }
@@ -51,6 +66,7 @@ class ConstantPool {
 
   Staging staging_;
   Residence residence_{staging_};
+  std::deque<std::vector<std::byte>> inputs_;
   std::map<const std::byte*, int64_t> offsets_;
   std::vector<std::string_view> pieces_;
   int64_t size_ = 0;
@@ -60,15 +76,19 @@ class Bundle {
  public:
   explicit Bundle(const Compiler& compiler) : compiler_(compiler) {}
 
-  void add(const Graph& graph, const fs::path& subfolder, std::optional<ModelFacts> model) {
-    const Compiled compiled = compiler_.compile(graph);
+  void add(const Trace& trace, const fs::path& subfolder, std::optional<ModelFacts> model) {
+    const Compiled compiled = compiler_.compile(trace.graph);
     const GeneratedCode code = compiler_.emit(compiled);
     for (const GeneratedFile& file : code.files) {
       files_.emplace_back(subfolder / file.name, file.contents);
     }
     const fs::path constants = fs::path(subfolder.empty() ? "" : "..") / kConstantsFile;
-    const PlanFile plan{compiler_.options(),           compiled,        code, constants.string(),
-                        constants_.add(compiled.plan), std::move(model)};
+    const PlanFile plan{compiler_.options(),
+                        compiled,
+                        code,
+                        constants.string(),
+                        constants_.add(compiled.plan, trace.bindings),
+                        std::move(model)};
     files_.emplace_back(subfolder / "plan.json", to_json(plan));
   }
 
@@ -93,19 +113,19 @@ class Bundle {
 
 }  // namespace
 
-std::vector<fs::path> write_bundle(const Compiler& compiler, const Graph& graph,
+std::vector<fs::path> write_bundle(const Compiler& compiler, const Trace& trace,
                                    const fs::path& folder) {
   Bundle bundle(compiler);
-  bundle.add(graph, "", std::nullopt);
+  bundle.add(trace, "", std::nullopt);
   return bundle.write(folder);
 }
 
 std::vector<fs::path> write_bundle(const Compiler& compiler, Model& model, const fs::path& folder) {
   ModelFacts facts{model.context(), model.block(), model.vocabulary()};
   Bundle bundle(compiler);
-  bundle.add(model.trace(ModelStep::LastRow).graph, "many_rows", facts);
+  bundle.add(model.trace(ModelStep::LastRow), "many_rows", facts);
   facts.many_rows_plan = "many_rows/plan.json";
-  bundle.add(model.trace(ModelStep::OneRow).graph, "", facts);
+  bundle.add(model.trace(ModelStep::OneRow), "", facts);
   return bundle.write(folder);
 }
 

@@ -11,7 +11,7 @@ namespace logos {
 
 /// Both give the files that they wrote. Nothing is written unless everything compiles, each file is
 /// written whole, and no other file in `folder` is touched.
-std::vector<std::filesystem::path> write_bundle(const Compiler& compiler, const Graph& graph,
+std::vector<std::filesystem::path> write_bundle(const Compiler& compiler, const Trace& trace,
                                                 const std::filesystem::path& folder);
 
 /// The one-row plan, and in `many_rows/` the plan for a prompt. They share their constants.

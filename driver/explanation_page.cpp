@@ -25,7 +25,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(
 h1 { font-size: 24px; margin-bottom: 12px; overflow-wrap: anywhere; }
 h2 { font-size: 18px; margin: 32px 0 4px; }
 h3 { font: 600 13px var(--mono); margin: 16px 0 6px; overflow-wrap: anywhere; }
-p { margin: 0 0 10px; } small, .hint, th { color: var(--faint); }
+p, li { margin: 0 0 10px; } small, .hint, th { color: var(--faint); }
 code, pre { font: 12.5px/1.5 var(--mono); }
 .figures { display: flex; flex-wrap: wrap; gap: 12px; }
 .figures div { border: 1px solid var(--rule); border-radius: 8px; padding: 8px 16px; }
@@ -36,6 +36,7 @@ code, pre { font: 12.5px/1.5 var(--mono); }
 table { border-collapse: collapse; width: 100%; }
 td, th { padding: 5px 10px; text-align: left; vertical-align: baseline; }
 th { font-size: 13px; font-weight: 500; } .number { text-align: right; white-space: nowrap; }
+.name { white-space: nowrap; }
 tr[class^=k] { background: var(--fill); } .launches tr { border-bottom: 2px solid var(--paper); }
 .source { font: 12.5px/1.55 var(--mono); } .source td { padding: 0 8px; height: 1.55em; }
 .source td:first-child { color: var(--faint); width: 1%; user-select: none; }
@@ -108,7 +109,8 @@ std::string launch_table(const Explanation& explanation) {
   for (const auto& [number, times] : shown_launches(explanation)) {
     const LaunchReport& launch = explanation.launches[number - 1];
     rows += fmt::format(
-        R"(<tr class="k{0}" id="launch{0}"><td class="number">{1}<td><code>{2}</code>{3}<td>{4})"
+        R"(<tr class="k{0}" id="launch{0}"><td class="number">{1}<td class="name"><code>{2}</code>{3})"
+        R"(<td>{4})"
         R"(<td class="number">{5}<td class="number">{6} in {7})"
         "\n",
         number, badge(number), escape_markup(launch.name),
@@ -209,12 +211,12 @@ std::string explanation_page(const Compiler& compiler, const Graph& graph,
 <title>{0}</title>
 <style>{1}{2}</style>
 <h1>{0}</h1>
-{3}{4}{5}<div class="sides"><section><h2>Sentences</h2>
+{3}{4}<div class="sides"><section><h2>Sentences</h2>
 <p class="hint">Each has the colour and the number of the launch that computes it.</p>
 {6}</section><section><h2>Graph</h2>
 <p class="hint">Solid boxes are stored. Dashed ones never leave their kernel.</p>
 {7}</section></div>
-<h2>Code</h2><p class="hint">Each target makes its own plan.</p>
+{5}<h2>Code</h2><p class="hint">Each target makes its own plan.</p>
 {8}</html>
 )",
       escape_markup(explanation.subject + " on " + explanation.target), kStyle,

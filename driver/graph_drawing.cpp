@@ -26,19 +26,20 @@ struct Point {
   int y;
 };
 
-/// Keeps the end, where a weight's name says most, and cuts between characters.
+/// Cuts between characters.
 std::string shortened(const std::string& text, size_t length) {
   if (text.size() <= length) return text;
-  size_t start = text.size() - length + 1;
-  while ((static_cast<unsigned char>(text[start]) & 0xC0U) == 0x80U) ++start;
-  return "…" + text.substr(start);
+  size_t end = length - 1;
+  while (end > 0 && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U) --end;
+  return text.substr(0, end) + "…";
 }
 
-std::string leaf_name(const Node& leaf) {
-  if (!leaf.name.empty() || !leaf.is<op::Constant>()) return leaf.name;
-  std::string name = leaf.as<op::Constant>().weight_name;
+/// "q_proj" for the weight "model.layers.0.self_attn.q_proj.weight".
+std::string short_name(const Node& node) {
+  const bool is_weight = node.name.empty() && node.is<op::Constant>();
+  std::string name = is_weight ? node.as<op::Constant>().weight_name : node.name;
   if (name.ends_with(".weight")) name.resize(name.rfind('.'));
-  return name;
+  return name.substr(name.rfind('.', name.find_last_not_of(".0123456789")) + 1);
 }
 
 class Drawing {
@@ -117,26 +118,25 @@ class Drawing {
     for (const NodeId operand : node.operands) {
       if (const auto from = points_.find(operand); from != points_.end()) {
         draw_edge(from->second, at);
-      } else if (std::string name = leaf_name(graph_[operand]); !name.empty()) {
+      } else if (std::string name = short_name(graph_[operand]); !name.empty()) {
         leaves.push_back(std::move(name));
       }
     }
     points_[id] = at;
 
-    const std::string label = node.name.empty() ? op_name(node) : node.name + " = " + op_name(node);
+    const std::string label =
+        node.name.empty() ? op_name(node) : short_name(node) + " = " + op_name(node);
     const std::string reads = fmt::format("{}", fmt::join(leaves, ", "));
-    const std::string shape = fmt::format("{}×{}", node.type.rows, node.type.cols);
+    const std::string detail = fmt::format("{}×{} {}", node.type.rows, node.type.cols, reads);
     const std::string hint = fmt::format("{}\n{}: {}\n{}", describe(node),
                                          short_location(node.span), sentence_at(node.span), reads);
-    boxes_ += fmt::format(
-        R"svg(<g class="op{}" transform="translate({} {})"><title>{}</title>)svg"
-        R"(<rect x="{}" width="{}" height="{}" rx="5"/><text y="16">{}</text>)"
-        R"(<text y="31" class="small">{} {}</text></g>)"
-        "\n",
-        stored ? " stored" : "", at.x, at.y, escape_markup(hint), -kBoxWidth / 2, kBoxWidth,
-        kBoxHeight, escape_markup(shortened(label, kLabelLength)), shape,
-        escape_markup(
-            shortened(reads, std::max<size_t>(kLabelLength + 2, shape.size() + 2) - shape.size())));
+    boxes_ += fmt::format(R"svg(<g class="op{}" transform="translate({} {})"><title>{}</title>)svg"
+                          R"(<rect x="{}" width="{}" height="{}" rx="5"/><text y="16">{}</text>)"
+                          R"(<text y="31" class="small">{}</text></g>)"
+                          "\n",
+                          stored ? " stored" : "", at.x, at.y, escape_markup(hint), -kBoxWidth / 2,
+                          kBoxWidth, kBoxHeight, escape_markup(shortened(label, kLabelLength)),
+                          escape_markup(shortened(detail, kLabelLength)));
   }
 
   /// An edge that would pass behind other boxes runs down the gap between two columns instead.

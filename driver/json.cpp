@@ -151,8 +151,8 @@ class PlanWriter {
       json["rows"] = value({plan_.graph[buffer.node].type.actual_rows()});
     }
     if (buffer.slot != kNone) json["slot"] = buffer.slot;
-    if (buffer.role == Role::Constant) {
-      json["data"] = {{"file", file_.constants_file}, {"offset", file_.constant_offsets.at(id)}};
+    if (const auto data = file_.constant_offsets.find(id); data != file_.constant_offsets.end()) {
+      json["data"] = {{"file", file_.constants_file}, {"offset", data->second}};
     }
     return json;
   }
