@@ -14,6 +14,10 @@ bool fits_parts(const Reach& reach, int64_t parts) {
   return reach.whole_head ? parts == reach.heads : parts % reach.heads == 0;
 }
 
+bool is_view(const Node& node) {
+  return node.is<op::Slice, op::Rows, op::Transpose, op::Reshape>();
+}
+
 Refusal must_be_stored(const Node& value, const Node& reader) {
   return {fmt::format("{} needs {} in other tiles than those that compute it", mention(reader),
                       mention(value))};
@@ -68,6 +72,11 @@ Reach ReachAnalysis::compute(NodeId id) {
     require_stored(node, 0);
     return reach;
   };
+  // Views compose. Each of this one's tiles reads from one of `parts` equal runs of its operand.
+  const auto view = [&](Reach reach, int64_t parts = 1) {
+    require_view(node, node.operands[0], parts);
+    return reach;
+  };
   return std::visit(
       Overloaded{
           [&](const op::Map&) { return of_map(node); },
@@ -100,16 +109,20 @@ Reach ReachAnalysis::compute(NodeId id) {
             require_width(node, operand_cols);
             return in_place({.whole_head = true});
           },
-          [&](const op::Slice& slice) { return in_place({.heads = cols / slice.keep}); },
+          [&](const op::Slice& slice) {
+            return view({.heads = cols / slice.keep}, operand_cols / slice.unit);
+          },
           [&](const op::Gather&) {
-            return in_place({.heads = cols / operand_cols, .row_by_row = true});
+            if (!graph_[node.operands[1]].is<op::Reshape>()) require_stored(node, 1);
+            if (contains(node.operands[1])) require_stored(graph_[node.operands[1]], 0);
+            return view({.heads = cols / operand_cols, .row_by_row = true});
           },
           [&](const op::Reshape&) {
-            return in_place({.heads = cols / std::gcd(cols, operand_cols), .row_by_row = true});
+            return view({.heads = cols / std::gcd(cols, operand_cols), .row_by_row = true});
           },
           [&](const op::MixHeads&) { return in_place({}); },
-          [&](const op::Rows&) { return in_place({}); },
-          [&](const op::Transpose&) { return in_place({}); },
+          [&](const op::Rows&) { return view({}); },
+          [&](const op::Transpose&) { return view({}); },
           [&](const op::Copy&) { return in_place({}); },
           [&](const auto&) -> Reach {
             throw Refusal{
@@ -232,7 +245,7 @@ void ReachAnalysis::require_in_parts(const Node& reader, NodeId operand, int64_t
 
 /// Weights, keys and tables are read by many tasks, so nothing more than an address is recomputed.
 void ReachAnalysis::require_view(const Node& reader, NodeId operand, int64_t parts) {
-  if (contains(operand) && !graph_[operand].is<op::Slice, op::Rows, op::Transpose, op::Reshape>()) {
+  if (contains(operand) && !is_view(graph_[operand])) {
     throw must_be_stored(graph_[operand], reader);
   }
   require_in_parts(reader, operand, parts);

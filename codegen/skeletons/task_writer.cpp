@@ -63,7 +63,7 @@ Value TaskWriter::compute(NodeId id, Range rows, Range cols) {
           },
           [&](const op::Gather&) {
             const auto [which, within] = split(cols.start, source_cols, node.type.cols);
-            const Value row = load_index(buffer_of(node.operands[1]), rows.start, which) - 1;
+            const Value row = row_number(node.operands[1], rows.start, which) - 1;
             return tile(source, rows.from(row), cols.from(within));
           },
           [&](const op::Reshape&) {
@@ -75,6 +75,14 @@ Value TaskWriter::compute(NodeId id, Range rows, Range cols) {
           },
       },
       node.op);
+}
+
+Value TaskWriter::row_number(NodeId id, Value row, Value col) {
+  if (!std::ranges::binary_search(task_.nodes, id)) return load_index(buffer_of(id), row, col);
+  const Node& reshape = graph()[id];
+  const int64_t source_cols = graph()[reshape.operands[0]].type.cols;
+  const Value flat = row * reshape.type.cols + col;
+  return load_index(buffer_of(reshape.operands[0]), flat / source_cols, flat % source_cols);
 }
 
 void TaskWriter::store_results(Range rows, Range cols) {
