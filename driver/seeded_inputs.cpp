@@ -16,6 +16,7 @@ constexpr int64_t kLargestPlainInt = 9;
 struct Wish {
   int64_t last_index = 0;  ///< If not 0, it names rows from 1 to this.
   bool is_fraction = false;
+  bool is_negative = false;
   double scale = 1;
 
   void add(const Wish& other) {
@@ -23,13 +24,17 @@ struct Wish {
       last_index = other.last_index;
     }
     is_fraction = is_fraction || other.is_fraction;
+    is_negative = is_negative || other.is_negative;
     scale = std::min(scale, other.scale);
   }
 };
 
 Wish summed_over(int64_t depth) { return {.scale = 1 / std::sqrt(static_cast<double>(depth))}; }
 
-Wish map_wish(Pointwise function, size_t operand) {
+Wish map_wish(Pointwise function, size_t operand, const Wish& result) {
+  // A decay, exp(rate softplus(x)), is a fraction if its rate is negative.
+  if (function == Pointwise::Exp) return {.is_negative = result.is_fraction};
+  if (function == Pointwise::Multiply) return {.is_negative = result.is_negative};
   const bool takes_positive =
       function == Pointwise::Ln || function == Pointwise::Sqrt || function == Pointwise::Power;
   return {.is_fraction = operand == 0 ? takes_positive : function == Pointwise::Divide};
@@ -44,7 +49,7 @@ Wish wish_for(const Graph& graph, NodeId id, size_t operand, const std::vector<W
   const Overloaded cases{
       [&](const op::Map& map) {
         // A row number that is computed is likeliest to exist if its terms are all 1.
-        return wishes[id].last_index != 0 ? Wish{1} : map_wish(map.function, operand);
+        return wishes[id].last_index != 0 ? Wish{1} : map_wish(map.function, operand, wishes[id]);
       },
       [&](const op::Gather&) { return operand == 1 ? Wish{rows_of(0)} : wishes[id]; },
       [&](const op::Matmul&) {
@@ -93,7 +98,9 @@ Tensor draw(DType dtype, int64_t rows, int64_t cols, const Wish& wish, Random& r
     if (dtype == DType::I64) {
       tensor.set_int(index, draw_between(least, most, random));
     } else {
-      tensor.set_real(index, wish.is_fraction ? fraction(random) : normal(random));
+      tensor.set_real(index, wish.is_fraction   ? fraction(random)
+                             : wish.is_negative ? -fraction(random)
+                                                : normal(random));
     }
   }
   return tensor;

@@ -16,12 +16,6 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// The element at which two tensors differ most, as a share of the expected one's largest.
-struct Difference {
-  double error = 0;
-  int64_t index = 0;
-};
-
 double distance(const Tensor& found, const Tensor& expected, int64_t index) {
   if (expected.dtype() == DType::I64) {
     return found.int_at(index) == expected.int_at(index) ? 0 : kInfinity;
@@ -32,19 +26,6 @@ double distance(const Tensor& found, const Tensor& expected, int64_t index) {
   if (a == static_cast<float>(b) && std::isinf(a)) return 0;
   if (std::isnan(a) || std::isnan(b)) return std::isnan(a) == std::isnan(b) ? 0 : kInfinity;
   return std::abs(a - b);
-}
-
-Difference difference(const Tensor& found, const Tensor& expected) {
-  Difference worst;
-  double largest = std::numeric_limits<float>::min();
-  for (int64_t index = 0; index < expected.size(); ++index) {
-    const double value = std::abs(expected.real_at(index));
-    if (value <= std::numeric_limits<float>::max()) largest = std::max(largest, value);
-    const double error = distance(found, expected, index);
-    if (error > worst.error) worst = {error, index};
-  }
-  worst.error /= largest;
-  return worst;
 }
 
 std::string spell_element(const Tensor& tensor, int64_t index) {
@@ -176,6 +157,19 @@ class ComparingEngine : public Engine {
 };
 
 }  // namespace
+
+Difference difference(const Tensor& found, const Tensor& expected) {
+  Difference worst;
+  double largest = std::numeric_limits<float>::min();
+  for (int64_t index = 0; index < expected.size(); ++index) {
+    const double value = std::abs(expected.real_at(index));
+    if (value <= std::numeric_limits<float>::max()) largest = std::max(largest, value);
+    const double error = distance(found, expected, index);
+    if (error > worst.error) worst = {error, index};
+  }
+  worst.error /= largest;
+  return worst;
+}
 
 Agreement verify_program(const Compiler& compiler, const Program& program, Environment environment,
                          const VerifyOptions& options) {

@@ -11,6 +11,13 @@ struct VerifyOptions {
   double tolerance = 1e-4;  ///< Of a Real value's largest element. Int values must be equal.
 };
 
+/// The element at which two tensors differ most, as a share of the expected one's largest.
+struct Difference {
+  double error = 0;
+  int64_t index = 0;
+};
+Difference difference(const Tensor& found, const Tensor& expected);
+
 struct Agreement {
   int64_t launches = 0;
   int64_t values = 0;
