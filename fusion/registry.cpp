@@ -99,7 +99,7 @@ void read_varied(const Field& field, const std::vector<Graph>& exemplars, Guards
   for (const Graph& graph : exemplars) {
     for (const NodeId id : make_subject(graph).ops) ops.push_back(op_name(graph[id]));
   }
-  for (size_t index = 1; index < field.words.size(); index += 3) {
+  for (size_t index = 1; index == 1 || index < field.words.size(); index += 3) {
     const std::string& op = field.word(index);
     if (std::ranges::count(ops, op) == 0) {
       field.refuse(fmt::format("no exemplar has an op called '{}'", op),
@@ -127,6 +127,10 @@ FusionClass load_class(const std::filesystem::path& file, const std::filesystem:
     }
     result.exemplars.push_back(entry);
     graphs.push_back(trace_program(*result.program, {.entry = entry}).graph);
+    if (make_subject(graphs.back()).ops.empty()) {
+      Field{{source_of(*result.program), 1, 1, 1, 2}, {}}.refuse(
+          fmt::format("the exemplar '{}' computes nothing, so it could never match", entry));
+    }
   }
 
   const Heading heading = read_heading(source_of(*result.program));
@@ -134,6 +138,9 @@ FusionClass load_class(const std::filesystem::path& file, const std::filesystem:
   Guards guards;
   for (const Field& field : heading.fields) {
     const std::string_view key = kKeys.at(field.choice(0, kKeys));
+    if (key != "vary" && field.words.size() > 2) {
+      field.refuse(fmt::format("'{}' takes one word, but '{}' follows", key, field.words[2]));
+    }
     if (key == "kind") result.kind = kKinds.at(field.choice(1, kKinds));
     if (key == "origin") result.origin = field.word(1);
     if (key == "priority") result.priority = read_priority(field);
