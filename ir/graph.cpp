@@ -1,6 +1,8 @@
 #include "ir/graph.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 namespace logos {
 namespace {
@@ -44,6 +46,25 @@ NodeId previous_version(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   if (node.is<op::StateAfter>()) return overwritten_by(graph[node.operands[0]]);
   return node.is<op::SetRows>() ? overwritten_by(node) : kNone;
+}
+
+DType format_of(const Graph& graph, NodeId id) {
+  if (graph[id].type.kind == Kind::Int) return DType::I64;
+  while (graph[id].is<op::SetRows, op::Copy>()) id = graph[id].operands[0];
+  const Node& node = graph[id];
+  if (node.is<op::Input>()) return node.as<op::Input>().dtype;
+  if (node.is<op::State>()) return node.as<op::State>().format;
+  return node.is<op::Quantize>() ? node.as<op::Quantize>().format : DType::F32;
+}
+
+Tensor hadamard_matrix(int64_t n) {
+  Tensor matrix(DType::F64, n, n);
+  const double magnitude = 1 / std::sqrt(static_cast<double>(n));
+  for (int64_t index = 0; index < n * n; ++index) {
+    const int shared_bits = std::popcount(static_cast<uint64_t>(index / n & index % n));
+    matrix.set_real(index, shared_bits % 2 == 0 ? magnitude : -magnitude);
+  }
+  return matrix;
 }
 
 std::vector<std::vector<NodeId>> readers_of(const Graph& graph) {

@@ -61,11 +61,13 @@ namespace op {
 /// Given for each run, as `Bindings::inputs[slot]`.
 struct Input {
   int slot = 0;
-  DType dtype = DType::F32;  ///< F32, F16, BF16 or I64: how a compiled target holds it.
+  DType dtype = DType::F32;  ///< F32, F16, BF16, Q8_0 or I64. What is given is rounded to it.
 };
 
 /// Kept between runs under the node's name, and zero at first. See `Graph::updates`.
-struct State {};
+struct State {
+  DType format = DType::F32;  ///< Of a Real one: F32, F16, BF16 or Q8_0.
+};
 
 /// A checkpoint's weight, or a table that the program spelled out. Whatever depends on constants
 /// and numbers alone is computed once, in binary64, when a plan is loaded.
@@ -153,6 +155,16 @@ struct GatedDelta {
 /// after that node.
 struct StateAfter {};
 
+/// (x) -> Real: x rounded to F16, BF16 or Q8_0, and stored so. A load-time x may also become Q4_0
+/// or Q5_0. Nothing is ever narrower than binary32 except through this op, or as it was given.
+struct Quantize {
+  DType format;
+};
+
+/// (x, matrix). The orthonormal Walsh-Hadamard transform of each run of n columns, which is its own
+/// inverse. `matrix` is the Constant that `hadamard_matrix(n)` gives.
+struct Hadamard {};
+
 /// (x) -> Int, 1 by 1: the flat index of the first maximum. A NaN counts as the maximum.
 struct Argmax {};
 
@@ -199,7 +211,7 @@ struct Join {
 };
 
 /// (table, x) -> the next version of the table. x has its width; an Int x is converted for a Real
-/// table.
+/// table. If the table's format is narrower than F32, x is a Quantize to that format.
 struct SetRows {
   Position first_row;
 };
@@ -209,11 +221,11 @@ struct Copy {};
 
 }  // namespace op
 
-using Op =
-    std::variant<op::Input, op::State, op::Constant, op::Number, op::Map, op::Norm, op::RowReduce,
-                 op::Rope, op::Matmul, op::Attention, op::CausalConv, op::GatedDelta,
-                 op::StateAfter, op::Argmax, op::TopK, op::Pick, op::MixHeads, op::Slice, op::Rows,
-                 op::Gather, op::Transpose, op::Reshape, op::Join, op::SetRows, op::Copy>;
+using Op = std::variant<op::Input, op::State, op::Constant, op::Number, op::Map, op::Norm,
+                        op::RowReduce, op::Rope, op::Matmul, op::Attention, op::CausalConv,
+                        op::GatedDelta, op::StateAfter, op::Quantize, op::Hadamard, op::Argmax,
+                        op::TopK, op::Pick, op::MixHeads, op::Slice, op::Rows, op::Gather,
+                        op::Transpose, op::Reshape, op::Join, op::SetRows, op::Copy>;
 
 /// An op that gives a Real result converts its Int operands, except those that name rows.
 struct Node {
@@ -285,6 +297,12 @@ NodeId overwritten_by(const Node& node);
 
 /// The version that `id` is the successor of, or kNone.
 NodeId previous_version(const Graph& graph, NodeId id);
+
+/// How a value that is not known at loading is stored. All versions and copies of a table share it.
+DType format_of(const Graph& graph, NodeId id);
+
+/// n by n, for n a power of two.
+Tensor hadamard_matrix(int64_t n);
 
 /// For each node, the nodes that read it, in order and without repeats.
 std::vector<std::vector<NodeId>> readers_of(const Graph& graph);

@@ -62,7 +62,11 @@ std::string attributes_of(const Node& node) {
   const TensorType& type = node.type;
   const Overloaded cases{
       [](const op::Input& op) { return fmt::format(" slot={} {}", op.slot, name_of(op.dtype)); },
-      [&](const op::State&) { return fmt::format(" {:?}", node.name); },
+      [&](const op::State& op) {
+        return fmt::format(" {:?}{}", node.name,
+                           op.format == DType::F32 ? "" : fmt::format(" {}", name_of(op.format)));
+      },
+      [](const op::Quantize& op) { return fmt::format(" {}", name_of(op.format)); },
       [](const op::Constant& op) {
         return fmt::format(" {} {}x{} {}", name_of(op.data.dtype()), op.data.rows(), op.data.cols(),
                            identity_of(op));
@@ -145,6 +149,8 @@ std::string op_name(const Node& node) {
                          [](const op::CausalConv&) -> Name { return "causal_conv"; },
                          [](const op::GatedDelta&) -> Name { return "gated_delta"; },
                          [](const op::StateAfter&) -> Name { return "state_after"; },
+                         [](const op::Quantize&) -> Name { return "quantize"; },
+                         [](const op::Hadamard&) -> Name { return "hadamard"; },
                          [](const op::Argmax&) -> Name { return "argmax"; },
                          [](const op::TopK&) -> Name { return "top_k"; },
                          [](const op::Pick&) -> Name { return "pick"; },

@@ -1,9 +1,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <set>
 #include <stdexcept>
 
+#include "ir/formats.h"
 #include "ir/graph.h"
 
 namespace logos {
@@ -41,6 +43,7 @@ class NodeCheck {
       require(node_.is<op::Map>() || !graph_[id].is<op::Number>(), "only a map may read a number");
     }
     std::visit([this](const auto& attributes) { check(attributes); }, node_.op);
+    check_format();
     if (node_.body) check_body(*node_.body);
   }
 
@@ -243,6 +246,37 @@ class NodeCheck {
     require(node_.operands[0] == id_ - 1 && graph_[id_ - 1].is<op::CausalConv, op::GatedDelta>(),
             "it does not stand directly after its recurrent op");
     require(type_ == graph_[previous_version(graph_, id_)].type, "it lacks its state's type");
+  }
+
+  void check(const op::Quantize& quantize) const {
+    takes(1);
+    gives(Kind::Real, operand(0), operand(0).cols);
+    require(quantize.format == DType::F16 || quantize.format == DType::BF16 ||
+                can_encode(quantize.format),
+            "its format cannot be written");
+  }
+
+  void check(const op::Hadamard&) const {
+    takes(2);
+    gives(Kind::Real, operand(0), operand(0).cols);
+    const int64_t n = operand(1).cols;
+    require(has_shape(operand(1), n, n) && std::has_single_bit(static_cast<uint64_t>(n)) &&
+                divides(n, type_.cols),
+            "its matrix does not fit its width");
+  }
+
+  /// Blocks divide a row, and only a write of rows that are already rounded changes a narrow table.
+  void check_format() const {
+    const BlockFormat* blocks =
+        node_.is<op::SetRows>() ? nullptr : block_format(format_of(graph_, id_));
+    require(blocks == nullptr || divides(blocks->size, type_.cols),
+            "its blocks do not divide its width");
+    const NodeId table = overwritten_by(node_);
+    if (table == kNone) return;
+    const DType format = format_of(graph_, table);
+    require(format == DType::F32 || format == DType::I64 ||
+                (node_.is<op::SetRows>() && format_of(graph_, node_.operands[1]) == format),
+            "it would round what it writes");
   }
 
   void check(const op::Argmax&) const {

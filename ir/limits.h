@@ -50,7 +50,8 @@ struct Limits {
   int64_t max_key_splits = 1;
   int64_t keys_per_split = 256;
 
-  /// If not 0, constant weights are packed at loading, this many output columns to a panel.
+  /// If not 0, constant weights are packed at loading, this many output columns to a panel (half as
+  /// many for a block format).
   int64_t panel_width = 0;
 
   /// Rows of every buffer are padded to a multiple of this many bytes.

@@ -8,8 +8,14 @@
 #include <set>
 #include <stdexcept>
 
+#include "ir/formats.h"
+
 namespace logos {
 namespace {
+
+bool is_packed(const Graph& graph, const Task& task, NodeId id, size_t index) {
+  return index == (graph[id].is<op::Matmul>() ? 1 : 0) && task.panels.contains(id);
+}
 
 /// Whether the task itself fetches this operand of one of its nodes.
 bool is_fetched(const Graph& graph, const Task& task, NodeId id, size_t index) {
@@ -18,7 +24,7 @@ bool is_fetched(const Graph& graph, const Task& task, NodeId id, size_t index) {
   if (graph[operand].is<op::Number>() || std::ranges::binary_search(task.nodes, operand))
     return false;
   if (node.is<op::SetRows>() && index == 0) return false;
-  if (index == 1 && task.panels.contains(id)) return false;
+  if (is_packed(graph, task, id, index)) return false;
   if (node.is<op::Join>()) {
     return std::ranges::find(task.stores, operand, &Store::value) != task.stores.end();
   }
@@ -151,6 +157,19 @@ class PlanVerifier {
 
 }  // namespace
 
+int64_t Layout::row_bytes() const {
+  const BlockFormat* format = block_format(dtype);
+  return format == nullptr ? row_stride * size_of(dtype) : planes_of(*format, cols).row_bytes;
+}
+
+int64_t Layout::bytes() const {
+  if (panel_width == 0) return rows * row_bytes();
+  const int64_t panels = ceil_div(cols, panel_width);
+  const BlockFormat* format = block_format(dtype);
+  if (format == nullptr) return panels * rows * panel_width * size_of(dtype);
+  return panels * (rows / format->size) * panel_block_of(*format, panel_width).bytes;
+}
+
 std::vector<NodeId> nodes_of(const Stage& stage) {
   std::set<NodeId> nodes;
   for (const Task& task : stage.tasks) nodes.insert(task.nodes.begin(), task.nodes.end());
@@ -181,8 +200,8 @@ std::vector<NodeId> stores_of(const Graph& graph, const Task& task) {
 
 int64_t bytes_moved(const Plan& plan, const Stage& stage) {
   const Graph& graph = plan.graph;
-  const auto element_size = [&](BufferId buffer) {
-    return size_of(plan.buffers[buffer].layout.dtype);
+  const auto bytes_in = [&](BufferId buffer, int64_t elements) {
+    return bytes_of(plan.buffers[buffer].layout.dtype, elements);
   };
   std::map<BufferId, int64_t> read;
   std::map<NodeId, int64_t> written;
@@ -190,17 +209,17 @@ int64_t bytes_moved(const Plan& plan, const Stage& stage) {
   for (const Task& task : stage.tasks) {
     for (const NodeId id : task.nodes) {
       for (size_t index = 0; index < graph[id].operands.size(); ++index) {
-        const bool is_packed = index == 1 && task.panels.contains(id);
-        if (!is_packed && !is_fetched(graph, task, id, index)) continue;
+        const bool packed = is_packed(graph, task, id, index);
+        if (!packed && !is_fetched(graph, task, id, index)) continue;
         const BufferId buffer =
-            is_packed ? task.panels.at(id) : plan.buffer_of[graph[id].operands[index]];
+            packed ? task.panels.at(id) : plan.buffer_of[graph[id].operands[index]];
         read[buffer] =
-            std::max(read[buffer], elements_read(graph, graph[id], index) * element_size(buffer));
+            std::max(read[buffer], bytes_in(buffer, elements_read(graph, graph[id], index)));
       }
     }
     for (const NodeId id : stores_of(graph, task)) {
       const TensorType& type = graph[graph[id].is<op::SetRows>() ? graph[id].operands[1] : id].type;
-      written[id] = type.rows * type.cols * element_size(plan.buffer_of[id]);
+      written[id] = bytes_in(plan.buffer_of[id], type.rows * type.cols);
     }
     for (const BufferId partial : task.partials) total += plan.buffers[partial].layout.bytes();
   }

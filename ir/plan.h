@@ -16,16 +16,16 @@ struct Layout {
   DType dtype = DType::F32;
   int64_t rows = 1;  ///< The most that there can be.
   int64_t cols = 1;
-  int64_t row_stride = 1;  ///< In elements. Unused for panels.
+  int64_t row_stride = 1;  ///< In elements. Unused for panels, and for a block format's Planes.
 
   /// If not 0, the columns are cut into panels of this width, each row-major and the last padded
   /// with zeros. A BF16 panel's row is shuffled, so that 32-bit word j holds columns j (low) and
   /// j + width / 2 (high), and one shift and one mask decode it.
+  /// A block format's panel is a sequence of PanelBlocks.
   int64_t panel_width = 0;
 
-  int64_t bytes() const {
-    return rows * (panel_width == 0 ? row_stride : round_up(cols, panel_width)) * size_of(dtype);
-  }
+  int64_t row_bytes() const;  ///< Of a row-major buffer.
+  int64_t bytes() const;
   bool operator==(const Layout&) const = default;
 };
 
@@ -80,11 +80,12 @@ struct Task {
   int64_t heads = 1;  ///< No tile crosses from one of these equal runs of columns to the next.
   bool whole_head = false;  ///< Each tile is all of its run.
   bool row_by_row = false;  ///< Each tile is one row.
+  int64_t column_unit = 1;  ///< Tiles hold whole blocks of this many columns.
   int64_t depth_unit = 0;   ///< If not 0, no step of a product's depth crosses a multiple of this.
 
   Schedule schedule;
   std::vector<BufferId> partials;
-  std::map<NodeId, BufferId> panels;  ///< For a Matmul node, its packed weight.
+  std::map<NodeId, BufferId> panels;  ///< For a Matmul or a Gather, its packed constant.
 };
 
 /// One launch, or the work between two barriers on the CPU.

@@ -22,6 +22,7 @@ const PointwiseInfo& info(Pointwise function) {
       {.function = ShiftRight, .name = "shift_right", .arity = 2, .keeps_int = true},
       {.function = Power, .name = "power", .arity = 2},
       {.function = Cap, .name = "cap", .arity = 2},
+      {.function = AddError, .name = "add_error", .arity = 2, .commutes = true},
       {.function = Negate, .name = "negate", .arity = 1, .keeps_int = true},
       {.function = Abs, .name = "abs", .arity = 1, .keeps_int = true},
       {.function = Relu, .name = "relu", .arity = 1, .keeps_int = true, .is_activation = true},

@@ -21,6 +21,7 @@ enum class Pointwise : uint8_t {
   ShiftRight,  ///< Int only, arithmetic, by a Number from 0 to 63.
   Power,       ///< exp(b ln a), for a > 0.
   Cap,         ///< (x, c): c tanh(x / c).
+  AddError,    ///< (a, b): exactly what rounding took from a + b.
   Negate,
   Abs,
   Relu,

@@ -76,7 +76,12 @@ class Evaluation {
 
  private:
   Tensor evaluate(const Node& node, std::vector<Tensor> operands) {
-    if (node.is<op::Input>()) return inputs_[node.as<op::Input>().slot];
+    if (const auto* input = std::get_if<op::Input>(&node.op)) {
+      const Tensor& given = inputs_[input->slot];
+      return input->dtype == DType::F32 ? given : given.converted(input->dtype);
+    }
+    if (node.is<op::Quantize>())
+      return operands[0].converted(node.as<op::Quantize>().format).converted(DType::F64);
     if (node.is<op::State>()) return states_.at(node.name);
     if (node.is<op::Constant>()) return node.as<op::Constant>().data;
     if (node.is<op::StateAfter>()) return std::move(state_after_);
@@ -136,6 +141,7 @@ class Evaluation {
           state_after_ = in.back().converted(DType::F64);
           reference::gated_delta(op, in, state_after_, out);
         },
+        [&](const op::Hadamard&) { reference::hadamard(in[0], in[1].cols(), out); },
         [&](const op::Argmax&) { reference::argmax(in[0], out); },
         [&](const op::TopK& op) { reference::top_k(op, in[0], out); },
         [&](const op::MixHeads&) { reference::mix_heads(in[0], in[1], out); },

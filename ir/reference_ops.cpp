@@ -28,12 +28,10 @@ template <class T = double>
 std::vector<T> read(const Tensor& x, int64_t row, int64_t part, int64_t width) {
   std::vector<T> values(width);
   const int64_t start = row * x.cols() + part * width;
-  for (int64_t i = 0; i < width; ++i) {
-    if constexpr (std::is_same_v<T, double>) {
-      values[i] = x.real_at(start + i);
-    } else {
-      values[i] = x.int_at(start + i);
-    }
+  if constexpr (std::is_same_v<T, double>) {
+    x.read_reals(start, values);
+  } else {
+    for (int64_t i = 0; i < width; ++i) values[i] = x.int_at(start + i);
   }
   return values;
 }
@@ -107,6 +105,7 @@ double apply(Pointwise function, double a, double b, double c) {
     case Where: return a != 0 ? b : c;
     case Power: return std::pow(a, b);
     case Cap: return b * std::tanh(a / b);
+    case AddError: return std::abs(a) > std::abs(b) ? b - (a + b - a) : a - (a + b - b);
     case Negate: return -a;
     case Abs: return std::abs(a);
     case Relu: return larger(a, 0);
@@ -330,6 +329,24 @@ void top_k(const op::TopK& top, const Tensor& scores, Tensor& out) {
     std::erase_if(order, [&](int64_t index) { return !kept[index % cols / (cols / top.groups)]; });
     for (int64_t rank = 0; rank < top.count; ++rank) {
       out.set_int(row * top.count + rank, order[rank] % cols + 1);
+    }
+  }
+}
+
+void hadamard(const Tensor& x, int64_t size, Tensor& out) {
+  for (int64_t row = 0; row < out.rows(); ++row) {
+    for (int64_t part = 0; part < out.cols() / size; ++part) {
+      Vector values = read(x, row, part, size);
+      for (int64_t gap = 1; gap < size; gap *= 2) {
+        for (int64_t low = 0; low < size; ++low) {
+          if ((low & gap) != 0) continue;
+          const double difference = values[low] - values[low + gap];
+          values[low] += values[low + gap];
+          values[low + gap] = difference;
+        }
+      }
+      divide(values, std::sqrt(static_cast<double>(size)));
+      write(out, row, part, values);
     }
   }
 }

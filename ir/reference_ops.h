@@ -21,6 +21,7 @@ void matmul(const op::Matmul& matmul, const MatmulShape& shape, Operands operand
 void mix_heads(const Tensor& x, const Tensor& weights, Tensor& out);
 void top_k(const op::TopK& top, const Tensor& scores, Tensor& out);
 void argmax(const Tensor& x, Tensor& out);
+void hadamard(const Tensor& x, int64_t size, Tensor& out);
 
 /// Maps a row of scores, given with the other `ScoreArgument`s, to the scores that are used.
 using ScoreFunction = std::function<Tensor(Operands arguments)>;

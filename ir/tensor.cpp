@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -11,6 +12,7 @@
 #include <cstring>
 
 #include "ir/diagnostic.h"
+#include "ir/formats.h"
 
 namespace logos {
 namespace {
@@ -43,8 +45,15 @@ int64_t size_of(DType dtype) {
   return kSizes.at(static_cast<size_t>(dtype));
 }
 
+int64_t bytes_of(DType dtype, int64_t elements) {
+  const BlockFormat* format = block_format(dtype);
+  return format == nullptr ? elements * size_of(dtype)
+                           : ceil_div(elements, format->size) * format->bytes;
+}
+
 std::string_view name_of(DType dtype) {
-  constexpr std::array<std::string_view, 5> kNames{"f32", "f16", "bf16", "f64", "i64"};
+  constexpr std::array kNames{"f32",  "f16",  "bf16", "f64",  "i64", "q8_0",
+                              "q4_0", "q5_0", "q4_k", "q5_k", "q6_k"};
   return kNames.at(static_cast<size_t>(dtype));
 }
 
@@ -84,9 +93,27 @@ double Tensor::real_at(int64_t index) const {
     case DType::F16: return static_cast<double>(read<_Float16>(bytes(), index));
     case DType::BF16: return std::bit_cast<float>(uint32_t{read<uint16_t>(bytes(), index)} << 16U);
     case DType::F64: return read<double>(bytes(), index);
-    case DType::I64: break;
+    case DType::I64: return static_cast<double>(read<int64_t>(bytes(), index));
+    default: break;
   }
-  return static_cast<double>(read<int64_t>(bytes(), index));
+  double value = 0;
+  read_reals(index, {&value, 1});
+  return value;
+}
+
+void Tensor::read_reals(int64_t first, std::span<double> values) const {
+  const BlockFormat* format = block_format(dtype_);
+  if (format == nullptr) {
+    for (double& value : values) value = real_at(first++);
+    return;
+  }
+  Block block;
+  for (int64_t index = first; index < first + std::ssize(values); ++index) {
+    const auto within = static_cast<int>(index % format->size);
+    if (within == 0 || index == first)
+      unpack_block(dtype_, bytes() + index / format->size * format->bytes, block);
+    values[index - first] = value_at(*format, block, within);
+  }
 }
 
 int64_t Tensor::int_at(int64_t index) const {
@@ -101,6 +128,7 @@ void Tensor::set_real(int64_t index, double value) {
     case DType::BF16: return write(data, index, to_bf16(static_cast<float>(value)));
     case DType::F64: return write(data, index, value);
     case DType::I64: return write<int64_t>(data, index, std::llround(value));
+    default: throw std::logic_error("an element of a block cannot be set alone");
   }
 }
 
@@ -112,7 +140,23 @@ void Tensor::set_int(int64_t index, int64_t value) {
 Tensor Tensor::converted(DType dtype) const {
   if (dtype == dtype_) return *this;
   Tensor result(dtype, rows_, cols_);
-  for (int64_t index = 0; index < size(); ++index) result.set_real(index, real_at(index));
+  const BlockFormat* format = block_format(dtype);
+  if (format != nullptr && (!can_encode(dtype) || cols_ % format->size != 0)) {
+    throw std::logic_error(
+        fmt::format("{} columns cannot be encoded as {}", cols_, name_of(dtype)));
+  }
+  std::array<double, kRun> values{};
+  std::array<float, kRun> narrowed{};
+  for (int64_t first = 0; first < size(); first += kRun) {
+    const int64_t count = std::min<int64_t>(kRun, size() - first);
+    read_reals(first, std::span(values).first(count));
+    if (format == nullptr) {
+      for (int64_t index = 0; index < count; ++index) result.set_real(first + index, values[index]);
+      continue;
+    }
+    std::ranges::copy(values, narrowed.begin());
+    encode_block(dtype, narrowed, result.data_.get() + bytes_of(dtype, first));
+  }
   return result;
 }
 

@@ -4,14 +4,19 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 
 namespace logos {
 
-/// How an element is stored.
-enum class DType : uint8_t { F32, F16, BF16, F64, I64 };
+/// How elements are stored. Those from Q8_0 on are GGUF's block formats (see formats.h), whose
+/// blocks run along a row and divide it.
+enum class DType : uint8_t { F32, F16, BF16, F64, I64, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K, Q6_K };
 
+/// Of one element, for a type that has no blocks.
 int64_t size_of(DType dtype);
+
+int64_t bytes_of(DType dtype, int64_t elements);
 std::string_view name_of(DType dtype);
 
 constexpr int64_t ceil_div(int64_t value, int64_t unit) { return (value + unit - 1) / unit; }
@@ -36,20 +41,24 @@ class Tensor {
   int64_t rows() const { return rows_; }
   int64_t cols() const { return cols_; }
   int64_t size() const { return rows_ * cols_; }
-  int64_t byte_size() const { return size() * size_of(dtype_); }
+  int64_t byte_size() const { return bytes_of(dtype_, size()); }
   bool empty() const { return data_ == nullptr; }
   bool is_sole_owner() const { return !mapped_ && data_.use_count() == 1; }
 
   const std::byte* bytes() const { return data_.get(); }
   std::byte* mutable_bytes();
 
-  /// Elements by flat index from 0, converted from and to the stored type.
+  /// Elements by flat index from 0, converted from and to the stored type. Those of a block
+  /// format cannot be set one by one.
   double real_at(int64_t index) const;
   int64_t int_at(int64_t index) const;
   void set_real(int64_t index, double value);
   void set_int(int64_t index, int64_t value);
 
-  /// Rounds to nearest. Shares the storage if the type is already right.
+  /// Elements from `first` on; for a block format, much quicker than one at a time.
+  void read_reals(int64_t first, std::span<double> values) const;
+
+  /// Rounds to nearest, or encodes blocks. Shares the storage if the type is already right.
   Tensor converted(DType dtype) const;
 
   /// The same storage seen with another shape, of no more elements.

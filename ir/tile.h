@@ -91,14 +91,15 @@ struct Iota {
   Direction direction;
 };
 
-/// (row, col) -> the tile that starts there, widened exactly to Real; or one Int, as a scalar.
-/// A tile of a buffer in panels starts at a panel's edge and is only ever a Dot's right side.
+/// (row, col) -> the tile that starts there, widened or decoded to Real; or one Int, as a scalar.
+/// As a Dot's right side, a tile of a buffer in panels starts at a panel's edge.
 struct Load {
   int buffer;
 };
 
-/// (row, col, tile). Only F32 and I64 buffers are written. A task's loads and stores take effect in
-/// order; it never touches what another task of the launch writes.
+/// (row, col, tile). A Real tile is rounded to the buffer's type: F32, F16, BF16 (to nearest even)
+/// or Q8_0, for which it is of whole blocks, encoded as `encode_block` says. A task's loads and
+/// stores take effect in order; it never touches what another task of the launch writes.
 struct Store {
   int buffer;
 };
