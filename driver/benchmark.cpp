@@ -30,7 +30,7 @@ void count_product(const Plan& plan, Scalars scalars, const Task& task, NodeId i
   const BufferId weight =
       panel != task.panels.end() ? panel->second : plan.buffer_of[node.operands[1]];
   const DType stored = weight == kNone ? DType::F32 : plan.buffers[weight].layout.dtype;
-  kernel.weight_bytes += std::min(uses, shape.blocks) * shape.k * shape.n * size_of(stored);
+  kernel.weight_bytes += bytes_of(stored, std::min(uses, shape.blocks) * shape.k * shape.n);
 }
 
 void count_attention(const Graph& graph, Scalars scalars, const Node& node, KernelProfile& kernel) {

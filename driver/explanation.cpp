@@ -116,7 +116,7 @@ std::vector<CopyReport> report_copies(const Graph& graph) {
     const std::string& name = graph[node.operands[0]].name;
     const DType stored = node.type.kind == Kind::Int ? DType::I64 : DType::F32;
     const CopyReport report{name.empty() ? "a tensor" : name, node.span,
-                            node.type.rows * node.type.cols * size_of(stored)};
+                            bytes_of(stored, node.type.rows * node.type.cols)};
     tally(reports, seen, report.tensor + short_location(node.span), report);
   }
   return reports;

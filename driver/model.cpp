@@ -7,7 +7,6 @@
 #include <set>
 
 #include "driver/compiler.h"
-#include "driver/last_row.h"
 #include "runtime/checkpoint.h"
 #include "runtime/files.h"
 
@@ -81,6 +80,17 @@ ScalarId find_scalar(const Graph& graph, std::string_view name) {
 
 int64_t vocabulary_of(const Graph& graph) { return graph[graph.results.front().node].type.cols; }
 
+/// The planner then drops the other rows from every op before that it can (last_layer_rows).
+void keep_last_row(Graph& graph) {
+  NodeId& logits = graph.results[0].node;
+  const Node all = graph[logits];
+  if (all.type.is_one_row()) return;
+  Position last = all.type.actual_rows();
+  --last.offset;
+  logits =
+      graph.add({op::Rows{last}, {logits}, {all.type.kind, 1, all.type.cols}, all.span, all.name});
+}
+
 }  // namespace
 
 void check_token(int64_t token, int64_t vocabulary) {
@@ -112,7 +122,7 @@ const Trace& Model::trace(ModelStep step) {
   environment_.warn = nullptr;  // The other steps would say the same again.
 
   put_logits_first(traced.graph);
-  if (step == ModelStep::LastRow) traced.graph = narrowed_to_last_row(traced.graph, 0);
+  if (step == ModelStep::LastRow) keep_last_row(traced.graph);
   return traces_.emplace(step, std::move(traced)).first->second;
 }
 

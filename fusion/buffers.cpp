@@ -5,20 +5,22 @@
 #include <map>
 
 #include "fusion/schedule.h"
+#include "ir/formats.h"
 
 namespace logos {
 namespace {
 
-/// Rearranging a weight is exact, so the result can keep the weight's stored type.
+/// Rearranging a weight is exact, so the result keeps the weight's stored type, unless blocks would
+/// be cut.
 DType constant_type(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
-  if (node.type.kind == Kind::Int) return DType::I64;
   if (node.is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape>()) {
-    return constant_type(graph, node.operands[0]);
+    const DType source = constant_type(graph, node.operands[0]);
+    return block_format(source) == nullptr || node.is<op::Rows, op::Gather>() ? source : DType::F32;
   }
-  const bool is_narrow =
-      node.is<op::Constant>() && size_of(node.as<op::Constant>().data.dtype()) == 2;
-  return is_narrow ? node.as<op::Constant>().data.dtype() : DType::F32;
+  const auto* constant = std::get_if<op::Constant>(&node.op);
+  return constant != nullptr && constant->data.dtype() != DType::F64 ? constant->data.dtype()
+                                                                     : format_of(graph, id);
 }
 
 class BufferAssigner {
@@ -42,8 +44,14 @@ class BufferAssigner {
  private:
   void assign(Task& task) {
     for (const NodeId id : task.nodes) {
-      if (graph_[id].is<op::Matmul>() && can_pack(task, graph_[id]))
-        task.panels[id] = pack(graph_[id]);
+      const Node& node = graph_[id];
+      if (node.is<op::Matmul>() && can_pack(task, node)) {
+        task.panels[id] = pack(node.operands[1], node.as<op::Matmul>().out_by_in);
+      }
+      // Blocks have to be laid out anew in any case, and a head that is tied shares these panels.
+      if (node.is<op::Gather>() && limits_.panel_width != 0 && has_blocks(node.operands[0])) {
+        task.panels[id] = pack(node.operands[0], true);
+      }
       if (overwritten_by(graph_[id]) != kNone)
         plan_.buffers[use(overwritten_by(graph_[id]))].written = true;
     }
@@ -63,8 +71,14 @@ class BufferAssigner {
     }
   }
 
+  bool has_blocks(NodeId id) const {
+    return is_constant_[id] && block_format(constant_type(graph_, id)) != nullptr;
+  }
+
   bool can_pack(const Task& task, const Node& matmul) const {
     if (limits_.panel_width == 0 || task.skeleton != Skeleton::Contract) return false;
+    const bool spans_blocks = matmul.as<op::Matmul>().out_by_in && task.schedule.tile_depth == 0;
+    if (has_blocks(matmul.operands[1]) && !spans_blocks) return false;
     const int64_t run = task.domain.cols / task.heads;
     const bool tiles_start_on_panels =
         (run % limits_.panel_width == 0 || (task.heads == 1 && matmul.operands.size() == 2)) &&
@@ -73,14 +87,12 @@ class BufferAssigner {
            graph_[matmul.operands[1]].type.kind == Kind::Real;
   }
 
-  BufferId pack(const Node& matmul) {
-    const NodeId weight = matmul.operands[1];
-    const bool transposed = matmul.as<op::Matmul>().out_by_in;
+  BufferId pack(NodeId weight, bool transposed) {
     const auto [entry, is_new] = packed_.try_emplace({weight, transposed});
     if (is_new) {
       Layout panels = layout(graph_[weight].type, constant_type(graph_, weight));
       if (transposed) std::swap(panels.rows, panels.cols);
-      panels.row_stride = panels.panel_width = limits_.panel_width;
+      panels.row_stride = panels.panel_width = limits_.panel_width / (has_blocks(weight) ? 2 : 1);
       entry->second =
           add({.role = Role::Constant, .layout = panels, .node = weight, .transposed = transposed});
     }
@@ -100,15 +112,17 @@ class BufferAssigner {
 
   Buffer first_version(NodeId id) const {
     const Node& node = graph_[id];
-    if (node.is<op::Input>())
-      return {Role::Input, layout(node.type, node.as<op::Input>().dtype), id};
     if (is_constant_[id]) return {Role::Constant, layout(node.type, constant_type(graph_, id)), id};
-    return {node.is<op::State>() ? Role::State : Role::Temporary, layout(node.type), id};
+    const Role role = node.is<op::Input>()   ? Role::Input
+                      : node.is<op::State>() ? Role::State
+                                             : Role::Temporary;
+    return {role, layout(node.type, format_of(graph_, id)), id};
   }
 
   Layout layout(const TensorType& type, DType real_type = DType::F32) const {
     const DType dtype = type.kind == Kind::Int ? DType::I64 : real_type;
-    const int64_t unit = ceil_div(limits_.row_alignment, size_of(dtype));
+    const int64_t unit =
+        block_format(dtype) != nullptr ? 1 : ceil_div(limits_.row_alignment, size_of(dtype));
     return {.dtype = dtype,
             .rows = type.rows,
             .cols = type.cols,

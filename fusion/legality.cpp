@@ -6,6 +6,7 @@
 #include <set>
 
 #include "fusion/reach.h"
+#include "ir/formats.h"
 
 namespace logos {
 namespace {
@@ -15,6 +16,9 @@ constexpr size_t kMostNodes = 128;
 
 /// Partial results need this many more buffers if the stage is later split.
 constexpr int64_t kPartialBuffers = 3;
+
+/// How much more a multiply-add costs when its weight is not in a cache.
+constexpr int64_t kStreamingCost = 16;
 
 bool is_anchor(const Node& node) {
   return node.is<op::Matmul, op::Attention, op::CausalConv, op::GatedDelta, op::TopK>();
@@ -87,7 +91,7 @@ class StageChecker {
     return !read_inside || subject_.is_result[id];
   }
 
-  /// SetRows and Join compute nothing: they only say where their operands' tiles go.
+  /// SetRows, Quantize and Join compute nothing: they say where and how their operands are stored.
   void add_stores(NodeId destination) {
     const Node& node = graph_[destination];
     Store store{.value = destination, .destination = destination};
@@ -97,14 +101,24 @@ class StageChecker {
     }
     if (node.is<op::Argmax>() && is_product(node.operands[0])) store.value = node.operands[0];
 
+    std::set<NodeId> sinks{destination};
+    const DType format = format_of(graph_, destination);
+    if (graph_[store.value].is<op::Quantize>() && reach_.contains(store.value) &&
+        format_of(graph_, store.value) == format) {
+      sinks.insert(store.value);
+      store.value = graph_[store.value].operands[0];
+    }
+
     const NodeId id = store.value;
-    if (!graph_[id].is<op::Join>() || !reach_.contains(id)) return add(store, {destination}, 1);
+    if (!graph_[id].is<op::Join>() || !reach_.contains(id) || block_format(format) != nullptr)
+      return add(store, sinks, 1);
+    sinks.insert(id);
     const int64_t heads = graph_[id].as<op::Join>().heads;
     store.unit_stride = graph_[id].type.cols / heads;
     for (const NodeId part : graph_[id].operands) {
       store.value = part;
       store.unit = graph_[part].type.cols / heads;
-      add(store, {destination, id}, heads);
+      add(store, sinks, heads);
       store.skip += store.unit;
     }
   }
@@ -146,7 +160,7 @@ class StageChecker {
     for (const NodeId id : a.nodes) {
       if (!b.nodes.contains(id)) continue;
       if (is_anchor(graph_[id]) || graph_[id].is<op::Argmax>()) return true;
-      share_a_node |= !graph_[id].is<op::Join, op::SetRows>();
+      share_a_node |= !graph_[id].is<op::Join, op::SetRows, op::Quantize>();
     }
     const bool tiles_agree = a.reach.heads == b.reach.heads ||
                              (a.reach.heads == 1 && !a.reach.whole_head) ||
@@ -164,6 +178,7 @@ class StageChecker {
     task.whole_head = draft.reach.whole_head;
     task.row_by_row = draft.reach.row_by_row;
     task.depth_unit = draft.reach.depth_unit;
+    task.column_unit = column_unit(task);
     if (draft.reach.anchors.empty()) return task;
 
     task.anchor = draft.reach.anchors[0];
@@ -171,6 +186,25 @@ class StageChecker {
     check_anchors(task, draft.reach.anchors);
     if (task.skeleton == Skeleton::Contract) check_parallelism(task);
     return task;
+  }
+
+  /// A block's scale depends on all of the block, so no tile may cut one.
+  int64_t column_unit(const Task& task) const {
+    for (const Store& store : task.stores) {
+      const Node& destination = graph_[store.destination];
+      const DType format = format_of(graph_, store.destination);
+      if (block_format(format) == nullptr) continue;
+      if (format != DType::Q8_0) {
+        throw Refusal{
+            fmt::format("only weights can be rounded to {}: kernels write f16, bf16 and q8_0",
+                        name_of(format))};
+      }
+      const int64_t run = task.domain.cols / task.heads;
+      if (run % kRun == 0) return kRun;
+      throw Refusal{fmt::format("{} needs blocks of {} columns, and a task has {}",
+                                mention(destination), kRun, run)};
+    }
+    return 1;
   }
 
   /// Products can share a tile as several accumulators, and so can convolutions.
@@ -199,10 +233,16 @@ class StageChecker {
     if (!task.whole_head) return;
     const int64_t rows =
         task.row_by_row ? 1 : std::min(task.domain.rows, limits_.block_product.rows);
-    const int64_t tasks = task.heads * ceil_div(task.domain.rows, rows);
+    const bool is_fixed = task.domain.row_count == kNone;
+    const int64_t tasks = task.heads * (is_fixed ? ceil_div(task.domain.rows, rows) : 1);
     const int64_t work =
         rows * task.domain.cols / task.heads * matmul_shape(graph_, graph_[task.anchor]).k;
-    if (tasks >= limits_.workers || work <= limits_.serial_work) return;
+    // A checkpoint's weights come from main memory on every step, at one worker's share of its
+    // speed.
+    const bool streams = graph_[graph_[task.anchor].operands[1]].is<op::Constant, op::Quantize>();
+    if (tasks >= limits_.workers ||
+        work <= limits_.serial_work / (streams && task.heads == 1 ? kStreamingCost : 1))
+      return;
     throw Refusal{fmt::format("it would be slower: {} would have only {} task{} for {} workers",
                               mention(graph_[task.anchor]), tasks, tasks == 1 ? "" : "s",
                               limits_.workers)};

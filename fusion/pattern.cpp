@@ -39,6 +39,19 @@ bool is_same_op(const Node& found, const Node& wanted) {
   return !found.is<op::Attention>() || has_clauses_of(found, wanted);
 }
 
+/// An exemplar that declares a narrow table asks for one.
+bool has_formats_of(const Graph& graph, const Node& found, const Graph& exemplar,
+                    const Node& wanted) {
+  for (size_t index = 0; index < std::min(found.operands.size(), wanted.operands.size()); ++index) {
+    const NodeId table = wanted.operands[index];
+    if (!exemplar[table].is_leaf() || exemplar[table].type.kind == Kind::Int ||
+        format_of(exemplar, table) == DType::F32)
+      continue;
+    if (format_of(graph, found.operands[index]) == DType::F32) return false;
+  }
+  return true;
+}
+
 bool can_stand_for(const Node& found, const Node& wanted, Family family) {
   switch (family) {
     case Family::Itself: return is_same_op(found, wanted);
@@ -97,6 +110,7 @@ class ComponentSearch {
           !can_stand_for(node, pattern_.graph[wanted], pattern_.family[wanted]))
         continue;
       if (std::ranges::count(at_, id) != 0 || (step == 0 && !passes_row_guard(node))) continue;
+      if (!has_formats_of(subject_.graph, node, pattern_.graph, pattern_.graph[wanted])) continue;
       at_[wanted] = id;
       place(step + 1);
       at_[wanted] = kNone;

@@ -5,6 +5,7 @@
 
 #include "fusion/buffers.h"
 #include "fusion/legality.h"
+#include "fusion/needed_rows.h"
 #include "fusion/partition.h"
 #include "fusion/reach.h"
 #include "fusion/schedule.h"
@@ -24,7 +25,7 @@ std::vector<Proposal> propose(const Subject& subject, const Registry& registry,
                               const FusionOptions& options) {
   std::vector<Proposal> proposals;
   for (const FusionClass& source : registry) {
-    if (options.disabled.contains(source.id)) continue;
+    if (options.disabled.contains(source.id) || source.grant == Grant::NeededRows) continue;
     std::set<std::vector<NodeId>> seen;
     for (const Pattern& pattern : source.patterns) {
       for (std::vector<NodeId>& nodes : find_matches(pattern, subject)) {
@@ -34,6 +35,25 @@ std::vector<Proposal> propose(const Subject& subject, const Registry& registry,
       }
     }
   }
+  return proposals;
+}
+
+/// Drops the rows that a class permits to be dropped. This changes the graph, so it comes before
+/// all other matching, and its proposals serve only to name the class on each op that it shrank.
+std::vector<Proposal> drop_unread_rows(Graph& graph, const Registry& registry,
+                                       const FusionOptions& options) {
+  const auto source = std::ranges::find_if(registry, [&](const FusionClass& each) {
+    return each.grant == Grant::NeededRows && !options.disabled.contains(each.id);
+  });
+  if (source == registry.end()) return {};
+  std::set<NodeId> views;
+  const Subject subject = make_subject(graph);
+  for (const Pattern& pattern : source->patterns) {
+    for (const std::vector<NodeId>& nodes : find_matches(pattern, subject))
+      views.insert(nodes.back());
+  }
+  std::vector<Proposal> proposals;
+  for (const NodeId id : narrow_to_needed_rows(graph, views)) proposals.push_back({&*source, {id}});
   return proposals;
 }
 
@@ -74,11 +94,27 @@ std::vector<std::string> classes_of(const Stage& stage,
   return classes;
 }
 
-void add_stages(Plan& plan, std::vector<Task> tasks, const std::vector<const Proposal*>& granted,
+/// Schedules the task with only the freedoms that its classes grant. One that it does not use is
+/// taken off the list.
+void schedule(const Graph& graph, Task& task, std::vector<const Proposal*>& granted,
+              Limits limits) {
+  const auto grants = [&](Grant grant) {
+    return [&task, grant](const Proposal* each) {
+      return each->source->grant == grant && each->nodes.back() == task.anchor;
+    };
+  };
+  if (std::ranges::none_of(granted, grants(Grant::PackedHeads))) limits.packed_heads = 1;
+  if (std::ranges::none_of(granted, grants(Grant::SplitKeys))) limits.max_key_splits = 1;
+  task.schedule = choose_schedule(graph, task, limits);
+  if (task.schedule.tiles_per_task == 1) std::erase_if(granted, grants(Grant::PackedHeads));
+  if (task.schedule.key_splits == 1) std::erase_if(granted, grants(Grant::SplitKeys));
+}
+
+void add_stages(Plan& plan, std::vector<Task> tasks, std::vector<const Proposal*> granted,
                 const Limits& limits) {
   std::vector<Task> merges;
   for (Task& task : tasks) {
-    task.schedule = choose_schedule(plan.graph, task, limits);
+    schedule(plan.graph, task, granted, limits);
     if (std::optional<Task> merge = split_off_merge(plan.graph, task, limits))
       merges.push_back(std::move(*merge));
   }
@@ -95,10 +131,12 @@ Plan make_plan(const Graph& graph, const Registry& registry, const Limits& limit
                const FusionOptions& options) {
   Plan plan;
   plan.graph = protect_versions(graph);
+  const std::vector<Proposal> narrowed = drop_unread_rows(plan.graph, registry, options);
   const Subject subject = make_subject(plan.graph);
 
   Partition partition(subject);
   std::vector<Proposal> proposals = propose(subject, registry, options);
+  proposals.insert(proposals.end(), narrowed.begin(), narrowed.end());
   // What stood in a proposal's way may have joined one of its groups since, so each is tried twice.
   for (int round = 0; round < 2; ++round) {
     for (Proposal& proposal : proposals)

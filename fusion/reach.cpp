@@ -89,6 +89,11 @@ Reach ReachAnalysis::compute(NodeId id) {
             return combine({.heads = cols / rope.head_width, .whole_head = true},
                            of(node.operands[0]));
           },
+          [&](const op::Hadamard&) {
+            const int64_t size = graph_[node.operands[1]].type.cols;
+            require_width(node, size);
+            return combine({.heads = cols / size, .whole_head = true}, of(node.operands[0]));
+          },
           [&](const op::Matmul&) { return of_matmul(id); },
           [&](const op::Attention&) { return of_attention(id); },
           [&](const op::CausalConv&) {

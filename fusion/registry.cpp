@@ -15,7 +15,10 @@ namespace logos {
 namespace {
 
 constexpr int kDefaultPriority = 50;
-constexpr std::array<std::string_view, 5> kKeys{"kind", "origin", "priority", "rows", "vary"};
+constexpr std::array<std::string_view, 6> kKeys{"kind", "origin", "priority",
+                                                "rows", "vary",   "grants"};
+constexpr std::array<std::string_view, 4> kGrants{"grouping", "packed_heads", "split_keys",
+                                                  "needed_rows"};
 constexpr std::array<std::string_view, 5> kKinds{"primitive", "fused", "placement", "numerics",
                                                  "schedule"};
 constexpr std::array<std::string_view, 3> kRowGuards{"any", "one", "many"};
@@ -145,6 +148,7 @@ FusionClass load_class(const std::filesystem::path& file, const std::filesystem:
     if (key == "origin") result.origin = field.word(1);
     if (key == "priority") result.priority = read_priority(field);
     if (key == "rows") guards.rows = static_cast<RowGuard>(field.choice(1, kRowGuards));
+    if (key == "grants") result.grant = static_cast<Grant>(field.choice(1, kGrants));
     if (key == "vary") read_varied(field, graphs, guards);
   }
   for (const Graph& graph : graphs) result.patterns.push_back(make_pattern(graph, guards));

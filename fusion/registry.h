@@ -12,12 +12,21 @@
 
 namespace logos {
 
+/// What a class may permit besides grouping: a way to run the ops that it matches.
+enum class Grant : uint8_t {
+  Grouping,
+  PackedHeads,  ///< A group's query heads are rows of one tile.
+  SplitKeys,    ///< Attention's keys are shared out among tasks.
+  NeededRows,   ///< Rows that nothing reads are not computed.
+};
+
 struct FusionClass {
   std::string id;
   std::string kind;
   std::string origin;
   std::string meaning;
   int priority = 0;  ///< Where two proposals conflict, the higher wins.
+  Grant grant = Grant::Grouping;
   std::filesystem::path file;
 
   /// Entries of `program`. A class with no exemplar has no pattern, and never fires.

@@ -18,7 +18,7 @@ class Scheduler {
     const bool may_size_tile = !limits_.sizes_are_arguments || task_.heads > 1;
     const bool take_run =
         task_.whole_head || (may_size_tile && reduced >= run_ && run_ <= limits_.reduction_step());
-    schedule.tile_cols = take_run ? run_ : fit(limits_.row_tile.cols, run_);
+    schedule.tile_cols = take_run ? run_ : fit_cols(limits_.row_tile.cols);
     // One task takes all of a wide norm's tiles, so that it finds the statistics once.
     if (reduced >= run_) schedule.tiles_per_task = ceil_div(run_, schedule.tile_cols);
     schedule.tile_rows = fit_rows(limits_.row_tile.rows, schedule.tile_cols);
@@ -31,7 +31,7 @@ class Scheduler {
     Schedule schedule;
     schedule.tile_cols = task_.whole_head ? run_
                          : one_row        ? balanced_width(shape.cols)
-                                          : fit(shape.cols, run_);
+                                          : fit_cols(shape.cols);
     schedule.tile_rows = fit_rows(shape.rows, schedule.tile_cols);
     schedule.tile_depth = product_depth(shape.depth, schedule.tile_cols);
     if (!one_row) {
@@ -73,7 +73,7 @@ class Scheduler {
 
   Schedule scan() const {
     if (graph_[task_.anchor].is<op::CausalConv>()) {
-      return {.tile_cols = task_.whole_head ? run_ : fit(limits_.row_tile.cols, run_)};
+      return {.tile_cols = task_.whole_head ? run_ : fit_cols(limits_.row_tile.cols)};
     }
     // The state is updated `tile_rows` of its rows at a time.
     return {.tile_rows = within_budget(run_, run_),
@@ -96,6 +96,10 @@ class Scheduler {
   int64_t fit(int64_t preferred, int64_t available) const {
     return limits_.sizes_are_arguments && available > 1 ? preferred
                                                         : std::min(preferred, available);
+  }
+
+  int64_t fit_cols(int64_t preferred) const {
+    return fit(round_up(preferred, task_.column_unit), run_);
   }
 
   /// Halves `count` until that many rows of `width` fit in a tile.
@@ -131,12 +135,14 @@ class Scheduler {
            task_.domain.rows * task_.heads * ceil_div(run_, preferred) < limits_.workers) {
       preferred /= 2;
     }
-    if (limits_.panel_width == 0 || run_ <= preferred) return fit(preferred, run_);
+    if (limits_.panel_width == 0 || run_ <= preferred) return fit_cols(preferred);
+    const int64_t step = std::lcm(limits_.panel_width, task_.column_unit);
+    preferred = round_up(preferred, step);
     const auto finish = [&](int64_t width) {
       return width * ceil_div(task_.heads * ceil_div(run_, width), limits_.workers);
     };
     int64_t best = preferred;
-    for (int64_t width = preferred; 2 * width > preferred; width -= limits_.panel_width) {
+    for (int64_t width = preferred; 2 * width > preferred; width -= step) {
       if (32 * finish(width) < 31 * finish(best)) best = width;
     }
     return best;

@@ -31,10 +31,6 @@ std::vector<NodeId> last_uses(const Graph& graph) {
   return last;
 }
 
-bool is_narrow_input(const Node& node) {
-  return node.is<op::Input>() && size_of(node.as<op::Input>().dtype) < size_of(DType::F32);
-}
-
 }  // namespace
 
 Graph protect_versions(const Graph& graph) {
@@ -57,7 +53,7 @@ Graph protect_versions(const Graph& graph) {
       };
       const auto heir = heirs.find(version);
       const bool belongs_to_another = heir != heirs.end() && heir->second != id;
-      if (belongs_to_another || is_constant[version] || is_narrow_input(graph[version])) {
+      if (belongs_to_another || is_constant[version]) {
         target = copy();
       } else if (last_use[version] > id || std::ranges::count(node.operands, version) > 1) {
         holder[version] = copy();

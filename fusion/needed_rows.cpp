@@ -1,0 +1,83 @@
+#include "fusion/needed_rows.h"
+
+#include <map>
+
+namespace logos {
+namespace {
+
+/// In place of the one view through which a value is read: all its rows are needed.
+constexpr NodeId kWhole = -2;
+
+/// Whether row r of the node comes from row r of this operand, and from no other.
+bool follows_rows(const Graph& graph, const Node& node, size_t operand) {
+  if (graph[node.operands[operand]].type.actual_rows() != node.type.actual_rows()) return false;
+  if (node.is<op::Matmul>()) return operand != 1;
+  if (node.is<op::Norm, op::Hadamard>()) return operand == 0;
+  return node.is<op::Map, op::RowReduce, op::Quantize, op::Slice, op::Join, op::MixHeads>();
+}
+
+/// For each node that can shrink, the view that says to which rows; kNone for the rest. Readers
+/// stand after their operands, so one backward pass knows all of a node's readers.
+std::vector<NodeId> views_through(const Graph& graph, const std::set<NodeId>& views) {
+  const std::vector<bool> is_constant = load_time_nodes(graph);
+  std::vector<NodeId> through(graph.nodes.size(), kNone);
+  for (const Result& result : graph.results) through[result.node] = kWhole;
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    const Node& node = graph[id];
+    if (through[id] == kWhole || is_constant[id] || node.is_leaf() || !follows_rows(graph, node, 0))
+      through[id] = kNone;
+    for (size_t index = 0; index < node.operands.size(); ++index) {
+      NodeId wanted =
+          through[id] != kNone && follows_rows(graph, node, index) ? through[id] : kWhole;
+      if (node.is<op::Rows>() && views.contains(id)) wanted = id;
+      NodeId& known = through[node.operands[index]];
+      known = known == kNone || known == wanted ? wanted : kWhole;
+    }
+  }
+  return through;
+}
+
+}  // namespace
+
+std::vector<NodeId> narrow_to_needed_rows(Graph& graph, const std::set<NodeId>& views) {
+  if (views.empty()) return {};
+  const std::vector<NodeId> through = views_through(graph, views);
+  const auto narrowed_type = [&](NodeId id, NodeId view) {
+    return TensorType{graph[id].type.kind, graph[view].type.rows, graph[id].type.cols,
+                      graph[view].type.row_count};
+  };
+
+  Graph out{graph.scalars, {}, graph.results, graph.updates};
+  std::vector<NodeId> new_id(graph.nodes.size(), kNone);
+  std::vector<NodeId> narrowed;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    Node node = graph[id];
+    if (node.is<op::Rows>() && through[node.operands[0]] == id) {
+      new_id[id] = new_id[node.operands[0]];
+      if (!node.name.empty()) out.nodes[new_id[id]].name = node.name;
+      continue;
+    }
+    const NodeId view = through[id];
+    std::map<NodeId, NodeId> rows_of;
+    for (size_t index = 0; index < node.operands.size(); ++index) {
+      const NodeId old = node.operands[index];
+      node.operands[index] = new_id[old];
+      if (view == kNone || through[old] != kNone || !follows_rows(graph, graph[id], index))
+        continue;
+      const auto [entry, is_new] = rows_of.try_emplace(old);
+      if (is_new)
+        entry->second =
+            out.add({graph[view].op, {new_id[old]}, narrowed_type(old, view), graph[view].span});
+      node.operands[index] = entry->second;
+    }
+    if (view != kNone) node.type = narrowed_type(id, view);
+    new_id[id] = out.add(std::move(node));
+    if (view != kNone) narrowed.push_back(new_id[id]);
+  }
+  for (Result& result : out.results) result.node = new_id[result.node];
+  for (Update& update : out.updates) update = {new_id[update.state], new_id[update.version]};
+  graph = std::move(out);
+  return narrowed;
+}
+
+}  // namespace logos
