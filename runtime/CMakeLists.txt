@@ -17,3 +17,6 @@ if(APPLE)
   set_source_files_properties(metal.mm PROPERTIES COMPILE_OPTIONS -fobjc-arc)
   target_link_libraries(logos_runtime PRIVATE "-framework Foundation" "-framework Metal")
 endif()
+
+# Every weight passes through these at loading.
+set_source_files_properties(layout.cpp block_layout.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -37,7 +37,7 @@ Tensor download(Device& device, const Memory& memory, const Layout& layout, int6
     device.read(memory, {tensor.mutable_bytes(), static_cast<size_t>(tensor.byte_size())});
     return tensor;
   }
-  std::vector<std::byte> bytes(rows * layout.row_stride * size_of(layout.dtype));
+  std::vector<std::byte> bytes(rows * layout.row_bytes());
   device.read(memory, bytes);
   return gather_rows(bytes, layout, rows);
 }
@@ -213,7 +213,7 @@ std::vector<Memory> Residence::load(const Plan& plan) {
       memory[id] = known;
     } else if (buffer.role == Role::State) {
       Memory& known =
-          states_[fmt::format("{} {} {}", graph[buffer.node].name, layout.rows, layout.cols)];
+          states_[fmt::format("{} {} {}", describe(graph[buffer.node]), layout.rows, layout.cols)];
       if (!known.address) known = device_.allocate(layout.bytes());
       memory[id] = known;
     }

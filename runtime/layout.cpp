@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
+#include <thread>
 
+#include "ir/engine.h"
 #include "ir/reference.h"
+#include "runtime/block_layout.h"
+#include "runtime/thread_pool.h"
 
 namespace logos {
 namespace {
@@ -11,28 +15,68 @@ namespace {
 /// A band of this many rows of a panel stays in the first-level cache while it is filled.
 constexpr int64_t kBand = 128;
 
+/// A smaller tensor is packed before a thread could start.
+constexpr int64_t kBytesWorthThreads = 1 << 18;
+
 template <int64_t kElementSize>
-void pack_panels(const Tensor& tensor, const Buffer& buffer, std::byte* panels) {
+void pack_panel(const Tensor& tensor, const Buffer& buffer, int64_t first_col, std::byte* panel) {
   const Layout& layout = buffer.layout;
   const int64_t width = layout.panel_width;
   const int64_t row_step = (buffer.transposed ? 1 : tensor.cols()) * kElementSize;
   const int64_t col_step = (buffer.transposed ? tensor.cols() : 1) * kElementSize;
-  for (int64_t first_col = 0; first_col < layout.cols; first_col += width) {
-    for (int64_t first_row = 0; first_row < layout.rows; first_row += kBand) {
-      const int64_t rows = std::min(kBand, layout.rows - first_row);
-      for (int64_t lane = 0; lane < std::min(width, layout.cols - first_col); ++lane) {
-        const int64_t place =
-            layout.dtype == DType::BF16 ? 2 * lane % width + 2 * lane / width : lane;
-        const std::byte* from =
-            tensor.bytes() + first_row * row_step + (first_col + lane) * col_step;
-        std::byte* to =
-            panels + (first_col * layout.rows + first_row * width + place) * kElementSize;
-        for (int64_t row = 0; row < rows; ++row) {
-          std::memcpy(to + row * width * kElementSize, from + row * row_step, kElementSize);
-        }
+  for (int64_t first_row = 0; first_row < layout.rows; first_row += kBand) {
+    const int64_t rows = std::min(kBand, layout.rows - first_row);
+    for (int64_t lane = 0; lane < std::min(width, layout.cols - first_col); ++lane) {
+      const int64_t place =
+          layout.dtype == DType::BF16 ? 2 * lane % width + 2 * lane / width : lane;
+      const std::byte* from = tensor.bytes() + first_row * row_step + (first_col + lane) * col_step;
+      std::byte* to = panel + (first_row * width + place) * kElementSize;
+      for (int64_t row = 0; row < rows; ++row) {
+        std::memcpy(to + row * width * kElementSize, from + row * row_step, kElementSize);
       }
     }
   }
+}
+
+void pack_panels(const Tensor& tensor, const Buffer& buffer, std::byte* bytes) {
+  const Layout& layout = buffer.layout;
+  const auto pack = block_format(layout.dtype) != nullptr ? pack_block_panel
+                    : size_of(layout.dtype) == 2          ? pack_panel<2>
+                                                          : pack_panel<4>;
+  const int64_t panels = ceil_div(layout.cols, layout.panel_width);
+  const int64_t panel_bytes = layout.bytes() / panels;
+  static const int cores = physical_cores();
+  const int64_t shares = std::clamp<int64_t>(layout.bytes() / kBytesWorthThreads, 1, cores);
+  const auto pack_share = [&](int64_t share) {
+    for (int64_t panel = panels * share / shares; panel < panels * (share + 1) / shares; ++panel) {
+      pack(tensor, buffer, panel * layout.panel_width, bytes + panel * panel_bytes);
+    }
+  };
+  std::vector<std::jthread> helpers;
+  for (int64_t share = 1; share < shares; ++share) helpers.emplace_back(pack_share, share);
+  pack_share(0);
+}
+
+/// Whole rows move as bytes, so a weight in blocks keeps them.
+Tensor value_of(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (node.is<op::Constant>()) return node.as<op::Constant>().data;
+  if (node.is<op::Quantize>())
+    return value_of(graph, node.operands[0]).converted(node.as<op::Quantize>().format);
+  if (!node.is<op::Rows, op::Gather>()) return evaluate_constant(graph, id);
+
+  const Tensor table = value_of(graph, node.operands[0]);
+  const Tensor names = node.is<op::Gather>() ? value_of(graph, node.operands[1]) : Tensor();
+  check_indices(node, names, table.rows());
+  Tensor result(table.dtype(), node.type.rows, node.type.cols);
+  const int64_t row_bytes = bytes_of(table.dtype(), table.cols());
+  for (int64_t index = 0; index < result.size() / table.cols(); ++index) {
+    const int64_t row =
+        names.empty() ? node.as<op::Rows>().first_row.offset + index : names.int_at(index) - 1;
+    std::memcpy(result.mutable_bytes() + index * row_bytes, table.bytes() + row * row_bytes,
+                row_bytes);
+  }
+  return result;
 }
 
 void copy_rows(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
@@ -47,22 +91,17 @@ void copy_rows(const std::byte* from, int64_t from_stride, std::byte* to, int64_
 }  // namespace
 
 Tensor constant_value(const Plan& plan, const Buffer& buffer) {
-  const auto* constant = std::get_if<op::Constant>(&plan.graph[buffer.node].op);
-  return (constant != nullptr ? constant->data : evaluate_constant(plan.graph, buffer.node))
-      .converted(buffer.layout.dtype);
+  return value_of(plan.graph, buffer.node).converted(buffer.layout.dtype);
 }
 
 void lay_out(const Tensor& tensor, const Buffer& buffer, std::span<std::byte> bytes) {
-  if (buffer.layout.panel_width == 0) {
-    copy_rows(tensor.bytes(), tensor.cols(), bytes.data(), buffer.layout.row_stride, tensor);
-  } else if (size_of(tensor.dtype()) == 2) {
-    pack_panels<2>(tensor, buffer, bytes.data());
-  } else {
-    pack_panels<4>(tensor, buffer, bytes.data());
-  }
+  if (buffer.layout.panel_width != 0) return pack_panels(tensor, buffer, bytes.data());
+  if (block_format(tensor.dtype()) != nullptr) return write_planes(tensor, bytes.data());
+  copy_rows(tensor.bytes(), tensor.cols(), bytes.data(), buffer.layout.row_stride, tensor);
 }
 
 Tensor gather_rows(std::span<const std::byte> bytes, const Layout& layout, int64_t rows) {
+  if (block_format(layout.dtype) != nullptr) return read_planes(bytes.data(), layout, rows);
   Tensor tensor(layout.dtype, rows, layout.cols);
   copy_rows(bytes.data(), layout.row_stride, tensor.mutable_bytes(), layout.cols, tensor);
   return tensor;

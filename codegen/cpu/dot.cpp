@@ -101,9 +101,8 @@ class BroadcastKernel {
             Value* term = builder_.plus(first, step);
             const Values weights = read_weights(term, col, vectors, remaining);
             for (int offset = 0; offset < height_; ++offset) {
-              Value* x = builder_.CreateAlignedLoad(
-                  builder_.getFloatTy(), builder_.address(left[offset], builder_.index(0), term),
-                  llvm::Align());
+              Value* x = builder_.load(builder_.getFloatTy(),
+                                       builder_.address(left[offset], builder_.index(0), term));
               x = builder_.CreateVectorSplat(lanes_, x);
               for (int vector = 0; vector < vectors; ++vector) {
                 Value*& sum = next[offset * vectors + vector];

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "codegen/cpu/dot.h"
+#include "codegen/cpu/block_dot.h"
 #include "codegen/cpu/holding.h"
 
 namespace logos::cpu {
@@ -56,7 +56,7 @@ class PartEmitter {
       if (instruction.is<tile::Loop>()) {
         emit_loop(instruction);
       } else if (instruction.is<tile::Store>()) {
-        fill(in_buffer(instruction.as<tile::Store>().buffer, instruction), instruction.operands[2]);
+        emit_store(instruction);
       } else if (instruction.type.is_scalar) {
         scalars_[id] = emit_scalar(instruction);
       } else {
@@ -78,7 +78,7 @@ class PartEmitter {
     }
     if (instruction.is<tile::Load>()) {
       Value* pointer = in_buffer(instruction.as<tile::Load>().buffer, instruction).base;
-      return builder_.CreateAlignedLoad(builder_.getInt64Ty(), pointer, llvm::Align());
+      return builder_.load(builder_.getInt64Ty(), pointer);
     }
     Values operands;
     for (const ValueId operand : instruction.operands) operands.push_back(scalars_[operand]);
@@ -87,8 +87,11 @@ class PartEmitter {
 
   void emit_tile(ValueId id) {
     const Instruction& instruction = part_[id];
-    if (instruction.is<tile::Load>())
+    if (block_layout_of(kernel_, instruction) != nullptr) {
+      emit_records(id);
+    } else if (instruction.is<tile::Load>()) {
       places_[id] = in_buffer(instruction.as<tile::Load>().buffer, instruction);
+    }
     if (!held_[id]) return;
     const Place home = allocate(instruction.type, instruction.is<tile::Dot>());
     if (instruction.is<tile::Dot>()) {
@@ -101,6 +104,49 @@ class PartEmitter {
       fill(home, id);
     }
     places_[id] = home;
+  }
+
+  void emit_store(const Instruction& store) {
+    const int buffer = store.as<tile::Store>().buffer;
+    const ValueId id = store.operands[2];
+    if (block_format(kernel_.buffers[buffer].layout.dtype) == nullptr)
+      return fill(in_buffer(buffer, store), id);
+    builder_.for_each(builder_.index(0), count_of(part_[id].type.rows), 1, [&](Value* row) {
+      builder_.for_each(builder_.index(0), count_of(part_[id].type.cols), kRun, [&](Value* col) {
+        Values vectors;
+        for (int lane = 0; lane < kRun; lane += lanes_) {
+          vectors.push_back(evaluate(id, {row, builder_.plus(col, lane), Direction::Cols, lanes_}));
+        }
+        write_block(builder_, in_blocks(buffer, store), row, col, vectors);
+      });
+    });
+  }
+
+  /// Where the left side is loaded, and so once for all the column tiles that it meets.
+  void emit_records(ValueId left) {
+    const tile::Type& type = part_[left].type;
+    for (const Instruction& dot : part_.values) {
+      if (!dot.is<tile::Dot>() || dot.operands[0] != left || !multiplies_bytes(kernel_, part_, dot))
+        continue;
+      const BlockFormat* weights =
+          block_format(block_layout_of(kernel_, part_[dot.operands[1]])->dtype);
+      Value*& records = records_[{left, weights}];
+      if (records != nullptr) continue;
+      records = take_scratch(record_bytes(type.rows.size, type.cols.size));
+      write_records(builder_, in_blocks(part_[left]), extent(type.rows), type.cols.size, *weights,
+                    records);
+    }
+  }
+
+  void emit_block_dot(const Instruction& dot, const Place& home) {
+    const BlockPlace right = in_blocks(part_[dot.operands[1]]);
+    multiply_blocks(builder_, {.left = places_[dot.operands[0]],
+                               .records = records_[{dot.operands[0], &right.format()}],
+                               .right = right,
+                               .result = home,
+                               .rows = extent(dot.type.rows),
+                               .depth = right.layout->rows,
+                               .cols = extent(dot.type.cols)});
   }
 
   void emit_loop(const Instruction& instruction) {
@@ -120,9 +166,9 @@ class PartEmitter {
   }
 
   void emit_dot(const Instruction& dot, const Place& home) {
+    if (has_block_weights(kernel_, part_, dot)) return emit_block_dot(dot, home);
     const bool across_lanes = sums_across_lanes(part_, dot);
     const ValueId right = across_lanes ? part_[dot.operands[1]].operands[0] : dot.operands[1];
-    const auto extent = [&](const tile::Axis& axis) { return Extent{axis.size, count_of(axis)}; };
     const Product product{.left = places_[dot.operands[0]],
                           .right = places_[right],
                           .result = home,
@@ -191,6 +237,16 @@ class PartEmitter {
     return axis.count == kNone ? builder_.index(axis.size) : scalars_[axis.count];
   }
 
+  Extent extent(const tile::Axis& axis) { return {axis.size, count_of(axis)}; }
+
+  BlockPlace in_blocks(int buffer, const Instruction& access) {
+    return {frame_.buffers[buffer], &kernel_.buffers[buffer].layout, scalars_[access.operands[0]],
+            scalars_[access.operands[1]]};
+  }
+  BlockPlace in_blocks(const Instruction& load) {
+    return in_blocks(load.as<tile::Load>().buffer, load);
+  }
+
   /// The place that a Load or a Store starts at.
   Place in_buffer(int buffer, const Instruction& access) {
     const Layout& layout = kernel_.buffers[buffer].layout;
@@ -205,6 +261,12 @@ class PartEmitter {
     return place;
   }
 
+  Value* take_scratch(int64_t bytes) {
+    Value* start = builder_.CreatePtrAdd(frame_.scratch, builder_.index(scratch_bytes_));
+    scratch_bytes_ += round_up(bytes, kCacheLine);
+    return start;
+  }
+
   /// A column is kept dense, so that it can be worked on a vector at a time.
   Place allocate(const tile::Type& type, bool for_dot) {
     const DType dtype = type.element == Element::Int ? DType::I64 : DType::F32;
@@ -212,8 +274,7 @@ class PartEmitter {
     int64_t stride = type.cols.size == 1 && !for_dot ? 1 : round_up(type.cols.size, panel);
     if (stride * size_of(dtype) % kConflictingStride == 0) stride += panel;
     const int64_t rows = type.rows.size + (for_dot ? spare_rows(builder_.processor()) : 0);
-    Value* base = builder_.CreateConstGEP1_64(builder_.getInt8Ty(), frame_.scratch, scratch_bytes_);
-    scratch_bytes_ += round_up((rows * stride + panel) * size_of(dtype), kCacheLine);
+    Value* base = take_scratch((rows * stride + panel) * size_of(dtype));
     return {.base = base, .dtype = dtype, .row_stride = stride, .is_padded = true};
   }
 
@@ -259,6 +320,7 @@ class PartEmitter {
   }
 
   Value* compute(const Instruction& instruction, Cursor at) {
+    if (instruction.is<tile::Load>()) return read_blocks(builder_, in_blocks(instruction), at);
     if (const auto* apply = std::get_if<tile::Apply>(&instruction.op)) {
       Values operands;
       for (const ValueId operand : instruction.operands) operands.push_back(vector_at(operand, at));
@@ -293,6 +355,7 @@ class PartEmitter {
   Values scalars_;
   std::vector<Place> places_;  ///< Of the tiles that are in memory: held ones, and loads.
   std::map<std::pair<ValueId, Cursor>, Value*> evaluated_;
+  std::map<std::pair<ValueId, const BlockFormat*>, Value*> records_;
   int64_t scratch_bytes_ = 0;
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/formats.h"
+
 namespace logos::cpu {
 namespace {
 
@@ -45,13 +47,17 @@ class Holding {
 
   /// A Dot reads its sides from memory: the left as Reals, and the right along its rows.
   void place_dot_operands(const tile::Instruction& dot) {
-    for (const int side : {0, 1}) {
-      ValueId id = dot.operands[side];
-      if (side == 1 && sums_across_lanes(part_, dot)) id = part_[id].operands[0];
-      const auto* load = std::get_if<tile::Load>(&part_[id].op);
-      held_[id] = held_[id] || load == nullptr ||
-                  (side == 0 && kernel_.buffers[load->buffer].layout.dtype != DType::F32);
-    }
+    const ValueId left = dot.operands[0];
+    const auto* load = std::get_if<tile::Load>(&part_[left].op);
+    const bool is_real =
+        load != nullptr && kernel_.buffers[load->buffer].layout.dtype == DType::F32;
+    if (!is_real && !multiplies_bytes(kernel_, part_, dot)) held_[left] = true;
+    if (has_block_weights(kernel_, part_, dot)) return;
+
+    const ValueId right =
+        sums_across_lanes(part_, dot) ? part_[dot.operands[1]].operands[0] : dot.operands[1];
+    if (!part_[right].is<tile::Load>() || block_layout_of(kernel_, part_[right]) != nullptr)
+      held_[right] = true;
   }
 
   void walk(const std::vector<ValueId>& block, int depth) {
@@ -99,6 +105,26 @@ bool sums_across_lanes(const tile::Part& part, const tile::Instruction& dot) {
   const tile::Instruction& right = part[dot.operands[1]];
   return right.is<tile::Transpose>() && dot.type.rows.size <= kMostRowsAcrossLanes &&
          right.type.rows.size > 1;
+}
+
+const Layout* block_layout_of(const tile::Kernel& kernel, const tile::Instruction& tile) {
+  if (!tile.is<tile::Load>()) return nullptr;
+  const Layout& layout = kernel.buffers[tile.as<tile::Load>().buffer].layout;
+  return block_format(layout.dtype) != nullptr ? &layout : nullptr;
+}
+
+bool has_block_weights(const tile::Kernel& kernel, const tile::Part& part,
+                       const tile::Instruction& dot) {
+  const Layout* weights = block_layout_of(kernel, part[dot.operands[1]]);
+  return weights != nullptr && weights->panel_width != 0;
+}
+
+bool multiplies_bytes(const tile::Kernel& kernel, const tile::Part& part,
+                      const tile::Instruction& dot) {
+  const tile::Instruction& left = part[dot.operands[0]];
+  const Layout* layout = block_layout_of(kernel, left);
+  return layout != nullptr && layout->dtype == DType::Q8_0 && layout->panel_width == 0 &&
+         layout->cols == left.type.cols.size && has_block_weights(kernel, part, dot);
 }
 
 }  // namespace logos::cpu

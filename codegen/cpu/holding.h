@@ -15,4 +15,15 @@ std::vector<bool> held_tiles(const tile::Kernel& kernel, const tile::Part& part)
 /// a few rows against a transposed tile, which would cost more to transpose than to multiply.
 bool sums_across_lanes(const tile::Part& part, const tile::Instruction& dot);
 
+/// The layout of the buffer that a tile is loaded from, if that is in a block format; or else null.
+const Layout* block_layout_of(const tile::Kernel& kernel, const tile::Instruction& tile);
+
+/// Whether a Dot's right side is panels of a block format.
+bool has_block_weights(const tile::Kernel& kernel, const tile::Part& part,
+                       const tile::Instruction& dot);
+
+/// Whether its left side is whole blocks of Q8_0 as well, so that it can multiply bytes.
+bool multiplies_bytes(const tile::Kernel& kernel, const tile::Part& part,
+                      const tile::Instruction& dot);
+
 }  // namespace logos::cpu

@@ -2,7 +2,6 @@
 
 #include <llvm/IR/Module.h>
 #include <llvm/Support/raw_ostream.h>
-#include <llvm/TargetParser/Host.h>
 
 #include "codegen/cpu/emit.h"
 #include "codegen/llvm/toolchain.h"
@@ -11,8 +10,7 @@ namespace logos::cpu {
 
 ObjectCode compile_object(std::span<const tile::Kernel> kernels, const Processor& processor,
                           bool with_listings) {
-  const Machine machine(llvm::sys::getProcessTriple(), processor.name, processor.features,
-                        Effort::RunQuickly);
+  const Machine machine(processor.triple, processor.name, processor.features, Effort::RunQuickly);
   const IrModule owner;
   machine.adopt(owner);
   llvm::Module& module = *llvm::unwrap(owner.get());

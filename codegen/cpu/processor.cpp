@@ -3,29 +3,69 @@
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
 
+#include <array>
+
 #include "ir/diagnostic.h"
 
 namespace logos::cpu {
+namespace {
+
+constexpr const char* kX86 = "x86_64-unknown-linux-gnu";
+constexpr const char* kArm = "aarch64-unknown-linux-gnu";
+
+struct Architecture {
+  const char* name;
+  const char* marker;  ///< The feature that shows that a host can run it.
+  Processor processor;
+};
+
+/// Of those that a host can run, the last is the best.
+const auto& architectures() {
+  using enum ByteProduct;
+  static const std::array list{
+      Architecture{"x86-64-v2", "sse4.2", {kX86, "x86-64-v2", "", 4, 16, Pairs}},
+      Architecture{"x86-64-v3", "avx2", {kX86, "x86-64-v3", "", 8, 16, Pairs}},
+      Architecture{"avx-vnni", "avxvnni", {kX86, "x86-64-v3", "+avxvnni", 8, 16, Vnni}},
+      Architecture{"x86-64-v4", "avx512bw", {kX86, "x86-64-v4", "", 16, 32, Pairs}},
+      Architecture{"avx512-vnni", "avx512vnni", {kX86, "x86-64-v4", "+avx512vnni", 16, 32, Vnni}},
+      Architecture{"neon", "neon", {kArm, "generic", "+neon", 4, 32, Widened}},
+      Architecture{
+          "neon-dotprod", "dotprod", {kArm, "generic", "+neon,+dotprod", 4, 32, SignedDot}},
+  };
+  return list;
+}
+
+Processor describe_host(const llvm::StringMap<bool>& features) {
+  Processor host;
+  for (const Architecture& each : architectures()) {
+    if (features.lookup(each.marker)) host = each.processor;
+  }
+  host.triple = llvm::sys::getProcessTriple();
+  host.name = llvm::sys::getHostCPUName();
+  host.features.clear();
+  for (const auto& feature : features) {
+    if (!host.features.empty()) host.features += ',';
+    host.features += (feature.second ? "+" : "-") + feature.first().str();
+  }
+  return host;
+}
+
+}  // namespace
 
 Processor find_processor(const std::string& arch) {
-  static const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
-  if (arch == "x86-64-v2") return {arch, "", 4, 16, host.lookup("sse4.2")};
-  if (arch == "x86-64-v3") return {arch, "", 8, 16, host.lookup("avx2")};
-  if (arch == "x86-64-v4") return {arch, "", 16, 32, host.lookup("avx512bw")};
-  if (!arch.empty() && arch != "native") {
-    throw Error("the cpu target has no architecture '" + arch +
-                "'; it has native, x86-64-v2, x86-64-v3 and x86-64-v4");
-  }
+  static const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
+  static const Processor host = describe_host(features);
+  if (arch.empty() || arch == "native") return host;
 
-  Processor processor{llvm::sys::getHostCPUName().str(), ""};
-  for (const auto& feature : host) {
-    if (!processor.features.empty()) processor.features += ',';
-    processor.features += (feature.second ? "+" : "-") + feature.first().str();
+  std::string names = "native";
+  for (const Architecture& each : architectures()) {
+    names.append(", ").append(each.name);
+    if (arch != each.name) continue;
+    Processor processor = each.processor;
+    processor.runs_here = features.lookup(each.marker);
+    return processor;
   }
-  if (host.lookup("avx2")) processor.lanes = 8;
-  if (host.lookup("avx512bw")) processor.lanes = 16;
-  if (host.lookup("avx512bw") || host.lookup("neon")) processor.registers = 32;
-  return processor;
+  throw Error("the cpu target has no architecture '" + arch + "'; it has " + names);
 }
 
 }  // namespace logos::cpu

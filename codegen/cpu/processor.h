@@ -1,15 +1,26 @@
 // The processor that kernels are written for.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace logos::cpu {
 
+/// How products of bytes are summed.
+enum class ByteProduct : uint8_t {
+  Widened,    ///< With no instruction for it.
+  Pairs,      ///< x86: pmaddubsw, and then pmaddwd.
+  Vnni,       ///< x86: vpdpbusd.
+  SignedDot,  ///< AArch64: sdot.
+};
+
 struct Processor {
+  std::string triple;
   std::string name;      ///< As LLVM knows it.
   std::string features;  ///< "+avx2,-avx512f..."
   int lanes = 4;         ///< Reals in a vector.
   int registers = 16;    ///< Vector registers.
+  ByteProduct byte_product = ByteProduct::Widened;
   bool runs_here = true;
 
   /// Two vectors, which is what one load of BF16 weights decodes to.
@@ -19,7 +30,7 @@ struct Processor {
   int accumulators() const { return registers * 3 / 4; }
 };
 
-/// The host's if `arch` is empty or "native", or else one of the x86-64 levels.
+/// The host's if `arch` is empty or "native", or else one of a few that stand for many.
 Processor find_processor(const std::string& arch);
 
 }  // namespace logos::cpu

@@ -35,7 +35,7 @@ GeneratedCode emit(const Plan& plan, const tile::Module& module, const TargetOpt
 
 Backend open(const TargetOptions& options) {
   const Processor processor = find_processor(options.arch);
-  if (!processor.runs_here) throw Error("this machine cannot run code for " + processor.name);
+  if (!processor.runs_here) throw Error("this machine cannot run code for " + options.arch);
   const auto device = std::make_shared<CpuDevice>(threads_of(options));
   // The linked objects hold the kernels' code for as long as the backend lives.
   const auto load =

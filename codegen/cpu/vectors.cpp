@@ -108,8 +108,7 @@ Value* VectorBuilder::address(const Place& place, Value* row, Value* col) {
   for (const auto& [position, stride] :
        {std::pair(row, place.row_stride), std::pair(col, place.col_stride)}) {
     if (known(position) == 0) continue;
-    pointer = CreateGEP(stored_type(place.dtype), pointer,
-                        stride == 1 ? position : CreateMul(position, index(stride)));
+    pointer = CreateGEP(stored_type(place.dtype), pointer, times(position, stride));
   }
   return pointer;
 }
@@ -126,12 +125,12 @@ Value* VectorBuilder::read(const Place& place, const Cursor& at) {
     for (int lane = 0; lane < at.width; ++lane) {
       Value* step = at.count == nullptr ? index(lane) : least(index(lane), plus(at.count, -1));
       Value* pointer = CreateGEP(element, first, CreateMul(step, index(stride)));
-      vector = CreateInsertElement(vector, CreateAlignedLoad(element, pointer, kUnaligned), lane);
+      vector = CreateInsertElement(vector, load(element, pointer), lane);
     }
   } else if (at.count != nullptr && !place.is_padded) {
     vector = CreateMaskedLoad(type, first, kUnaligned, mask(at.count, at.width), vector);
   } else {
-    vector = CreateAlignedLoad(type, first, kUnaligned);
+    vector = load(type, first);
   }
 
   if (place.dtype == DType::F16) return CreateFPExt(vector, real_vector(at.width));
@@ -141,6 +140,17 @@ Value* VectorBuilder::read(const Place& place, const Cursor& at) {
 }
 
 void VectorBuilder::write(const Place& place, const Cursor& at, Value* vector) {
+  llvm::Type* stored = vector->getType()->getWithNewType(stored_type(place.dtype));
+  if (place.dtype == DType::F16) vector = CreateFPTrunc(vector, stored);
+  if (place.dtype == DType::BF16) {
+    // To nearest, and a half to even. A NaN might carry over into a number.
+    Value* bits = CreateBitCast(vector, stored->getWithNewType(getInt32Ty()));
+    Value* rounded = CreateAdd(CreateAdd(bits, CreateAnd(CreateLShr(bits, 16), 1)),
+                               llvm::ConstantInt::get(bits->getType(), 0x7FFF));
+    vector = CreateSelect(CreateFCmpUNO(vector, vector), llvm::ConstantInt::get(stored, 0x7FC0),
+                          CreateTrunc(CreateLShr(rounded, 16), stored));
+  }
+
   Value* first = address(place, at.row, at.col);
   if (at.count != nullptr && !place.is_padded) {
     CreateMaskedStore(vector, first, kUnaligned, mask(at.count, at.width));

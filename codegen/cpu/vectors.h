@@ -44,11 +44,17 @@ class VectorBuilder : public llvm::IRBuilder<> {
 
   llvm::Value* index(int64_t value) { return getInt64(value); }
   llvm::Value* plus(llvm::Value* a, int64_t b) { return b == 0 ? a : CreateAdd(a, index(b)); }
+  llvm::Value* times(llvm::Value* a, int64_t b) { return b == 1 ? a : CreateMul(a, index(b)); }
   llvm::Value* least(llvm::Value* a, llvm::Value* b) {
     return CreateSelect(CreateICmpSLT(a, b), a, b);
   }
   llvm::Type* real_vector(int width) { return llvm::FixedVectorType::get(getFloatTy(), width); }
   llvm::Value* zeros(int width) { return llvm::Constant::getNullValue(real_vector(width)); }
+
+  /// From any byte.
+  llvm::Value* load(llvm::Type* type, llvm::Value* pointer) {
+    return CreateAlignedLoad(type, pointer, llvm::Align());
+  }
 
   /// 0, 1, 2... as 32-bit integers.
   llvm::Value* lane_numbers(int width);
@@ -72,7 +78,7 @@ class VectorBuilder : public llvm::IRBuilder<> {
   /// Gives Reals or Ints. Lanes that do not exist hold anything.
   llvm::Value* read(const Place& place, const Cursor& at);
 
-  /// The cursor's lanes must be next to each other in memory.
+  /// Rounds to the place's type. The cursor's lanes must be next to each other in memory.
   void write(const Place& place, const Cursor& at, llvm::Value* vector);
 
   /// On scalars or vectors alike.

@@ -35,8 +35,14 @@ void check(LLVMErrorRef error) {
 void initialize_targets() {
   static std::once_flag once;
   std::call_once(once, [] {
-    LLVMInitializeNativeTarget();
-    LLVMInitializeNativeAsmPrinter();
+    LLVMInitializeX86TargetInfo();
+LLVMInitializeX86Target();
+LLVMInitializeX86TargetMC();
+LLVMInitializeX86AsmPrinter();
+LLVMInitializeAArch64TargetInfo();
+LLVMInitializeAArch64Target();
+LLVMInitializeAArch64TargetMC();
+LLVMInitializeAArch64AsmPrinter();
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();

@@ -55,6 +55,13 @@ Value softplus(Value x) {
          s * polynomial(s * s, {2.0 / 13, 2.0 / 11, 2.0 / 9, 2.0 / 7, 0.4, 2.0 / 3, 2});
 }
 
+/// Knuth's two-sum, which needs no comparison.
+Value add_error(Value a, Value b) {
+  const Value sum = a + b;
+  const Value from_b = sum - a;
+  return (a - (sum - from_b)) + (b - from_b);
+}
+
 /// (1 + tanh u) / 2 is sigmoid(2 u), which does not cancel.
 Value gelu(Value x) {
   const double factor = -2 * std::sqrt(2 / std::numbers::pi);
@@ -83,6 +90,7 @@ Value pointwise(Pointwise function, const std::vector<Value>& operands) {
     case ShiftRight: return builder.apply(Primitive::ShiftRight, operands);
     case Power: return exp(y * builder.apply(Primitive::Ln, {x}));
     case Cap: return tanh(x / y) * y;
+    case AddError: return add_error(x, y);
     case Negate: return negate(x);
     case Abs: return x.type().element == Element::Int ? max(x, negate(x)) : abs(x);
     case Relu: return max(x.like(0), x);

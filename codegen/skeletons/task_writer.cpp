@@ -45,6 +45,11 @@ Value TaskWriter::compute(NodeId id, Range rows, Range cols) {
           [&](const op::Norm&) { return normalize(*this, node, rows, cols); },
           [&](const op::RowReduce&) { return reduce_rows(*this, node, rows); },
           [&](const op::Rope&) { return rotate(*this, id, rows, cols); },
+          [&](const op::Hadamard&) {
+            const Range all = whole(cols.axis.size);
+            const Value x = real_tile(source, rows, cols);
+            return dot(x, tile(node.operands[1], all, all));
+          },
           [&](const op::Pick&) { return pick(*this, node, rows); },
           [&](const op::MixHeads&) { return mix_heads(*this, node, rows, cols); },
           [&](const op::Matmul&) { return multiply(*this, id, rows, cols); },
@@ -64,7 +69,10 @@ Value TaskWriter::compute(NodeId id, Range rows, Range cols) {
           [&](const op::Gather&) {
             const auto [which, within] = split(cols.start, source_cols, node.type.cols);
             const Value row = row_number(node.operands[1], rows.start, which) - 1;
-            return tile(source, rows.from(row), cols.from(within));
+            const auto panels = task_.panels.find(id);
+            if (panels == task_.panels.end())
+              return tile(source, rows.from(row), cols.from(within));
+            return transpose(load(buffer(panels->second), cols.from(within), rows.from(row)));
           },
           [&](const op::Reshape&) {
             const Value flat = rows.start * node.type.cols + cols.start;

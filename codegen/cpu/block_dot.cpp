@@ -1,0 +1,308 @@
+#include "codegen/cpu/block_dot.h"
+
+#include <numeric>
+
+#include "codegen/cpu/byte_products.h"
+
+namespace logos::cpu {
+namespace {
+
+using llvm::Value;
+
+constexpr int kSteps = kRun / 4;
+constexpr uint32_t kEachByte = 0x01010101;
+
+/// A record's quants are followed by its scale, and by a sum for each of one or two groups.
+constexpr int64_t kScaleField = kRun;
+constexpr int64_t kSumsField = kScaleField + 4;
+constexpr int64_t kRecordBytes = 48;
+
+/// The loop over rows takes this many at a time. Any extra one works on scratch that nothing reads.
+constexpr int kRowsUnrolled = 2;
+
+/// The most panels that one row streams at once.
+constexpr int64_t kMostStreams = 6;
+
+int groups_in_run(const BlockFormat& format) { return format.group == 0 ? 1 : kRun / format.group; }
+
+int zero_of(const Processor& processor, const BlockFormat& format) {
+  return format.zero + ByteProducts::bias(processor, format);
+}
+
+int64_t padded_rows(int64_t rows) { return rows == 1 ? 1 : round_up(rows, kRowsUnrolled); }
+
+/// One run of one panel, in registers: a weight is its group's scale * (quant - zero) - minimum.
+struct Run {
+  Values steps;
+  Values scales;
+  Value* negated_minimum = nullptr;
+};
+
+/// For one row, each of several panels has an accumulator in a register. For many, one panel's run
+/// is decoded once and every row in turn is multiplied by it, with its accumulator in memory.
+class BlockKernel {
+ public:
+  BlockKernel(VectorBuilder& builder, const BlockProduct& product)
+      : builder_(builder),
+        product_(product),
+        format_(product.right.format()),
+        lanes_(builder.processor().lanes),
+        fields_(panel_block_of(format_, lanes_)),
+        words_(llvm::FixedVectorType::get(builder.getInt32Ty(), lanes_)) {}
+
+  void write() {
+    Value* zero = builder_.index(0);
+    Value* cols = product_.cols.count;
+    if (product_.rows.size > 1)
+      return builder_.for_each(zero, cols, lanes_, [&](Value* col) { write_many_rows(col); });
+
+    const int64_t panels = ceil_div(product_.cols.size, lanes_);
+    const int64_t streams = ceil_div(panels, ceil_div(panels, kMostStreams));
+    Value* whole =
+        builder_.CreateSub(cols, builder_.CreateURem(cols, builder_.index(streams * lanes_)));
+    builder_.for_each(zero, whole, streams * lanes_,
+                      [&](Value* col) { write_one_row(col, streams); });
+    builder_.for_each(whole, cols, lanes_, [&](Value* col) { write_one_row(col, 1); });
+  }
+
+ private:
+  /// Adds a part of one run's products to a row's accumulator.
+  using Update = std::function<Value*(Value* row, Value* sum)>;
+
+  void write_one_row(Value* first_col, int64_t streams) {
+    Value* zero = builder_.index(0);
+    Value* first_panel = panel_at(first_col);
+    const Values zeros(streams, builder_.zeros(lanes_));
+    const Values sums = builder_.loop(
+        zero, builder_.index(product_.depth / kRun), 1, zeros, [&](Value* run, Values next) {
+          for (int64_t stream = 0; stream < streams; ++stream) {
+            multiply_run(offset(first_panel, stream * panel_bytes()), run,
+                         [&](const Update& update) { next[stream] = update(zero, next[stream]); });
+          }
+          return next;
+        });
+    for (int64_t stream = 0; stream < streams; ++stream) {
+      builder_.write(product_.result, result_at(zero, builder_.plus(first_col, stream * lanes_)),
+                     sums[stream]);
+    }
+  }
+
+  void write_many_rows(Value* col) {
+    const int unrolled = product_.records != nullptr ? kRowsUnrolled : 1;
+    const auto for_rows = [&](const Update& update) {
+      builder_.for_each(builder_.index(0), product_.rows.count, unrolled, [&](Value* first) {
+        for (int step = 0; step < unrolled; ++step) {
+          const Cursor at = result_at(builder_.plus(first, step), col);
+          builder_.write(product_.result, at, update(at.row, builder_.read(product_.result, at)));
+        }
+      });
+    };
+    for_rows([&](Value*, Value*) { return builder_.zeros(lanes_); });
+    Value* panel = panel_at(col);
+    builder_.for_each(builder_.index(0), builder_.index(product_.depth / kRun), 1,
+                      [&](Value* run) { multiply_run(panel, run, for_rows); });
+  }
+
+  void multiply_run(Value* panel, Value* number,
+                    const std::function<void(const Update&)>& for_rows) {
+    const Run run = read_run(panel, number);
+    product_.records != nullptr ? multiply_bytes(run, number, for_rows)
+                                : multiply_reals(run, number, for_rows);
+  }
+
+  void multiply_bytes(const Run& run, Value* number,
+                      const std::function<void(const Update&)>& for_rows) {
+    const auto steps = static_cast<ptrdiff_t>(kSteps / run.scales.size());
+    std::vector<ByteProducts> groups;
+    for (auto first = run.steps.begin(); first != run.steps.end(); first += steps) {
+      groups.emplace_back(builder_, format_, Values(first, first + steps));
+    }
+    Value* records = builder_.CreatePtrAdd(
+        product_.records, builder_.times(number, padded_rows(product_.rows.size) * kRecordBytes));
+    for_rows([&](Value* row, Value* sum) {
+      Value* record = builder_.CreatePtrAdd(records, builder_.times(row, kRecordBytes));
+      const auto field = [&](llvm::Type* type, int64_t at) {
+        return builder_.CreateVectorSplat(lanes_, builder_.load(type, offset(record, at)));
+      };
+      for (int64_t group = 0; group < std::ssize(groups); ++group) {
+        Values activations;
+        for (int64_t step = 0; step < steps; ++step)
+          activations.push_back(field(builder_.getInt32Ty(), 4 * (group * steps + step)));
+        Value* dot = builder_.CreateSIToFP(groups[group].sum(activations), sum->getType());
+        Value* scale = field(builder_.getFloatTy(), kScaleField);
+        const auto correction = [&] {
+          return field(builder_.getFloatTy(), kSumsField + 4 * group);
+        };
+        dot = zero_of(builder_.processor(), format_) == 0
+                  ? builder_.CreateFMul(dot, scale)
+                  : builder_.multiply_add(dot, scale, correction());
+        sum = builder_.multiply_add(dot, run.scales[group], sum);
+        if (format_.has_minima) sum = builder_.multiply_add(correction(), run.negated_minimum, sum);
+      }
+      return sum;
+    });
+  }
+
+  /// Eight terms' weights are decoded at a time, which is what the registers hold.
+  void multiply_reals(const Run& run, Value* number,
+                      const std::function<void(const Update&)>& for_rows) {
+    constexpr int kTerms = 8;
+    for (int first = 0; first < kRun; first += kTerms) {
+      Value* scale = run.scales[first * run.scales.size() / kRun];
+      Value* base =
+          format_.has_minima
+              ? run.negated_minimum
+              : builder_.CreateFMul(scale, llvm::ConstantFP::get(scale->getType(), -format_.zero));
+      Values weights;
+      for (int term = first; term < first + kTerms; ++term) {
+        Value* quant =
+            builder_.CreateAShr(builder_.CreateShl(run.steps[term / 4], 24 - 8 * (term % 4)), 24);
+        weights.push_back(
+            builder_.multiply_add(builder_.CreateSIToFP(quant, scale->getType()), scale, base));
+      }
+      for_rows([&](Value* row, Value* sum) {
+        for (int term = 0; term < kTerms; ++term) {
+          Value* x = builder_.address(product_.left, row,
+                                      builder_.plus(builder_.times(number, kRun), first + term));
+          sum = builder_.multiply_add(
+              builder_.CreateVectorSplat(lanes_, builder_.load(builder_.getFloatTy(), x)),
+              weights[term], sum);
+        }
+        return sum;
+      });
+    }
+  }
+
+  Run read_run(Value* panel, Value* number) {
+    Value* runs_in_block = builder_.index(format_.size / kRun);
+    Value* block = builder_.CreatePtrAdd(
+        panel, builder_.times(builder_.CreateUDiv(number, runs_in_block), fields_.bytes));
+    Value* within =
+        format_.size == kRun ? builder_.index(0) : builder_.CreateURem(number, runs_in_block);
+    Run run{read_steps(builder_.CreatePtrAdd(offset(block, fields_.quants),
+                                             builder_.times(within, fields_.run_bytes))),
+            {}};
+
+    llvm::Type* reals = builder_.real_vector(lanes_);
+    const auto halves = [&](int64_t at) {
+      return builder_.CreateFPExt(
+          builder_.load(words_->getWithNewType(builder_.getHalfTy()), offset(block, at)), reals);
+    };
+    Value* first_group = builder_.CreatePtrAdd(
+        block, builder_.times(within, int64_t{groups_in_run(format_)} * lanes_));
+    const auto times_group = [&](Value* factor, int64_t at) {
+      return builder_.CreateFMul(
+          factor, builder_.CreateSIToFP(builder_.load(words_->getWithNewType(builder_.getInt8Ty()),
+                                                      offset(first_group, at)),
+                                        reals));
+    };
+    Value* scale = halves(0);
+    for (int64_t group = 0; group < groups_in_run(format_); ++group) {
+      run.scales.push_back(
+          format_.group == 0 ? scale : times_group(scale, fields_.group_scales + group * lanes_));
+    }
+    if (format_.has_minima)
+      run.negated_minimum =
+          builder_.CreateFNeg(times_group(halves(fields_.minima), fields_.group_minima));
+    return run;
+  }
+
+  Values read_steps(Value* quants) {
+    const auto vector = [&](int64_t index) {
+      return builder_.load(words_, offset(quants, index * 4 * lanes_));
+    };
+    Values steps;
+    for (int step = 0; step < kSteps; ++step) {
+      if (format_.low_bits == 8) {
+        steps.push_back(vector(step));
+        continue;
+      }
+      Value* quant =
+          builder_.CreateAnd(builder_.CreateLShr(vector(step % 4), step / 4 * 4), 15 * kEachByte);
+      if (format_.high_bits != 0) {
+        const int bit = step * format_.high_bits;
+        Value* high = vector(4 + bit / 8);
+        high = bit % 8 < 4 ? builder_.CreateShl(high, 4 - bit % 8)
+                           : builder_.CreateLShr(high, bit % 8 - 4);
+        quant = builder_.CreateOr(
+            quant, builder_.CreateAnd(high, (((1U << format_.high_bits) - 1) << 4) * kEachByte));
+      }
+      steps.push_back(quant);
+    }
+    return steps;
+  }
+
+  int64_t panel_bytes() const { return product_.depth / format_.size * fields_.bytes; }
+  Value* offset(Value* pointer, int64_t bytes) {
+    return builder_.CreatePtrAdd(pointer, builder_.index(bytes));
+  }
+  Cursor result_at(Value* row, Value* col) const {
+    return {row, col, tile::Direction::Cols, lanes_};
+  }
+
+  Value* panel_at(Value* col) {
+    Value* number =
+        builder_.CreateUDiv(builder_.CreateAdd(product_.right.col, col), builder_.index(lanes_));
+    return builder_.CreatePtrAdd(product_.right.buffer, builder_.times(number, panel_bytes()));
+  }
+
+  VectorBuilder& builder_;
+  const BlockProduct& product_;
+  const BlockFormat& format_;
+  int lanes_;
+  PanelBlock fields_;
+  llvm::Type* words_;
+};
+
+/// Made unsigned, bytes are summed by one instruction.
+Value* sum_of_bytes(VectorBuilder& builder, Value* bytes, int first, int count) {
+  std::vector<int> lanes(count);
+  std::iota(lanes.begin(), lanes.end(), first);
+  Value* raised = builder.CreateXor(builder.CreateShuffleVector(bytes, lanes), 0x80);
+  Value* sum = builder.CreateAddReduce(
+      builder.CreateZExt(raised, raised->getType()->getWithNewType(builder.getInt32Ty())));
+  return builder.CreateSub(sum, builder.getInt32(128 * count));
+}
+
+}  // namespace
+
+int64_t record_bytes(int64_t rows, int64_t depth) {
+  return padded_rows(rows) * depth / kRun * kRecordBytes;
+}
+
+void write_records(VectorBuilder& builder, const BlockPlace& left, const Extent& rows,
+                   int64_t depth, const BlockFormat& weights, Value* records) {
+  const int zero = zero_of(builder.processor(), weights);
+  const int groups = zero == 0 && !weights.has_minima ? 0 : groups_in_run(weights);
+  builder.for_each(builder.index(0), rows.count, 1, [&](Value* row) {
+    builder.for_each(builder.index(0), builder.index(depth / kRun), 1, [&](Value* run) {
+      const RunAddress from = address_of_run(builder, left, row, builder.times(run, kRun));
+      Value* record = builder.CreatePtrAdd(
+          records, builder.times(builder.CreateAdd(builder.times(run, padded_rows(rows.size)), row),
+                                 kRecordBytes));
+      const auto put = [&](int64_t field, Value* value) {
+        builder.CreateAlignedStore(value, builder.CreatePtrAdd(record, builder.index(field)),
+                                   llvm::Align());
+      };
+      Value* quants =
+          builder.load(llvm::FixedVectorType::get(builder.getInt8Ty(), kRun), from.quants);
+      Value* scale =
+          builder.CreateFPExt(builder.load(builder.getHalfTy(), from.scale), builder.getFloatTy());
+      put(0, quants);
+      put(kScaleField, scale);
+      for (int group = 0; group < groups; ++group) {
+        Value* sum = sum_of_bytes(builder, quants, group * kRun / groups, kRun / groups);
+        if (zero != 0)
+          sum = builder.CreateMul(sum, llvm::ConstantInt::getSigned(sum->getType(), -zero));
+        put(kSumsField + int64_t{4} * group,
+            builder.CreateFMul(builder.CreateSIToFP(sum, builder.getFloatTy()), scale));
+      }
+    });
+  });
+}
+
+void multiply_blocks(VectorBuilder& builder, const BlockProduct& product) {
+  BlockKernel(builder, product).write();
+}
+
+}  // namespace logos::cpu

@@ -1,0 +1,28 @@
+// The inner loops of products whose weights are panels of a block format.
+#pragma once
+
+#include "codegen/cpu/blocks.h"
+#include "codegen/cpu/dot.h"
+
+namespace logos::cpu {
+
+struct BlockProduct {
+  Place left;            ///< Reals, unless there are `records`.
+  llvm::Value* records;  ///< What `write_records` made of a Q8_0 left side, or null.
+  BlockPlace right;      ///< It starts at a panel's edge, and is taken whole in depth.
+  Place result;
+  Extent rows;
+  int64_t depth;
+  Extent cols;
+};
+
+/// A Q8_0 left side is first rewritten as records, one for each row of each run, in the order that
+/// the inner loop takes them. Each holds the run's quants, its scale, and the sums that correct for
+/// the weights' zero or minimum.
+int64_t record_bytes(int64_t rows, int64_t depth);
+void write_records(VectorBuilder& builder, const BlockPlace& left, const Extent& rows,
+                   int64_t depth, const BlockFormat& weights, llvm::Value* records);
+
+void multiply_blocks(VectorBuilder& builder, const BlockProduct& product);
+
+}  // namespace logos::cpu

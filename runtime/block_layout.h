@@ -1,0 +1,18 @@
+// Block formats, from GGUF's bytes to the Planes and PanelBlocks that kernels read.
+#pragma once
+
+#include "ir/plan.h"
+
+namespace logos {
+
+/// `bytes` is zero-filled.
+void write_planes(const Tensor& tensor, std::byte* bytes);
+
+/// Of Q8_0, the one block format that kernels write. Gives F32.
+Tensor read_planes(const std::byte* bytes, const Layout& layout, int64_t rows);
+
+/// The panel whose columns are the tensor's rows from `first_col`.
+void pack_block_panel(const Tensor& tensor, const Buffer& buffer, int64_t first_col,
+                      std::byte* panel);
+
+}  // namespace logos
