@@ -1,8 +1,9 @@
-#include "driver/last_row.h"
+#include "fusion/needed_rows.h"
 
 #include <doctest/doctest.h>
 
-#include "driver/seeded_inputs.h"
+#include <cmath>
+
 #include "ir/reference.h"
 
 namespace logos {
@@ -30,6 +31,22 @@ struct Layer {
   }
 };
 
+Graph narrowed_to_last_row(Graph graph) {
+  NodeId& result = graph.results[0].node;
+  Position last = graph[result].type.actual_rows();
+  --last.offset;
+  result = graph.add({op::Rows{last}, {result}, {Kind::Real, 1, kWidth}});
+  narrow_to_needed_rows(graph, {result});
+  return graph;
+}
+
+Tensor varied(int64_t rows) {
+  Tensor tensor(DType::F64, rows, kWidth);
+  for (int64_t index = 0; index < tensor.size(); ++index)
+    tensor.set_real(index, std::sin(index * index + rows));
+  return tensor;
+}
+
 std::string names_with_one_row(const Graph& graph) {
   std::string names;
   for (const Node& node : graph.nodes) {
@@ -40,10 +57,7 @@ std::string names_with_one_row(const Graph& graph) {
 
 void check_last_row(const Graph& whole, const Graph& narrowed) {
   for (const int64_t count : {1, 4, 7}) {
-    Random random(count);
-    const Bindings bindings{{count},
-                            {seeded_tensor({Kind::Real, count, kWidth}, random),
-                             seeded_tensor({Kind::Real, kWidth, kWidth}, random)}};
+    const Bindings bindings{{count}, {varied(count), varied(kWidth)}};
     const auto engine = make_reference_engine();
     const Tensor all = engine->prepare(whole)->run(bindings).front();
     const Tensor last = engine->prepare(narrowed)->run(bindings).front();
@@ -56,7 +70,7 @@ void check_last_row(const Graph& whole, const Graph& narrowed) {
 
 TEST_CASE("row-wise ops after the attention run on the last row") {
   const Layer layer;
-  const Graph narrowed = narrowed_to_last_row(layer.graph, 0);
+  const Graph narrowed = narrowed_to_last_row(layer.graph);
   CHECK(names_with_one_row(narrowed) == "Sum Norm Y ");
   CHECK(narrowed.updates.size() == 1);
   check_last_row(layer.graph, narrowed);
@@ -65,7 +79,7 @@ TEST_CASE("row-wise ops after the attention run on the last row") {
 TEST_CASE("a value that another result needs keeps its rows") {
   Layer layer;
   layer.graph.results.push_back({"Sum", layer.sum});
-  const Graph narrowed = narrowed_to_last_row(layer.graph, 0);
+  const Graph narrowed = narrowed_to_last_row(layer.graph);
   CHECK(names_with_one_row(narrowed) == "Norm Y ");
   check_last_row(layer.graph, narrowed);
 }
@@ -74,7 +88,7 @@ TEST_CASE("a result that mixes rows is computed whole and then cut") {
   Layer layer;
   layer.graph.results = {{"A", layer.a}};
   const Graph whole = pruned(layer.graph);
-  const Graph narrowed = narrowed_to_last_row(whole, 0);
+  const Graph narrowed = narrowed_to_last_row(whole);
   CHECK(names_with_one_row(narrowed).empty());
   check_last_row(whole, narrowed);
 }
@@ -85,7 +99,7 @@ TEST_CASE("the right side of a product keeps its rows") {
   const NodeId x = graph.add({op::Input{0}, {}, square, {}, "X"});
   const NodeId h = graph.add({op::Map{Pointwise::Relu}, {x}, square, {}, "H"});
   graph.results = {{"Y", graph.add({op::Matmul{}, {h, h}, square, {}, "Y"})}};
-  const Graph narrowed = narrowed_to_last_row(graph, 0);
+  const Graph narrowed = narrowed_to_last_row(graph);
   verify(narrowed);
   CHECK(names_with_one_row(narrowed) == "Y ");
 }
