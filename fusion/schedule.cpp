@@ -60,14 +60,17 @@ class Scheduler {
     const int64_t span = attention.window != 0  ? attention.window
                          : attention.chunk != 0 ? attention.chunk
                                                 : keys;
-    schedule.key_splits = std::clamp<int64_t>(std::min(span, keys) / limits_.keys_per_split, 1,
-                                              limits_.max_key_splits);
+    const int64_t most_splits = std::clamp<int64_t>(std::min(span, keys) / limits_.keys_per_split,
+                                                    1, limits_.max_key_splits);
     const int64_t group = attention.heads / attention.groups;
     for (int64_t packed = 2; packed <= within_budget(limits_.packed_heads, width); ++packed) {
       const bool starves =
           limits_.max_key_splits == 1 && attention.heads / packed < limits_.workers;
       if (group % packed == 0 && !starves) schedule.tiles_per_task = packed;
     }
+    // Splitting costs a stage, so it goes no further than giving each worker an equal share.
+    const int64_t packs = attention.heads / schedule.tiles_per_task;
+    schedule.key_splits = std::min(most_splits, limits_.workers / std::gcd(packs, limits_.workers));
     return schedule;
   }
 

@@ -11,6 +11,23 @@ constexpr tile::Direction kAlongRow = tile::Direction::Cols;
 /// How many rows of the right side `multiply_across_lanes` streams at once.
 constexpr int kStreams = 4;
 
+/// Attention reads one head's part of each row of a cache. Such short runs, far apart, are too
+/// little for the processor's own prefetcher to go on.
+constexpr int64_t kRowsAhead = 16;
+constexpr int64_t kCacheLine = 64;
+
+void prefetch_ahead(VectorBuilder& builder, const Place& place, Value* row, Value* col,
+                    int64_t cols) {
+  if (place.is_padded || place.row_stride <= cols) return;
+  for (int64_t offset = 0; offset < cols; offset += kCacheLine / size_of(place.dtype)) {
+    Value* address =
+        builder.address(place, builder.plus(row, kRowsAhead), builder.plus(col, offset));
+    builder.CreateIntrinsic(
+        llvm::Intrinsic::prefetch, {builder.getPtrTy()},
+        {address, builder.getInt32(0), builder.getInt32(3), builder.getInt32(1)});
+  }
+}
+
 /// The height of the fewest equal blocks, none above `most`, that cover `rows`.
 int block_height(int64_t rows, int64_t most) {
   return static_cast<int>(ceil_div(rows, ceil_div(rows, most)));
@@ -120,6 +137,8 @@ class BroadcastKernel {
 
   Values read_weights(Value* term, Value* col, int vectors, Value* remaining) {
     if (product_.right.panel_stride != 0) return read_panels(term, col, vectors / 2);
+    if (product_.rows.size <= height_)
+      prefetch_ahead(builder_, product_.right, term, col, int64_t{vectors} * lanes_);
     Values weights;
     for (int64_t vector = 0; vector < vectors; ++vector) {
       Cursor at{term, builder_.plus(col, vector * lanes_), kAlongRow, lanes_};
@@ -186,6 +205,8 @@ void write_across_lanes(VectorBuilder& builder, const Product& product, Value* r
   const std::vector<Place> left = clamped_rows(builder, product.left, row, height, product.rows);
   const std::vector<Place> right =
       clamped_rows(builder, product.right, col, kStreams, product.cols);
+  for (const Place& place : right)
+    prefetch_ahead(builder, place, builder.index(0), builder.index(0), product.depth.size);
   const Values zeros(static_cast<size_t>(height) * kStreams, builder.zeros(lanes));
   const Values sums = builder.for_vectors(
       product.depth.count, lanes, zeros, [&](Value* term, Value* count, Values next) {

@@ -25,6 +25,8 @@ Limits limits(const TargetOptions& options) {
   limits.columns_per_task = 256;
   limits.attention = {.rows = 48, .depth = 64};
   limits.packed_heads = 8;
+  limits.max_key_splits = limits.workers;
+  limits.keys_per_split = 512;
   limits.panel_width = panel;
   return limits;
 }
