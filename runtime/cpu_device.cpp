@@ -1,10 +1,44 @@
 #include "runtime/cpu_device.h"
 
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "ir/tensor.h"
+
 namespace logos {
+namespace {
+
+constexpr int64_t kCacheLine = 64;
+constexpr int64_t kHugePage = 2 << 20;
+
+/// Only the pages that are touched cost memory.
+constexpr int64_t kRegionBytes = 64 << 20;
+
+Memory huge_pages(int64_t bytes) {
+  const std::shared_ptr<std::byte> block = allocate_zeroed(bytes + kHugePage);
+  void* start = block.get();
+  size_t space = bytes + kHugePage;
+  std::align(kHugePage, bytes, start, space);
+#ifdef MADV_HUGEPAGE
+  madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+  return {{block, static_cast<std::byte*>(start)}, bytes};
+}
+
+}  // namespace
+
+Memory CpuDevice::allocate(int64_t bytes) {
+  const int64_t taken = round_up(bytes, kCacheLine);
+  if (unused_.bytes < taken) unused_ = huge_pages(std::max(taken, kRegionBytes));
+  Memory memory{unused_.address, bytes};
+  unused_ = {{memory.address, memory.address.get() + taken}, unused_.bytes - taken};
+  return memory;
+}
 
 KernelHandle CpuDevice::add(NativeKernel kernel) {
   for (Memory& scratch : scratch_) {
-    if (scratch.bytes < kernel.scratch_bytes) scratch = allocate(kernel.scratch_bytes);
+    if (scratch.bytes < kernel.scratch_bytes) scratch = allocate_scratch(kernel.scratch_bytes);
   }
   kernels_.push_back(kernel);
   return static_cast<KernelHandle>(kernels_.size()) - 1;

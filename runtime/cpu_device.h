@@ -21,12 +21,17 @@ class CpuDevice : public HostDevice {
 
   KernelHandle add(NativeKernel kernel);
 
+  /// Weights and state are read on every step, so they share huge pages.
+  Memory allocate(int64_t bytes) override;
+  Memory allocate_scratch(int64_t bytes) override { return HostDevice::allocate(bytes); }
+
   bool shares_host_memory() const override { return true; }
   void run(std::span<const Call> calls) override;
 
  private:
   ThreadPool pool_;
   std::vector<NativeKernel> kernels_;
+  Memory unused_;                ///< What is left of the last region of huge pages.
   std::vector<Memory> scratch_;  ///< By thread.
 
   // Kept from one run to the next, so that a run allocates nothing.
