@@ -110,8 +110,23 @@ class CommandOptions {
     option("--classes", "DIR", arguments_.class_folders, "Add a folder of classes (repeats)");
   }
 
+  void numerics_options() {
+    group_ = "Numerics";
+    const CLI::IsMember written({"f16", "bf16", "int8", "q8_0"}, CLI::ignore_case);
+    option("--weights", "F", arguments_.weights, "Round weights to f16, bf16, q8_0, q5_0 or q4_0")
+        ->transform(
+            CLI::IsMember({"f16", "bf16", "int8", "q8_0", "q5_0", "q4_0"}, CLI::ignore_case));
+    option("--activations", "F", arguments_.activations,
+           "Round each product's left side to int8, f16 or bf16")
+        ->transform(written);
+    option("--cache", "F", arguments_.cache, "Store keys and values as f16, bf16 or int8")
+        ->transform(written);
+    flag("--fast", arguments_.fast, "int8 activations for quantized weights, and an f16 cache");
+  }
+
   void compiler_options() {
     program_options();
+    numerics_options();
     target_options();
     fusion_options();
     option("--require", "ID", arguments_.required, "Fail unless this class fires (repeats)");

@@ -30,6 +30,11 @@ struct Arguments {
   std::vector<std::string> required;
   std::vector<std::string> class_folders;
 
+  std::string weights;
+  std::string activations;
+  std::string cache;
+  bool fast = false;
+
   std::vector<std::string> settings;
   std::vector<std::string> inputs;
   std::vector<std::string> keep;

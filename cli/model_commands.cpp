@@ -7,6 +7,7 @@
 #include "cli/setup.h"
 #include "driver/inference.h"
 #include "driver/json.h"
+#include "driver/numerics.h"
 #include "driver/stopwatch.h"
 #include "driver/wording.h"
 #include "runtime/chat.h"
@@ -82,6 +83,11 @@ void generate_command(const Arguments& arguments) {
   options.tokens_wanted = std::ssize(prompt) + arguments.max_tokens;
   Model model(folder, options);
   enforce_requirements(arguments, compiler, model);
+  if (arguments.target == "cpu" && widens_block_weights(model.trace(ModelStep::OneRow).graph)) {
+    remark(
+        "note: these weights are quantized, so --fast would be quicker; it rounds activations "
+        "to int8 and the cache to f16");
+  }
 
   const std::unique_ptr<Engine> engine = compiler.make_engine();
   Sequence sequence(model, *engine);

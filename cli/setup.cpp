@@ -6,6 +6,8 @@
 #include <cstdio>
 
 #include "driver/explanation.h"
+#include "driver/numerics.h"
+#include "ir/formats.h"
 #include "runtime/checkpoint.h"
 #include "runtime/tensor_file.h"
 
@@ -35,6 +37,18 @@ TensorsByName read_input(const std::string& word) {
   return {{name, read_npy(file)}};
 }
 
+/// Has each graph rounded as the options ask, and warns in the end of those that rounded nothing.
+void apply_numerics(const Arguments& arguments, Environment& environment) {
+  const Numerics numerics{narrow_format(arguments.weights), narrow_format(arguments.activations),
+                          narrow_format(arguments.cache), arguments.fast};
+  if (!numerics.asks_for_any()) return;
+  const auto counts = std::make_shared<RoundingCounts>();
+  environment.rewrite = [=](const Graph& graph) { return with_numerics(graph, numerics, *counts); };
+  environment.on_end = [=, warn = environment.warn] {
+    for (const Diagnostic& warning : idle_options(numerics, *counts)) warn(warning);
+  };
+}
+
 Environment make_environment(const Arguments& arguments) {
   Environment environment{.keep = arguments.keep};
   if (!arguments.entry.empty()) environment.entry = arguments.entry;
@@ -52,6 +66,7 @@ Environment make_environment(const Arguments& arguments) {
   environment.warn = [said = std::make_shared<std::set<std::string>>()](const Diagnostic& warning) {
     if (const auto [text, is_new] = said->insert(render(warning)); is_new) remark(*text);
   };
+  apply_numerics(arguments, environment);
   return environment;
 }
 

@@ -122,6 +122,29 @@ std::vector<CopyReport> report_copies(const Graph& graph) {
   return reports;
 }
 
+std::vector<RoundingReport> report_roundings(const Graph& graph) {
+  const std::vector<bool> is_constant = load_time_nodes(graph);
+  std::vector<RoundingReport> reports;
+  std::map<std::string, size_t> seen;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const DType format = format_of(graph, id);
+    if (!node.is<op::Quantize, op::Input, op::State>() || node.type.kind == Kind::Int ||
+        format == DType::F32) {
+      continue;
+    }
+    const std::string& name = node.is_leaf() ? node.name : graph[node.operands[0]].name;
+    // Each layer's state has a name of its own, and they are counted together.
+    const std::string tensor = is_constant[id]        ? "a weight"
+                               : node.is<op::State>() ? "state"
+                               : name.empty()         ? "a value"
+                                                      : name;
+    tally(reports, seen, fmt::format("{} {} {}", tensor, name_of(format), location_of(node.span)),
+          {tensor, format, node.span});
+  }
+  return reports;
+}
+
 MemoryReport report_memory(const Plan& plan) {
   MemoryReport memory;
   for (const Buffer& buffer : plan.buffers) {
@@ -240,6 +263,11 @@ std::string headline_of(const CopyReport& copy) {
                      spell_bytes(copy.bytes), copy.tensor, how_often(copy.times));
 }
 
+std::string headline_of(const RoundingReport& rounding) {
+  return fmt::format("Rounded {} to {}{}", rounding.tensor, name_of(rounding.format),
+                     how_often(rounding.times));
+}
+
 Explanation explain(const Compiler& compiler, const Graph& graph, const std::string& subject) {
   Explanation explanation{subject, compiler.options().target, compiler.compile(graph)};
   const Plan& plan = explanation.compiled.plan;
@@ -252,6 +280,7 @@ Explanation explain(const Compiler& compiler, const Graph& graph, const std::str
   explanation.unfused = traffic_of(unfused);
   explanation.declined = report_declined(plan);
   explanation.copies = report_copies(plan.graph);
+  explanation.roundings = report_roundings(plan.graph);
   explanation.memory = report_memory(plan);
   return explanation;
 }
@@ -267,6 +296,9 @@ std::string to_string(const Explanation& explanation) {
   }
   for (const CopyReport& copy : explanation.copies) {
     text += headline_of(copy) + '\n' + quote_sentences({copy.sentence}, "   ") + '\n';
+  }
+  for (const RoundingReport& rounding : explanation.roundings) {
+    text += headline_of(rounding) + '\n' + quote_sentences({rounding.sentence}, "   ") + '\n';
   }
   return text + spell_totals(explanation);
 }

@@ -48,6 +48,14 @@ struct CopyReport {
   int times = 1;
 };
 
+/// Tensors of one sentence that are rounded to a format narrower than binary32.
+struct RoundingReport {
+  std::string tensor;
+  DType format;
+  Span sentence;
+  int times = 1;
+};
+
 /// The device memory that one run holds at once, in bytes.
 struct MemoryReport {
   int64_t constants = 0;
@@ -69,6 +77,7 @@ struct Explanation {
   Traffic unfused{};
   std::vector<DeclinedReport> declined{};
   std::vector<CopyReport> copies{};
+  std::vector<RoundingReport> roundings{};
   MemoryReport memory{};
 };
 
@@ -88,6 +97,7 @@ std::string short_location(const Span& sentence);
 
 std::string headline_of(const DeclinedReport& declined);
 std::string headline_of(const CopyReport& copy);
+std::string headline_of(const RoundingReport& rounding);
 std::string to_string(const Explanation& explanation);
 
 }  // namespace logos

@@ -172,7 +172,9 @@ std::string remarks(const Explanation& explanation) {
   };
   for (const DeclinedReport& each : explanation.declined) add(headline_of(each), each.sentences);
   for (const CopyReport& each : explanation.copies) add(headline_of(each), {each.sentence});
-  return items.empty() ? "" : "<h2>Declined fusions and copies</h2><ul>" + items + "</ul>\n";
+  for (const RoundingReport& each : explanation.roundings) add(headline_of(each), {each.sentence});
+  return items.empty() ? ""
+                       : "<h2>Declined fusions, copies and roundings</h2><ul>" + items + "</ul>\n";
 }
 
 std::string folded(std::string_view title, std::string_view remark, std::string_view text) {

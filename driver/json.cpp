@@ -66,6 +66,13 @@ Json copy_json(const CopyReport& copy) {
           {"times", copy.times}};
 }
 
+Json rounding_json(const RoundingReport& rounding) {
+  return {{"tensor", rounding.tensor},
+          {"format", name_of(rounding.format)},
+          {"sentence", sentence_json(rounding.sentence)},
+          {"times", rounding.times}};
+}
+
 Json survey_json(const ClassSurvey& survey) {
   const FusionClass& about = *survey.fusion_class;
   Json json{{"id", about.id},
@@ -217,6 +224,7 @@ std::string to_json(const Explanation& explanation) {
                 {"unfused", traffic_json(explanation.unfused)},
                 {"declined", list_of(explanation.declined, declined_json)},
                 {"copies", list_of(explanation.copies, copy_json)},
+                {"roundings", list_of(explanation.roundings, rounding_json)},
                 {"memory",
                  {{"peak", memory.peak()},
                   {"constants", memory.constants},

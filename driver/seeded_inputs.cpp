@@ -67,8 +67,8 @@ Wish wish_for(const Graph& graph, NodeId id, size_t operand, const std::vector<W
         return Wish{.is_fraction = operand == 4 || operand == 5};
       },
       [&](const auto&) {
-        const bool only_moves =
-            node.is<op::Slice, op::Rows, op::Transpose, op::Reshape, op::Join, op::SetRows>();
+        const bool only_moves = node.is<op::Slice, op::Rows, op::Transpose, op::Reshape, op::Join,
+                                        op::SetRows, op::Quantize>();
         return only_moves ? wishes[id] : Wish{};
       }};
   return std::visit(cases, node.op);
@@ -178,7 +178,8 @@ Bindings InputSeeder::bindings_for(const Trace& trace, bool largest) {
     if (!is_open_input(node, unbound_)) continue;
     const auto& input = node.as<op::Input>();
     const int64_t rows = node.type.actual_rows().value(bindings.scalars);
-    bindings.inputs[input.slot] = draw(input.dtype, rows, node.type.cols, wishes[id], random_);
+    const DType dtype = node.type.kind == Kind::Int ? DType::I64 : DType::F32;
+    bindings.inputs[input.slot] = draw(dtype, rows, node.type.cols, wishes[id], random_);
   }
   return bindings;
 }

@@ -58,6 +58,7 @@ std::vector<NamedTensor> run_program(const Program& program, const Environment& 
     if (values.find(state->state_name) == nullptr) values.put(state->state_name, state->value);
   }
   interpreter.builder().flush();
+  if (environment.on_end) environment.on_end();
 
   std::vector<NamedTensor> results;
   for (const auto& [name, value] : values.all()) {
@@ -83,8 +84,8 @@ Trace trace_program(const Program& program, const Environment& environment) {
     const Update update{state->first_state->node, std::get<TensorRef>(state->value)->node};
     if (update.version != update.state) graph.updates.push_back(update);
   }
-  Trace trace{pruned(graph), std::move(builder.bindings()), interpreter.names()};
-  verify(trace.graph);
+  Trace trace{builder.finished(graph), std::move(builder.bindings()), interpreter.names()};
+  if (environment.on_end) environment.on_end();
   return trace;
 }
 

@@ -44,6 +44,10 @@ struct Environment {
   /// Fills a declared tensor that no input binds. Without it, such a tensor holds zeros.
   std::function<Tensor(const std::string& name, const TensorType& type)> fill{};
 
+  /// Changes each graph before it is run or returned. `on_end` is called after the last.
+  std::function<Graph(const Graph& graph)> rewrite{};
+  std::function<void()> on_end{};
+
   std::function<void(const std::string& line)> show{};
   std::function<void(const Diagnostic& warning)> warn{};
 };

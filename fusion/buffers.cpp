@@ -10,19 +10,6 @@
 namespace logos {
 namespace {
 
-/// Rearranging a weight is exact, so the result keeps the weight's stored type, unless blocks would
-/// be cut.
-DType constant_type(const Graph& graph, NodeId id) {
-  const Node& node = graph[id];
-  if (node.is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape>()) {
-    const DType source = constant_type(graph, node.operands[0]);
-    return block_format(source) == nullptr || node.is<op::Rows, op::Gather>() ? source : DType::F32;
-  }
-  const auto* constant = std::get_if<op::Constant>(&node.op);
-  return constant != nullptr && constant->data.dtype() != DType::F64 ? constant->data.dtype()
-                                                                     : format_of(graph, id);
-}
-
 class BufferAssigner {
  public:
   BufferAssigner(Plan& plan, const Limits& limits)
@@ -171,6 +158,17 @@ class BufferAssigner {
 };
 
 }  // namespace
+
+DType constant_type(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (node.is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape>()) {
+    const DType source = constant_type(graph, node.operands[0]);
+    return block_format(source) == nullptr || node.is<op::Rows, op::Gather>() ? source : DType::F32;
+  }
+  const auto* constant = std::get_if<op::Constant>(&node.op);
+  return constant != nullptr && constant->data.dtype() != DType::F64 ? constant->data.dtype()
+                                                                     : format_of(graph, id);
+}
 
 void assign_buffers(Plan& plan, const Limits& limits) { BufferAssigner(plan, limits).run(); }
 

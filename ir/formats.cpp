@@ -131,6 +131,13 @@ bool can_encode(DType dtype) {
   return block_format(dtype) != nullptr && block_format(dtype)->group == 0;
 }
 
+std::optional<DType> narrow_format(std::string_view name) {
+  for (const DType dtype : {DType::F16, DType::BF16, DType::Q8_0, DType::Q4_0, DType::Q5_0}) {
+    if (name == name_of(dtype)) return dtype;
+  }
+  return name == "int8" ? std::optional(DType::Q8_0) : std::nullopt;
+}
+
 void encode_block(DType dtype, std::span<const float> values, std::byte* bytes) {
   const BlockFormat& format = *block_format(dtype);
   float extreme = 0;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 
 #include "ir/tensor.h"
@@ -43,6 +44,9 @@ double value_at(const BlockFormat& format, const Block& block, int index);
 
 /// Whether `encode_block` can write the format: Q8_0, Q4_0 and Q5_0.
 bool can_encode(DType dtype);
+
+/// What values can be rounded to, by name in lower case: f16, bf16, q8_0 or int8, q4_0 and q5_0.
+std::optional<DType> narrow_format(std::string_view name);
 
 /// Q8_0, which kernels write too: with d = max |x| / 127 in binary32, the scale is d as F16 and
 /// each quant is x / d to the nearest, halves to even (0 if d is 0). A NaN makes the scale NaN.

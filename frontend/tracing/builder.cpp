@@ -33,8 +33,10 @@ bool changes_between_runs(const Node& node) {
 
 }  // namespace
 
-Builder::Builder(Engine* engine)
-    : engine_(engine), real_type_(engine != nullptr ? engine->real_type() : DType::F64) {}
+Builder::Builder(Engine* engine, std::function<Graph(const Graph&)> rewrite)
+    : engine_(engine),
+      rewrite_(std::move(rewrite)),
+      real_type_(engine != nullptr ? engine->real_type() : DType::F64) {}
 
 TensorRef Builder::on_host(Tensor data, const std::string& name) {
   const Kind kind = data.dtype() == DType::I64 ? Kind::Int : Kind::Real;
@@ -150,6 +152,12 @@ bool Builder::is_given(const TensorRef& tensor) const {
   return graph_[id].is<op::Input, op::Constant>();
 }
 
+Graph Builder::finished(const Graph& graph) const {
+  Graph result = rewrite_ ? rewrite_(pruned(graph)) : pruned(graph);
+  verify(result);
+  return result;
+}
+
 void Builder::flush() {
   std::vector<TensorRef> wanted;
   for (const std::weak_ptr<TensorCell>& attached : attached_) {
@@ -162,12 +170,11 @@ void Builder::flush() {
     wanted.push_back(tensor);
   }
   attached_.clear();
-  const Graph graph = pruned(std::exchange(graph_, {}));
+  const Graph graph = finished(std::exchange(graph_, {}));
   Bindings bindings = std::exchange(bindings_, {});
   if (wanted.empty()) return;
 
   // An input whose cell is gone now has one owner, so the engine may overwrite it in place.
-  verify(graph);
   std::vector<Tensor> results = engine_->prepare(graph)->run(std::move(bindings));
   for (size_t index = 0; index < wanted.size(); ++index) {
     wanted[index]->data = std::move(results[index]);

@@ -1,6 +1,7 @@
 // Builds the graph lazily, and runs what there is of it when a value is needed.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -13,7 +14,7 @@ namespace logos::frontend {
 class Builder {
  public:
   /// Without an engine nothing runs, and the whole program becomes one graph.
-  explicit Builder(Engine* engine);
+  Builder(Engine* engine, std::function<Graph(const Graph&)> rewrite);
 
   bool can_run() const { return engine_ != nullptr; }
   void stop_running() { engine_ = nullptr; }
@@ -60,6 +61,9 @@ class Builder {
   /// Flushes a graph that a loop has made long, so that memory and compile time stay bounded.
   void flush_if_long();
 
+  /// The graph as it is run or returned: pruned, rewritten and verified.
+  Graph finished(const Graph& graph) const;
+
   NodeId node_of(const TensorRef& tensor);
   Graph& graph() { return graph_; }
   Bindings& bindings() { return bindings_; }
@@ -76,6 +80,7 @@ class Builder {
   op::Input bind(Tensor data);
 
   Engine* engine_;
+  std::function<Graph(const Graph&)> rewrite_;
   DType real_type_;
   Span sentence_;
   Graph graph_;

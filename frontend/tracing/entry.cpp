@@ -46,7 +46,7 @@ Interpreter::Interpreter(const Program& program, const Environment& environment,
                          int64_t most_sentences)
     : program_(program),
       entry_(find_entry(program, environment.entry)),
-      builder_(engine),
+      builder_(engine, environment.rewrite),
       outside_(environment, builder_),
       entry_frame_{&entry_, std::vector<VariableRef>(entry_.variables.size())},
       most_sentences_(most_sentences),
