@@ -53,8 +53,13 @@ class Scheduler {
     Schedule schedule;
     schedule.tile_cols = run_;
     schedule.tile_rows = fit_rows(limits_.attention.rows, width);
+    // A product that takes its depth whole streams keys and values, unless the task computes them.
+    const bool streams = limits_.block_product.depth == 0 &&
+                         !std::ranges::binary_search(task_.nodes, node.operands[1]) &&
+                         !std::ranges::binary_search(task_.nodes, node.operands[2]);
     schedule.tile_depth =
-        within_budget(fit(one_row ? limits_.decode_keys : limits_.attention.depth, keys), width);
+        within_budget(fit(one_row ? limits_.decode_keys : limits_.attention.depth, keys),
+                      streams ? schedule.tile_rows : width);
     if (!one_row) return schedule;
 
     const int64_t span = attention.window != 0  ? attention.window
