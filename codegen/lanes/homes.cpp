@@ -114,7 +114,7 @@ std::vector<Placement> place_tiles(const tile::Part& part) {
       }
     }
     is_kept |= cost == kCostly && used.forks && !used.leads_to_crossing &&
-               type.rows.size * type.cols.size <= kMostKeptElements;
+               elements_in(type) <= kMostKeptElements;
     const bool is_costly_column = cost == kCostly && type.cols.size == 1 && type.rows.size > 1;
 
     // A Store can take a Concat's pieces one at a time.

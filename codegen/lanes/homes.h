@@ -24,6 +24,7 @@ struct Placement {
 /// By ValueId.
 std::vector<Placement> place_tiles(const tile::Part& part);
 
+inline int64_t elements_in(const tile::Type& type) { return type.rows.size * type.cols.size; }
 bool same_shape(const tile::Type& a, const tile::Type& b);
 
 }  // namespace logos::lanes

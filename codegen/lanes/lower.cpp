@@ -8,6 +8,7 @@
 
 #include "codegen/lanes/dot.h"
 #include "codegen/lanes/shared_memory.h"
+#include "ir/formats.h"
 
 namespace logos::lanes {
 namespace {
@@ -253,7 +254,7 @@ int64_t threads_for(const tile::Kernel& kernel) {
   int64_t elements = 1;
   for (const tile::Part& part : kernel.parts) {
     for (const tile::Instruction& value : part.values) {
-      elements = std::max(elements, value.type.rows.size * value.type.cols.size);
+      elements = std::max(elements, elements_in(value.type));
     }
   }
   return std::clamp(power_of_two_above(ceil_div(elements, 4)), kWarpSize, kMostThreads);
@@ -273,6 +274,11 @@ Program signature_of(const tile::Kernel& kernel) {
   program.buffer_count = static_cast<int>(kernel.buffers.size());
   program.threads = threads_for(kernel);
   for (const auto& [name, layout, written] : kernel.buffers) {
+    const bool is_narrow = layout.dtype == DType::F16 || layout.dtype == DType::BF16;
+    if (block_format(layout.dtype) != nullptr || (is_narrow && written)) {
+      throw Error(fmt::format("the GPU targets cannot {} {}, the format of {}",
+                              written ? "write" : "read", name_of(layout.dtype), name));
+    }
     const Type type = layout.dtype == DType::I64 ? Type::Int : Type::Real;
     program.arrays.push_back(
         {Space::Global, type, layout.rows * layout.row_stride, name, layout.dtype, !written});
@@ -311,6 +317,19 @@ Program lower_to_fit(const tile::Kernel& kernel, int64_t shared_bytes) {
     Program program = lower_kernel(kernel, workspace);
     if (program.shared_bytes <= shared_bytes || workspace <= kLeastWorkspace) return program;
   }
+}
+
+/// Of the tiles that a kernel's products, joins and stores work on.
+tile::Type largest_result(const tile::Kernel& kernel) {
+  tile::Type largest;
+  for (const tile::Part& part : kernel.parts) {
+    for (const tile::Instruction& value : part.values) {
+      if (!value.is<tile::Dot, tile::Concat, tile::Store>()) continue;
+      const tile::Type& type = value.is<tile::Store>() ? part[value.operands[2]].type : value.type;
+      if (elements_in(type) > elements_in(largest)) largest = type;
+    }
+  }
+  return largest;
 }
 
 Error too_large(const tile::Kernel& kernel, const Program& program, int64_t shared_bytes) {
@@ -353,8 +372,11 @@ std::optional<Limits> tighten(std::span<const tile::Kernel> kernels, Limits limi
   for (const tile::Kernel& kernel : kernels) {
     const Program program = lower_to_fit(kernel, shared_bytes);
     if (program.shared_bytes <= shared_bytes) continue;
-    if (limits.tile_elements <= kMostThreads) throw too_large(kernel, program, shared_bytes);
-    limits.tile_elements /= 2;
+    // A tile of one row has no rows to drop, but a narrower limit undoes the fusion that made it.
+    int64_t& limit =
+        largest_result(kernel).rows.size == 1 ? limits.max_tile_cols : limits.tile_elements;
+    if (limit <= kMostThreads) throw too_large(kernel, program, shared_bytes);
+    limit /= 2;
     return limits;
   }
   return std::nullopt;

@@ -168,7 +168,7 @@ Spread Tiles::spread(const tile::Axis& axis) const {
 
 Cover Tiles::cover(const tile::Type& type) const {
   Cover cover{spread(type.rows), spread(type.cols)};
-  if (type.rows.size * type.cols.size > threads()) cover.cols.run = run_for(type.cols.size, 4);
+  if (elements_in(type) > threads()) cover.cols.run = run_for(type.cols.size, 4);
   deal(cover.cols, cover.rows, threads(), threads());
   return cover;
 }
@@ -190,7 +190,7 @@ void Tiles::sweep(const tile::Type& type, Unroll unroll, const Visitor& visit) {
 Storage Tiles::allocate(ValueId id, Home home, std::string name) {
   const tile::Type& type = part_[id].type;
   const bool is_shared = home == Home::Shared;
-  const int64_t size = is_shared ? type.rows.size * type.cols.size : cover(type).slots();
+  const int64_t size = is_shared ? elements_in(type) : cover(type).slots();
   return {builder_.declare(is_shared ? Space::Shared : Space::Private, type_of(id), size,
                            std::move(name))};
 }

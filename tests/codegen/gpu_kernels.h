@@ -15,6 +15,7 @@
 
 namespace logos {
 
+inline constexpr int64_t kSharedBytes = 32 << 10;
 inline const std::vector<std::string> kGpus{"ptx", "msl"};
 
 inline Layout layout_of(const Tensor& tensor) {
@@ -22,8 +23,8 @@ inline Layout layout_of(const Tensor& tensor) {
 }
 
 /// A kernel of one task, which writes the last of its buffers.
-inline lanes::Program gpu_kernel(const std::vector<Layout>& layouts,
-                                 const std::function<void(tile::Builder&)>& write) {
+inline tile::Kernel one_task(const std::vector<Layout>& layouts,
+                             const std::function<void(tile::Builder&)>& write) {
   tile::Kernel kernel;
   kernel.name = "kernel";
   for (const Layout& layout : layouts) {
@@ -36,7 +37,12 @@ inline lanes::Program gpu_kernel(const std::vector<Layout>& layouts,
   tile::Part& part = kernel.parts.emplace_back(std::move(builder).finish());
   part.grid_rows = part.grid_cols = 0;
   tile::verify(kernel);
-  return lanes::lower({&kernel, 1}, 32 << 10).front();
+  return kernel;
+}
+
+inline lanes::Program gpu_kernel(const std::vector<Layout>& layouts,
+                                 const std::function<void(tile::Builder&)>& write) {
+  return lanes::lower(std::vector{one_task(layouts, write)}, kSharedBytes).front();
 }
 
 /// Compiles for a GPU's simulator. Calling it gives the last buffer, which starts as NaNs.

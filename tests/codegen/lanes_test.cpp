@@ -90,14 +90,34 @@ TEST_CASE("PTX's exp, ln, sin and cos are within three units in the last place")
   }
 }
 
-TEST_CASE("a kernel that cannot fit in shared memory is refused with the numbers") {
-  const Layout wide{DType::F32, 1, 1 << 14, 1 << 14};
-  const auto write = [&](tile::Builder& b) {
-    const tile::Value zero = b.integer(0);
-    const tile::Value half = b.load(0, {zero}, {zero, {wide.cols / 2}});
-    b.store(1, zero, zero, b.concat(tile::Direction::Cols, {half, half}) * 2);
+TEST_CASE("a format that the lanes program lacks is refused by name") {
+  const auto copy = [](DType from, DType to) {
+    gpu_kernel({{from, 1, 32, 32}, {to, 1, 32, 32}}, [](tile::Builder& b) {
+      const tile::Value zero = b.integer(0);
+      b.store(1, zero, zero, b.load(0, {zero}, {zero, {32}}));
+    });
   };
-  CHECK_THROWS_WITH(gpu_kernel({wide, wide}, write),
+  CHECK_THROWS_WITH(copy(DType::Q4_0, DType::F32), doctest::Contains("cannot read q4_0"));
+  CHECK_THROWS_WITH(copy(DType::F32, DType::F16), doctest::Contains("cannot write f16"));
+}
+
+TEST_CASE("a kernel too large for shared memory asks for smaller tiles, and at last is refused") {
+  const auto tightened = [](int64_t rows, int64_t cols, const Limits& limits) {
+    const Layout layout{DType::F32, rows, cols, cols};
+    const tile::Kernel kernel = one_task({layout, layout}, [&](tile::Builder& b) {
+      const tile::Value zero = b.integer(0);
+      const tile::Value half = b.load(0, {zero, {rows}}, {zero, {cols / 2}});
+      b.store(1, zero, zero, b.concat(tile::Direction::Cols, {half, half}) * 2);
+    });
+    return lanes::tighten({&kernel, 1}, limits, kSharedBytes);
+  };
+  Limits limits = lanes::block_limits();
+  CHECK_FALSE(tightened(64, 128, limits).has_value());
+  CHECK(tightened(64, 256, limits).value().tile_elements == limits.tile_elements / 2);
+  CHECK(tightened(1, 1 << 14, limits).value().max_tile_cols == limits.max_tile_cols / 2);
+
+  limits.tile_elements = 256;
+  CHECK_THROWS_WITH(tightened(64, 256, limits),
                     doctest::Contains("needs 65536 bytes of shared memory, and this target gives "
                                       "a block 32768"));
 }
