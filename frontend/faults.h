@@ -52,6 +52,9 @@ enum class Fault : uint8_t {
   RunTimeRows,
   RunTimeNumber,
   NeedsRun,
+  UnknownFormat,
+  PartBlock,
+  WeightsOnly,
 
   Overflow,
   DivisionByZero,

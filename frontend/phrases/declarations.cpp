@@ -28,18 +28,27 @@ std::string declared_name(Call& call, std::string_view what, bool needs_entry = 
   return name;
 }
 
+DType declared_format(Call& call, const TensorType& type) {
+  if (call.has("FORMAT") && type.kind == Kind::Int) {
+    call.fail(Fault::WrongType, "KIND", {}, "a tensor with a format", "of Real", "of Int");
+  }
+  return call.format("FORMAT", type);
+}
+
 TensorRef zeros(Call& call, const TensorType& type) {
   Builder& builder = call.builder();
   const DType real = builder.can_run() ? builder.real_type() : DType::F32;
   const TensorRef all =
       local_tensor(call, Tensor(type.kind == Kind::Int ? DType::I64 : real, type.rows, type.cols));
-  return type.row_count == kNone ? all : builder.add(op::Rows{}, {all}, type);
+  return builder.round(type.row_count == kNone ? all : builder.add(op::Rows{}, {all}, type),
+                       declared_format(call, type));
 }
 
 TensorRef bound_input(Call& call, const std::string& name, const TensorType& type, bool is_opaque) {
+  const DType format = declared_format(call, type);
   Tensor data = call.outside().input(name, type);
-  if (is_opaque) return call.builder().opaque_input(type, std::move(data), name);
-  return call.builder().input(std::move(data), name);
+  if (is_opaque) return call.builder().opaque_input(type, std::move(data), name, format);
+  return call.builder().input(std::move(data), name, format);
 }
 
 Value plain_tensor(Call& call) {
@@ -65,7 +74,7 @@ Value state_tensor(Call& call) {
   const TensorType type = fixed_type(call);
   if (call.builder().can_run()) return bound_input(call, name, type, /*is_opaque=*/false);
   call.outside().declare(name);
-  const TensorRef state = call.builder().add(op::State{}, {}, type);
+  const TensorRef state = call.builder().add(op::State{declared_format(call, type)}, {}, type);
   call.builder().name(state, name);
   return state;
 }
@@ -192,11 +201,14 @@ TensorRef local_tensor(Call& call, Tensor data) {
 }
 
 void add_declarations(Vocabulary& vocabulary) {
-  vocabulary.add("a|an <#R> by <#C> tensor [of <:KIND>]", plain_tensor).role = Role::Declaration;
-  vocabulary.add("a|an <#R> by <#C> input tensor [of <:KIND>]", input_tensor).role =
-      Role::InputDeclaration;
-  vocabulary.add("a|an <#R> by <#C> state tensor [of <:KIND>] [named <NAME>]", state_tensor).role =
-      Role::StateDeclaration;
+  vocabulary.add("a|an <#R> by <#C> tensor [of <:KIND>] [stored as <'FORMAT>]", plain_tensor).role =
+      Role::Declaration;
+  vocabulary.add("a|an <#R> by <#C> input tensor [of <:KIND>] [stored as <'FORMAT>]", input_tensor)
+      .role = Role::InputDeclaration;
+  vocabulary
+      .add("a|an <#R> by <#C> state tensor [of <:KIND>] [stored as <'FORMAT>] [named <NAME>]",
+           state_tensor)
+      .role = Role::StateDeclaration;
   vocabulary.add("a size up to <#N>", size).role = Role::Declaration;
   vocabulary.add("an input from <#LO> to <#HI>", scalar_input).role = Role::Declaration;
   vocabulary.add("<SIZE> is fixed at <N>", Level::Comparison, is_fixed_at);

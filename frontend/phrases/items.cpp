@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "frontend/phrases/phrases.h"
+#include "ir/formats.h"
 
 namespace logos::frontend {
 namespace {
@@ -102,11 +103,22 @@ TensorRef with_item_selected(Call& call, const TensorRef& tensor, int64_t index,
   mask.set_int(index % type.cols, 1);
   const TensorRef before = builder.add(op::Rows{row}, {tensor}, {type.kind, 1, type.cols});
   const TensorRef after = builder.map(Pointwise::Where, {builder.constant(mask), number, before});
-  return builder.add(op::SetRows{row}, {tensor, after}, type);
+  return builder.write_rows(tensor, row, after);
+}
+
+/// Rounds an item again, and with it the others that share its scale.
+void round_item(Tensor& data, int64_t index, DType format) {
+  const int64_t count = block_format(format) != nullptr ? block_format(format)->size : 1;
+  const int64_t first = index / count * count;
+  Tensor block(DType::F64, 1, count);
+  for (int64_t item = 0; item < count; ++item) block.set_real(item, data.real_at(first + item));
+  block = block.converted(format);
+  for (int64_t item = 0; item < count; ++item) data.set_real(first + item, block.real_at(item));
 }
 
 void set_tensor_item(Call& call, TensorRef& tensor, int64_t index, const Value& number) {
   Builder& builder = call.builder();
+  Builder::check_format(tensor->format, tensor->type, /*is_weight=*/false, call.expr().span);
   if (builder.contents(tensor) == nullptr) {
     tensor = with_item_selected(call, tensor, index, number);
     return;
@@ -119,6 +131,7 @@ void set_tensor_item(Call& call, TensorRef& tensor, int64_t index, const Value& 
   if (tensor->type.kind == Kind::Int) return tensor->data.set_int(index, std::get<int64_t>(number));
   tensor->data = tensor->data.converted(tensor->is_constant ? DType::F64 : builder.real_type());
   tensor->data.set_real(index, to_real(number));
+  if (tensor->format != DType::F32) round_item(tensor->data, index, tensor->format);
 }
 
 void set_item(Call& call, const Expr& target, Value value) {

@@ -19,6 +19,7 @@ void add_layer_phrases(Vocabulary& vocabulary);
 void add_attention_phrases(Vocabulary& vocabulary);
 void add_recurrent_phrases(Vocabulary& vocabulary);
 void add_expert_phrases(Vocabulary& vocabulary);
+void add_numerics_phrases(Vocabulary& vocabulary);
 
 /// `function` of the tensors and numbers in `slots`. Later tensors repeat to the first one's shape.
 TensorRef map_slots(Call& call, Pointwise function, const std::vector<Call::SlotName>& slots);

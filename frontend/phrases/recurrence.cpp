@@ -9,6 +9,7 @@ Value step(Call& call, const Op& op, std::vector<TensorRef> operands, const Tens
            const TensorType& type) {
   operands.push_back(call.tensor_shaped("S", state_type));
   if (operands.back()->type.kind != Kind::Real) call.fail_type("S", "a tensor of Real");
+  if (operands.back()->format != DType::F32) call.fail_type("S", "a tensor that is not rounded");
   const TensorRef result = call.builder().add(op, operands, type);
   call.replace("S", call.builder().add(op::StateAfter{}, {result}, state_type));
   return result;

@@ -92,8 +92,7 @@ Value write(Call& call, const TensorRef& rows) {
   const TensorRef& table = call.tensor("T");
   if (table->type.kind == Kind::Int) call.int_tensor("V");
   const Position first = call.position("P", rows->type, "T");
-  const TensorRef next = call.builder().add(op::SetRows{first}, {table, rows}, table->type);
-  call.replace("T", next);
+  call.replace("T", call.builder().write_rows(table, first, rows));
   return {};
 }
 

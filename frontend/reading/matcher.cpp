@@ -226,8 +226,12 @@ class Matcher {
     const int slot = phrase.elements[index].slot;
     const Readings options = slot_readings(phrase, index, position);
     if (options.empty()) {
-      const bool is_type = phrase.slots[slot].takes == Slot::Takes::Type;
-      note_obstacle(position, is_type ? "a type" : "a value", &phrase);
+      const Slot::Takes takes = phrase.slots[slot].takes;
+      note_obstacle(position,
+                    takes == Slot::Takes::Type   ? "a type"
+                    : takes == Slot::Takes::Word ? "a word"
+                                                 : "a value",
+                    &phrase);
     }
     for (const Reading& operand : options) {
       partial.operands[slot] = operand.expr;
@@ -241,6 +245,9 @@ class Matcher {
       case Slot::Takes::Operand: return readings(position, operand_level(phrase));
       case Slot::Takes::Expression: return readings(position, Level::Choice);
       case Slot::Takes::Number: break;
+      case Slot::Takes::Word:
+        if (!is_at(position, Term::Kind::Word)) return {};
+        return {{make({terms_[position].span, Value(terms_[position].keyword)}), position + 1}};
       case Slot::Takes::Type: {
         size_t end = position;
         const Type* type = match_type(terms_, end, attempt_.program);

@@ -8,6 +8,7 @@
 
 #include "frontend/faults.h"
 #include "frontend/reading/matcher.h"
+#include "ir/formats.h"
 
 namespace logos::frontend {
 namespace {
@@ -136,7 +137,8 @@ class NearMiss {
     const Term& term = *place.term;
     if (term.kind == Term::Kind::Stray)
       return diagnose(Fault::StrayCharacter, term.span, term.text);
-    if (term.kind != Term::Kind::Word || is_variable(term)) return std::nullopt;
+    if (term.kind != Term::Kind::Word || is_variable(term) || narrow_format(term.keyword))
+      return std::nullopt;
 
     const Phrase* function = scope_.function_named(term);
     if (function == nullptr) {

@@ -37,6 +37,7 @@ struct Slot {
     Number,      ///< `<#N>`: arithmetic as well.
     Expression,  ///< `<*E>`: anything.
     Type,        ///< `<:T>`
+    Word,        ///< `<'W>`: any one word, as a Text in lower case.
   };
 
   std::string name;

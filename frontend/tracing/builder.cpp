@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "frontend/faults.h"
+#include "ir/formats.h"
 #include "ir/reference.h"
 
 namespace logos::frontend {
@@ -44,9 +45,12 @@ TensorRef Builder::on_host(Tensor data, const std::string& name) {
   return std::make_shared<TensorCell>(type, sentence_, name, std::move(data));
 }
 
-TensorRef Builder::input(Tensor data, const std::string& name) {
+TensorRef Builder::input(Tensor data, const std::string& name, DType format) {
+  if (format != DType::F32) data = data.converted(format).converted(DType::F32);
   if (can_run() && data.dtype() != DType::I64) data = data.converted(real_type_);
-  return on_host(std::move(data), name);
+  TensorRef tensor = on_host(std::move(data), name);
+  tensor->format = format;
+  return tensor;
 }
 
 TensorRef Builder::constant(Tensor data, const std::string& weight_name) {
@@ -56,14 +60,15 @@ TensorRef Builder::constant(Tensor data, const std::string& weight_name) {
   return tensor;
 }
 
-TensorRef Builder::opaque_input(const TensorType& type, Tensor data, const std::string& name) {
-  TensorRef tensor = add(bind(std::move(data)), {}, type);
+TensorRef Builder::opaque_input(const TensorType& type, Tensor data, const std::string& name,
+                                DType format) {
+  TensorRef tensor = add(bind(std::move(data), format), {}, type);
   this->name(tensor, name);
   return tensor;
 }
 
-op::Input Builder::bind(Tensor data) {
-  const DType held = data.dtype() == DType::I64 ? DType::I64 : DType::F32;
+op::Input Builder::bind(Tensor data, DType format) {
+  const DType held = data.dtype() == DType::I64 ? DType::I64 : format;
   bindings_.inputs.push_back(std::move(data));
   return {static_cast<int>(bindings_.inputs.size()) - 1, held};
 }
@@ -82,8 +87,13 @@ void Builder::attach(const TensorRef& tensor, Node node) {
 NodeId Builder::node_of(const TensorRef& tensor) {
   if (tensor->node == kNone) {
     Op leaf = tensor->is_constant ? Op(op::Constant{tensor->data, tensor->weight_name})
-                                  : Op(bind(tensor->data));
-    attach(tensor, {std::move(leaf), {}, tensor->type, tensor->origin, tensor->name});
+                                  : Op(bind(tensor->data, tensor->format));
+    Node node{std::move(leaf), {}, tensor->type, tensor->origin, tensor->name};
+    // Its values are already rounded, and rounding them again only says how they are stored.
+    if (tensor->is_constant && tensor->format != DType::F32) {
+      node = {op::Quantize{tensor->format}, {graph_.add(node)}, node.type, node.span, node.name};
+    }
+    attach(tensor, std::move(node));
   }
   return tensor->node;
 }
@@ -105,6 +115,9 @@ TensorRef Builder::add(Op op, const std::vector<TensorRef>& operands, const Tens
     tensor->is_constant &= operand->is_constant;
   }
   attach(tensor, std::move(node));
+  if (type.kind == Kind::Real)
+    tensor->format = graph_[tensor->node].is<op::SetRows>() ? operands[0]->format
+                                                            : format_of(graph_, tensor->node);
   return tensor;
 }
 
@@ -124,6 +137,29 @@ TensorRef Builder::map(Pointwise function, const std::vector<Value>& operands) {
     if (!shape.is_one_row()) type = {type.kind, shape.rows, type.cols, shape.row_count};
   }
   return add(op::Map{function}, tensors, type);
+}
+
+void Builder::check_format(DType format, const TensorType& type, bool is_weight, const Span& span) {
+  const BlockFormat* blocks = block_format(format);
+  if (blocks == nullptr) return;
+  if (format != DType::Q8_0 && !is_weight) fail(Fault::WeightsOnly, span, logos::name_of(format));
+  if (type.cols % blocks->size != 0) {
+    fail(Fault::PartBlock, span, logos::name_of(format), blocks->size, type.cols);
+  }
+}
+
+TensorRef Builder::round(const TensorRef& tensor, DType format) {
+  if (format == DType::F32) return tensor;
+  TensorType type = tensor->type;
+  check_format(format, type, tensor->is_constant, sentence_);
+  type.kind = Kind::Real;
+  return add(op::Quantize{format}, {tensor}, type);
+}
+
+TensorRef Builder::write_rows(const TensorRef& table, Position first, TensorRef rows) {
+  check_format(table->format, table->type, /*is_weight=*/false, sentence_);
+  if (rows->format != table->format) rows = round(rows, table->format);
+  return add(op::SetRows{first}, {table, rows}, table->type);
 }
 
 TensorRef Builder::reshape(const TensorRef& tensor, int64_t rows, int64_t cols) {
@@ -209,7 +245,11 @@ std::string Builder::describe(const Value& value) const {
                  [](bool truth) { return fmt::format("the Bool {}", truth); },
                  [](const Text& text) { return fmt::format("the Text \"{:.40}\"", text); },
                  [](const ListRef&) -> Text { return "a list"; },
-                 [&](const TensorRef& tensor) { return describe(tensor->type); },
+                 [&](const TensorRef& tensor) {
+                   if (tensor->format == DType::F32) return describe(tensor->type);
+                   return fmt::format("{} stored as {}", describe(tensor->type),
+                                      logos::name_of(tensor->format));
+                 },
                  [](const PendingInt&) -> Text { return "an Int"; },
                  [](const RunTimeInt&) -> Text { return "a run-time Int"; },
                  [](const Unknown&) -> Text { return "a computed value"; }},

@@ -27,11 +27,12 @@ class Builder {
   void set_sentence(const Span& span) { sentence_ = span; }
 
   /// Data that the program holds. It enters the graph as an Input when an op first reads it.
-  TensorRef input(Tensor data, const std::string& name = "");
+  TensorRef input(Tensor data, const std::string& name = "", DType format = DType::F32);
   TensorRef constant(Tensor data, const std::string& weight_name = "");
 
   /// An Input of a traced program whose contents the program cannot look at.
-  TensorRef opaque_input(const TensorType& type, Tensor data, const std::string& name);
+  TensorRef opaque_input(const TensorType& type, Tensor data, const std::string& name,
+                         DType format);
 
   RunTimeInt add_scalar(Scalar scalar, int64_t value);
   const Scalar& scalar(ScalarId id) const { return graph_.scalars[id]; }
@@ -42,6 +43,15 @@ class Builder {
 
   /// Each operand is a tensor, an Int or a Real. The result has the largest operand's shape.
   TensorRef map(Pointwise function, const std::vector<Value>& operands);
+
+  /// Fails at `span` unless a tensor of this type can be stored so.
+  static void check_format(DType format, const TensorType& type, bool is_weight, const Span& span);
+
+  /// A Quantize, unless the format is F32, which asks for nothing.
+  TensorRef round(const TensorRef& tensor, DType format);
+
+  /// The next version of `table`. The rows are rounded to its format.
+  TensorRef write_rows(const TensorRef& table, Position first, TensorRef rows);
 
   /// `tensor` itself if it already has that shape.
   TensorRef reshape(const TensorRef& tensor, int64_t rows, int64_t cols);
@@ -77,7 +87,7 @@ class Builder {
  private:
   TensorRef on_host(Tensor data, const std::string& name);
   void attach(const TensorRef& tensor, Node node);
-  op::Input bind(Tensor data);
+  op::Input bind(Tensor data, DType format);
 
   Engine* engine_;
   std::function<Graph(const Graph&)> rewrite_;

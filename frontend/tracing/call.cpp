@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/formats.h"
+
 namespace logos::frontend {
 namespace {
 
@@ -164,6 +166,14 @@ Kind Call::kind(SlotName slot) const {
                    name_of(base));
   }
   return base == Base::Int ? Kind::Int : Kind::Real;
+}
+
+DType Call::format(SlotName slot, const TensorType& type, bool is_weight) {
+  if (!has(slot)) return DType::F32;
+  const std::optional<DType> format = narrow_format(text(slot));
+  if (!format) fail(Fault::UnknownFormat, slot, {}, text(slot));
+  Builder::check_format(*format, type, is_weight, operand(slot).span);
+  return *format;
 }
 
 Position Call::position(SlotName slot, const TensorType& block, SlotName table) {

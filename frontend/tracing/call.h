@@ -69,6 +69,9 @@ class Call {
   /// The kind that a type slot names; Real where it is not filled.
   Kind kind(SlotName slot) const;
 
+  /// The format that a word slot names, for a tensor of this type; F32 where it is not filled.
+  DType format(SlotName slot, const TensorType& type, bool is_weight = false);
+
   /// A position, from 0, at which the rows of `block` fit within the tensor in `table`.
   Position position(SlotName slot, const TensorType& block, SlotName table);
 

@@ -67,6 +67,7 @@ Interpreter::Flow Interpreter::execute(const Let& let) {
         listed_.emplace(let.variable, builder_.describe(value)).second) {
       names_.push_back({info.name, builder_.describe(value), info.span});
     }
+    if (!variable->is_computed) variable->format = tensor->format;
     if (is_state) {
       variable->state_name = tensor->name;
       if (!builder_.can_run()) variable->first_state = tensor;
@@ -305,7 +306,11 @@ void Interpreter::assign(const Expr& expr, Value value) {
       fail(Fault::WrongType, expr.span, "the new value of " + quoted(expr.span),
            builder_.describe(state->type), builder_.describe(value));
     }
-    value = builder_.add(op::SetRows{}, {state, std::get<TensorRef>(value)}, state->type);
+    value = builder_.write_rows(state, {}, std::get<TensorRef>(value));
+  } else if (auto* tensor = std::get_if<TensorRef>(&value);
+             tensor != nullptr && (*tensor)->format != variable.format) {
+    *tensor = builder_.round(*tensor, variable.format);
+    builder_.name(*tensor, info.name);
   }
   variable.value = std::move(value);
   variable.is_changed = true;

@@ -25,7 +25,8 @@ struct Variable {
   bool is_poisoned = false;  ///< The sentence that should have set it failed.
   TensorRef first_state{};   ///< For declared state, the version that the run starts from.
   std::string state_name{};
-  Span origin{};  ///< For a named dimension, the argument that it was taken from.
+  DType format = DType::F32;  ///< As it was declared. Each new value is rounded to it.
+  Span origin{};              ///< For a named dimension, the argument that it was taken from.
 };
 using VariableRef = std::shared_ptr<Variable>;
 

@@ -24,6 +24,7 @@ struct TensorCell {
   NodeId node = kNone;
   bool is_constant = false;  ///< It depends on weights and numbers alone.
   std::string weight_name{};
+  DType format = DType::F32;  ///< What the program has rounded it to, and rounds its writes to.
 };
 using TensorRef = std::shared_ptr<TensorCell>;
 

@@ -71,6 +71,9 @@ std::vector<Case> reading_cases() {
 std::vector<Case> tracing_cases() {
   return {
       {"E0301", kX + "Let Y be X scaled by X.\nIf 1:\n    Show X."},
+      {"E0301", "Let I be a 2 by 3 tensor of Int stored as f16."},
+      {"E0301", kX + "Let S be a 2 by 3 state tensor stored as f16.\n"
+                     "Let Y be causal conv of X with weight X state S over 2 taps."},
       {"E0302", "Show \"a\" + 1."},
       {"E0303", kXW + "Let Y be rmsnorm of X with weight Weight."},
       {"E0304", kXW + "Let Y be X plus Weight."},
@@ -83,6 +86,7 @@ std::vector<Case> tracing_cases() {
       {"E0307", kX + "Let Y be row 0 of X.\nSet rows from 2 of X to X."},
       {"E0307", kX + "Let I be a 1 by 2 tensor of Int.\nLet Y be rows (I + 3) of X."},
       {"E0308", kX + "Let Y be the first 4 of every 3 of X.\nLet Z be a 0 by 2 tensor of Real."},
+      {"E0308", kX + "Let Y be the hadamard transform of X in runs of 3."},
       {"E0309",
        "## To (A: a M by K tensor) against (B: a K by N tensor):\n    Return A matmul B.\n"
        "## Main\n" +
@@ -90,6 +94,10 @@ std::vector<Case> tracing_cases() {
       {"E0310", kSized + "Let Y be transpose of X.\nLet Z be rmsnorm of X.", {}, true},
       {"E0311", kSized + "Let Y be X scaled by n.", {}, true},
       {"E0312", kX + "Let best be argmax of X.\nIf best is 1:\n    Show X.", {}, true},
+      {"E0313", kX + "Let Y be X rounded to fp8."},
+      {"E0314", kX + "Let Y be X rounded to int8.\nLet C be a 2 by 48 tensor stored as Q8_0."},
+      {"E0315", "Let X be a 2 by 32 tensor of Real.\nLet Y be X rounded to q4_0."},
+      {"E0315", "Let W be the numbers from 1 to 32 rounded to q5_0.\nSet item 1 of W to 0."},
       {"E0401", "Show 2 ** 63."},
       {"E0402", "Show 1.5 / 0."},
       {"E0403", "Let xs be [1, 2].\nShow item 3 of xs."},

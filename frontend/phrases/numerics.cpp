@@ -1,0 +1,44 @@
+// Rounding to narrower formats, and the two ops that make up for what rounding loses.
+#include <bit>
+
+#include "frontend/phrases/phrases.h"
+
+namespace logos::frontend {
+namespace {
+
+Value rounded(Call& call) {
+  const TensorRef& x = call.tensor("X");
+  return call.builder().round(x, call.format("FORMAT", x->type, x->is_constant));
+}
+
+Value hadamard_transform(Call& call) {
+  constexpr int64_t kLongestRun = 1024;
+  const int64_t run = call.integer("N", 1, kLongestRun);
+  if (!std::has_single_bit(static_cast<uint64_t>(run))) call.fail_range("N", "a power of two");
+  const TensorRef& x = call.tensor("X");
+  if (x->type.cols % run != 0) {
+    call.fail(Fault::DoesNotDivide, "N", {"X"},
+              "the " + std::to_string(x->type.cols) + " columns of " + call.label("X"),
+              "runs of " + std::to_string(run));
+  }
+  Builder& builder = call.builder();
+  return builder.add(op::Hadamard{}, {x, builder.constant(hadamard_matrix(run))},
+                     with_width(x->type, x->type.cols));
+}
+
+Value rounding_error(Call& call) {
+  for (const Call::SlotName slot : {"A", "B"}) {
+    if (call.tensor(slot)->type.kind != Kind::Real) call.fail_type(slot, "a tensor of Real");
+  }
+  return map_slots(call, Pointwise::AddError, {"A", "B"});
+}
+
+}  // namespace
+
+void add_numerics_phrases(Vocabulary& vocabulary) {
+  vocabulary.add("<X> rounded to <'FORMAT>", Level::Product, rounded);
+  vocabulary.add("the hadamard transform of <X> in runs of <#N>", hadamard_transform);
+  vocabulary.add("the rounding error of adding <A> and <B>", rounding_error);
+}
+
+}  // namespace logos::frontend
