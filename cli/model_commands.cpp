@@ -133,6 +133,9 @@ void score_command(const Arguments& arguments) {
 }
 
 void bench_command(const Arguments& arguments) {
+  if (arguments.prefill == 0 && arguments.decode == 0) {
+    throw UsageError("--prefill 0 and --decode 0 leave nothing to measure");
+  }
   Compiler compiler = make_compiler(arguments);
   const BenchOptions options{arguments.prefill, arguments.decode, arguments.depth,
                              arguments.repeats};

@@ -165,6 +165,7 @@ void verify_command(const Arguments& arguments) {
   if (names_model(arguments)) {
     Model model(find_model(arguments.subject), model_options(arguments));
     enforce_requirements(arguments, compiler, model);
+    remark("note: the reference is slow, and a model of 100M weights can take a minute");
     agreement = verify_model(compiler, model, options);
   } else {
     const LoadedProgram loaded = load_program(arguments);

@@ -89,16 +89,15 @@ std::string spell_rate(int64_t amount, double seconds) {
 
 std::string spell_profile(const Measurement& measurement) {
   const KernelProfile total = measurement.total();
-  TextTable table{{"  kernel", "launches", "us each", "share", "weights GB/s", "GFLOP/s"}};
+  TextTable table{{"  kernel", "launches", "each", "share", "weights GB/s", "GFLOP/s"}};
   std::vector<KernelProfile> rows = measurement.profile;
   rows.push_back(total);
   for (const KernelProfile& kernel : rows) {
-    table.push_back(
-        {"  " + kernel.name, std::to_string(kernel.launches),
-         fmt::format("{:.1f}", 1e6 * kernel.seconds / static_cast<double>(kernel.launches)),
-         fmt::format("{:.1f}%", 100 * kernel.seconds / total.seconds),
-         spell_rate(kernel.weight_bytes, kernel.seconds),
-         spell_rate(kernel.flops, kernel.seconds)});
+    table.push_back({"  " + kernel.name, std::to_string(kernel.launches),
+                     spell_seconds(kernel.seconds / static_cast<double>(kernel.launches)),
+                     fmt::format("{:.1f}%", 100 * kernel.seconds / total.seconds),
+                     spell_rate(kernel.weight_bytes, kernel.seconds),
+                     spell_rate(kernel.flops, kernel.seconds)});
   }
   return spell_table(table, "<>>>>>");
 }
@@ -184,10 +183,10 @@ std::string to_string(const Measurement& measurement) {
           ? ""
           : fmt::format("{:.1f} tokens/s, {} in ", measurement.tokens_per_second(),
                         counted(measurement.tokens, "token"));
-  const std::string headline =
-      fmt::format("{}: {}{:.3f} ms (the median of {}, from {:.3f} to {:.3f})\n", measurement.name,
-                  speed, 1e3 * measurement.median_seconds(),
-                  counted(std::ssize(measurement.seconds), "run"), 1e3 * least, 1e3 * most);
+  const std::string headline = fmt::format(
+      "{}: {}{} (the median of {}, from {} to {})\n", measurement.name, speed,
+      spell_seconds(measurement.median_seconds()), counted(std::ssize(measurement.seconds), "run"),
+      spell_seconds(least), spell_seconds(most));
   return measurement.profile.empty() ? headline : headline + spell_profile(measurement);
 }
 

@@ -106,7 +106,7 @@ class ComparingEngine : public Engine {
       ++agreement_.launches;
       const tile::Kernel& kernel = done.module.kernels[done.module.launches[done.stage].kernel];
       const std::string culprit =
-          fmt::format("launch {}, of the kernel {},", done.stage + 1, kernel.name);
+          fmt::format("the kernel {} (launch {})", kernel.name, done.stage + 1);
       const auto sentences = sentences_of(done.plan.graph, nodes_of(done.plan.stages[done.stage]));
       for (const NodeId id : pair.finished[done.stage]) {
         ++agreement_.values;

@@ -6,6 +6,17 @@
 #include <array>
 
 namespace logos {
+namespace {
+
+/// Each unit is 1,000 times the one before.
+std::string three_digits(double amount, const std::array<const char*, 4>& units) {
+  size_t unit = 0;
+  for (; amount >= 999.5 && unit + 1 < units.size(); ++unit) amount /= 1000;
+  const int decimals = amount < 9.995 ? 2 : amount < 99.95 ? 1 : 0;
+  return fmt::format("{:.{}f} {}", amount, decimals, units.at(unit));
+}
+
+}  // namespace
 
 std::string counted(int64_t count, std::string_view noun) {
   const char* plural = noun.ends_with("ch") || noun.ends_with('s') ? "es" : "s";
@@ -14,12 +25,11 @@ std::string counted(int64_t count, std::string_view noun) {
 
 std::string spell_bytes(int64_t bytes) {
   if (bytes < 1000) return fmt::format("{} B", bytes);
-  constexpr std::array kUnits{"kB", "MB", "GB", "TB"};
-  double amount = static_cast<double>(bytes) / 1000;
-  size_t unit = 0;
-  for (; amount >= 999.5 && unit + 1 < kUnits.size(); ++unit) amount /= 1000;
-  const int decimals = amount < 9.995 ? 2 : amount < 99.95 ? 1 : 0;
-  return fmt::format("{:.{}f} {}", amount, decimals, kUnits.at(unit));
+  return three_digits(static_cast<double>(bytes) / 1000, {"kB", "MB", "GB", "TB"});
+}
+
+std::string spell_seconds(double seconds) {
+  return three_digits(seconds * 1e9, {"ns", "us", "ms", "s"});
 }
 
 std::string spell_table(const TextTable& rows, std::string_view alignment) {

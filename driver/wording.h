@@ -14,6 +14,9 @@ std::string counted(int64_t count, std::string_view noun);
 /// "512 B", "2.30 MB": three digits, in powers of 1,000.
 std::string spell_bytes(int64_t bytes);
 
+/// "1.92 us", "844 ms", "12.5 s".
+std::string spell_seconds(double seconds);
+
 using TextTable = std::vector<std::vector<std::string>>;
 
 /// `alignment` has '<' or '>' for each column.
