@@ -15,6 +15,8 @@ class BytePairEncoder {
   /// A byte that is given no token is left out of every word.
   void set_byte_token(uint8_t byte, int32_t token) { byte_tokens_.at(byte) = token; }
 
+  void reserve(size_t merges) { merges_.reserve(merges); }
+
   /// Merges that are added earlier apply first.
   void add_merge(int32_t left, int32_t right, int32_t merged);
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "runtime/files.h"
+#include "runtime/gguf.h"
 #include "runtime/json.h"
 
 namespace logos {
@@ -23,21 +24,31 @@ struct Template {
   std::string text;
 };
 
-Template find_template(const fs::path& folder) {
+std::optional<Template> folder_template(const fs::path& folder) {
   const fs::path own_file = folder / "chat_template.jinja";
-  if (fs::exists(own_file)) return {own_file, read_file(own_file)};
+  if (fs::exists(own_file)) return Template{own_file, read_file(own_file)};
 
   const fs::path path = folder / "tokenizer_config.json";
   const Json config = fs::exists(path) ? read_json_object(path) : Json();
   const Json& given = member(config, "chat_template");
-  if (given.is_string()) return {path, given.get<std::string>()};
+  if (given.is_string()) return Template{path, given.get<std::string>()};
   for (const Json& named : given) {
     const Json& text = member(named, "template");
     if (member(named, "name") == "default" && text.is_string()) {
-      return {path, text.get<std::string>()};
+      return Template{path, text.get<std::string>()};
     }
   }
-  throw file_error(folder, "this model has no chat template, so it takes a plain prompt");
+  return std::nullopt;
+}
+
+Template find_template(const fs::path& model) {
+  if (names_gguf(model)) {
+    const auto text = GgufFile(model).value_as<std::string>("tokenizer.chat_template");
+    if (text) return {model, *text};
+  } else if (const std::optional<Template> found = folder_template(model)) {
+    return *found;
+  }
+  throw file_error(model, "this model has no chat template, so it takes a plain prompt");
 }
 
 /// Reads the literal whose opening quote is at `at`, and leaves `at` on the closing one.
@@ -92,8 +103,8 @@ bool is_chatml(std::string_view code, const std::vector<std::string>& literals) 
 
 }  // namespace
 
-std::string chat_prompt(const fs::path& folder, const std::vector<Message>& messages) {
-  const Template found = find_template(folder);
+std::string chat_prompt(const fs::path& model, const std::vector<Message>& messages) {
+  const Template found = find_template(model);
   const std::vector<std::string> literals = literals_in(found.text);
   if (!is_chatml(found.text, literals)) {
     throw file_error(found.path,

@@ -7,6 +7,8 @@
 #include <sstream>
 
 #include "runtime/files.h"
+#include "runtime/gguf_checkpoint.h"
+#include "runtime/gguf_tokenizer.h"
 #include "runtime/json.h"
 #include "runtime/process.h"
 #include "runtime/tensor_file.h"
@@ -207,22 +209,22 @@ fs::path find_on_hub(const std::string& name) {
 fs::path find_model(const std::string& model) {
   std::error_code unreachable;
   const fs::file_status status = fs::status(model, unreachable);
-  if (fs::is_directory(status)) return model;
-  if (model.ends_with(".gguf")) {
-    throw file_error(model, "GGUF files are not supported; give a Hugging Face folder or hub name");
+  if (fs::is_directory(status) || names_gguf(model)) return model;
+  if (fs::exists(status)) {
+    throw file_error(model, "is a file; give the folder that holds the model, or a .gguf file");
   }
-  if (fs::exists(status))
-    throw file_error(model, "is a file; give the folder that holds the model");
   if (!is_hub_name(model)) throw file_error(model, "is not a folder, nor a hub name (owner/name)");
   return find_on_hub(model);
 }
 
-std::unique_ptr<Checkpoint> open_checkpoint(const fs::path& folder) {
-  return std::make_unique<FolderCheckpoint>(folder);
+std::unique_ptr<Checkpoint> open_checkpoint(const fs::path& model) {
+  if (names_gguf(model)) return open_gguf_checkpoint(model);
+  return std::make_unique<FolderCheckpoint>(model);
 }
 
-std::vector<int64_t> end_tokens(const fs::path& folder) {
-  for (const fs::path& path : {folder / kGenerationConfig, folder / kConfig}) {
+std::vector<int64_t> end_tokens(const fs::path& model) {
+  if (names_gguf(model)) return gguf_end_tokens(GgufFile(model));
+  for (const fs::path& path : {model / kGenerationConfig, model / kConfig}) {
     if (!fs::exists(path)) continue;
     const Json settings = read_json_object(path);
     const Json& given = member(settings, "eos_token_id");

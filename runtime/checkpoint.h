@@ -1,4 +1,4 @@
-// Models as Hugging Face stores them: a folder, which a hub name leads to.
+// A model's files: a Hugging Face folder, which a hub name leads to, or one GGUF file.
 #pragma once
 
 #include <filesystem>
@@ -10,15 +10,17 @@
 
 namespace logos {
 
-/// `model` itself if it is a folder. A hub name ("owner/name") gives its folder in the standard
-/// Hugging Face cache; if that is absent or incomplete, the `hf` client fills it, with its progress
-/// on standard error. Anything else, a .gguf file too, is an Error.
+/// `model` itself if it is a folder or a .gguf file. A hub name ("owner/name") gives its folder in
+/// the standard Hugging Face cache; if that is absent or incomplete, the `hf` client fills it, with
+/// its progress on standard error. Anything else is an Error.
 std::filesystem::path find_model(const std::string& model);
 
-/// The settings in config.json, and the weights in model.safetensors or in the shards of its index.
-std::unique_ptr<Checkpoint> open_checkpoint(const std::filesystem::path& folder);
+/// A folder's settings are in config.json, and its weights in model.safetensors or in the shards of
+/// its index.
+std::unique_ptr<Checkpoint> open_checkpoint(const std::filesystem::path& model);
 
-/// The token ids that end a text: `eos_token_id` from generation_config.json, or else config.json.
-std::vector<int64_t> end_tokens(const std::filesystem::path& folder);
+/// The token ids that end a text. A folder's are `eos_token_id` from generation_config.json, or
+/// else config.json.
+std::vector<int64_t> end_tokens(const std::filesystem::path& model);
 
 }  // namespace logos

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ir/diagnostic.h"
+#include "runtime/gguf_tokenizer.h"
 #include "runtime/tokenizer_file.h"
 
 namespace logos {
@@ -92,10 +93,15 @@ class Encoding {
   std::array<std::vector<const AddedToken*>, 256> added_by_first_byte_;
 };
 
+TokenizerRules read_rules(const std::filesystem::path& model) {
+  if (names_gguf(model)) return read_gguf_tokenizer(GgufFile(model));
+  return read_tokenizer_file(model / "tokenizer.json");
+}
+
 }  // namespace
 
-Tokenizer::Tokenizer(const std::filesystem::path& folder)
-    : rules_(std::make_shared<TokenizerRules>(read_tokenizer_file(folder / "tokenizer.json"))) {}
+Tokenizer::Tokenizer(const std::filesystem::path& model)
+    : rules_(std::make_shared<TokenizerRules>(read_rules(model))) {}
 
 std::vector<int64_t> Tokenizer::encode(std::string_view text, Framing framing) const {
   if (const std::optional<size_t> invalid = first_invalid_byte(text)) {

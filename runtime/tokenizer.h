@@ -1,4 +1,4 @@
-// Byte-level BPE, as a model's tokenizer.json describes it. Token ids count from 0.
+// Byte-level BPE, as a tokenizer.json or a GGUF file describes it. Token ids count from 0.
 #pragma once
 
 #include <cstdint>
@@ -19,8 +19,8 @@ struct TokenizerRules;
 
 class Tokenizer {
  public:
-  /// Reads tokenizer.json in `folder`. Any part that it cannot honour is refused by name.
-  explicit Tokenizer(const std::filesystem::path& folder);
+  /// `model` is a folder or a GGUF file. Any part that it cannot honour is refused by name.
+  explicit Tokenizer(const std::filesystem::path& model);
 
   /// Added and special tokens are recognised in `text`, which must be UTF-8.
   std::vector<int64_t> encode(std::string_view text, Framing framing = Framing::Framed) const;

@@ -11,10 +11,6 @@
 namespace logos {
 namespace {
 
-/// What the ByteLevel pre-tokenizer cuts with. The format implies it.
-constexpr std::string_view kGpt2Words =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-
 /// Faults are thrown without the file's name, which `read_tokenizer_file` adds.
 using Fault = std::invalid_argument;
 
@@ -54,39 +50,6 @@ int32_t token_id(const Json& json) {
   return json.get<int32_t>();
 }
 
-/// The vocabulary spells each byte as a visible character: itself if it is one in Latin-1, and
-/// otherwise the next unused one from U+0100.
-std::unordered_map<char32_t, char> byte_of_each_character() {
-  std::unordered_map<char32_t, char> bytes;
-  char32_t substitute = 0x100;
-  for (char32_t byte = 0; byte < 0x100; ++byte) {
-    const bool is_visible = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
-    bytes[is_visible ? byte : substitute++] = static_cast<char>(byte);
-  }
-  return bytes;
-}
-
-/// Nothing for a token that is not spelled in those characters, which no word can become.
-std::optional<std::string> bytes_spelled_by(std::string_view token) {
-  static const std::unordered_map<char32_t, char> kBytes = byte_of_each_character();
-  std::string bytes;
-  for (const char32_t character : code_points(token)) {
-    const auto found = kBytes.find(character);
-    if (found == kBytes.end()) return std::nullopt;
-    bytes += found->second;
-  }
-  return bytes;
-}
-
-/// Older files write "left right", and newer ones ["left", "right"].
-std::pair<std::string, std::string> halves_of(const Json& merge) {
-  if (!merge.is_string()) return {merge.at(0).get<std::string>(), merge.at(1).get<std::string>()};
-  const auto& text = merge.get_ref<const std::string&>();
-  const size_t space = text.find(' ');
-  if (space == std::string::npos) throw Fault(fmt::format("the merge {:?} is not a pair", text));
-  return {text.substr(0, space), text.substr(space + 1)};
-}
-
 void read_model(const Json& model, TokenizerRules& rules) {
   if (is_set(model, "type") && type_of(model) != "BPE") {
     throw unsupported("the model " + type_of(model));
@@ -96,31 +59,21 @@ void read_model(const Json& model, TokenizerRules& rules) {
     if (is_set(model, option)) throw unsupported(fmt::format("the BPE option {}", option));
   }
 
-  std::unordered_map<std::string_view, int32_t> ids;
-  const bool ignores_merges = is_set(model, "ignore_merges");
-  int byte_tokens = 0;
-  for (const auto& [token, json] : model.at("vocab").get_ref<const Json::object_t&>()) {
-    const int32_t id = ids[token] = token_id(json);
-    const std::optional<std::string> bytes = bytes_spelled_by(token);
-    rules.bytes_of_token[id] = bytes.value_or(token);
-    if (bytes && ignores_merges) rules.whole_words[*bytes] = id;
-    if (bytes && bytes->size() == 1) {
-      rules.encoder.set_byte_token(bytes->front(), id);
-      ++byte_tokens;
-    }
-  }
-  if (byte_tokens < 256 && is_set(model, "unk_token")) {
+  const auto& tokens = model.at("vocab").get_ref<const Json::object_t&>();
+  const Json& merges = model.at("merges");
+  VocabularyBuilder vocabulary(rules, tokens.size(), merges.size(), is_set(model, "ignore_merges"));
+  for (const auto& [token, id] : tokens) vocabulary.add_token(token, token_id(id));
+  if (!vocabulary.has_every_byte() && is_set(model, "unk_token")) {
     throw unsupported("an unk_token for bytes that the vocabulary lacks");
   }
 
-  const auto id_of = [&](const std::string& token) {
-    const auto found = ids.find(token);
-    if (found != ids.end()) return found->second;
-    throw Fault(fmt::format("a merge needs the token {:?}, which the vocabulary lacks", token));
-  };
-  for (const Json& merge : model.at("merges")) {
-    const auto [left, right] = halves_of(merge);
-    rules.encoder.add_merge(id_of(left), id_of(right), id_of(left + right));
+  // Older files write "left right", and newer ones ["left", "right"].
+  for (const Json& merge : merges) {
+    if (merge.is_string()) {
+      vocabulary.add_merge(merge.get<std::string>());
+    } else {
+      vocabulary.add_merge(merge.at(0).get<std::string>(), merge.at(1).get<std::string>());
+    }
   }
 }
 

@@ -3,6 +3,7 @@ channels: [conda-forge]
 dependencies:
   - python=3.12
   - cuda-nvcc-tools=13  # for ptxas
+  - gguf=0.17
   - numpy=2.3
   - pytest=9
   - pytest-xdist=3

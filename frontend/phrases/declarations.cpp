@@ -188,7 +188,7 @@ Value random_tensor(Call& call) {
 Value sequence(Call& call) {
   const int64_t first = call.integer("FIRST", -limit::kTensorItems, limit::kTensorItems);
   const int64_t last = call.integer("LAST", first, first + limit::kListItems);
-  Tensor data(DType::F64, 1, last - first + 1);
+  Tensor data(call.kind("KIND") == Kind::Int ? DType::I64 : DType::F64, 1, last - first + 1);
   for (int64_t index = 0; index < data.size(); ++index) data.set_int(index, first + index);
   return call.builder().constant(std::move(data));
 }
@@ -217,7 +217,7 @@ void add_declarations(Vocabulary& vocabulary) {
   vocabulary.add("the tensor <ROWS> [of <:KIND>]", literal);
   vocabulary.add("a random <#R> by <#C> tensor [of <:KIND>] [from <#LO> to <#HI>] [with seed <#S>]",
                  random_tensor);
-  vocabulary.add("the numbers from <#FIRST> to <#LAST>", sequence);
+  vocabulary.add("the numbers from <#FIRST> to <#LAST> [of <:KIND>]", sequence);
 }
 
 }  // namespace logos::frontend

@@ -23,6 +23,8 @@ LLAMA = {
     "num_key_value_heads": 2,
     "max_position_embeddings": 64,
 }
+QWEN3 = LLAMA | {"model_type": "qwen3", "head_dim": 14}
+WINDOWS = {"use_sliding_window": True, "sliding_window": 5}
 GPT2 = {"model_type": "gpt2", "n_embd": 42, "n_layer": 2, "n_head": 3, "n_positions": 48}
 
 
@@ -40,6 +42,8 @@ CONFIGS = {
     | rotation("llama3", low_freq_factor=1.0, high_freq_factor=4.0, **STRETCHED)
     | {"num_key_value_heads": 1, "head_dim": 32},
     "llama_yarn": LLAMA | rotation("yarn", **STRETCHED) | {"hidden_size": 132, "head_dim": 24},
+    "qwen3_tied_bf16": QWEN3 | {"tie_word_embeddings": True, "rms_norm_eps": 0.01},
+    "qwen3_windows": QWEN3 | WINDOWS | {"max_window_layers": 1, "attention_bias": True},
     "gpt2": GPT2,
     "gpt2_untied_bf16": GPT2 | {"tie_word_embeddings": False, "n_inner": 57},
 }
@@ -160,6 +164,15 @@ def test_an_older_configuration_names_its_rotation_otherwise(llama_copy, assert_
     del config["rope_parameters"], config["head_dim"]
     (llama_copy / "config.json").write_text(json.dumps(config | older))
     assert_matches(llama_copy)
+
+
+@pytest.mark.parametrize("layer_types", [None, ["sliding_attention", "full_attention"]])
+def test_qwen3_says_in_two_ways_which_layers_have_windows(
+    checkpoint, tmp_path, assert_matches, layer_types
+):
+    folder = shutil.copytree(checkpoint("qwen3_windows"), tmp_path / "qwen3")
+    change_json(folder / "config.json", layer_types=layer_types)
+    assert_matches(folder)
 
 
 def test_gpt2_weights_need_no_prefix(checkpoint, tmp_path, assert_matches):

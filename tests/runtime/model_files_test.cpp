@@ -92,7 +92,8 @@ TEST_CASE_FIXTURE(ShardedModel, "a broken checkpoint is refused") {
 }
 
 TEST_CASE_FIXTURE(ShardedModel, "what is neither a folder nor a hub name is refused") {
-  CHECK_THROWS_WITH_AS(find_model("models/tiny.gguf"), Contains("GGUF files are not"), Error);
+  CHECK_THROWS_WITH_AS(open_checkpoint(find_model("models/tiny.gguf")), Contains("tiny.gguf: "),
+                       Error);
   CHECK_THROWS_WITH_AS(find_model(path() / "config.json"), Contains("is a file"), Error);
   for (const char* name : {"./tiny", "../tiny", "-x/tiny", "a/b/c", "tiny", ""}) {
     CHECK_THROWS_WITH_AS(find_model(name), Contains("nor a hub name"), Error);
