@@ -15,7 +15,8 @@ constexpr const char* kExamples = R"(Examples:
   logosc build examples/attention.lg --target msl -o attention
   logosc generate HuggingFaceTB/SmolLM2-135M-Instruct --chat --prompt "Why is the sky blue?"
 
-A MODEL is a Hugging Face folder or hub name. `logosc COMMAND --help` lists a command's options.
+A MODEL is a Hugging Face folder, a hub name or a .gguf file.
+`logosc COMMAND --help` lists a command's options.
 The exit status is 1 for a fault in a program or its data, and 2 for a wrong command line.)";
 
 constexpr int64_t kMostTokens = 1 << 30;
@@ -51,8 +52,10 @@ class CommandOptions {
     return command_.add_option(name, arguments_.subject, about)->option_text(" ")->required();
   }
 
-  void file_or_model() { subject("FILE_OR_MODEL", "A .lg file, a model's folder, or a hub name"); }
-  void model() { subject("MODEL", "A model's folder, or a hub name"); }
+  void file_or_model() {
+    subject("FILE_OR_MODEL", "A .lg file, or a model: a folder, a hub name or a .gguf file");
+  }
+  void model() { subject("MODEL", "A model's folder, a hub name or a .gguf file"); }
   void json() { flag("--json", arguments_.json, "Print JSON"); }
 
   void inputs() {
@@ -224,6 +227,7 @@ void add_model_commands(CLI::App& app, Arguments& given) {
   bench.count("--decode", given.decode, 0, "Single steps (default: 128; 0 skips them)");
   bench.count("--depth", given.depth, 0, "Tokens in the cache before those steps (default: 0)");
   bench.count("--repeat", given.repeats, 1, "The fewest timed runs (default: 3)");
+  bench.flag("--paced", given.paced, "One run for each line of input; prints only its seconds");
   bench.json();
   bench.inputs();
   bench.model_options();

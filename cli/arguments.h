@@ -63,6 +63,7 @@ struct Arguments {
   std::optional<int64_t> decode;
   int64_t depth = 0;
   int repeats = 3;
+  bool paced = false;
 
   uint64_t seed = 0;
   double tolerance = 1e-4;

@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <charconv>
+#include <iostream>
 
 #include "cli/commands.h"
 #include "cli/setup.h"
@@ -66,6 +67,13 @@ void report(const Generation& generation, int64_t prompt_tokens, const Model& mo
     remark(
         fmt::format("Stopped at the end of the context, which holds {} tokens.", model.context()));
   }
+}
+
+/// Lets another program take turns with this one.
+bool wait_for_turn(std::span<const double> seconds) {
+  if (!seconds.empty()) print(fmt::format("{}\n", seconds.back()));
+  std::string line;
+  return !std::getline(std::cin, line).fail();
 }
 
 }  // namespace
@@ -137,8 +145,8 @@ void bench_command(const Arguments& arguments) {
     throw UsageError("--prefill 0 and --decode 0 leave nothing to measure");
   }
   Compiler compiler = make_compiler(arguments);
-  const BenchOptions options{arguments.prefill, arguments.decode, arguments.depth,
-                             arguments.repeats};
+  BenchOptions options{arguments.prefill, arguments.decode, arguments.depth, arguments.repeats};
+  if (arguments.paced) options.pace = wait_for_turn;
   std::vector<Measurement> measurements;
   if (names_model(arguments)) {
     ModelOptions wanted = model_options(arguments);
@@ -155,6 +163,7 @@ void bench_command(const Arguments& arguments) {
     measurements.push_back(bench_program(compiler, *loaded.program, loaded.environment, options));
   }
   if (arguments.simulate) remark("note: these are the simulator's times, not the target's");
+  if (arguments.paced) return;
   if (arguments.json) return print(to_json(measurements));
   std::vector<std::string> texts;
   for (const Measurement& measurement : measurements) texts.push_back(to_string(measurement));

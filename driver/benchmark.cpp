@@ -62,16 +62,21 @@ void record(const FinishedStage& done, Scalars scalars,
 }
 
 /// `set_up` comes before each `work`, and is not timed. `scalars` follows the graph that runs.
-Measurement measure(Compiler& compiler, Measurement measurement, int repeats,
+Measurement measure(Compiler& compiler, Measurement measurement, const BenchOptions& options,
                     const Scalars& scalars, const std::function<void()>& set_up,
                     const std::function<void()>& work) {
   const Stopwatch whole;
-  while (std::ssize(measurement.seconds) < repeats || whole.seconds() < kLeastSeconds) {
+  const auto wants_more = [&] {
+    if (options.pace) return options.pace(measurement.seconds);
+    return std::ssize(measurement.seconds) < options.repeats || whole.seconds() < kLeastSeconds;
+  };
+  while (wants_more()) {
     set_up();
     const Stopwatch one;
     work();
     measurement.seconds.push_back(one.seconds());
   }
+  if (options.pace) return measurement;
 
   set_up();
   std::map<std::string, KernelProfile> kernels;
@@ -145,21 +150,19 @@ std::vector<Measurement> bench_model(Compiler& compiler, Model& model,
     const auto read_prompt = [&] { sequence.read(tokens.first(prefill)); };
     read_prompt();
     measurements.push_back(measure(
-        compiler, {"prefill", prefill}, options.repeats, sequence.scalars(),
-        [&] { sequence.clear(); }, read_prompt));
+        compiler, {"prefill", prefill}, options, sequence.scalars(), [&] { sequence.rewind(0); },
+        read_prompt));
   }
   if (decode > 0) {
-    const auto reach_depth = [&] {
-      sequence.clear();
-      if (options.depth > 0) sequence.read(tokens.first(options.depth));
-    };
+    const auto reach_depth = [&] { sequence.rewind(options.depth); };
     const auto take_steps = [&] {
       for (const int64_t& token : tokens.subspan(options.depth, decode)) sequence.step({&token, 1});
     };
     sequence.clear();
-    sequence.step(tokens.first(1));
-    measurements.push_back(measure(compiler, {"decode", decode}, options.repeats,
-                                   sequence.scalars(), reach_depth, take_steps));
+    if (options.depth > 0) sequence.read(tokens.first(options.depth));
+    sequence.step(tokens.subspan(options.depth, 1));
+    measurements.push_back(measure(compiler, {"decode", decode}, options, sequence.scalars(),
+                                   reach_depth, take_steps));
   }
   return measurements;
 }
@@ -173,7 +176,7 @@ Measurement bench_program(Compiler& compiler, const Program& program,
   const std::unique_ptr<Executable> executable = engine->prepare(trace.graph);
   const auto run = [&] { executable->run(bindings); };
   run();
-  return measure(compiler, {"run"}, options.repeats, bindings.scalars, [] {}, run);
+  return measure(compiler, {"run"}, options, bindings.scalars, [] {}, run);
 }
 
 std::string to_string(const Measurement& measurement) {

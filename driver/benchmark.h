@@ -1,6 +1,7 @@
 // How fast a program or a model runs, and where the time goes.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,6 +38,9 @@ struct BenchOptions {
   std::optional<int64_t> decode{};   ///< 128, or as many as the context holds.
   int64_t depth = 0;
   int repeats = 3;  ///< The fewest timed runs.
+
+  /// If set, it is given the times so far and says whether to run again, and nothing is profiled.
+  std::function<bool(std::span<const double> seconds)> pace{};
 };
 
 /// The context that the options ask for.

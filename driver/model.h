@@ -79,6 +79,10 @@ class Sequence {
 
   void clear();
 
+  /// Goes back to an earlier length, for timing. A cache's later rows will be written again, but a
+  /// recurrent state does not go back.
+  void rewind(int64_t length) { length_ = length; }
+
  private:
   struct Prepared {
     std::unique_ptr<Executable> executable;
