@@ -171,7 +171,8 @@ void TaskWriter::for_column_tiles(const std::function<void(Range)>& body) {
     });
   };
 
-  // A task takes several whole heads, or several tiles of one head.
+  // A task takes the whole row, several whole heads, or several tiles of one head.
+  if (width == task_.domain.cols && task_.heads == 1) return body(whole(width));
   if (width == run) {
     return for_share(grid_column(ceil_div(task_.heads, per_task)), size(task_.heads),
                      [&](Value head) { body({head * run, {run}}); });

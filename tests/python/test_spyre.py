@@ -243,6 +243,17 @@ def test_choosing_a_token_needs_no_gap(program, build):
     assert [facts["t1"] for facts in build(file)[1]] == [True, True]
 
 
+def test_choosing_two_experts_needs_no_gap(program, build):
+    file = program(
+        "Let X be a 5 by 4096 tensor of Real.",
+        "Let R be a 4096 by 8 tensor of Real.",
+        *(f"Let {name} be a 114688 by 4096 tensor of Real." for name in ("G", "U")),
+        "Let D be a 32768 by 14336 tensor of Real.",
+        "Let Y be moe of X with router R gate G up U down D choosing 2 of 8.",
+    )
+    assert {facts["t1"] for facts in build(file)[1]} == {True}
+
+
 def test_a_gap_is_marked_and_fails_t1(logosc, program, build):
     file = program(
         "Let X be a 3 by 15 tensor of Real.",
