@@ -63,14 +63,10 @@ struct Stretch {
   std::string end{};
 };
 
-class PartPrinter {
+class PartPrinter : PartNames {
  public:
   PartPrinter(const Part& part, const Signature& signature, KtirWriter& out, std::string task)
-      : part_(part),
-        signature_(signature),
-        out_(out),
-        task_(std::move(task)),
-        names_(part.values.size()) {}
+      : PartNames(part), signature_(signature), out_(out), task_(std::move(task)) {}
 
   void print(const std::vector<ValueId>& body) {
     for (const ValueId id : body) {
@@ -376,30 +372,13 @@ class PartPrinter {
     return {block_of(part_[id].type), scalar_type_of(part_[id].type.element)};
   }
 
-  Axis along(ValueId id, Direction direction) const {
-    return direction == Direction::Rows ? part_[id].type.rows : part_[id].type.cols;
-  }
-
   std::string extent(Axis axis) {
     return axis.count == kNone ? out_.index(axis.size) : names_[axis.count];
   }
 
-  const std::string& operand(ValueId id, size_t place) const {
-    return names_[part_[id].operands[place]];
-  }
-
-  std::vector<std::string> names_of(const std::vector<ValueId>& ids) const {
-    std::vector<std::string> names;
-    names.reserve(ids.size());
-    for (const ValueId id : ids) names.push_back(names_[id]);
-    return names;
-  }
-
-  const Part& part_;
   const Signature& signature_;
   KtirWriter& out_;
   std::string task_;
-  std::vector<std::string> names_;
 };
 
 }  // namespace

@@ -6,6 +6,13 @@
 
 namespace logos::spyre {
 
+std::vector<std::string> PartNames::names_of(const std::vector<tile::ValueId>& ids) const {
+  std::vector<std::string> names;
+  names.reserve(ids.size());
+  for (const tile::ValueId id : ids) names.push_back(names_[id]);
+  return names;
+}
+
 std::string heading_of(const tile::Kernel& kernel, std::string_view marker) {
   std::vector<std::string> lines = kernel.sentences;
   if (!kernel.classes.empty()) {

@@ -1,10 +1,11 @@
-// Generated text, built a line at a time.
+// What the two printers share: text built a line at a time, and the names of values in it.
 #pragma once
 
 #include <fmt/format.h>
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ir/tile.h"
 
@@ -37,6 +38,25 @@ class Listing {
   int depth_;
   int numbered_ = 0;
   std::string text_;
+};
+
+/// How each value of a part is spelled, once it has been printed.
+class PartNames {
+ protected:
+  explicit PartNames(const tile::Part& part) : part_(part), names_(part.values.size()) {}
+
+  const std::string& operand(tile::ValueId id, size_t place) const {
+    return names_[part_[id].operands[place]];
+  }
+
+  std::vector<std::string> names_of(const std::vector<tile::ValueId>& ids) const;
+
+  tile::Axis along(tile::ValueId id, tile::Direction direction) const {
+    return direction == tile::Direction::Rows ? part_[id].type.rows : part_[id].type.cols;
+  }
+
+  const tile::Part& part_;
+  std::vector<std::string> names_;
 };
 
 /// The kernel's sentences and classes, as comments that start with `marker`.

@@ -108,14 +108,10 @@ struct Columns {
   int64_t lanes;
 };
 
-class PartPrinter {
+class PartPrinter : PartNames {
  public:
   PartPrinter(const Part& part, const Signature& signature, Listing& out)
-      : part_(part),
-        signature_(signature),
-        out_(out),
-        factors_(known_factors(part)),
-        names_(part.values.size()) {}
+      : PartNames(part), signature_(signature), out_(out), factors_(known_factors(part)) {}
 
   void print(const std::vector<ValueId>& body) {
     for (const ValueId id : body) {
@@ -406,10 +402,6 @@ class PartPrinter {
     return direction == Direction::Cols ? name : let("tl.trans({})", name);
   }
 
-  Axis along(ValueId id, Direction direction) const {
-    return direction == Direction::Rows ? part_[id].type.rows : part_[id].type.cols;
-  }
-
   bool is_wide(ValueId id) const { return !part_[id].type.is_scalar || wide_.contains(id); }
 
   /// A scalar in the 32 bits that descriptors take.
@@ -419,17 +411,6 @@ class PartPrinter {
 
   std::string extent(Axis axis) const {
     return axis.count == kNone ? std::to_string(axis.size) : index(axis.count);
-  }
-
-  const std::string& operand(ValueId id, size_t place) const {
-    return names_[part_[id].operands[place]];
-  }
-
-  std::vector<std::string> names_of(const std::vector<ValueId>& ids) const {
-    std::vector<std::string> names;
-    names.reserve(ids.size());
-    for (const ValueId id : ids) names.push_back(names_[id]);
-    return names;
   }
 
   std::string literal(ValueId id, std::string text) {
@@ -449,11 +430,9 @@ class PartPrinter {
     return name;
   }
 
-  const Part& part_;
   const Signature& signature_;
   Listing& out_;
   std::vector<int64_t> factors_;
-  std::vector<std::string> names_;
   std::set<ValueId> literals_;
   std::set<ValueId> wide_;  ///< The scalars that have 64 bits.
   int gaps_ = 0;
