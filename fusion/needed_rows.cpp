@@ -10,7 +10,8 @@ constexpr NodeId kWhole = -2;
 
 /// Whether row r of the node comes from row r of this operand, and from no other.
 bool follows_rows(const Graph& graph, const Node& node, size_t operand) {
-  if (graph[node.operands[operand]].type.actual_rows() != node.type.actual_rows()) return false;
+  const Node& source = graph[node.operands[operand]];
+  if (source.is<op::Number>() || source.type.actual_rows() != node.type.actual_rows()) return false;
   if (node.is<op::Matmul>()) return operand != 1;
   if (node.is<op::Norm, op::Hadamard>()) return operand == 0;
   return node.is<op::Map, op::RowReduce, op::Quantize, op::Slice, op::Join, op::MixHeads>();

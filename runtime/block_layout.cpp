@@ -46,6 +46,7 @@ void pack_run(const BlockFormat& format, const int8_t* quants, std::byte* lane, 
 void write_planes(const Tensor& tensor, std::byte* bytes) {
   const BlockFormat& format = *block_format(tensor.dtype());
   const Planes planes = planes_of(format, tensor.cols());
+  std::memset(bytes, 0, tensor.rows() * planes.row_bytes);
   const int64_t blocks = tensor.cols() / format.size;
   Block block;
   for (int64_t number = 0; number < tensor.rows() * blocks; ++number) {

@@ -5,7 +5,7 @@
 
 namespace logos {
 
-/// `bytes` is zero-filled.
+/// Replaces whatever the tensor's rows held, as it must for an input that is given on every run.
 void write_planes(const Tensor& tensor, std::byte* bytes);
 
 /// Of Q8_0, the one block format that kernels write. Gives F32.

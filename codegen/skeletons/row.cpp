@@ -40,21 +40,26 @@ struct Segment {
 Value itself(Value x) { return x; }
 Value square(Value x) { return x * x; }
 
-Value normalized(const op::Norm& norm, const Segment& segment, Value x) {
+/// All that a norm needs of its whole segment: what to subtract, if anything, and then its scale.
+Builder::Values statistics_of(const op::Norm& norm, const Segment& segment) {
   switch (norm.kind) {
-    case op::NormKind::Rms: return x * (1 / sqrt(segment.mean(square) + norm.epsilon));
-    case op::NormKind::L2: return x * (1 / sqrt(segment.sum(square) + norm.epsilon));
+    case op::NormKind::Rms: return {1 / sqrt(segment.mean(square) + norm.epsilon)};
+    case op::NormKind::L2: return {1 / sqrt(segment.sum(square) + norm.epsilon)};
     case op::NormKind::Layer: {
       // Two passes, since E[x^2] - E[x]^2 cancels when the mean dwarfs the spread.
       const Value mean = segment.mean(itself);
       const Value variance = segment.mean([&](Value part) { return square(part - mean); });
-      return (x - mean) * (1 / sqrt(variance + norm.epsilon));
+      return {mean, 1 / sqrt(variance + norm.epsilon)};
     }
     case op::NormKind::Softmax: break;
   }
   const Value peak = segment.reduce(Primitive::Max, itself);
-  const auto weight = [&](Value part) { return exp(part - peak); };
-  return weight(x) / segment.sum(weight);
+  return {peak, segment.sum([&](Value part) { return exp(part - peak); })};
+}
+
+Value normalized(op::NormKind kind, const Builder::Values& statistics, Value x) {
+  if (statistics.size() > 1) x = x - statistics.front();
+  return kind == op::NormKind::Softmax ? exp(x) / statistics.back() : x * statistics.back();
 }
 
 }  // namespace
@@ -64,14 +69,19 @@ void write_tiles(TaskWriter& writer) {
   writer.for_column_tiles([&](Range cols) { writer.store_results(rows, cols); });
 }
 
-Value normalize(TaskWriter& writer, const Node& node, Range rows, Range cols) {
+Value normalize(TaskWriter& writer, NodeId id, Range rows, Range cols) {
+  const Node& node = writer.graph()[id];
   const auto& norm = node.as<op::Norm>();
   const bool is_whole = cols.axis == Axis{norm.segment};
   const auto [head, within] = writer.split(cols.start, norm.segment, node.type.cols);
   const Segment segment{writer, node.operands[0], rows,
                         is_whole ? cols : Range{head * norm.segment, {norm.segment}}, !is_whole};
 
-  Value y = normalized(norm, segment, writer.real_tile(node.operands[0], rows, cols));
+  const Value x = writer.real_tile(node.operands[0], rows, cols);
+  // Were each tile to find its own, a chain of wide norms would double its code with every link.
+  const Builder::Values statistics =
+      writer.statistics(id, rows, segment.cols, [&] { return statistics_of(norm, segment); });
+  Value y = normalized(norm.kind, statistics, x);
   const Range weights = is_whole ? writer.whole(norm.segment) : cols.from(within);
   if (node.operands.size() > 1) y = y * writer.real_tile(node.operands[1], rows, weights);
   if (node.operands.size() > 2) y = y + writer.real_tile(node.operands[2], rows, weights);

@@ -8,7 +8,7 @@ namespace logos::tile {
 // Row: a task owns some rows of a head or a chunk. A Contract task has the same grid, and differs
 // in that its tiles come from `multiply`.
 void write_tiles(TaskWriter& writer);
-Value normalize(TaskWriter& writer, const Node& node, Range rows, Range cols);
+Value normalize(TaskWriter& writer, NodeId id, Range rows, Range cols);
 Value reduce_rows(TaskWriter& writer, const Node& node, Range rows);
 Value rotate(TaskWriter& writer, NodeId id, Range rows, Range cols);
 Value mix_heads(TaskWriter& writer, const Node& node, Range rows, Range cols);

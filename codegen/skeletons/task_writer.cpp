@@ -11,7 +11,10 @@ namespace logos::tile {
 TaskWriter::Key TaskWriter::key_of(NodeId id, Range& rows, Range& cols) {
   if (graph()[id].type.rows == 1) rows = whole(1);
   if (graph()[id].type.cols == 1) cols = whole(1);
-  return {id, rows.start.id, rows.axis, cols.start.id, cols.axis};
+  // A tile of every column starts at 0, however its start is written. A second spelling must not
+  // compute it again: a convolution would advance its state twice.
+  const bool has_all_columns = cols.axis == Axis{graph()[id].type.cols};
+  return {id, rows.start.id, rows.axis, has_all_columns ? kNone : cols.start.id, cols.axis};
 }
 
 Value TaskWriter::tile(NodeId id, Range rows, Range cols) {
@@ -30,6 +33,14 @@ void TaskWriter::define(NodeId id, Range rows, Range cols, Value value) {
   tiles_[key_of(id, rows, cols)] = value;
 }
 
+Builder::Values TaskWriter::statistics(NodeId id, Range rows, Range cols,
+                                       const std::function<Values()>& find) {
+  Values& known = statistics_[key_of(id, rows, cols)];
+  const auto is_in_scope = [this](Value value) { return is_visible(value); };
+  if (known.empty() || !std::ranges::all_of(known, is_in_scope)) known = find();
+  return known;
+}
+
 Value TaskWriter::compute(NodeId id, Range rows, Range cols) {
   const Node& node = graph()[id];
   const NodeId source = node.operands[0];
@@ -42,7 +53,7 @@ Value TaskWriter::compute(NodeId id, Range rows, Range cols) {
               operands.push_back(tile(operand, rows, cols));
             return broadcast(apply_map(*this, node, operands), rows.axis, cols.axis);
           },
-          [&](const op::Norm&) { return normalize(*this, node, rows, cols); },
+          [&](const op::Norm&) { return normalize(*this, id, rows, cols); },
           [&](const op::RowReduce&) { return reduce_rows(*this, node, rows); },
           [&](const op::Rope&) { return rotate(*this, id, rows, cols); },
           [&](const op::Hadamard&) {

@@ -34,6 +34,8 @@ class TaskWriter : public Builder {
 
   /// Gives a tile of the anchor, which the skeleton has computed, to the epilogue.
   void define(NodeId id, Range rows, Range cols, Value value);
+  /// What `find` gives for a segment of a norm, found once for all the tiles of that segment.
+  Values statistics(NodeId id, Range rows, Range cols, const std::function<Values()>& find);
 
   /// Computes and writes this tile of each of the task's stores.
   void store_results(Range rows, Range cols);
@@ -81,6 +83,7 @@ class TaskWriter : public Builder {
   const Limits& limits_;
   Signature& signature_;
   std::map<Key, Value> tiles_;
+  std::map<Key, Values> statistics_;
   ArgumentValue grid_rows_{{1}};
   ArgumentValue grid_cols_{{1}};
 };
