@@ -34,7 +34,10 @@ class Scheduler {
                                           : fit_cols(shape.cols);
     schedule.tile_rows = fit_rows(shape.rows, schedule.tile_cols);
     schedule.tile_depth = product_depth(shape.depth, schedule.tile_cols);
-    if (!one_row) {
+    if (one_row && limits_.panel_width != 0 && schedule.tile_cols == run_) {
+      // Neighbouring heads are one run of memory too.
+      schedule.tiles_per_task = std::max<int64_t>(1, task_.heads / limits_.workers);
+    } else if (!one_row) {
       const int64_t run_tiles = ceil_div(run_, schedule.tile_cols);
       const int64_t tiles = run_tiles == 1 ? task_.heads : run_tiles;
       const int64_t wanted = std::max<int64_t>(1, limits_.columns_per_task / schedule.tile_cols);
@@ -135,25 +138,18 @@ class Scheduler {
     return widest;
   }
 
-  /// A one-row product has few tasks, so an odd one out is costly. Of the widths from the preferred
-  /// one down to half of it, this is the one with which the slowest worker finishes first.
+  /// Where weights are in panels, each worker gets an equal share in as few tiles as will hold it,
+  /// since a tile is one run of memory.
   int64_t balanced_width(int64_t preferred) const {
     const int64_t narrowest = limits_.narrowest_vector_product;
     while (narrowest != 0 && preferred > narrowest &&
            task_.domain.rows * task_.heads * ceil_div(run_, preferred) < limits_.workers) {
       preferred /= 2;
     }
-    if (limits_.panel_width == 0 || run_ <= preferred) return fit_cols(preferred);
-    const int64_t step = std::lcm(limits_.panel_width, task_.column_unit);
-    preferred = round_up(preferred, step);
-    const auto finish = [&](int64_t width) {
-      return width * ceil_div(task_.heads * ceil_div(run_, width), limits_.workers);
-    };
-    int64_t best = preferred;
-    for (int64_t width = preferred; 2 * width > preferred; width -= step) {
-      if (32 * finish(width) < 31 * finish(best)) best = width;
-    }
-    return best;
+    if (limits_.panel_width == 0) return fit_cols(preferred);
+    const int64_t shares = task_.heads > 1 ? 1 : limits_.workers;
+    const int64_t tiles = shares * ceil_div(run_, shares * preferred);
+    return fit_cols(round_up(ceil_div(run_, tiles), limits_.panel_width));
   }
 
   int64_t product_depth(int64_t preferred, int64_t width) const {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <fstream>
+#include <limits>
 #include <set>
 #include <string>
 
@@ -30,6 +31,15 @@ void wait_a_moment(int& spins) {
 #endif
 }
 
+/// A container may be shown every core of its host, and be given the time of only a few.
+[[maybe_unused]] int cores_in_quota() {
+  int64_t quota = 0;
+  int64_t period = 0;
+  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;
+  return period > 0 ? static_cast<int>((quota + period - 1) / period)
+                    : std::numeric_limits<int>::max();
+}
+
 }  // namespace
 
 int physical_cores() {
@@ -45,7 +55,7 @@ int physical_cores() {
           siblings;
       cores.insert(siblings);
     }
-    return static_cast<int>(cores.size());
+    return std::min(static_cast<int>(cores.size()), cores_in_quota());
   }
 #endif
   return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));

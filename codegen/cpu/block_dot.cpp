@@ -20,9 +20,6 @@ constexpr int64_t kRecordBytes = 48;
 /// The loop over rows takes this many at a time. Any extra one works on scratch that nothing reads.
 constexpr int kRowsUnrolled = 2;
 
-/// The most panels that one row streams at once.
-constexpr int64_t kMostStreams = 6;
-
 int groups_in_run(const BlockFormat& format) { return format.group == 0 ? 1 : kRun / format.group; }
 
 int zero_of(const Processor& processor, const BlockFormat& format) {
@@ -56,35 +53,33 @@ class BlockKernel {
     if (product_.rows.size > 1)
       return builder_.for_each(zero, cols, lanes_, [&](Value* col) { write_many_rows(col); });
 
-    const int64_t panels = ceil_div(product_.cols.size, lanes_);
-    const int64_t streams = ceil_div(panels, ceil_div(panels, kMostStreams));
-    Value* whole =
-        builder_.CreateSub(cols, builder_.CreateURem(cols, builder_.index(streams * lanes_)));
-    builder_.for_each(zero, whole, streams * lanes_,
-                      [&](Value* col) { write_one_row(col, streams); });
-    builder_.for_each(whole, cols, lanes_, [&](Value* col) { write_one_row(col, 1); });
+    for_streams(builder_, product_.cols, lanes_, panel_bytes(),
+                [&](const Values& starts) { write_one_row(starts); });
   }
 
  private:
   /// Adds a part of one run's products to a row's accumulator.
   using Update = std::function<Value*(Value* row, Value* sum)>;
 
-  void write_one_row(Value* first_col, int64_t streams) {
+  void write_one_row(const Values& cols) {
     Value* zero = builder_.index(0);
-    Value* first_panel = panel_at(first_col);
-    const Values zeros(streams, builder_.zeros(lanes_));
+    Values panels;
+    for (Value* col : cols) panels.push_back(panel_at(col));
+    const int64_t run_bytes = fields_.bytes * kRun / format_.size;
+    const Values zeros(cols.size(), builder_.zeros(lanes_));
     const Values sums = builder_.loop(
         zero, builder_.index(product_.depth / kRun), 1, zeros, [&](Value* run, Values next) {
-          for (int64_t stream = 0; stream < streams; ++stream) {
-            multiply_run(offset(first_panel, stream * panel_bytes()), run,
+          for (size_t stream = 0; stream < panels.size(); ++stream) {
+            prefetch_stream(builder_,
+                            builder_.CreatePtrAdd(panels[stream], builder_.times(run, run_bytes)),
+                            run_bytes);
+            multiply_run(panels[stream], run,
                          [&](const Update& update) { next[stream] = update(zero, next[stream]); });
           }
           return next;
         });
-    for (int64_t stream = 0; stream < streams; ++stream) {
-      builder_.write(product_.result, result_at(zero, builder_.plus(first_col, stream * lanes_)),
-                     sums[stream]);
-    }
+    for (size_t stream = 0; stream < cols.size(); ++stream)
+      builder_.write(product_.result, result_at(zero, cols[stream]), sums[stream]);
   }
 
   void write_many_rows(Value* col) {

@@ -1,6 +1,9 @@
 #include "codegen/cpu/dot.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <numeric>
 
 namespace logos::cpu {
 namespace {
@@ -8,8 +11,8 @@ namespace {
 using llvm::Value;
 constexpr tile::Direction kAlongRow = tile::Direction::Cols;
 
-/// How many rows of the right side `multiply_across_lanes` streams at once.
-constexpr int kStreams = 4;
+/// How many rows of the right side `multiply_across_lanes` reads at once.
+constexpr int kRowsAtOnce = 4;
 
 /// Attention reads one head's part of each row of a cache. Such short runs, far apart, are too
 /// little for the processor's own prefetcher to go on.
@@ -22,11 +25,14 @@ void prefetch_ahead(VectorBuilder& builder, const Place& place, Value* row, Valu
   for (int64_t offset = 0; offset < cols; offset += kCacheLine / size_of(place.dtype)) {
     Value* address =
         builder.address(place, builder.plus(row, kRowsAhead), builder.plus(col, offset));
-    builder.CreateIntrinsic(
-        llvm::Intrinsic::prefetch, {builder.getPtrTy()},
-        {address, builder.getInt32(0), builder.getInt32(3), builder.getInt32(1)});
+    builder.prefetch(address);
   }
 }
+
+/// Of weights, for one row: how many streams, the fewest bytes in one, and its prefetch's lead.
+constexpr int64_t kMostStreams = 4;
+constexpr int64_t kShortestStream = 16 << 10;
+constexpr int64_t kBytesAhead = 1024;
 
 /// The height of the fewest equal blocks, none above `most`, that cover `rows`.
 int block_height(int64_t rows, int64_t most) {
@@ -47,9 +53,72 @@ std::vector<Place> clamped_rows(VectorBuilder& builder, const Place& place, Valu
   return places;
 }
 
+/// The panel that starts at a column of a tile of panels.
+Place panel_at(VectorBuilder& builder, Place place, Value* col) {
+  place.base = builder.address(place, builder.index(0),
+                               builder.times(col, place.panel_stride / place.row_stride));
+  return place;
+}
+
+std::array<Value*, 2> read_panel_row(VectorBuilder& builder, const Place& panel, Value* row) {
+  const int lanes = builder.processor().lanes;
+  if (panel.dtype != DType::BF16) {
+    return {builder.read(panel, {row, builder.index(0), kAlongRow, lanes}),
+            builder.read(panel, {row, builder.index(lanes), kAlongRow, lanes})};
+  }
+  llvm::Type* reals = builder.real_vector(lanes);
+  Value* words = builder.load(reals->getWithNewType(builder.getInt32Ty()),
+                              builder.address(panel, row, builder.index(0)));
+  return {builder.CreateBitCast(builder.CreateShl(words, 16), reals),
+          builder.CreateBitCast(builder.CreateAnd(words, 0xFFFF0000U), reals)};
+}
+
+/// One row times the panels at `cols`, read side by side. Where those are too few to hide a
+/// multiply-add's latency, alternate terms go to accumulators of their own.
+void stream_panels(VectorBuilder& builder, const Product& product, const Values& cols) {
+  const int lanes = builder.processor().lanes;
+  const int64_t row_bytes = product.right.row_stride * size_of(product.right.dtype);
+  const int64_t ways = std::gcd(
+      product.depth.size, std::bit_floor(builder.processor().accumulators() / (2 * cols.size())));
+  const int64_t unrolled =
+      std::max(ways, std::gcd(product.depth.size, ceil_div(kCacheLine, row_bytes)));
+  std::vector<Place> panels;
+  for (Value* col : cols) panels.push_back(panel_at(builder, product.right, col));
+
+  const int64_t vectors = 2 * std::ssize(cols);
+  Value* zero = builder.index(0);
+  const Values zeros(ways * vectors, builder.zeros(lanes));
+  const Values sums =
+      builder.loop(zero, product.depth.count, unrolled, zeros, [&](Value* first, Values next) {
+        for (const Place& panel : panels)
+          prefetch_stream(builder, builder.address(panel, first, zero), unrolled * row_bytes);
+        for (int64_t step = 0; step < unrolled; ++step) {
+          Value* term = builder.plus(first, step);
+          Value* x = builder.CreateVectorSplat(
+              lanes, builder.load(builder.getFloatTy(), builder.address(product.left, zero, term)));
+          auto sum = next.begin() + step % ways * vectors;
+          for (const Place& panel : panels) {
+            for (Value* weights : read_panel_row(builder, panel, term)) {
+              *sum = builder.multiply_add(x, weights, *sum);
+              ++sum;
+            }
+          }
+        }
+        return next;
+      });
+
+  for (int64_t vector = 0; vector < vectors; ++vector) {
+    Value* total = sums[vector];
+    for (int64_t way = 1; way < ways; ++way)
+      total = builder.CreateFAdd(total, sums[way * vectors + vector]);
+    builder.write(product.result,
+                  {zero, builder.plus(cols[vector / 2], vector % 2 * lanes), kAlongRow, lanes},
+                  total);
+  }
+}
+
 /// A block of accumulators, `height` rows by some vectors, held in registers over the whole depth.
-/// One row leaves room for six panels, which are six separate streams from memory; six rows take
-/// one panel, and use each decoded weight six times.
+/// Six rows take one panel, and so use each decoded weight six times.
 class BroadcastKernel {
  public:
   BroadcastKernel(VectorBuilder& builder, const Product& product)
@@ -136,7 +205,15 @@ class BroadcastKernel {
   }
 
   Values read_weights(Value* term, Value* col, int vectors, Value* remaining) {
-    if (product_.right.panel_stride != 0) return read_panels(term, col, vectors / 2);
+    if (product_.right.panel_stride != 0) {
+      Values weights;
+      for (int64_t first = 0; first < vectors; first += 2) {
+        const auto pair = read_panel_row(
+            builder_, panel_at(builder_, product_.right, builder_.plus(col, first * lanes_)), term);
+        weights.insert(weights.end(), pair.begin(), pair.end());
+      }
+      return weights;
+    }
     if (product_.rows.size <= height_)
       prefetch_ahead(builder_, product_.right, term, col, int64_t{vectors} * lanes_);
     Values weights;
@@ -145,27 +222,6 @@ class BroadcastKernel {
       if (remaining != nullptr && vector + 1 == vectors)
         at.count = builder_.plus(remaining, -vector * lanes_);
       weights.push_back(builder_.read(product_.right, at));
-    }
-    return weights;
-  }
-
-  Values read_panels(Value* term, Value* col, int panels) {
-    const Place& right = product_.right;
-    Value* first = builder_.CreateMul(col, builder_.index(right.panel_stride / right.row_stride));
-    Values weights;
-    for (int64_t panel = 0; panel < panels; ++panel) {
-      Value* start = builder_.plus(first, panel * right.panel_stride);
-      if (right.dtype != DType::BF16) {
-        weights.push_back(builder_.read(right, {term, start, kAlongRow, lanes_}));
-        weights.push_back(
-            builder_.read(right, {term, builder_.plus(start, lanes_), kAlongRow, lanes_}));
-        continue;
-      }
-      llvm::Type* type = builder_.real_vector(lanes_);
-      Value* words = builder_.CreateLoad(type->getWithNewType(builder_.getInt32Ty()),
-                                         builder_.address(right, term, start));
-      weights.push_back(builder_.CreateBitCast(builder_.CreateShl(words, 16), type));
-      weights.push_back(builder_.CreateBitCast(builder_.CreateAnd(words, 0xFFFF0000U), type));
     }
     return weights;
   }
@@ -183,7 +239,7 @@ Value* sum_each(VectorBuilder& builder, Values vectors) {
     Value* first = builder.CreateShuffleVector(a, b, left);
     return builder.CreateFAdd(first, builder.CreateShuffleVector(a, b, right));
   };
-  for (int width = builder.processor().lanes / 2; width >= kStreams; width /= 2) {
+  for (int width = builder.processor().lanes / 2; width >= kRowsAtOnce; width /= 2) {
     std::vector<int> low;
     std::vector<int> high;
     for (int lane = 0; lane < width; ++lane) {
@@ -204,10 +260,10 @@ void write_across_lanes(VectorBuilder& builder, const Product& product, Value* r
   const int lanes = builder.processor().lanes;
   const std::vector<Place> left = clamped_rows(builder, product.left, row, height, product.rows);
   const std::vector<Place> right =
-      clamped_rows(builder, product.right, col, kStreams, product.cols);
+      clamped_rows(builder, product.right, col, kRowsAtOnce, product.cols);
   for (const Place& place : right)
     prefetch_ahead(builder, place, builder.index(0), builder.index(0), product.depth.size);
-  const Values zeros(static_cast<size_t>(height) * kStreams, builder.zeros(lanes));
+  const Values zeros(static_cast<size_t>(height) * kRowsAtOnce, builder.zeros(lanes));
   const Values sums = builder.for_vectors(
       product.depth.count, lanes, zeros, [&](Value* term, Value* count, Values next) {
         const auto read = [&](const Place& place) {
@@ -217,10 +273,10 @@ void write_across_lanes(VectorBuilder& builder, const Product& product, Value* r
         };
         Values xs;
         for (const Place& place : left) xs.push_back(read(place));
-        for (int stream = 0; stream < kStreams; ++stream) {
+        for (int stream = 0; stream < kRowsAtOnce; ++stream) {
           Value* weights = read(right[stream]);
           for (int offset = 0; offset < height; ++offset) {
-            Value*& sum = next[offset * kStreams + stream];
+            Value*& sum = next[offset * kRowsAtOnce + stream];
             sum = builder.multiply_add(xs[offset], weights, sum);
           }
         }
@@ -228,9 +284,9 @@ void write_across_lanes(VectorBuilder& builder, const Product& product, Value* r
       });
 
   for (ptrdiff_t offset = 0; offset < height; ++offset) {
-    const Cursor at{builder.plus(row, offset), col, kAlongRow, kStreams};
+    const Cursor at{builder.plus(row, offset), col, kAlongRow, kRowsAtOnce};
     Value* totals = sum_each(
-        builder, {sums.begin() + offset * kStreams, sums.begin() + (offset + 1) * kStreams});
+        builder, {sums.begin() + offset * kRowsAtOnce, sums.begin() + (offset + 1) * kRowsAtOnce});
     if (product.accumulates) totals = builder.CreateFAdd(totals, builder.read(product.result, at));
     builder.write(product.result, at, totals);
   }
@@ -238,15 +294,49 @@ void write_across_lanes(VectorBuilder& builder, const Product& product, Value* r
 
 }  // namespace
 
+void for_streams(VectorBuilder& builder, const Extent& cols, int64_t panel_width,
+                 int64_t panel_bytes, const std::function<void(const Values&)>& body) {
+  const int64_t panels = cols.size / panel_width;
+  const int64_t most = std::clamp<int64_t>(std::min(panels, panels * panel_bytes / kShortestStream),
+                                           1, kMostStreams);
+  int64_t count = most;
+  for (int64_t fewer = most; 2 * fewer > most; --fewer) {
+    if (panels % fewer < panels % count) count = fewer;
+  }
+  Value* stretch = builder.index(0);
+  if (count > 1)
+    stretch = builder.times(builder.CreateUDiv(cols.count, builder.index(count * panel_width)),
+                            panel_width);
+  builder.for_each(builder.index(0), stretch, panel_width, [&](Value* col) {
+    Values starts{col};
+    while (std::ssize(starts) < count) starts.push_back(builder.CreateAdd(starts.back(), stretch));
+    body(starts);
+  });
+  builder.for_each(builder.times(stretch, count), cols.count, panel_width,
+                   [&](Value* col) { body({col}); });
+}
+
+void prefetch_stream(VectorBuilder& builder, Value* pointer, int64_t bytes) {
+  for (int64_t offset = 0; offset < bytes; offset += kCacheLine) {
+    builder.prefetch(builder.CreatePtrAdd(pointer, builder.index(kBytesAhead + offset)));
+  }
+}
+
 int64_t spare_rows(const Processor& processor) { return processor.accumulators() / 2; }
 
 void multiply_by_broadcast(VectorBuilder& builder, const Product& product) {
-  BroadcastKernel(builder, product).write();
+  const Place& right = product.right;
+  const bool is_streamed =
+      product.rows.size == 1 && right.panel_stride != 0 && !product.accumulates;
+  if (!is_streamed) return BroadcastKernel(builder, product).write();
+  for_streams(builder, product.cols, right.row_stride, right.panel_stride * size_of(right.dtype),
+              [&](const Values& cols) { stream_panels(builder, product, cols); });
 }
 
 void multiply_across_lanes(VectorBuilder& builder, const Product& product) {
-  const int height = block_height(product.rows.size, builder.processor().accumulators() / kStreams);
-  builder.for_each(builder.index(0), product.cols.count, kStreams, [&](Value* col) {
+  const int height =
+      block_height(product.rows.size, builder.processor().accumulators() / kRowsAtOnce);
+  builder.for_each(builder.index(0), product.cols.count, kRowsAtOnce, [&](Value* col) {
     builder.for_each(builder.index(0), product.rows.count, height,
                      [&](Value* row) { write_across_lanes(builder, product, row, height, col); });
   });

@@ -21,6 +21,15 @@ struct Product {
   bool accumulates;  ///< The product is added to what `result` holds.
 };
 
+/// One row is bound by memory, which serves several long runs at once faster than one, and short
+/// runs worst of all. So a tile's panels are cut into stretches, and `body` gets the first column
+/// of a panel from each. Any panels left over come one at a time.
+void for_streams(VectorBuilder& builder, const Extent& cols, int64_t panel_width,
+                 int64_t panel_bytes, const std::function<void(const Values& cols)>& body);
+
+/// Asks for the `bytes` that a stream, now at `pointer`, will reach a little later.
+void prefetch_stream(VectorBuilder& builder, llvm::Value* pointer, int64_t bytes);
+
 /// Whole register blocks are stored, even where the last is partly outside the tile.
 int64_t spare_rows(const Processor& processor);
 

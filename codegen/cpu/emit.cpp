@@ -100,6 +100,8 @@ class PartEmitter {
       emit_reduce(instruction, home);
     } else if (instruction.is<tile::Concat>()) {
       emit_concat(instruction, home);
+    } else if (instruction.is<tile::Transpose>() && is_in_squares(instruction.type)) {
+      emit_transpose(instruction, home);
     } else {
       fill(home, id);
     }
@@ -210,6 +212,30 @@ class PartEmitter {
       home.base = builder_.address(home, builder_.index(is_down ? type.rows.size : 0),
                                    builder_.index(is_down ? 0 : type.cols.size));
     }
+  }
+
+  bool is_in_squares(const tile::Type& type) const {
+    return type.rows.count == kNone && type.rows.size % lanes_ == 0 && type.cols.size >= lanes_;
+  }
+
+  /// A square of vectors at a time. Past the source's last row, that row is read again.
+  void emit_transpose(const Instruction& transpose, const Place& home) {
+    Value* zero = builder_.index(0);
+    Value* sources = count_of(transpose.type.cols);
+    builder_.for_each(zero, sources, lanes_, [&](Value* col) {
+      builder_.for_each(zero, count_of(transpose.type.rows), lanes_, [&](Value* row) {
+        Values square;
+        for (int lane = 0; lane < lanes_; ++lane) {
+          Value* source = builder_.least(builder_.plus(col, lane), builder_.plus(sources, -1));
+          square.push_back(evaluate(transpose.operands[0], {source, row, Direction::Cols, lanes_}));
+        }
+        square = builder_.transposed(square);
+        for (int lane = 0; lane < lanes_; ++lane) {
+          builder_.write(home, {builder_.plus(row, lane), col, Direction::Cols, lanes_},
+                         square[lane]);
+        }
+      });
+    });
   }
 
   Value* identity(tile::Primitive primitive, Element element) {

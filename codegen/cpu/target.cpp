@@ -18,7 +18,7 @@ Limits limits(const TargetOptions& options) {
   Limits limits;
   limits.workers = threads_of(options);
   limits.row_tile = {.rows = 8, .cols = 2048};
-  limits.vector_product = {.rows = 1, .cols = 6 * panel};
+  limits.vector_product = {.rows = 1, .cols = 2048};
   // The left side of a block is read once for each panel, and should stay in the second-level
   // cache.
   limits.block_product = {.rows = 48, .cols = 4 * panel};

@@ -159,6 +159,30 @@ void VectorBuilder::write(const Place& place, const Cursor& at, Value* vector) {
   }
 }
 
+/// Interleaving the first half of the rows with the second, log2(n) times over, transposes them.
+Values VectorBuilder::transposed(Values vectors) {
+  const int half = static_cast<int>(vectors.size()) / 2;
+  for (int round = 1; round <= half; round *= 2) {
+    Values next;
+    for (int row = 0; row < half; ++row) {
+      for (const int first : {0, half}) {
+        std::vector<int> lanes;
+        for (int lane = first; lane < first + half; ++lane)
+          lanes.insert(lanes.end(), {lane, lane + 2 * half});
+        next.push_back(CreateShuffleVector(vectors[row], vectors[row + half], lanes));
+      }
+    }
+    vectors = next;
+  }
+  return vectors;
+}
+
+void VectorBuilder::prefetch(Value* pointer) {
+  // For reading, into every level of the data cache.
+  CreateIntrinsic(llvm::Intrinsic::prefetch, {getPtrTy()},
+                  {pointer, getInt32(0), getInt32(3), getInt32(1)});
+}
+
 Value* VectorBuilder::multiply_add(Value* a, Value* b, Value* c) {
   return CreateIntrinsic(llvm::Intrinsic::fmuladd, {a->getType()}, {a, b, c});
 }

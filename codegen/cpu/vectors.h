@@ -81,11 +81,17 @@ class VectorBuilder : public llvm::IRBuilder<> {
   /// Rounds to the place's type. The cursor's lanes must be next to each other in memory.
   void write(const Place& place, const Cursor& at, llvm::Value* vector);
 
+  /// Of as many vectors as each has lanes.
+  Values transposed(Values vectors);
+
   /// On scalars or vectors alike.
   llvm::Value* apply(tile::Primitive primitive, const Values& operands) {
     return emit_primitive(*this, primitive, operands);
   }
   llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c);
+
+  /// Any address will do: nothing is read from it yet.
+  void prefetch(llvm::Value* pointer);
 
  private:
   llvm::Type* stored_type(DType dtype);

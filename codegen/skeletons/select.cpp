@@ -7,6 +7,8 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+constexpr double kGreatest = std::numeric_limits<float>::max();
+
 /// Stands for a place that is out of the running.
 constexpr int64_t kNowhere = int64_t{1} << 62;
 
@@ -16,9 +18,11 @@ struct Best {
   Value place;
 };
 
-/// A NaN ranks first, so that every row has a best.
+/// A NaN ranks first, above even an infinity, so that every row has a best.
 Value rank_key(Value x) {
-  return x.type().element == Element::Int ? x : select(equal(x, x), x, x.like(kInfinity));
+  return x.type().element == Element::Int
+             ? x
+             : select(equal(x, x), min(x, x.like(kGreatest)), x.like(kInfinity));
 }
 
 Value least_key(TaskWriter& writer, Element element) {
