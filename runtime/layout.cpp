@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <thread>
 
 #include "ir/engine.h"
@@ -17,6 +18,15 @@ constexpr int64_t kBand = 128;
 
 /// A smaller tensor is packed before a thread could start.
 constexpr int64_t kBytesWorthThreads = 1 << 18;
+
+/// A file's pages are let go each time this much is packed, so no large weight is in memory twice.
+constexpr int64_t kSlabBytes = 16 << 20;
+
+void in_parallel(int64_t shares, const std::function<void(int64_t)>& work) {
+  std::vector<std::jthread> helpers;
+  for (int64_t share = 1; share < shares; ++share) helpers.emplace_back(work, share);
+  work(0);
+}
 
 template <int64_t kElementSize>
 void pack_panel(const Tensor& tensor, const Buffer& buffer, int64_t first_col, std::byte* panel) {
@@ -47,14 +57,17 @@ void pack_panels(const Tensor& tensor, const Buffer& buffer, std::byte* bytes) {
   const int64_t panel_bytes = layout.bytes() / panels;
   static const int cores = physical_cores();
   const int64_t shares = std::clamp<int64_t>(layout.bytes() / kBytesWorthThreads, 1, cores);
-  const auto pack_share = [&](int64_t share) {
-    for (int64_t panel = panels * share / shares; panel < panels * (share + 1) / shares; ++panel) {
-      pack(tensor, buffer, panel * layout.panel_width, bytes + panel * panel_bytes);
-    }
-  };
-  std::vector<std::jthread> helpers;
-  for (int64_t share = 1; share < shares; ++share) helpers.emplace_back(pack_share, share);
-  pack_share(0);
+  const int64_t slab = ceil_div(kSlabBytes, panel_bytes);
+  for (int64_t first = 0; first < panels; first += slab) {
+    const int64_t count = std::min(slab, panels - first);
+    in_parallel(shares, [&](int64_t share) {
+      for (int64_t panel = first + count * share / shares;
+           panel < first + count * (share + 1) / shares; ++panel) {
+        pack(tensor, buffer, panel * layout.panel_width, bytes + panel * panel_bytes);
+      }
+    });
+    tensor.release_pages();
+  }
 }
 
 /// Whole rows move as bytes, so a weight in blocks keeps them.
