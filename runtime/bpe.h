@@ -2,10 +2,10 @@
 #pragma once
 
 #include <array>
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <optional>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 namespace logos {
@@ -32,7 +32,7 @@ class BytePairEncoder {
   const Merge* find_merge(int32_t left, int32_t right) const;
 
   std::array<std::optional<int32_t>, 256> byte_tokens_;
-  std::unordered_map<uint64_t, Merge> merges_;
+  boost::unordered_flat_map<uint64_t, Merge> merges_;
   int32_t next_rank_ = 0;
 };
 

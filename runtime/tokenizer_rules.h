@@ -1,6 +1,7 @@
 // A byte-level BPE tokenizer's stages and vocabulary, whichever file they came from.
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -63,7 +64,7 @@ class VocabularyBuilder {
 
   TokenizerRules& rules_;
   bool takes_whole_words_;
-  std::unordered_map<std::string_view, int32_t> ids_;
+  boost::unordered_flat_map<std::string_view, int32_t> ids_;
   int byte_tokens_ = 0;
 };
 
