@@ -46,15 +46,15 @@ bool crosses_threads(const tile::Part& part, const tile::Instruction& reader, si
 
 std::vector<Usage> find_usage(const tile::Part& part, const std::vector<ValueId>& order) {
   std::vector<Usage> usage(part.values.size());
-  for (auto id = order.rbegin(); id != order.rend(); ++id) {
-    const tile::Instruction& reader = part[*id];
+  for (const ValueId id : std::vector(order.rbegin(), order.rend())) {
+    const tile::Instruction& reader = part[id];
     const bool passes_on = is_computed_on_demand(reader);
-    const std::set<ValueId> readers = passes_on ? usage[*id].readers : std::set{*id};
+    const std::set<ValueId> readers = passes_on ? usage[id].readers : std::set{id};
     const auto note = [&](ValueId operand, bool crosses) {
       Usage& used = usage[operand];
       used.crosses |= crosses;
       used.is_only_stored &= reader.is<tile::Store>();
-      used.leads_to_crossing |= crosses || (passes_on && usage[*id].leads_to_crossing);
+      used.leads_to_crossing |= crosses || (passes_on && usage[id].leads_to_crossing);
       used.forks |= !used.readers.empty() && used.readers != readers;
       used.readers.insert(readers.begin(), readers.end());
     };

@@ -5,9 +5,9 @@ namespace {
 
 /// Goes backwards, so that a value's uses are all counted by the time that it is reached.
 void count_uses(const Program& program, const Block& block, std::vector<int>& uses) {
-  for (auto value = block.rbegin(); value != block.rend(); ++value) {
-    const Instruction& instruction = program[*value];
-    if (instruction.gives_value() && uses[*value] == 0) continue;
+  for (const Value value : Block(block.rbegin(), block.rend())) {
+    const Instruction& instruction = program[value];
+    if (instruction.gives_value() && uses[value] == 0) continue;
     if (const Block* body = instruction.body()) count_uses(program, *body, uses);
     for (const Value operand : instruction.operands) ++uses[operand];
   }

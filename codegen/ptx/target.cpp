@@ -45,10 +45,9 @@ std::string heading_of(const lanes::Program& program) {
 
 std::string print(std::span<const lanes::Program> programs, const TargetOptions& options) {
   std::string text = machine_for(options).assembly(optimized_module(programs, options));
-  // From the last, so that no search passes over a sentence.
-  for (auto program = programs.rbegin(); program != programs.rend(); ++program) {
-    const size_t entry = text.find(fmt::format(".visible .entry {}(", program->name));
-    text.insert(entry, "\n" + heading_of(*program));
+  for (const lanes::Program& program : programs) {
+    const size_t entry = text.find(fmt::format("\n.visible .entry {}(", program.name));
+    text.insert(entry + 1, "\n" + heading_of(program));
   }
   return text;
 }
