@@ -98,7 +98,9 @@ class Runner:
 class Logosc(Runner):
     def __init__(self, model: Path, work: Work, threads: int, *options: str) -> None:
         sizes = ("--prefill", work.prompt, "--decode", work.steps, "--depth", work.depth)
-        settings = ("--threads", threads, "--paced", *options)
+        # llama-bench too makes its cache no longer than the run needs.
+        context = work.prompt + work.steps + work.depth
+        settings = ("--threads", threads, "--context", context, "--paced", *options)
         super().__init__(BUILD / "logosc", "bench", model, *sizes, *settings)
 
     def seconds_in(self, line: str) -> float:

@@ -13,7 +13,11 @@ namespace {
 class BufferAssigner {
  public:
   BufferAssigner(Plan& plan, const Limits& limits)
-      : plan_(plan), graph_(plan.graph), limits_(limits), is_constant_(load_time_nodes(graph_)) {}
+      : plan_(plan),
+        graph_(plan.graph),
+        limits_(limits),
+        is_constant_(load_time_nodes(graph_)),
+        readers_(readers_of(graph_)) {}
 
   void run() {
     plan_.buffer_of.assign(graph_.nodes.size(), kNone);
@@ -35,8 +39,7 @@ class BufferAssigner {
       if (node.is<op::Matmul>() && can_pack(task, node)) {
         task.panels[id] = pack(node.operands[1], node.as<op::Matmul>().out_by_in);
       }
-      // Blocks have to be laid out anew in any case, and a head that is tied shares these panels.
-      if (node.is<op::Gather>() && limits_.panel_width != 0 && has_blocks(node.operands[0])) {
+      if (node.is<op::Gather>() && gathers_from_panels(node.operands[0])) {
         task.panels[id] = pack(node.operands[0], true);
       }
       if (overwritten_by(graph_[id]) != kNone)
@@ -60,6 +63,17 @@ class BufferAssigner {
 
   bool has_blocks(NodeId id) const {
     return is_constant_[id] && block_format(constant_type(graph_, id)) != nullptr;
+  }
+
+  /// An embedding that is tied to the head shares the head's panels. Blocks have to be laid out
+  /// anew in any case.
+  bool gathers_from_panels(NodeId table) const {
+    if (limits_.panel_width == 0 || !is_constant_[table] || graph_[table].type.kind == Kind::Int)
+      return false;
+    return has_blocks(table) || std::ranges::any_of(readers_[table], [&](NodeId id) {
+             return graph_[id].is<op::Matmul>() && graph_[id].as<op::Matmul>().out_by_in &&
+                    graph_[id].operands[1] == table;
+           });
   }
 
   bool can_pack(const Task& task, const Node& matmul) const {
@@ -151,6 +165,7 @@ class BufferAssigner {
   const Graph& graph_;
   const Limits& limits_;
   std::vector<bool> is_constant_;
+  std::vector<std::vector<NodeId>> readers_;
   int stage_ = 0;
   std::vector<std::pair<int, int>> lives_;  ///< By buffer: the first and last stages that use it.
   std::map<std::pair<NodeId, bool>, BufferId> packed_;

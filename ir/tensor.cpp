@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -13,6 +12,7 @@
 
 #include "ir/diagnostic.h"
 #include "ir/formats.h"
+#include "ir/mapping.h"
 
 namespace logos {
 namespace {
@@ -168,9 +168,9 @@ Tensor Tensor::reshaped(int64_t rows, int64_t cols) const {
 }
 
 void Tensor::release_pages() const {
-  if (!mapped_) return;
-  const auto into_page = reinterpret_cast<uintptr_t>(data_.get()) % getpagesize();
-  madvise(data_.get() - into_page, byte_size() + into_page, MADV_DONTNEED);
+  // The system maps pages in large runs, so reading one tensor also brought in its neighbours.
+  if (const auto* file = std::get_deleter<Mapping>(data_))
+    madvise(file->start, file->bytes, MADV_DONTNEED);
 }
 
 }  // namespace logos

@@ -10,6 +10,9 @@
 namespace logos {
 namespace {
 
+/// Reading a mapped weight brings megabytes of its file into memory, so a small one is copied.
+constexpr int64_t kBytesWorthSharing = 8 << 20;
+
 /// A tensor's own storage, as device memory that keeps the tensor alive.
 Memory share(Tensor tensor) {
   const auto owner = std::make_shared<Tensor>(std::move(tensor));
@@ -51,7 +54,8 @@ void release_sources(const Graph& graph, NodeId id) {
 Memory load_constant(Device& device, const Plan& plan, const Buffer& buffer) {
   Tensor value = constant_value(plan, buffer);
   Memory memory;
-  if (device.shares_host_memory() && is_dense(buffer.layout)) {
+  if (device.shares_host_memory() && is_dense(buffer.layout) &&
+      value.byte_size() >= kBytesWorthSharing) {
     memory = share(std::move(value));
   } else {
     memory = device.allocate(buffer.layout.bytes());

@@ -10,6 +10,8 @@
 #include <random>
 #include <system_error>
 
+#include "ir/mapping.h"
+
 namespace logos {
 namespace {
 
@@ -83,8 +85,7 @@ MappedFile map_file(const fs::path& path) {
   if (size == 0) return {};
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
   if (start == MAP_FAILED) throw system_error(path, "mapped");
-  const auto unmap = [size](std::byte* data) { munmap(data, size); };
-  return {{static_cast<std::byte*>(start), unmap}, static_cast<int64_t>(size)};
+  return {{static_cast<std::byte*>(start), Mapping{start, size}}, static_cast<int64_t>(size)};
 }
 
 void refuse_lfs_pointer(const fs::path& path, std::string_view contents) {

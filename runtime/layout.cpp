@@ -70,12 +70,26 @@ void pack_panels(const Tensor& tensor, const Buffer& buffer, std::byte* bytes) {
   }
 }
 
+Tensor sliced(const Tensor& table, const op::Slice& slice, const TensorType& type) {
+  if (block_format(table.dtype()) != nullptr)
+    return sliced(table.converted(DType::F32), slice, type);
+  const int64_t element = size_of(table.dtype());
+  Tensor result(table.dtype(), type.rows, type.cols);
+  for (int64_t unit = 0; unit < table.size() / slice.unit; ++unit) {
+    std::memcpy(result.mutable_bytes() + unit * slice.keep * element,
+                table.bytes() + (unit * slice.unit + slice.skip) * element, slice.keep * element);
+  }
+  return result;
+}
+
 /// Whole rows move as bytes, so a weight in blocks keeps them.
 Tensor value_of(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   if (node.is<op::Constant>()) return node.as<op::Constant>().data;
   if (node.is<op::Quantize>())
     return value_of(graph, node.operands[0]).converted(node.as<op::Quantize>().format);
+  if (node.is<op::Slice>())
+    return sliced(value_of(graph, node.operands[0]), node.as<op::Slice>(), node.type);
   if (!node.is<op::Rows, op::Gather>()) return evaluate_constant(graph, id);
 
   const Tensor table = value_of(graph, node.operands[0]);

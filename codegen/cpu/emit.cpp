@@ -273,6 +273,17 @@ class PartEmitter {
     return in_blocks(load.as<tile::Load>().buffer, load);
   }
 
+  /// How many elements into a buffer of panels a column starts.
+  Value* start_in_panels(const Layout& layout, Value* col) {
+    Value* width = builder_.index(layout.panel_width);
+    Value* lane = builder_.CreateURem(col, width);
+    Value* panel = builder_.times(builder_.CreateSub(col, lane), layout.rows);
+    if (layout.dtype != DType::BF16) return builder_.CreateAdd(panel, lane);
+    Value* twice = builder_.times(lane, 2);
+    return builder_.CreateAdd(panel, builder_.CreateAdd(builder_.CreateURem(twice, width),
+                                                        builder_.CreateUDiv(twice, width)));
+  }
+
   /// The place that a Load or a Store starts at.
   Place in_buffer(int buffer, const Instruction& access) {
     const Layout& layout = kernel_.buffers[buffer].layout;
@@ -281,7 +292,7 @@ class PartEmitter {
     if (layout.panel_width != 0) {
       place.is_padded = true;
       place.panel_stride = layout.rows * layout.panel_width;
-      col = builder_.CreateMul(col, builder_.index(layout.rows));
+      col = start_in_panels(layout, col);
     }
     place.base = builder_.address(place, scalars_[access.operands[0]], col);
     return place;
