@@ -52,16 +52,17 @@ class Liveness {
 
  private:
   void walk(const std::vector<ValueId>& body) {
-    for (auto id = body.rbegin(); id != body.rend(); ++id) {
-      const Instruction& value = part_[*id];
+    for (size_t left = body.size(); left > 0; --left) {
+      const ValueId id = body[left - 1];
+      const Instruction& value = part_[id];
       if (value.is<Loop>()) walk_loop(value.as<Loop>());
       live_.insert(value.operands.begin(), value.operands.end());
-      if (!value.is<Loop, tile::Store>()) live_.insert(*id);
+      if (!value.is<Loop, tile::Store>()) live_.insert(id);
 
       int64_t bytes = working_bytes(part_, value);
       for (const ValueId held : live_) bytes += bytes_of(part_[held].type);
       peak_ = std::max(peak_, bytes);
-      live_.erase(*id);
+      live_.erase(id);
     }
   }
 
