@@ -57,6 +57,9 @@ constexpr auto kWordings = std::to_array<Wording>({
      "the types are Int, Real, Bool, Text, `Seq of T` and `a R by C tensor of Real`"},
     {Ambiguous, "E0212", "this could apply to the whole phrase or only to its last number",
      "put parentheses around the one that you mean"},
+    {ClauseOutOfPlace, "E0213", "this attention cannot take the clause `{0}` here",
+     "the order is `within`, `scaled by`, `capped at`, `with`, and `full attention` takes none; to "
+     "change the result, put the attention in parentheses"},
 
     {WrongType, "E0301", "{0} must be {1}, but it is {2}"},
     {WrongOperands, "E0302", "`{0}` does not apply to {1} and {2}"},
@@ -80,7 +83,7 @@ constexpr auto kWordings = std::to_array<Wording>({
     {WeightsOnly, "E0315", "only a weight that is known at loading and never changes can be {0}",
      "kernels write f16, bf16 and int8"},
 
-    {Overflow, "E0401", "the result does not fit in an Int's 64 bits"},
+    {Overflow, "E0401", "overflow: the result does not fit in an Int's 64 bits"},
     {DivisionByZero, "E0402", "division by zero"},
     {NoSuchItem, "E0403", "there is no item {0} among the {1} of {2}",
      "items count from 1, or from -1 at the end"},

@@ -39,6 +39,7 @@ enum class Fault : uint8_t {
   NotState,
   UnknownType,
   Ambiguous,
+  ClauseOutOfPlace,
 
   WrongType,
   WrongOperands,

@@ -107,12 +107,15 @@ void add_attention_phrases(Vocabulary& vocabulary) {
   const std::string clauses =
       " [within a window of <#W>] [within chunks of <#CHUNK>] [scaled by <#S>] [capped at <#C>]"
       " [with sinks <SINKS>] [with linear biases <M>]";
-  vocabulary.add(grouped + " [up to <#P>]" + clauses,
-                 [](Call& call) { return attend(call, Mask::OneQuery); });
-  vocabulary.add("causal " + grouped + " from <#P>" + clauses +
-                     " [with a bidirectional prefix of <#PREFIX>] [with rows starting at <STARTS>]",
-                 [](Call& call) { return attend(call, Mask::Causal); });
-  vocabulary.add("full " + common, [](Call& call) { return attend(call, Mask::Full); });
+  const auto add = [&](const std::string& pattern, Mask mask) {
+    Phrase& phrase = vocabulary.add(pattern, [mask](Call& call) { return attend(call, mask); });
+    phrase.role = Role::Attention;
+  };
+  add(grouped + " [up to <#P>]" + clauses, Mask::OneQuery);
+  add("causal " + grouped + " from <#P>" + clauses +
+          " [with a bidirectional prefix of <#PREFIX>] [with rows starting at <STARTS>]",
+      Mask::Causal);
+  add("full " + common, Mask::Full);
 }
 
 }  // namespace logos::frontend

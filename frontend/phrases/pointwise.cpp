@@ -56,7 +56,20 @@ Value hadamard(Call& call) {
   return map_slots(call, Multiply, {"A", "B"});
 }
 
+/// Straight after an attention, `words` would be taken for a clause, which acts on the scores.
+void check_not_a_clause(Call& call, std::string_view words) {
+  const auto* left = call.operand("X").as<Application>();
+  if (left != nullptr && left->ends_in_attention)
+    call.fail(Fault::ClauseOutOfPlace, "C", {}, words);
+}
+
+Value scaled(Call& call) {
+  check_not_a_clause(call, "scaled by");
+  return call.builder().map(Multiply, {call.tensor("X"), call.real("C")});
+}
+
 Value capped(Call& call) {
+  check_not_a_clause(call, "capped at");
   if (call.real("C") == 0) call.fail_range("C", "other than 0");
   return call.builder().map(Cap, {call.tensor("X"), call.real("C")});
 }
@@ -125,9 +138,7 @@ void add_pointwise_phrases(Vocabulary& vocabulary) {
   vocabulary.add("round(<X>)", [](Call& call) { return to_int(std::round, call); });
 
   vocabulary.add("<A> hadamard <B>", Level::Product, hadamard);
-  vocabulary.add("<X> scaled by <#C>", Level::Product, [](Call& call) {
-    return call.builder().map(Multiply, {call.tensor("X"), call.real("C")});
-  });
+  vocabulary.add("<X> scaled by <#C>", Level::Product, scaled);
   vocabulary.add("<X> capped at <#C>", Level::Product, capped);
   vocabulary.add("<X> shifted right by <#S>", Level::Product, shifted_right);
   vocabulary.add("<X> clamped between <#LO> and <#HI>", Level::Product, clamped);

@@ -19,7 +19,11 @@ Value slice(Call& call, bool from_end) {
   }
   const int64_t keep = call.integer("K", 1, unit);
   int64_t skip = from_end ? unit - keep : 0;
-  if (call.has("F")) skip = call.integer("F", 0, unit - keep);
+  if (call.has("F")) skip = call.integer("F");
+  if (skip < 0 || skip > unit - keep) {
+    call.fail_range("F", fmt::format("from 0 to {}, for {} columns to fit in a group of {}",
+                                     unit - keep, keep, unit));
+  }
   return call.builder().add(op::Slice{keep, skip, unit}, {x},
                             with_width(x->type, x->type.cols / unit * keep, x->type.kind));
 }

@@ -58,6 +58,14 @@ bool has_end(const Readings& readings, size_t end) {
   return std::ranges::find(readings, end, &Reading::end) != readings.end();
 }
 
+/// Names keep their case, so a function `show (x: Int)` leaves the sentence `Show x.` alone.
+bool yields_to_built_in(const Phrase& phrase, const Term& word) {
+  if (phrase.function == nullptr || phrase.elements.size() != 2) return false;
+  return phrase.function->name != word.text &&
+         std::ranges::any_of(built_in_vocabulary().phrases_at(word.keyword),
+                             [](const Phrase* other) { return other->level == Level::Sentence; });
+}
+
 class Matcher {
  public:
   Matcher(std::span<const Term> terms, Attempt& attempt) : terms_(terms), attempt_(attempt) {
@@ -134,7 +142,8 @@ class Matcher {
     Readings& found = memo_[{0, Level::Sentence}];
     for_phrases_at(0, [&](const Phrase& phrase) {
       const bool is_command = phrase.level == Level::Sentence || phrase.function != nullptr;
-      if (is_command && !phrase.is_infix()) match_phrase(phrase, 0, nullptr, found);
+      if (!is_command || phrase.is_infix() || yields_to_built_in(phrase, terms_[0])) return;
+      match_phrase(phrase, 0, nullptr, found);
     });
     add_calls(0, found);
     if (found.empty()) note_obstacle(0, "a sentence", nullptr);
@@ -267,11 +276,13 @@ class Matcher {
     if (has_end(partial.found, end)) return;
     const Phrase& phrase = partial.phrase;
     Application application{&phrase, partial.clauses};
+    application.ends_in_attention = phrase.role == Role::Attention;
     if (last != nullptr) {
       const auto slot = std::ranges::find(partial.operands, last->expr) - partial.operands.begin();
       const auto* inner = last->expr->as<Application>();
       application.ends_in_number = phrase.slots[slot].takes == Slot::Takes::Number ||
                                    (inner != nullptr && inner->ends_in_number);
+      if (inner != nullptr && inner->ends_in_attention) application.ends_in_attention = true;
     }
     const bool is_operator = is_at(partial.first_word, Term::Kind::Operator);
     const bool is_symbolic =
@@ -365,6 +376,7 @@ class Matcher {
     closed.span = term.span;
     if (auto* application = std::get_if<Application>(&closed.form)) {
       application->ends_in_number = false;
+      application->ends_in_attention = false;
     }
     return make(std::move(closed));
   }

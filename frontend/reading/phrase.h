@@ -55,8 +55,15 @@ struct Element {
   size_t end = 0;  ///< One past the last element of an optional `[clause]`.
 };
 
-/// The few phrases that the interpreter must recognise before it evaluates them.
-enum class Role : uint8_t { None, Item, Declaration, InputDeclaration, StateDeclaration };
+/// The few phrases that must be recognised before they are evaluated.
+enum class Role : uint8_t {
+  None,
+  Item,
+  Attention,
+  Declaration,
+  InputDeclaration,
+  StateDeclaration
+};
 
 using Meaning = std::function<Value(Call&)>;
 

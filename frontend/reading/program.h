@@ -38,8 +38,9 @@ struct Interpolation {
 
 struct Application {
   const Phrase* phrase = nullptr;
-  uint64_t clauses = 0;         ///< A bit for each element that opens a clause which is present.
-  bool ends_in_number = false;  ///< And no parenthesis closes it off.
+  uint64_t clauses = 0;            ///< A bit for each element that opens a clause which is present.
+  bool ends_in_number = false;     ///< And no parenthesis closes it off.
+  bool ends_in_attention = false;  ///< Likewise.
 };
 
 /// Stands for words that could not be read; the fault is in `Program::faults`.

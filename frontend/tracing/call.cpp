@@ -252,8 +252,11 @@ void Call::fail_shape(SlotName slot, std::string_view expected) {
 
 void Call::fail_range(SlotName slot, std::string_view expected) {
   const bool is_literal = operand(slot).as<Value>() != nullptr;
-  fail(Fault::NumberOutOfRange, slot, {}, is_literal ? "this number" : label(slot), expected,
-       interpreter_.to_text(value(slot)).value_or(""));
+  Diagnostic diagnostic = diagnose(Fault::NumberOutOfRange, operand(slot).span,
+                                   is_literal ? "this number" : label(slot), expected,
+                                   interpreter_.to_text(value(slot)).value_or(""));
+  diagnostic.notes.push_back({Span{}, fmt::format("it is the {} of `{}`", slot, phrase().form)});
+  throw Failure(std::move(diagnostic));
 }
 
 void Call::fail_with(Diagnostic diagnostic, const std::vector<SlotName>& involved) {

@@ -65,6 +65,7 @@ std::vector<Case> reading_cases() {
        "## To clear (T: a tensor):\n    Set item 1 of T to 0.\n## Main\n" + kX + "Clear X."},
       {"E0211", "Let x: Rael be 1."},
       {"E0212", kX + "Let Y be X scaled by 2 plus 1."},
+      {"E0213", kX + "Let Y be full attention of X over X and X with 1 head scaled by 2."},
   };
 }
 

@@ -111,6 +111,20 @@ TEST_CASE("a program's function hides a built-in, and may be defined after its u
                   "## To add (a: Int) and (b: Int):\nReturn a + b.") == "[0, 7, 3]\n");
 }
 
+TEST_CASE("a function named like a sentence does not take that sentence over") {
+  CHECK(output_of("## To show (x: Int):\n    Show x + 1.\n## Main\nShow 1.\nshow(2).\n"
+                  "Call show with 3.") == "1\n3\n4\n");
+}
+
+TEST_CASE("an attention's clauses out of their order are refused, not applied to its result") {
+  const std::string start = "Let Q be the tensor [3].\nShow ";
+  const std::string attention = "attention of Q over Q and Q with 1 head 1 group";
+  CHECK(codes_of(start + attention + " capped at 5 scaled by 2.") == Names{"E0213"});
+  CHECK(codes_of(start + "relu of " + attention + " with sinks Q capped at 5.") == Names{"E0213"});
+  CHECK(output_of(start + attention + " scaled by 2 capped at 5.") == "[3]\n");
+  CHECK(output_of(start + '(' + attention + " capped at 5) scaled by 2.") == "[6]\n");
+}
+
 TEST_CASE("modules are found beside their user, and may use each other") {
   const ScratchFolder folder;
   folder.write("lib/even.lg", "## Use \"odd\"\n## To even (n: Int):\nReturn n is 0 or odd(n - 1).");
