@@ -58,6 +58,10 @@ class CommandOptions {
   void model() { subject("MODEL", "A model's folder, a hub name or a .gguf file"); }
   void json() { flag("--json", arguments_.json, "Print JSON"); }
 
+  void keep() {
+    option("--keep", "NAME", arguments_.keep, "Make this tensor a result too (repeats)");
+  }
+
   void inputs() {
     option("--input", "FILE", arguments_.inputs,
            "Bind tensors from a .safetensors file, or one as NAME=file.npy (repeats)");
@@ -147,7 +151,7 @@ void add_program_commands(CLI::App& app, Arguments& given) {
   run.subject("FILE", "A .lg or .md file");
   run.inputs();
   run.option("-o,--output", "FILE", given.output, "Write the results as .safetensors");
-  run.option("--keep", "NAME", given.keep, "Make this tensor a result too (repeats)");
+  run.keep();
   run.compiler_options();
 
   CommandOptions check(app, given, "check", "Parse and type a program, and list its shapes",
@@ -162,7 +166,7 @@ void add_program_commands(CLI::App& app, Arguments& given) {
                        "layer.lg --target ptx --arch sm_90a -o layer");
   build.file_or_model();
   build.option("-o,--output", "DIR", given.output, "The folder to write");
-  build.option("--keep", "NAME", given.keep, "Make this tensor a result too (repeats)");
+  build.keep();
   build.inputs();
   build.model_options();
   build.compiler_options();
@@ -172,7 +176,7 @@ void add_program_commands(CLI::App& app, Arguments& given) {
   explain.file_or_model();
   explain.json();
   explain.option("--html", "FILE", given.html, "Also write one page with the graph and the code");
-  explain.option("--keep", "NAME", given.keep, "Make this tensor a result too (repeats)");
+  explain.keep();
   explain.inputs();
   explain.model_options();
   explain.many_rows();
@@ -183,7 +187,7 @@ void add_program_commands(CLI::App& app, Arguments& given) {
                         "layer.lg --target msl --simulate");
   verify.file_or_model();
   verify.inputs();
-  verify.option("--keep", "NAME", given.keep, "Make this tensor a result too (repeats)");
+  verify.keep();
   verify.option("--seed", "N", given.seed, "Of the inputs (default: 0)");
   verify
       .option("--tolerance", "X", given.tolerance, "Of a value's largest element (default: 1e-4)")

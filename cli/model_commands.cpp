@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
+#include "cli/requirements.h"
 #include "cli/setup.h"
 #include "driver/inference.h"
 #include "driver/json.h"

@@ -1,7 +1,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "cli/commands.h"
+#include "cli/requirements.h"
 #include "cli/setup.h"
 #include "driver/bundle.h"
 #include "driver/explanation_page.h"
@@ -60,6 +63,19 @@ std::string list_names(const std::vector<NamedType>& names) {
 std::string title_of(const Arguments& arguments) {
   if (!names_model(arguments)) return arguments.subject;
   return arguments.subject + (arguments.many_rows ? " (a prompt's step)" : " (one token's step)");
+}
+
+/// At least one, which is empty for a program that launches nothing.
+std::vector<Graph> graphs_to_explain(const Arguments& arguments, const Compiler& compiler) {
+  if (names_model(arguments)) return {trace_subject(arguments).graph};
+  const LoadedProgram loaded = load_program(arguments);
+  if (const auto trace = trace_unless_branching(*loaded.program, loaded.environment)) {
+    return {trace->graph};
+  }
+  remark("note: this program branches on a tensor, so these are the graphs that one run met");
+  std::vector<Graph> graphs = distinct_graphs(compiler, *loaded.program, loaded.environment);
+  if (graphs.empty()) graphs.emplace_back();
+  return graphs;
 }
 
 }  // namespace
@@ -149,13 +165,27 @@ void build_command(const Arguments& arguments) {
 
 void explain_command(const Arguments& arguments) {
   const Compiler compiler = make_compiler(arguments);
-  const Trace trace = trace_subject(arguments);
-  const Explanation explanation = explain(compiler, trace.graph, title_of(arguments));
-  if (!arguments.html.empty()) {
-    write_file(arguments.html, {explanation_page(compiler, trace.graph, explanation)});
+  const std::vector<Graph> graphs = graphs_to_explain(arguments, compiler);
+  Requirements requirements(arguments);
+  std::vector<Explanation> explanations;
+  for (const Graph& graph : graphs) {
+    std::string title = title_of(arguments);
+    if (graphs.size() > 1) {
+      title += fmt::format(" (graph {} of {})", explanations.size() + 1, graphs.size());
+    }
+    explanations.push_back(explain(compiler, graph, title));
+    requirements.note(explanations.back().compiled.plan);
   }
-  print(arguments.json ? to_json(explanation) : to_string(explanation));
-  enforce_requirements(arguments, compiler, trace.graph);
+  if (!arguments.html.empty()) {
+    const auto longest = std::ranges::max_element(
+        explanations, {}, [](const Explanation& each) { return each.fused.launches; });
+    const Graph& graph = graphs[longest - explanations.begin()];
+    write_file(arguments.html, {explanation_page(compiler, graph, *longest)});
+  }
+  std::vector<std::string> texts;
+  for (const Explanation& explanation : explanations) texts.push_back(to_string(explanation));
+  print(arguments.json ? to_json(explanations) : fmt::format("{}", fmt::join(texts, "\n")));
+  requirements.enforce();
 }
 
 void verify_command(const Arguments& arguments) {

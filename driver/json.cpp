@@ -214,17 +214,35 @@ class PlanWriter {
 
 std::string to_json(const PlanFile& file) { return spell(PlanWriter(file).whole()); }
 
-std::string to_json(const Explanation& explanation) {
-  const MemoryReport& memory = explanation.memory;
+std::string to_json(const std::vector<Explanation>& explanations) {
+  const auto append = [](auto& to, const auto& from) {
+    to.insert(to.end(), from.begin(), from.end());
+  };
+  Explanation all{};
+  MemoryReport& memory = all.memory;
+  std::set<std::string> kernels;
+  for (const Explanation& each : explanations) {
+    append(all.launches, each.launches);
+    append(all.declined, each.declined);
+    append(all.copies, each.copies);
+    append(all.roundings, each.roundings);
+    all.fused.bytes += each.fused.bytes;
+    all.unfused.launches += each.unfused.launches;
+    all.unfused.bytes += each.unfused.bytes;
+    if (each.memory.peak() > memory.peak()) memory = each.memory;
+    for (const tile::Kernel& kernel : each.compiled.module.kernels) {
+      kernels.insert(structural_key(kernel));
+    }
+  }
   return spell({{"version", kReportVersion},
-                {"target", explanation.target},
-                {"kernels", list_of(explanation.launches, launch_json)},
-                {"distinct_kernels", explanation.compiled.module.kernels.size()},
-                {"bytes", explanation.fused.bytes},
-                {"unfused", traffic_json(explanation.unfused)},
-                {"declined", list_of(explanation.declined, declined_json)},
-                {"copies", list_of(explanation.copies, copy_json)},
-                {"roundings", list_of(explanation.roundings, rounding_json)},
+                {"target", explanations.front().target},
+                {"kernels", list_of(all.launches, launch_json)},
+                {"distinct_kernels", kernels.size()},
+                {"bytes", all.fused.bytes},
+                {"unfused", traffic_json(all.unfused)},
+                {"declined", list_of(all.declined, declined_json)},
+                {"copies", list_of(all.copies, copy_json)},
+                {"roundings", list_of(all.roundings, rounding_json)},
                 {"memory",
                  {{"peak", memory.peak()},
                   {"constants", memory.constants},

@@ -30,7 +30,10 @@ struct PlanFile {
 };
 
 std::string to_json(const PlanFile& file);
-std::string to_json(const Explanation& explanation);
+
+/// One program's graphs, as a single report.
+std::string to_json(const std::vector<Explanation>& explanations);
+
 std::string to_json(const std::vector<ClassSurvey>& surveys);
 std::string to_json(const std::vector<Measurement>& measurements);
 

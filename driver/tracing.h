@@ -1,23 +1,20 @@
 // For the commands that would like a whole graph, but can do without.
 #pragma once
 
-#include <algorithm>
 #include <optional>
+#include <vector>
 
+#include "driver/compiler.h"
 #include "frontend/frontend.h"
 
 namespace logos {
 
 /// Gives nothing if the program's course depends on a computed tensor, so that only a run shows it.
-inline std::optional<Trace> trace_unless_branching(const Program& program,
-                                                   const Environment& environment) {
-  try {
-    return trace_program(program, environment);
-  } catch (const Error& error) {
-    constexpr std::string_view kNeedsRun = "E0312";
-    if (std::ranges::count(error.diagnostics(), kNeedsRun, &Diagnostic::code) == 0) throw;
-    return std::nullopt;
-  }
-}
+std::optional<Trace> trace_unless_branching(const Program& program, const Environment& environment);
+
+/// The graphs that a run meets, in order, less those that repeat an earlier one's kernels and
+/// sentences. It runs on the CPU, so the compiler's own target needs no device.
+std::vector<Graph> distinct_graphs(const Compiler& compiler, const Program& program,
+                                   Environment environment);
 
 }  // namespace logos

@@ -47,12 +47,18 @@ std::string phrase_pattern(const std::vector<HeadingPart>& heading) {
   return fmt::format("{}", fmt::join(parts, " "));
 }
 
+/// As `f` and `F` do. A phrase's words are keywords, whose case says nothing.
+bool differ_in_case(const std::string& one, const std::string& other) {
+  return one != other && lowercase(one) == lowercase(other) && one.find(' ') == std::string::npos;
+}
+
 /// Whether no sentence could tell the two apart.
 bool reads_alike(const Phrase& one, const Phrase& other) {
   if (one.elements.empty() || other.elements.empty()) {
     return one.elements.size() == other.elements.size() &&
            one.function->name == other.function->name;
   }
+  if (differ_in_case(one.function->name, other.function->name)) return false;
   return std::ranges::equal(one.elements, other.elements, {}, &Element::spellings,
                             &Element::spellings);
 }

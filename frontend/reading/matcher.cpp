@@ -66,6 +66,13 @@ bool yields_to_built_in(const Phrase& phrase, const Term& word) {
                              [](const Phrase* other) { return other->level == Level::Sentence; });
 }
 
+/// Where there are functions `f` and `F`, the word `F` means the second alone.
+bool yields_to_namesake(const Phrase& phrase, const Term& word, const Vocabulary& vocabulary) {
+  if (phrase.function == nullptr || phrase.function->name == word.text) return false;
+  return lowercase(phrase.function->name) == word.keyword &&
+         vocabulary.function_named(word.text) != nullptr;
+}
+
 class Matcher {
  public:
   Matcher(std::span<const Term> terms, Attempt& attempt) : terms_(terms), attempt_(attempt) {
@@ -134,7 +141,9 @@ class Matcher {
   void for_phrases_at(size_t position, const Visit& visit) {
     if (position == terms_.size() || terms_[position].keyword.empty()) return;
     for (const Vocabulary* vocabulary : attempt_.scope.vocabularies) {
-      for (const Phrase* phrase : vocabulary->phrases_at(terms_[position].keyword)) visit(*phrase);
+      for (const Phrase* phrase : vocabulary->phrases_at(terms_[position].keyword)) {
+        if (!yields_to_namesake(*phrase, terms_[position], *vocabulary)) visit(*phrase);
+      }
     }
   }
 

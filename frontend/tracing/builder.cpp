@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "frontend/faults.h"
@@ -17,6 +18,10 @@ constexpr NodeId kLongGraph = 4096;
 bool is_int(const Value& operand) {
   const auto* tensor = std::get_if<TensorRef>(&operand);
   return tensor != nullptr ? (*tensor)->type.kind == Kind::Int : is<int64_t>(operand);
+}
+
+bool is_constant(const Value& operand) {
+  return !is<TensorRef>(operand) || std::get<TensorRef>(operand)->is_constant;
 }
 
 /// Whether the node's value can differ from run to run even if its operands do not.
@@ -121,16 +126,36 @@ TensorRef Builder::add(Op op, const std::vector<TensorRef>& operands, const Tens
   return tensor;
 }
 
+TensorRef Builder::number(const op::Number& value, Kind kind, const NumberPlace& place) {
+  const uint64_t bits = kind == Kind::Int ? std::bit_cast<uint64_t>(value.integer)
+                                          : std::bit_cast<uint64_t>(value.real);
+  NumberHistory& history = numbers_.try_emplace(place, NumberHistory{bits}).first->second;
+  history.has_changed |= bits != history.first;
+  if (!history.has_changed) return add(value, {}, {kind});
+  Tensor data(kind == Kind::Int ? DType::I64 : real_type_, 1, 1);
+  if (kind == Kind::Int) {
+    data.set_int(0, value.integer);
+  } else {
+    data.set_real(0, value.real);
+  }
+  return input(std::move(data));
+}
+
 TensorRef Builder::map(Pointwise function, const std::vector<Value>& operands) {
   const bool gives_int = info(function).keeps_int && std::ranges::all_of(operands, is_int);
   TensorType type{gives_int ? Kind::Int : Kind::Real};
+  // A shift's amount has to be fixed, and a map of constants has to stay a constant.
+  const bool numbers_may_change =
+      can_run() && function != Pointwise::ShiftRight && !std::ranges::all_of(operands, is_constant);
   std::vector<TensorRef> tensors;
   for (const Value& operand : operands) {
     if (is<TensorRef>(operand)) {
       tensors.push_back(std::get<TensorRef>(operand));
     } else {
-      const op::Number number{to_real(operand), gives_int ? std::get<int64_t>(operand) : 0};
-      tensors.push_back(add(number, {}, {type.kind}));
+      const op::Number value{to_real(operand), gives_int ? std::get<int64_t>(operand) : 0};
+      const NumberPlace place{phrase_, function, tensors.size()};
+      tensors.push_back(numbers_may_change ? number(value, type.kind, place)
+                                           : add(value, {}, {type.kind}));
     }
     const TensorType& shape = tensors.back()->type;
     type.cols = std::max(type.cols, shape.cols);

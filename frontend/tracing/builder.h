@@ -2,14 +2,19 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "frontend/tracing/value.h"
 #include "ir/engine.h"
 
 namespace logos::frontend {
+
+struct Expr;
 
 class Builder {
  public:
@@ -25,6 +30,9 @@ class Builder {
   /// The sentence that new nodes come from.
   const Span& sentence() const { return sentence_; }
   void set_sentence(const Span& span) { sentence_ = span; }
+
+  /// Sets the phrase that new numbers come from, and gives the one before.
+  const Expr* exchange_phrase(const Expr* phrase) { return std::exchange(phrase_, phrase); }
 
   /// Data that the program holds. It enters the graph as an Input when an op first reads it.
   TensorRef input(Tensor data, const std::string& name = "", DType format = DType::F32);
@@ -85,6 +93,19 @@ class Builder {
   std::string describe(const Value& value) const;
 
  private:
+  /// A phrase, one of its maps, and which operand of that.
+  using NumberPlace = std::tuple<const Expr*, Pointwise, size_t>;
+
+  /// The bits of the first number in a place, and whether another has stood there since.
+  struct NumberHistory {
+    uint64_t first;
+    bool has_changed = false;
+  };
+
+  /// Part of its kernel until its place has held another value, and from then on an input, so
+  /// that a loop does not compile a kernel for each pass.
+  TensorRef number(const op::Number& value, Kind kind, const NumberPlace& place);
+
   TensorRef on_host(Tensor data, const std::string& name);
   void attach(const TensorRef& tensor, Node node);
   op::Input bind(Tensor data, DType format);
@@ -93,6 +114,8 @@ class Builder {
   std::function<Graph(const Graph&)> rewrite_;
   DType real_type_;
   Span sentence_;
+  const Expr* phrase_ = nullptr;
+  std::map<NumberPlace, NumberHistory> numbers_;
   Graph graph_;
   Bindings bindings_;
   std::vector<std::weak_ptr<TensorCell>> attached_;

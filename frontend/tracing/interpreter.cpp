@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "frontend/faults.h"
@@ -168,7 +169,10 @@ Value Interpreter::evaluate(const Expr& expr) {
     const Phrase& phrase = *application->phrase;
     if (phrase.function == nullptr) {
       Call operands(*this, expr);
-      return phrase.meaning(operands);
+      const Expr* outer = builder_.exchange_phrase(&expr);
+      Value meaning = phrase.meaning(operands);
+      builder_.exchange_phrase(outer);
+      return meaning;
     }
     Value result = call(*phrase.function, expr);
     if (is<std::monostate>(result)) {
@@ -185,6 +189,8 @@ Value Interpreter::evaluate(const Expr& expr) {
     list->items.push_back(settled(evaluate(*item)));
     list->make_room_for(list->items.back(), item->span);
   }
+  if (!list->items.empty() && std::ranges::all_of(list->items, is<double>))
+    list->element = Base::Real;
   return list;
 }
 

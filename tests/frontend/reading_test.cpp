@@ -116,6 +116,11 @@ TEST_CASE("a function named like a sentence does not take that sentence over") {
                   "Call show with 3.") == "1\n3\n4\n");
 }
 
+TEST_CASE("functions whose names differ in case are two functions") {
+  CHECK(output_of("## To f (x: Int):\n    Return x + 1.\n## To F (x: Int):\n    Return x * 10.\n"
+                  "## Main\nShow [f(2), F(2), f 3, F 3].") == "[3, 20, 4, 30]\n");
+}
+
 TEST_CASE("an attention's clauses out of their order are refused, not applied to its result") {
   const std::string start = "Let Q be the tensor [3].\nShow ";
   const std::string attention = "attention of Q over Q and Q with 1 head 1 group";

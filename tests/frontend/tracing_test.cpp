@@ -131,6 +131,36 @@ TEST_CASE("a decode loop repeats one graph, and hands over its caches") {
   CHECK(engine.could_write_in_place == std::vector<bool>(20, true));
 }
 
+TEST_CASE("a number that changes in a loop becomes an input, and one that does not stays fixed") {
+  std::string shown;
+  WatchedEngine engine;
+  run_program(*parse(kX + R"(Let N be a 1 by 1 tensor of Int.
+Repeat for i from 1 to 4:
+    Let Y be (X plus 2) scaled by (i * 0.5).
+    Let M be N plus i.
+    Show "{item 1 of Y} {M}".)"),
+              {.show = [&](const std::string& line) { shown += line + ';'; }}, engine);
+  CHECK(shown == "1 [1];2 [2];3 [3];4 [4];");
+  std::vector<Numbers> fixed;
+  for (const Graph& graph : engine.graphs) {
+    Numbers& numbers = fixed.emplace_back();
+    for (const Node& node : graph.nodes) {
+      if (node.is<op::Number>()) numbers.push_back(node.as<op::Number>().real);
+    }
+  }
+  CHECK(fixed == std::vector<Numbers>{{2, 0.5, 1}, {2}, {2}, {2}});
+}
+
+TEST_CASE("a shift's amount may change in a loop") {
+  CHECK(output_of("Let N be a 1 by 1 tensor of Int.\nRepeat for i from 1 to 3:\n"
+                  "    Show (N plus 8) shifted right by i.") == "[4]\n[2]\n[1]\n");
+}
+
+TEST_CASE("a literal list of Reals stays one") {
+  CHECK(output_of("Let ws be [0.5, 1.5].\nSet item 1 of ws to 1.\nPush 3 to ws.\n"
+                  "Show [item 1 of ws / 2, item 3 of ws / 2].") == "[0.5, 1.5]\n");
+}
+
 TEST_CASE("a long loop runs in pieces") {
   WatchedEngine engine;
   const auto results =

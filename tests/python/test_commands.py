@@ -144,6 +144,24 @@ def test_check_lists_the_shapes(logosc, layer):
     assert "layer.lg:9  Y  a 3 by 7 tensor of Real\n" in logosc("check", layer).stdout
 
 
+@pytest.mark.parametrize("target", ["cpu", "ptx"])
+def test_explain_follows_a_run_that_branches(logosc, write, target):
+    program = write(BRANCHING)
+    report = explained(logosc, program, "--target", target, "--no-fuse")
+    assert [kernel["lines"] for kernel in report["kernels"]] == [[3], [4], [5]]
+    assert "(graph 2 of 2)" in logosc("explain", program, "--target", target).stdout
+
+
+def test_a_number_that_changes_in_a_loop_needs_no_kernel_for_each_pass(logosc, write):
+    program = write(
+        "## Main\nLet X be the tensor [1, 2].\nLet Z be a 1 by 2 tensor of Real.\n"
+        "Repeat for i from 1 to 6:\n    Let Y be (X plus Z) scaled by (i * 0.5).\n"
+        "    If item 1 of Y is at least 2.5:\n        Show Y.\n"
+    )
+    assert logosc("run", program).stdout == "[2.5, 5]\n[3, 6]\n"
+    assert explained(logosc, program)["distinct_kernels"] == 2
+
+
 def test_a_program_that_branches_on_a_tensor_is_not_one_graph(logosc, write):
     program = write(BRANCHING)
     assert "1 by 5" in logosc("check", program).stdout
