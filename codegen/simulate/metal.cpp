@@ -24,12 +24,28 @@ IrModule compile_metal(std::string_view source) {
   }
   std::rewind(file.get());
 
-  // SPIR keeps the address spaces apart, which the simulator's checks need.
-  const ProcessResult compiled =
-      run_process({clang->string(), "-cc1", "-triple", "spir64", "-x", "clcpp", "-cl-std=clc++2021",
-                   "-cl-ext=-all,+cl_khr_fp16", "-Werror", "-I", LOGOS_METAL_STAND_IN, "-O1",
-                   "-disable-llvm-passes", "-disable-lifetime-markers", "-relaxed-aliasing",
-                   "-emit-llvm-bc", "-o", "-", fmt::format("/dev/fd/{}", fileno(file.get()))});
+  // SPIR keeps the address spaces apart, which the simulator's checks need. A program may compare a
+  // tensor with itself, which is only a warning to Metal.
+  const ProcessResult compiled = run_process({clang->string(),
+                                              "-cc1",
+                                              "-triple",
+                                              "spir64",
+                                              "-x",
+                                              "clcpp",
+                                              "-cl-std=clc++2021",
+                                              "-cl-ext=-all,+cl_khr_fp16",
+                                              "-Werror",
+                                              "-Wno-tautological-compare",
+                                              "-I",
+                                              LOGOS_METAL_STAND_IN,
+                                              "-O1",
+                                              "-disable-llvm-passes",
+                                              "-disable-lifetime-markers",
+                                              "-relaxed-aliasing",
+                                              "-emit-llvm-bc",
+                                              "-o",
+                                              "-",
+                                              fmt::format("/dev/fd/{}", fileno(file.get()))});
   if (compiled.status != 0) throw Error("clang refuses the Metal text:\n" + compiled.errors);
 
   IrModule module = IrModule::from_bitcode(compiled.output);
