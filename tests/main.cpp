@@ -1,20 +1,28 @@
 #define DOCTEST_CONFIG_IMPLEMENT
 #include <doctest/doctest.h>
 
-#include <algorithm>
 #include <fstream>
 #include <sstream>
-#include <string_view>
+#include <vector>
 
+#include "tests/flags.h"
 #include "tests/golden.h"
 
 namespace {
-bool refresh_golden = false;
+std::vector<std::string> words;
 }  // namespace
+
+std::optional<std::string> logos::test_flag(const std::string& name) {
+  for (const std::string& word : words) {
+    if (word == "--" + name) return "";
+    if (word.starts_with("--" + name + "=")) return word.substr(word.find('=') + 1);
+  }
+  return std::nullopt;
+}
 
 void logos::check_golden(const std::filesystem::path& path, const std::string& text) {
   const std::filesystem::path file = LOGOS_SOURCE_DIR / path;
-  if (refresh_golden) {
+  if (test_flag("refresh-golden")) {
     std::filesystem::create_directories(file.parent_path());
     std::ofstream(file, std::ios::binary) << text;
   }
@@ -27,6 +35,6 @@ void logos::check_golden(const std::filesystem::path& path, const std::string& t
 }
 
 int main(int argc, char** argv) {
-  refresh_golden = std::count(argv, argv + argc, std::string_view("--refresh-golden")) > 0;
+  words.assign(argv + 1, argv + argc);
   return doctest::Context(argc, argv).run();
 }
