@@ -1,3 +1,4 @@
+find_package(Boost CONFIG REQUIRED)
 find_package(PCRE2 CONFIG REQUIRED COMPONENTS 8BIT)
 find_package(utf8proc REQUIRED)
 find_package(Boost REQUIRED CONFIG)

@@ -4,6 +4,7 @@
 
 #include <limits>
 #include <stdexcept>
+#include <unordered_map>
 
 #include "runtime/files.h"
 #include "runtime/json.h"

@@ -3,7 +3,6 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "runtime/bpe.h"
@@ -36,12 +35,12 @@ struct TokenizerRules {
   std::vector<WordSplit> splits;
   bool adds_prefix_space = false;
   std::optional<Pattern> last_split;
-  std::unordered_map<std::string, int32_t> whole_words;  ///< Words that skip the merges.
+  boost::unordered_flat_map<std::string, int32_t> whole_words;  ///< Words that skip the merges.
   BytePairEncoder encoder;
   std::vector<int64_t> frame_start;
   std::vector<int64_t> frame_end;
 
-  std::unordered_map<int64_t, std::string> bytes_of_token;
+  boost::unordered_flat_map<int64_t, std::string> bytes_of_token;
 };
 
 /// Puts tokens, and then merges, into the rules. A fault is a std::invalid_argument.
