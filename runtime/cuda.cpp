@@ -19,6 +19,8 @@ using Handle = void*;                 // CUcontext, CUmodule, CUfunction, CUstre
 constexpr int kCapabilityMajor = 75;  // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
 constexpr int kErrorLog = 5;          // CU_JIT_ERROR_LOG_BUFFER
 constexpr int kErrorLogBytes = 6;     // CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES
+using LaunchKernel = Status (*)(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                                unsigned, Handle, void**, void**);
 
 /// CUDA 12.0, the first that reads PTX 8.0.
 constexpr int kLeastDriverVersion = 12000;
@@ -60,24 +62,25 @@ class Driver {
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
 
-  /// The arguments' types must be exactly those of the function's parameters.
-  template <class... Arguments>
-  auto* function(const char* name) const {
+  void* symbol(const char* name) const {
     void* address = dlsym(library_, name);
     if (address == nullptr) throw Error(fmt::format("the CUDA driver lacks {}", name));
-    return reinterpret_cast<Status (*)(Arguments...)>(address);
+    return address;
   }
 
+  /// The arguments' types must be exactly those of the function's parameters.
   template <class... Arguments>
   Status call(const char* name, Arguments... arguments) const {
-    return function<Arguments...>(name)(arguments...);
+    return reinterpret_cast<Status (*)(Arguments...)>(symbol(name))(arguments...);
   }
 
   template <class... Arguments>
   void check(const char* name, Arguments... arguments) const {
-    if (const Status status = call(name, arguments...); status != 0) {
-      throw Error(fmt::format("{} failed: {}", name, describe(status)));
-    }
+    check_status(name, call(name, arguments...));
+  }
+
+  void check_status(const char* name, Status status) const {
+    if (status != 0) throw Error(fmt::format("{} failed: {}", name, describe(status)));
   }
 
   /// For destructors, which can do nothing about a failure.
@@ -104,7 +107,9 @@ Address address_of(const Memory& memory) { return std::bit_cast<Address>(memory.
 /// Everything goes through the default stream, which keeps it in order.
 class Card : public Gpu {
  public:
-  explicit Card(const std::string& path) : driver_(std::make_shared<Driver>(path)) {}
+  explicit Card(const std::string& path)
+      : driver_(std::make_shared<Driver>(path)),
+        launch_kernel_(reinterpret_cast<LaunchKernel>(driver_->symbol("cuLaunchKernel"))) {}
 
   Memory allocate(int64_t bytes) override {
     Memory memory = allocate_scratch(bytes);
@@ -177,31 +182,35 @@ class Card : public Gpu {
     return {module, [driver = driver_](Handle old) { driver->release("cuModuleUnload", old); }};
   }
 
-  void launch(const Call& call) const {
+  void launch(const Call& call) {
     const Kernel& kernel = kernels_[call.kernel];
     if (call.tasks > INT32_MAX) {
       throw Error(
           fmt::format("{} has {} tasks, more than a grid holds", kernel.entry.name, call.tasks));
     }
-    std::vector<uint64_t> values;
-    values.reserve(call.buffers.size() + call.arguments.size());
-    for (const Memory* buffer : call.buffers) values.push_back(address_of(*buffer));
-    values.insert(values.end(), call.arguments.begin(), call.arguments.end());
-    std::vector<void*> parameters;
-    parameters.reserve(values.size());
-    for (uint64_t& value : values) parameters.push_back(&value);
+    values_.clear();
+    for (const Memory* buffer : call.buffers) values_.push_back(address_of(*buffer));
+    values_.insert(values_.end(), call.arguments.begin(), call.arguments.end());
+    parameters_.clear();
+    for (uint64_t& value : values_) parameters_.push_back(&value);
 
     const auto blocks = static_cast<unsigned>(call.tasks);
     const auto threads = static_cast<unsigned>(kernel.entry.threads);
     const unsigned dynamic_shared_bytes = 0;
     Handle default_stream = nullptr;
     void** no_extras = nullptr;
-    driver_->check("cuLaunchKernel", kernel.function, blocks, 1U, 1U, threads, 1U, 1U,
-                   dynamic_shared_bytes, default_stream, parameters.data(), no_extras);
+    const Status status =
+        launch_kernel_(kernel.function, blocks, 1U, 1U, threads, 1U, 1U, dynamic_shared_bytes,
+                       default_stream, parameters_.data(), no_extras);
+    driver_->check_status("cuLaunchKernel", status);
   }
 
   std::shared_ptr<const Driver> driver_;
+  LaunchKernel launch_kernel_;
   std::vector<Kernel> kernels_;
+  // The driver copies a launch's parameters, so every launch reuses this storage.
+  std::vector<uint64_t> values_;
+  std::vector<void*> parameters_;
 };
 
 }  // namespace
