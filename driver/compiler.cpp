@@ -60,13 +60,25 @@ const Target& compiled_target(const CompilerOptions& options) {
   return find_target(options.target);
 }
 
+/// The checkout that holds the running program, where Linux tells; or else the one that built it.
+std::filesystem::path home_folder() {
+  std::error_code ignored;
+  std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe", ignored);
+  while (folder.has_relative_path()) {
+    folder = folder.parent_path();
+    if (is_directory(folder / "stdlib", ignored) &&
+        is_directory(folder / "fusion" / "classes", ignored)) {
+      return folder;
+    }
+  }
+  return LOGOS_HOME;
+}
+
 }  // namespace
 
-std::filesystem::path stdlib_folder() { return std::filesystem::path(LOGOS_HOME) / "stdlib"; }
+std::filesystem::path stdlib_folder() { return home_folder() / "stdlib"; }
 
-std::filesystem::path classes_folder() {
-  return std::filesystem::path(LOGOS_HOME) / "fusion" / "classes";
-}
+std::filesystem::path classes_folder() { return home_folder() / "fusion" / "classes"; }
 
 Compiler::Compiler(CompilerOptions options, std::shared_ptr<const Registry> registry)
     : options_(std::move(options)), registry_(std::move(registry)) {
