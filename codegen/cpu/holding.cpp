@@ -1,6 +1,7 @@
 #include "codegen/cpu/holding.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/formats.h"
 
@@ -61,8 +62,7 @@ class Holding {
   }
 
   void walk(const std::vector<ValueId>& block, int depth) {
-    for (auto place = block.rbegin(); place != block.rend(); ++place) {
-      const ValueId id = *place;
+    for (const ValueId id : std::views::reverse(block)) {
       const tile::Instruction& instruction = part_[id];
       if (const auto* loop = std::get_if<tile::Loop>(&instruction.op)) {
         for (const ValueId carried : loop->carried) held_[carried] = true;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 namespace logos::tile {
 namespace {
@@ -25,10 +26,10 @@ int64_t code(Enum value) {
 
 /// Drops from the block what is not `live` and has no effect, and makes the rest's inputs live.
 void sweep(std::vector<Instruction>& values, std::vector<ValueId>& block, std::vector<bool>& live) {
-  for (auto id = block.rbegin(); id != block.rend(); ++id) {
-    Instruction& instruction = values[*id];
-    if (!live[*id] && !instruction.is<Store, Loop>()) continue;
-    live[*id] = true;
+  for (const ValueId id : std::views::reverse(block)) {
+    Instruction& instruction = values[id];
+    if (!live[id] && !instruction.is<Store, Loop>()) continue;
+    live[id] = true;
     for (const ValueId input : inputs_of(instruction)) live[input] = true;
     if (auto* loop = std::get_if<Loop>(&instruction.op)) sweep(values, loop->body, live);
   }

@@ -76,7 +76,7 @@ class TaskWriter : public Builder {
   Key key_of(NodeId id, Range& rows, Range& cols);
   Value compute(NodeId id, Range rows, Range cols);
   Value row_number(NodeId id, Value row, Value col);
-  void store_result(const logos::Store& store, Range rows, Range cols);
+  void store_result(const logos::Store& result, Range rows, Range cols);
 
   const Plan& plan_;
   const Task& task_;
