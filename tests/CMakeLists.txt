@@ -11,17 +11,13 @@ target_include_directories(test_main PUBLIC ${headers})
 target_compile_definitions(test_main PUBLIC LOGOS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(test_main PUBLIC -O0 -Wall -Wextra)
 
-# Which share of the classes' slow combinations to run moves with the commit.
-execute_process(COMMAND git log -1 --format=%ct WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-                OUTPUT_VARIABLE turn OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-
 # One program for each level's tests, so that each links only what that level may use.
 foreach(level ir frontend fusion runtime codegen driver)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${level}/*.cpp)
   if(sources)
     add_executable(${level}_tests ${sources})
     target_link_libraries(${level}_tests PRIVATE test_main logos_${level})
-    add_test(NAME ${level} COMMAND ${level}_tests --turn=0${turn})
+    add_test(NAME ${level} COMMAND ${level}_tests)
   endif()
 endforeach()
 
