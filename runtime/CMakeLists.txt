@@ -1,4 +1,3 @@
-find_package(Boost CONFIG REQUIRED)
 find_package(PCRE2 CONFIG REQUIRED COMPONENTS 8BIT)
 find_package(utf8proc REQUIRED)
 find_package(Boost REQUIRED CONFIG)
@@ -6,7 +5,7 @@ find_package(Boost REQUIRED CONFIG)
 logos_level(runtime USES ir)
 target_link_libraries(logos_runtime
   PUBLIC Threads::Threads
-  PRIVATE Boost::headers nlohmann_json::nlohmann_json PCRE2::8BIT utf8proc::utf8proc)
+  PRIVATE nlohmann_json::nlohmann_json PCRE2::8BIT utf8proc::utf8proc)
 
 # The environment that builds logosc also holds the programs that it runs, such as `hf`.
 cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH tools)

@@ -1,11 +1,20 @@
 #include "runtime/bpe.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <functional>
 #include <queue>
+
+#include "ir/diagnostic.h"
+#include "runtime/text.h"
 
 namespace logos {
 namespace {
 
+constexpr int32_t kEmptySlot = -1;
 constexpr int32_t kAbsorbed = -1;
 
 /// A token in a linked list, so that a merge moves nothing.
@@ -15,55 +24,127 @@ struct Symbol {
   int64_t next;
 };
 
-uint64_t pair_key(int32_t left, int32_t right) {
-  return uint64_t{static_cast<uint32_t>(left)} << 32U | static_cast<uint32_t>(right);
+/// A byte is spelled as itself if that is visible in Latin-1, and otherwise as the next unused
+/// character from U+0100.
+constexpr auto kCharacterOfByte = [] {
+  std::array<char32_t, 0x100> characters{};
+  char32_t substitute = 0x100;
+  for (char32_t byte = 0; byte < 0x100; ++byte) {
+    const bool is_visible = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
+    characters[byte] = is_visible ? byte : substitute++;
+  }
+  return characters;
+}();
+
+std::string spelling_of(char byte) { return utf8_of(kCharacterOfByte[static_cast<uint8_t>(byte)]); }
+
+/// A token that is not spelled in those characters stands for itself.
+std::string bytes_spelled_by(std::string_view token) {
+  if (first_invalid_byte(token)) return std::string(token);
+  std::string bytes;
+  for (const char32_t character : code_points(token)) {
+    const auto found = std::ranges::find(kCharacterOfByte, character);
+    if (found == kCharacterOfByte.end()) return std::string(token);
+    bytes += static_cast<char>(found - kCharacterOfByte.begin());
+  }
+  return bytes;
 }
 
 }  // namespace
 
-void BytePairEncoder::add_merge(int32_t left, int32_t right, int32_t merged) {
-  merges_[pair_key(left, right)] = {next_rank_++, merged};
+TextList::TextList(size_t capacity) : slots_(std::bit_ceil(2 * capacity), kEmptySlot) {
+  starts_.reserve(capacity + 1);
 }
 
-const BytePairEncoder::Merge* BytePairEncoder::find_merge(int32_t left, int32_t right) const {
-  const auto found = merges_.find(pair_key(left, right));
-  return found == merges_.end() ? nullptr : &found->second;
+size_t TextList::slot_of(std::string_view text) const {
+  for (size_t hash = std::hash<std::string_view>()(text);; ++hash) {
+    const size_t slot = hash & (slots_.size() - 1);
+    if (slots_[slot] == kEmptySlot || (*this)[slots_[slot]] == text) return slot;
+  }
+}
+
+void TextList::add(std::string_view text) {
+  slots_[slot_of(text)] = static_cast<int32_t>(starts_.size()) - 1;
+  letters_ += text;
+  starts_.push_back(letters_.size());
+}
+
+std::string_view TextList::operator[](int32_t number) const {
+  return std::string_view(letters_).substr(starts_[number], starts_[number + 1] - starts_[number]);
+}
+
+std::optional<int32_t> TextList::find(std::string_view text) const {
+  const int32_t number = slots_[slot_of(text)];
+  return number == kEmptySlot ? std::nullopt : std::optional(number);
+}
+
+void BytePairEncoder::add_token(std::string_view spelling, int32_t id) {
+  tokens_.add(spelling);
+  ids_.push_back(id);
+}
+
+bool BytePairEncoder::has_every_byte() const {
+  return std::ranges::all_of(kCharacterOfByte,
+                             [&](char32_t character) { return has_token(utf8_of(character)); });
+}
+
+std::optional<std::string> BytePairEncoder::bytes_of(int64_t id) const {
+  const auto found = std::ranges::lower_bound(ids_, id);
+  if (found == ids_.end() || *found != id) return std::nullopt;
+  return bytes_spelled_by(tokens_[static_cast<int32_t>(found - ids_.begin())]);
+}
+
+std::optional<int32_t> BytePairEncoder::whole_word(std::string_view word) const {
+  std::string spelling;
+  for (const char byte : word) spelling += spelling_of(byte);
+  const std::optional<int32_t> token = tokens_.find(spelling);
+  return token ? std::optional(ids_[*token]) : std::nullopt;
+}
+
+std::optional<int32_t> BytePairEncoder::rank_of(int32_t left, int32_t right) const {
+  return merges_.find(std::string(tokens_[left]).append(" ").append(tokens_[right]));
+}
+
+int32_t BytePairEncoder::merged(int32_t left, int32_t right) const {
+  const std::string spelling = std::string(tokens_[left]).append(tokens_[right]);
+  if (const std::optional<int32_t> token = tokens_.find(spelling)) return *token;
+  throw Error(fmt::format("a merge needs the token {:?}, which the tokenizer lacks", spelling));
 }
 
 void BytePairEncoder::encode(std::string_view word, std::vector<int64_t>& ids) const {
   std::vector<Symbol> symbols;
   for (const char byte : word) {
     const int64_t index = std::ssize(symbols);
-    const std::optional<int32_t>& token = byte_tokens_[static_cast<uint8_t>(byte)];
+    const std::optional<int32_t> token = tokens_.find(spelling_of(byte));
     if (token) symbols.push_back({*token, index - 1, index + 1});
   }
   const int64_t end = std::ssize(symbols);
-  const auto merge_at = [&](int64_t left) -> const Merge* {
-    if (left < 0 || symbols[left].next == end) return nullptr;
-    return find_merge(symbols[left].token, symbols[symbols[left].next].token);
+  const auto rank_at = [&](int64_t left) -> std::optional<int32_t> {
+    if (left < 0 || symbols[left].token == kAbsorbed || symbols[left].next == end)
+      return std::nullopt;
+    return rank_of(symbols[left].token, symbols[symbols[left].next].token);
   };
 
   using Candidate = std::pair<int32_t, int64_t>;  // A merge's rank, and its left symbol.
   std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
   const auto consider = [&](int64_t left) {
-    if (const Merge* merge = merge_at(left)) candidates.emplace(merge->rank, left);
+    if (const std::optional<int32_t> rank = rank_at(left)) candidates.emplace(*rank, left);
   };
   for (int64_t left = 0; left < end; ++left) consider(left);
 
   while (!candidates.empty()) {
     const auto [rank, left] = candidates.top();
     candidates.pop();
-    const Merge* merge = merge_at(left);
-    if (merge == nullptr || merge->rank != rank) continue;  // One of the pair has merged since.
+    if (rank_at(left) != rank) continue;  // One of the pair has merged since.
     Symbol& right = symbols[symbols[left].next];
+    symbols[left].token = merged(symbols[left].token, right.token);
     right.token = kAbsorbed;
-    symbols[left].token = merge->merged;
     symbols[left].next = right.next;
     if (right.next != end) symbols[right.next].previous = left;
     consider(symbols[left].previous);
     consider(left);
   }
-  for (int64_t at = 0; at != end; at = symbols[at].next) ids.push_back(symbols[at].token);
+  for (int64_t at = 0; at != end; at = symbols[at].next) ids.push_back(ids_[symbols[at].token]);
 }
 
 }  // namespace logos

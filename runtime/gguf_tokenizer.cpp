@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <stdexcept>
+#include <array>
 
 namespace logos {
 namespace {
@@ -76,23 +76,23 @@ struct Tokens {
   TokenType type_of(int32_t id) const { return TokenType{types[id]}; }
 };
 
-void read_vocabulary(const GgufFile& file, const Style& style, TokenizerRules& rules) {
+void read_vocabulary(const GgufFile& file, TokenizerRules& rules) {
   const Tokens tokens(file);
   const std::vector<std::string_view> merges = file.texts(key("merges"));
   if (tokens.size() == 0) throw file.error(fmt::format("has no {}", key("tokens")));
 
-  VocabularyBuilder vocabulary(rules, tokens.size(), merges.size(), style.takes_whole_words);
+  rules.encoder = BytePairEncoder(tokens.size(), merges.size());
   for (int32_t id = 0; id < tokens.size(); ++id) {
     const std::string_view spelling = tokens.spellings[id];
     const TokenType type = tokens.type_of(id);
-    if (first_invalid_byte(spelling)) throw file.error(fmt::format("token {} is not UTF-8", id));
     if (type == TokenType::Unused || spelling.empty()) continue;
-    vocabulary.add_token(spelling, id);
+    rules.encoder.add_token(spelling, id);
     if (type < TokenType::Unknown || type > TokenType::UserDefined) continue;
+    if (first_invalid_byte(spelling)) throw file.error(fmt::format("token {} is not UTF-8", id));
     rules.added_tokens.push_back({std::string(spelling), id});
-    rules.bytes_of_token[id] = spelling;
+    rules.text_of_added_token[id] = spelling;
   }
-  for (const std::string_view merge : merges) vocabulary.add_merge(merge);
+  for (const std::string_view merge : merges) rules.encoder.add_merge(merge);
 }
 
 /// `which` is "bos" or "eos".
@@ -108,11 +108,8 @@ std::vector<int64_t> frame(const GgufFile& file, std::string_view which, bool by
 TokenizerRules read_gguf_tokenizer(const GgufFile& file) {
   const Style& style = style_of(file);
   TokenizerRules rules;
-  try {
-    read_vocabulary(file, style, rules);
-  } catch (const std::invalid_argument& fault) {
-    throw file.error(fault.what());
-  }
+  read_vocabulary(file, rules);
+  rules.takes_whole_words = style.takes_whole_words;
   if (style.composes) rules.normal_forms.push_back(NormalForm::Nfc);
   if (!style.first_split.empty()) rules.splits.push_back({Pattern(style.first_split)});
   if (style.splits_as_gpt2) rules.last_split = Pattern(kGpt2Words);

@@ -101,6 +101,12 @@ std::u32string code_points(std::string_view text) {
   return result;
 }
 
+std::string utf8_of(char32_t code_point) {
+  std::array<uint8_t, 4> bytes{};
+  const auto size = utf8proc_encode_char(static_cast<int32_t>(code_point), bytes.data());
+  return {bytes.begin(), bytes.begin() + size};
+}
+
 std::string_view without_leading_space(std::string_view text) {
   while (!text.empty() && is_space(first_character(text).code_point)) {
     text.remove_prefix(first_character(text).size);

@@ -19,6 +19,7 @@ std::string take_whole_characters(std::string& bytes);
 
 /// From here on, text must be UTF-8.
 std::u32string code_points(std::string_view text);
+std::string utf8_of(char32_t code_point);
 
 std::string_view without_leading_space(std::string_view text);
 std::string_view without_trailing_space(std::string_view text);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <utility>
 
@@ -83,8 +84,9 @@ class Encoding {
   }
 
   void add_word(std::string_view word) {
-    const auto whole = rules_.whole_words.find(std::string(word));
-    if (whole != rules_.whole_words.end()) return ids_.push_back(whole->second);
+    if (rules_.takes_whole_words) {
+      if (const auto whole = rules_.encoder.whole_word(word)) return ids_.push_back(*whole);
+    }
     rules_.encoder.encode(word, ids_);
   }
 
@@ -92,6 +94,11 @@ class Encoding {
   std::vector<int64_t>& ids_;
   std::array<std::vector<const AddedToken*>, 256> added_by_first_byte_;
 };
+
+std::optional<std::string> bytes_of_token(const TokenizerRules& rules, int64_t id) {
+  const auto added = rules.text_of_added_token.find(id);
+  return added == rules.text_of_added_token.end() ? rules.encoder.bytes_of(id) : added->second;
+}
 
 TokenizerRules read_rules(const std::filesystem::path& model) {
   if (names_gguf(model)) return read_gguf_tokenizer(GgufFile(model));
@@ -119,7 +126,7 @@ std::string Tokenizer::decode(std::span<const int64_t> ids) const {
   TextStream stream(*this);
   std::string text;
   for (const int64_t id : ids) {
-    if (!rules_->bytes_of_token.contains(id)) {
+    if (!bytes_of_token(*rules_, id)) {
       throw Error(fmt::format("the tokenizer has no token with the id {}", id));
     }
     text += stream.push(id);
@@ -127,9 +134,8 @@ std::string Tokenizer::decode(std::span<const int64_t> ids) const {
   return text + stream.finish();
 }
 
-std::string_view Tokenizer::bytes_of(int64_t id) const {
-  const auto found = rules_->bytes_of_token.find(id);
-  return found == rules_->bytes_of_token.end() ? std::string_view() : found->second;
+std::string Tokenizer::bytes_of(int64_t id) const {
+  return bytes_of_token(*rules_, id).value_or("");
 }
 
 std::string TextStream::push(int64_t id) {

@@ -31,7 +31,7 @@ class Tokenizer {
 
   /// What one token stands for, which may be part of a character. Empty if `id` is no token, as for
   /// the rows that pad a model's vocabulary.
-  std::string_view bytes_of(int64_t id) const;
+  std::string bytes_of(int64_t id) const;
 
  private:
   std::shared_ptr<const TokenizerRules> rules_;

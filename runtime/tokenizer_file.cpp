@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <limits>
 #include <stdexcept>
 #include <unordered_map>
@@ -51,6 +52,15 @@ int32_t token_id(const Json& json) {
   return json.get<int32_t>();
 }
 
+/// Older files write "left right", and newer ones ["left", "right"].
+std::pair<std::string, std::string> halves_of(const Json& merge) {
+  if (!merge.is_string()) return {merge.at(0).get<std::string>(), merge.at(1).get<std::string>()};
+  const auto& text = merge.get_ref<const std::string&>();
+  const size_t space = text.find(' ');
+  if (space == std::string::npos) throw Fault(fmt::format("the merge {:?} is not a pair", text));
+  return {text.substr(0, space), text.substr(space + 1)};
+}
+
 void read_model(const Json& model, TokenizerRules& rules) {
   if (is_set(model, "type") && type_of(model) != "BPE") {
     throw unsupported("the model " + type_of(model));
@@ -60,21 +70,26 @@ void read_model(const Json& model, TokenizerRules& rules) {
     if (is_set(model, option)) throw unsupported(fmt::format("the BPE option {}", option));
   }
 
-  const auto& tokens = model.at("vocab").get_ref<const Json::object_t&>();
+  std::vector<std::pair<int32_t, std::string_view>> tokens;
+  for (const auto& [spelling, id] : model.at("vocab").get_ref<const Json::object_t&>()) {
+    tokens.emplace_back(token_id(id), spelling);
+  }
+  std::ranges::sort(tokens);
   const Json& merges = model.at("merges");
-  VocabularyBuilder vocabulary(rules, tokens.size(), merges.size(), is_set(model, "ignore_merges"));
-  for (const auto& [token, id] : tokens) vocabulary.add_token(token, token_id(id));
-  if (!vocabulary.has_every_byte() && is_set(model, "unk_token")) {
+  rules.takes_whole_words = is_set(model, "ignore_merges");
+  rules.encoder = BytePairEncoder(tokens.size(), merges.size());
+  for (const auto& [id, spelling] : tokens) rules.encoder.add_token(spelling, id);
+  if (is_set(model, "unk_token") && !rules.encoder.has_every_byte()) {
     throw unsupported("an unk_token for bytes that the vocabulary lacks");
   }
 
-  // Older files write "left right", and newer ones ["left", "right"].
   for (const Json& merge : merges) {
-    if (merge.is_string()) {
-      vocabulary.add_merge(merge.get<std::string>());
-    } else {
-      vocabulary.add_merge(merge.at(0).get<std::string>(), merge.at(1).get<std::string>());
+    const auto [left, right] = halves_of(merge);
+    for (const std::string& token : {left, right, left + right}) {
+      if (rules.encoder.has_token(token)) continue;
+      throw Fault(fmt::format("a merge needs the token {:?}, which the vocabulary lacks", token));
     }
+    rules.encoder.add_merge(left + ' ' + right);
   }
 }
 
@@ -135,7 +150,7 @@ void read_added_tokens(const Json& tokens, TokenizerRules& rules) {
     if (token.after_normalizing) {
       for (const NormalForm form : rules.normal_forms) token.text = normalized(token.text, form);
     }
-    rules.bytes_of_token[token.id] = token.text;
+    rules.text_of_added_token[token.id] = token.text;
     if (!token.text.empty()) rules.added_tokens.push_back(std::move(token));
   }
 }

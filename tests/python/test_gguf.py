@@ -256,7 +256,8 @@ def test_the_tokenizer_is_the_one_that_was_converted(logosc, tmp_path, style):
 def test_other_tokenizers_are_refused(logosc, tmp_path, keys, message):
     keys = tokenizer_keys(byte_tokenizer(), **keys)
     model = write_gguf(tmp_path / "words.gguf", "llama", keys, {})
-    assert message in logosc("tokenize", model, "--decode", 1, status=1).stderr
+    (tmp_path / "text").write_text("ab")
+    assert message in logosc("tokenize", model, "--text", tmp_path / "text", status=1).stderr
 
 
 def test_a_chat_uses_the_files_template_and_end_token(logosc, tmp_path):
