@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver/compiler.h"
+#include "driver/difference.h"
 #include "driver/model.h"
 
 namespace logos {
@@ -10,13 +11,6 @@ struct VerifyOptions {
   uint64_t seed = 0;
   double tolerance = 1e-4;  ///< Of a Real value's largest element. Int values must be equal.
 };
-
-/// The element at which two tensors differ most, as a share of the expected one's largest.
-struct Difference {
-  double error = 0;
-  int64_t index = 0;
-};
-Difference difference(const Tensor& found, const Tensor& expected);
 
 struct Agreement {
   int64_t launches = 0;
@@ -29,5 +23,9 @@ struct Agreement {
 Agreement verify_program(const Compiler& compiler, const Program& program, Environment environment,
                          const VerifyOptions& options);
 Agreement verify_model(const Compiler& compiler, Model& model, const VerifyOptions& options);
+
+/// The same for a graph, on these bindings in turn.
+Agreement verify_graph(const Compiler& compiler, const Graph& graph, std::span<const Bindings> runs,
+                       double tolerance = VerifyOptions{}.tolerance);
 
 }  // namespace logos
