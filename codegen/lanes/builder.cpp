@@ -154,8 +154,17 @@ Value Builder::select(Value condition, Value a, Value b) {
 Value Builder::convert(Value x, Type type) {
   if (type_of(x) == type) return x;
   if (const auto integer = known(x)) return constant(type, *integer);
+  if (type_of(x) == Type::Real) return share({Convert{}, {x}, type}, 0, {});
   if (type == Type::Index && program_[x].is<Convert>()) return program_[x].operands[0];
   return share({Convert{}, {x}, type}, 0, {.trailing_zeros = facts_[x].trailing_zeros});
+}
+
+Value Builder::bit_field(Value word, Value first_bit, BitField field) {
+  return share({field, {word, first_bit}}, field.is_signed ? -field.bits : field.bits, {});
+}
+
+Value Builder::from_bits(Value bits, DType dtype) {
+  return share({FromBits{dtype}, {bits}, Type::Real}, static_cast<int64_t>(dtype), {});
 }
 
 Value Builder::multiply_add(Value a, Value b, Value c) {
@@ -197,29 +206,47 @@ ArrayId Builder::declare(Space space, Type type, int64_t size, std::string name)
   return declare_at(innermost(), {space, type, size, std::move(name)});
 }
 
-/// The length of the offset's run if one vector access, made outside the run's loop, can serve all
-/// its passes; otherwise 0.
+/// The length of the offset's run if one access, made outside the run's loop, can serve all its
+/// passes; otherwise 0.
+int64_t Builder::run_length(Offset offset) const {
+  if (offset.run == kNone || outermost_place({offset.base}) >= facts_[offset.run].depth) return 0;
+  const int64_t length = facts_[offset.run].high + 1;
+  return length >= 4 && std::has_single_bit(static_cast<uint64_t>(length)) ? length : 0;
+}
+
+int64_t Builder::aligned_length(Offset offset) const {
+  const int64_t length = run_length(offset);
+  return length != 0 && is_multiple(offset.base, length) ? length : 0;
+}
+
+/// The same, if that access can be made of vectors.
 int64_t Builder::vector_length(ArrayId array, Offset offset) const {
   const Array& memory = program_.arrays[array];
-  if (offset.run == kNone || memory.space == Space::Private || memory.type != Type::Real) return 0;
-  const int64_t length = facts_[offset.run].high + 1;
-  const bool fits =
-      (length == 4 || length == 8) && outermost_place({offset.base}) < facts_[offset.run].depth &&
-      is_multiple(offset.base, std::min(length, kVectorBytes / memory.element_bytes()));
-  return fits ? length : 0;
+  const int64_t length = run_length(offset);
+  if (length == 0 || memory.space == Space::Private || memory.type != Type::Real) return 0;
+  return is_multiple(offset.base, std::min(length, kVectorBytes / memory.element_bytes())) ? length
+                                                                                           : 0;
+}
+
+Value Builder::read_from_run(ArrayId array, Value base, int64_t length, Value element) {
+  const Type type = program_.arrays[array].type;
+  const int depth = outermost_place({base});
+  const auto [entry, is_new] = scopes_[depth].runs.try_emplace({array, base, length});
+  if (is_new) {
+    entry->second = declare_at(depth, {Space::Private, type, length, "run"});
+    append({ReadRun{array, entry->second}, {base}}, depth);
+  }
+  Instruction read{Read{entry->second}, {element}, type};
+  // It must not be lifted above its run.
+  return facts_[element].depth > depth ? share(std::move(read), entry->second, {})
+                                       : append(std::move(read), innermost());
 }
 
 Value Builder::read(ArrayId array, Offset offset) {
-  const Type type = program_.arrays[array].type;
   if (const int64_t length = vector_length(array, offset)) {
-    const int depth = outermost_place({offset.base});
-    const auto [entry, is_new] = scopes_[depth].runs.try_emplace({array, offset.base, length});
-    if (is_new) {
-      entry->second = declare_at(depth, {Space::Private, type, length, "run"});
-      append({ReadRun{array, entry->second}, {offset.base}}, depth);
-    }
-    return share({Read{entry->second}, {offset.run}, type}, entry->second, {});
+    return read_from_run(array, offset.base, length, offset.run);
   }
+  const Type type = program_.arrays[array].type;
   Instruction instruction{Read{array}, {sum(offset)}, type};
   // A section never reads what it writes to memory, so there the order of reads is free.
   const bool is_stable =

@@ -46,6 +46,8 @@ class Builder {
   Value times(Value x, int64_t factor) { return apply(Primitive::Multiply, x, factor); }
 
   Value convert(Value x, Type type);
+  Value bit_field(Value word, Value first_bit, BitField field);
+  Value from_bits(Value bits, DType dtype);
   Value multiply_add(Value a, Value b, Value c);
   Value shuffle(Value x, Value mask);
   Value sum(Offset offset);
@@ -59,6 +61,14 @@ class Builder {
 
   /// A read may be lifted out of any condition, so its offset must always be valid.
   Value read(ArrayId array, Offset offset);
+
+  /// One of the `length` elements from `base`, which are read together as ReadRun reads them.
+  Value read_from_run(ArrayId array, Value base, int64_t length, Value element);
+
+  /// The length of the offset's run, if its base is a multiple of that and is known outside the
+  /// run's loop; otherwise 0.
+  int64_t aligned_length(Offset offset) const;
+
   void write(ArrayId array, Offset offset, Value x, Value condition = kNone);
 
   using LoopBody = std::function<void(Value counter)>;
@@ -102,6 +112,7 @@ class Builder {
   std::optional<int64_t> known(Value value) const;
   Value simplified(Primitive primitive, const std::vector<Value>& operands);
   Facts derive(Primitive primitive, const std::vector<Value>& operands) const;
+  int64_t run_length(Offset offset) const;
   int64_t vector_length(ArrayId array, Offset offset) const;
 
   Program& program_;

@@ -15,6 +15,10 @@ constexpr int64_t kMostStagedDepth = 32;
 constexpr int64_t kRealBytes = 4;
 constexpr int64_t kSharedRun = kVectorBytes / kRealBytes;
 
+/// Of 2-byte elements, what one load gives. Only one row has the registers for longer runs, which
+/// quants need to fill a load.
+constexpr int64_t kLongestRun = 8;
+
 /// Eight 16-byte loads side by side fill a cache line.
 constexpr int64_t kLeastThreadsOnDepth = 8;
 
@@ -109,14 +113,15 @@ class Product {
     auto& [rows, depth, cols] = division;
     const int64_t threads = tiles_.threads();
     const Grain grain = tiles_.grain(operands_[1]);
-    const int64_t longest_run = rows.size <= 4 ? grain.vector_length : kSharedRun;
+    const int64_t longest_run =
+        rows.size <= 4 ? std::min(grain.vector_length, kLongestRun) : kSharedRun;
     const auto overflows = [&] {
       return copies_left(depth) > 1 && copies_left(depth) * rows.size * cols.size > workspace_;
     };
 
     if (grain.direction == Direction::Rows) {
       // Two or more columns to a thread share its elements of the left side.
-      depth.run = run_for(depth.size, longest_run);
+      depth.run = run_for(depth.size, rows.size == 1 ? grain.vector_length : longest_run);
       const int64_t for_two_columns = 2 * threads / power_of_two_above(cols.size);
       deal(depth, cols, std::max(kLeastThreadsOnDepth, for_two_columns), threads);
       cols.window = cols.threads * std::min<int64_t>(cols.steps(), rows.size <= 4 ? 4 : 2);
@@ -160,7 +165,8 @@ class Product {
                       [&](Value slot) { builder_.write(sums, {slot}, builder_.real(0)); });
 
     const int64_t loads = type_.rows.size <= 4 ? kLoadsInFlight : kLoadsInFlight / 2;
-    const int64_t steps_together = ceil_div(loads, division.cols.steps());
+    const int64_t steps_together =
+        ceil_div(loads, division.cols.steps() * ceil_div(division.depth.run, kLongestRun));
     accumulate(sums, division, steps_together, tiles_.elements_of(operands_[0]),
                tiles_.elements_of(operands_[1]));
 
@@ -208,7 +214,7 @@ class Product {
     const bool along_depth = grain.direction == deep;
     Spread& inner = along_depth ? depth : width;
     Spread& outer = along_depth ? width : depth;
-    inner.run = run_for(inner.size, std::min(grain.vector_length, window));
+    inner.run = run_for(inner.size, std::min({grain.vector_length, window, kLongestRun}));
     deal(inner, outer, tiles_.threads(), tiles_.threads());
 
     for_each(builder_, outer, Unroll::Partly, [&](const Coordinate& line) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "codegen/lanes/blocks.h"
 #include "codegen/lanes/dot.h"
 #include "codegen/lanes/shared_memory.h"
 #include "ir/formats.h"
@@ -117,11 +118,37 @@ class PartLowering {
     const ValueId source = store.operands[2];
     const std::string purpose =
         fmt::format("Store {} in {}.", shape_of(part_[source].type), kernel_.buffers[buffer].name);
+    if (builder_.program().arrays[buffer].has_blocks()) return store_blocks(store, purpose);
     builder_.section(purpose, [&] {
       for_pieces(source, [&](const Element& at, Value value, Value exists) {
         builder_.write(buffer, tiles_.address(store, buffer, at), value, exists);
       });
     });
+  }
+
+  void store_blocks(const tile::Instruction& store, const std::string& purpose) {
+    const int buffer = store.as<tile::Store>().buffer;
+    const ValueId source = store.operands[2];
+    // A block may reach from one piece of a Concat into the next.
+    const Storage before = tiles_.storage(source);
+    if (part_[source].is<tile::Concat>() && before.array == kNone) lower_concat(source);
+
+    BlockBuffer blocks(builder_, buffer, kernel_.buffers[buffer].layout);
+    const Cover cover = tiles_.cover(part_[source].type);
+    const Unroll unroll = tiles_.unroll_for(source);
+    const auto store_row = [&](const Coordinate& row) {
+      const Element start = tiles_.in_buffer(store, buffer, {row.index, {builder_.index(0)}});
+      const auto value_at = [&](const Coordinate& col) {
+        const Value slot = builder_.add(builder_.times(row.slot, cover.cols.slots()), col.slot);
+        return tiles_.element(source, {row.index, col.index, slot});
+      };
+      for_steps(builder_, cover.cols, unroll == Unroll::Fully ? cover.cols.steps() : 1,
+                [&](Value step) {
+                  blocks.encode(cover.cols, step, value_at, start.row, row.exists, start.col.base);
+                });
+    };
+    builder_.section(purpose, [&] { for_each(builder_, cover.rows, unroll, store_row); });
+    tiles_.storage(source) = before;
   }
 
   void lower_concat(ValueId id) {
@@ -274,14 +301,12 @@ Program signature_of(const tile::Kernel& kernel) {
   program.buffer_count = static_cast<int>(kernel.buffers.size());
   program.threads = threads_for(kernel);
   for (const auto& [name, layout, written] : kernel.buffers) {
-    const bool is_narrow = layout.dtype == DType::F16 || layout.dtype == DType::BF16;
-    if (block_format(layout.dtype) != nullptr || (is_narrow && written)) {
-      throw Error(fmt::format("the GPU targets cannot {} {}, the format of {}",
-                              written ? "write" : "read", name_of(layout.dtype), name));
-    }
-    const Type type = layout.dtype == DType::I64 ? Type::Int : Type::Real;
-    program.arrays.push_back(
-        {Space::Global, type, layout.rows * layout.row_stride, name, layout.dtype, !written});
+    const bool has_blocks = block_format(layout.dtype) != nullptr;
+    const Type type = has_blocks                   ? Type::Index
+                      : layout.dtype == DType::I64 ? Type::Int
+                                                   : Type::Real;
+    const int64_t size = has_blocks ? layout.bytes() : layout.rows * layout.row_stride;
+    program.arrays.push_back({Space::Global, type, size, name, layout.dtype, !written});
   }
   return program;
 }

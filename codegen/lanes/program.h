@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "ir/formats.h"
 #include "ir/tile.h"
 
 namespace logos::lanes {
@@ -32,6 +33,8 @@ enum class Space : uint8_t {
   Private,  ///< Indexed only by constants and the counters of unrolled loops, so in registers.
 };
 
+/// A buffer in a block format is of Type::Index, and its offsets count bytes. A read gives aligned
+/// 32-bit words. A write stores an Index as one byte, and a Real as an F16.
 struct Array {
   Space space;
   Type type;
@@ -41,6 +44,9 @@ struct Array {
   bool is_constant = false;   ///< A buffer that nothing writes during the launch.
   int64_t shared_offset = 0;  ///< In bytes. Arrays that are never live together overlap.
 
+  bool has_blocks() const { return block_format(dtype) != nullptr; }
+
+  /// Of what one Read gives.
   int64_t element_bytes() const {
     return type == Type::Real ? size_of(dtype) : type == Type::Int ? 8 : 4;
   }
@@ -68,8 +74,19 @@ struct Apply {
   bool wraps = false;  ///< Int arithmetic on a program's data, which may overflow.
 };
 
-/// (x). Between Index and Int.
+/// (x). Between Index and Int, or from a Real to the nearest Index, halves to even.
 struct Convert {};
+
+/// (word, first bit) -> Index
+struct BitField {
+  int bits;
+  bool is_signed;
+};
+
+/// (Index) -> the Real that has those bits as an F32 or an F16.
+struct FromBits {
+  DType dtype;
+};
 
 /// (a, b, c) -> a b + c, rounded once.
 struct MultiplyAdd {};
@@ -87,19 +104,19 @@ struct Declare {
   ArrayId array;
 };
 
-/// (offset, x)
+/// (offset, x). A Real is rounded to the array's type, to nearest even.
 struct Write {
   ArrayId array;
 };
 
-/// (offset). Fills the private array `run`, of 4 or 8 Reals, by vector loads. The place is aligned
-/// to the run's bytes or to `kVectorBytes`, whichever is less.
+/// (offset). Fills the private array `run`, of a power of two elements, by vector loads. The place
+/// is aligned to the run's bytes or to `kVectorBytes`, whichever is less.
 struct ReadRun {
   ArrayId array;
   ArrayId run;
 };
 
-/// (offset). The reverse of ReadRun, into F32.
+/// (offset). The reverse of ReadRun, for Reals.
 struct WriteRun {
   ArrayId array;
   ArrayId run;
@@ -128,9 +145,9 @@ struct Section {
   Block body{};
 };
 
-using Op =
-    std::variant<Constant, Argument, TaskIndex, ThreadIndex, Counter, Apply, Convert, MultiplyAdd,
-                 Shuffle, Read, Declare, Write, ReadRun, WriteRun, Barrier, For, If, Section>;
+using Op = std::variant<Constant, Argument, TaskIndex, ThreadIndex, Counter, Apply, Convert,
+                        BitField, FromBits, MultiplyAdd, Shuffle, Read, Declare, Write, ReadRun,
+                        WriteRun, Barrier, For, If, Section>;
 
 struct Instruction {
   Op op;

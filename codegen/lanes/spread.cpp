@@ -27,7 +27,9 @@ int64_t power_of_two_above(int64_t value) {
 }
 
 int64_t run_for(int64_t size, int64_t longest) {
-  if (longest >= 8 && size % 8 == 0) return 8;
+  for (int64_t run = longest; run >= 8; run /= 2) {
+    if (size % run == 0) return run;
+  }
   return size % 4 == 0 ? 4 : 1;
 }
 

@@ -49,7 +49,8 @@ enum class Unroll : uint8_t { Fully, Partly };
 
 int64_t power_of_two_above(int64_t value);
 
-/// The longest run, of at most `longest`, that a vector access can take on an axis of this size.
+/// The longest run, of at most `longest` (a power of two), that a vector access can take on an axis
+/// of this size.
 int64_t run_for(int64_t size, int64_t longest);
 
 /// Gives `inner` at most `inner_threads` neighbouring threads, and `outer` the rest of the block.

@@ -5,6 +5,8 @@
 #include <optional>
 #include <set>
 
+#include "codegen/lanes/blocks.h"
+
 namespace logos::lanes {
 namespace {
 
@@ -20,7 +22,10 @@ class GrainFinder {
     const tile::Instruction& instruction = tiles_.part()[id];
     if (tiles_.placement(id).home != Home::Nowhere || !seen_.insert(id).second) return;
     if (const auto* load = std::get_if<tile::Load>(&instruction.op)) {
-      const int64_t length = kVectorBytes / size_of(kernel_.buffers[load->buffer].layout.dtype);
+      const DType dtype = kernel_.buffers[load->buffer].layout.dtype;
+      const BlockFormat* format = block_format(dtype);
+      const int64_t length =
+          8 * kVectorBytes / (format != nullptr ? format->low_bits : 8 * size_of(dtype));
       if (!found_ || length > found_->vector_length) found_ = Grain{direction, length};
     } else if (instruction.is<tile::Transpose>()) {
       search(instruction.operands[0],
@@ -136,7 +141,12 @@ Value Tiles::compute(ValueId id, const Element& at, Memo& memo) {
                                              : builder_.convert(index, Type::Int);
           },
           [&](const tile::Load& load) {
-            return builder_.read(load.buffer, address(instruction, load.buffer, at));
+            const Layout& layout = kernel_.buffers[load.buffer].layout;
+            if (block_format(layout.dtype) == nullptr) {
+              return builder_.read(load.buffer, address(instruction, load.buffer, at));
+            }
+            const Element place = in_buffer(instruction, load.buffer, at);
+            return BlockBuffer(builder_, load.buffer, layout).decode(place.row, place.col);
           },
           [&](const tile::Transpose&) {
             return element(instruction.operands[0], {at.col, at.row}, memo);
@@ -150,16 +160,19 @@ Value Tiles::compute(ValueId id, const Element& at, Memo& memo) {
       instruction.op);
 }
 
-Offset Tiles::address(const tile::Instruction& access, int buffer, const Element& at) {
-  const Layout& layout = kernel_.buffers[buffer].layout;
-  const Type type = layout.rows * layout.row_stride <= INT32_MAX ? Type::Index : Type::Int;
+Element Tiles::in_buffer(const tile::Instruction& access, int buffer, const Element& at) {
+  const Type type = builder_.program().arrays[buffer].size <= INT32_MAX ? Type::Index : Type::Int;
   const auto from_corner = [&](ValueId corner, Offset offset) {
     return Offset{
         builder_.add(builder_.convert(scalars_[corner], type), builder_.convert(offset.base, type)),
         offset.run};
   };
-  const Offset row = from_corner(access.operands[0], at.row);
-  return flatten(builder_, row, layout.row_stride, from_corner(access.operands[1], at.col));
+  return {from_corner(access.operands[0], at.row), from_corner(access.operands[1], at.col)};
+}
+
+Offset Tiles::address(const tile::Instruction& access, int buffer, const Element& at) {
+  const Element place = in_buffer(access, buffer, at);
+  return flatten(builder_, place.row, kernel_.buffers[buffer].layout.row_stride, place.col);
 }
 
 Spread Tiles::spread(const tile::Axis& axis) const {

@@ -55,6 +55,7 @@ class Tiles {
   Value read(const Storage& storage, const tile::Type& type, const Element& at);
 
   /// Where an element of a Load's or a Store's tile lies in its buffer.
+  Element in_buffer(const tile::Instruction& access, int buffer, const Element& at);
   Offset address(const tile::Instruction& access, int buffer, const Element& at);
 
   /// An axis that one thread has to itself, until it is dealt.

@@ -10,6 +10,7 @@ namespace logos::ptx {
 namespace {
 
 using namespace lanes;
+using lanes::Block;
 namespace Intrinsic = llvm::Intrinsic;
 
 constexpr unsigned kGlobalSpace = 1;
@@ -131,7 +132,9 @@ class KernelEmitter {
   }
 
   llvm::Value* address(ArrayId array, llvm::Value* offset) {
-    return ir_.CreateInBoundsGEP(stored_type(program_.arrays[array]), arrays_[array], offset);
+    const Array& memory = program_.arrays[array];
+    return ir_.CreateInBoundsGEP(memory.has_blocks() ? ir_.getInt8Ty() : stored_type(memory),
+                                 arrays_[array], offset);
   }
 
   llvm::Value* load(ArrayId array, llvm::Value* place, llvm::Type* type) {
@@ -151,6 +154,34 @@ class KernelEmitter {
                              ir_.getFloatTy());
   }
 
+  llvm::Value* narrow(llvm::Value* x, const Array& array) {
+    if (array.has_blocks() && x->getType()->isIntegerTy())
+      return ir_.CreateTrunc(x, ir_.getInt8Ty());
+    if (array.has_blocks() || array.dtype == DType::F16)
+      return ir_.CreateFPTrunc(x, ir_.getHalfTy());
+    if (array.dtype != DType::BF16) return x;
+    llvm::Value* bits = ir_.CreateBitCast(x, ir_.getInt32Ty());
+    llvm::Value* is_odd = ir_.CreateAnd(ir_.CreateLShr(bits, 16), 1);
+    llvm::Value* raised = ir_.CreateAdd(ir_.CreateAdd(bits, ir_.getInt32(0x7FFF)), is_odd);
+    return ir_.CreateSelect(ir_.CreateFCmpUNO(x, x), ir_.getInt16(0x7FC0),
+                            ir_.CreateTrunc(ir_.CreateLShr(raised, 16), ir_.getInt16Ty()));
+  }
+
+  llvm::Value* convert(llvm::Value* x, llvm::Type* type) {
+    if (!x->getType()->isFloatTy()) return ir_.CreateSExtOrTrunc(x, type);
+    return ir_.CreateFPToSI(ir_.CreateUnaryIntrinsic(Intrinsic::rint, x), type);
+  }
+
+  llvm::Value* bit_field(const BitField& field, llvm::Value* word, llvm::Value* first_bit) {
+    llvm::Value* bits = ir_.CreateTrunc(ir_.CreateLShr(word, first_bit), ir_.getIntNTy(field.bits));
+    return ir_.CreateIntCast(bits, word->getType(), field.is_signed);
+  }
+
+  llvm::Value* from_bits(DType dtype, llvm::Value* bits) {
+    if (dtype == DType::F32) return ir_.CreateBitCast(bits, ir_.getFloatTy());
+    return widen(ir_.CreateBitCast(ir_.CreateTrunc(bits, ir_.getInt16Ty()), ir_.getHalfTy()));
+  }
+
   /// Calls `access` with the place and the elements of each vector that a run is made of.
   template <class Access>
   void for_vectors(ArrayId array, ArrayId run, llvm::Value* offset, const Access& access) {
@@ -168,7 +199,7 @@ class KernelEmitter {
     const int64_t per_word = 4 / memory.element_bytes();
     for_vectors(
         read.array, read.run, offset, [&](llvm::Value* place, int64_t first, int64_t length) {
-          llvm::Type* word_type = per_word == 1 ? ir_.getFloatTy() : ir_.getInt32Ty();
+          llvm::Type* word_type = per_word == 1 ? stored_type(memory) : ir_.getInt32Ty();
           llvm::Value* words =
               load(read.array, place, llvm::FixedVectorType::get(word_type, length / per_word));
           for (int64_t next = 0; next < length; ++next) {
@@ -183,13 +214,15 @@ class KernelEmitter {
   }
 
   void write_run(const WriteRun& write, llvm::Value* offset) {
+    const Array& memory = program_.arrays[write.array];
     for_vectors(
         write.array, write.run, offset, [&](llvm::Value* place, int64_t first, int64_t length) {
           llvm::Value* vector =
-              llvm::PoisonValue::get(llvm::FixedVectorType::get(ir_.getFloatTy(), length));
+              llvm::PoisonValue::get(llvm::FixedVectorType::get(stored_type(memory), length));
           for (int64_t next = 0; next < length; ++next) {
             llvm::Value* slot = address(write.run, ir_.getInt64(first + next));
-            vector = ir_.CreateInsertElement(vector, ir_.CreateLoad(ir_.getFloatTy(), slot), next);
+            llvm::Value* element = narrow(ir_.CreateLoad(ir_.getFloatTy(), slot), memory);
+            vector = ir_.CreateInsertElement(vector, element, next);
           }
           ir_.CreateStore(vector, place);
         });
@@ -248,34 +281,36 @@ class KernelEmitter {
       operands.reserve(instruction.operands.size());
       for (const Value operand : instruction.operands) operands.push_back(values_[operand]);
       llvm::Value*& result = values_[value];
-      std::visit(Overloaded{
-                     [&](const Apply& op) { result = apply(op, operands); },
-                     [&](const Convert&) {
-                       result = ir_.CreateSExtOrTrunc(operands[0], type_of(instruction.type));
-                     },
-                     [&](const MultiplyAdd&) {
-                       result = ir_.CreateFMA(operands[0], operands[1], operands[2]);
-                     },
-                     [&](const Shuffle&) { result = shuffle(operands[0], operands[1]); },
-                     [&](const Read& op) {
-                       llvm::Type* type = stored_type(program_.arrays[op.array]);
-                       result = widen(load(op.array, address(op.array, operands[0]), type));
-                     },
-                     [&](const Write& op) {
-                       ir_.CreateStore(operands[1], address(op.array, operands[0]));
-                     },
-                     [&](const ReadRun& op) { read_run(op, operands[0]); },
-                     [&](const WriteRun& op) { write_run(op, operands[0]); },
-                     [&](const Barrier&) {
-                       ir_.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all,
-                                           {ir_.getInt32(0)});
-                     },
-                     [&](const For& op) { emit_loop(op, operands[0], operands[1]); },
-                     [&](const If& op) { emit_branch(op, operands[0]); },
-                     [&](const Section& op) { emit(op.body); },
-                     [](const auto&) {},
-                 },
-                 instruction.op);
+      std::visit(
+          Overloaded{
+              [&](const Apply& op) { result = apply(op, operands); },
+              [&](const Convert&) { result = convert(operands[0], type_of(instruction.type)); },
+              [&](const BitField& op) { result = bit_field(op, operands[0], operands[1]); },
+              [&](const FromBits& op) { result = from_bits(op.dtype, operands[0]); },
+              [&](const MultiplyAdd&) {
+                result = ir_.CreateFMA(operands[0], operands[1], operands[2]);
+              },
+              [&](const Shuffle&) { result = shuffle(operands[0], operands[1]); },
+              [&](const Read& op) {
+                llvm::Type* type = stored_type(program_.arrays[op.array]);
+                result = widen(load(op.array, address(op.array, operands[0]), type));
+              },
+              [&](const Write& op) {
+                ir_.CreateStore(narrow(operands[1], program_.arrays[op.array]),
+                                address(op.array, operands[0]));
+              },
+              [&](const ReadRun& op) { read_run(op, operands[0]); },
+              [&](const WriteRun& op) { write_run(op, operands[0]); },
+              [&](const Barrier&) {
+                ir_.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all,
+                                    {ir_.getInt32(0)});
+              },
+              [&](const For& op) { emit_loop(op, operands[0], operands[1]); },
+              [&](const If& op) { emit_branch(op, operands[0]); },
+              [&](const Section& op) { emit(op.body); },
+              [](const auto&) {},
+          },
+          instruction.op);
     }
   }
 

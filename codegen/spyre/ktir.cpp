@@ -213,6 +213,10 @@ class PartPrinter : PartNames {
     const View view = out_.view(place.first, end_row, end_col, "%" + table.stride_name,
                                 stored_type_of(table.layout.dtype));
 
+    const TensorKind stored{kind_of(value).block, stored_type_of(table.layout.dtype)};
+    const std::string whole = table.layout.dtype == DType::F16
+                                  ? out_.convert("truncf", names_[value], kind_of(value), stored)
+                                  : names_[value];
     const std::vector<Stretch> across = peel(type.cols, kStickBytes / size_of(table.layout.dtype));
     for (const Stretch& rows : peel(type.rows, 1)) {
       for_each_piece(rows, [&](const std::string& down) {
@@ -220,8 +224,7 @@ class PartPrinter : PartNames {
         for (const Stretch& cols : across) {
           for_each_piece(cols, [&](const std::string& right) {
             const Block piece{rows.size, cols.size};
-            const std::string part =
-                out_.extract(names_[value], kind_of(value), down, right, piece);
+            const std::string part = out_.extract(whole, stored, down, right, piece);
             out_.store(part, view, row, out_.compute("addi", operand(id, 1), right), piece);
           });
         }

@@ -6,6 +6,7 @@
 
 #include "codegen/spyre/chip.h"
 #include "codegen/spyre/masks.h"
+#include "ir/formats.h"
 
 namespace logos::spyre {
 namespace {
@@ -82,6 +83,21 @@ class Liveness {
   int64_t peak_ = 0;
 };
 
+void check_formats(const Kernel& kernel) {
+  for (const auto& [name, layout, written] : kernel.buffers) {
+    if (block_format(layout.dtype) != nullptr) {
+      throw Error(fmt::format(
+          "Spyre cannot hold {} as {}: KTIR has no integer narrower than 32 bits, and a block's "
+          "quants and scales do not fill 128-byte sticks",
+          name, name_of(layout.dtype)));
+    }
+    if (written && layout.dtype == DType::BF16) {
+      throw Error(
+          fmt::format("Spyre cannot write {} as bf16: KTIR's only 16-bit type is f16", name));
+    }
+  }
+}
+
 }  // namespace
 
 Limits preferred_limits() {
@@ -110,6 +126,7 @@ int64_t scratchpad_bytes(const Kernel& kernel) {
 
 std::optional<Limits> tighter_limits(const Module& module, Limits limits) {
   for (const Kernel& kernel : module.kernels) {
+    check_formats(kernel);
     const int64_t bytes = scratchpad_bytes(kernel);
     if (bytes <= kScratchpadBytes) continue;
     if (limits.tile_elements <= kFewestTileElements) {

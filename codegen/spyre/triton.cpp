@@ -219,6 +219,11 @@ class PartPrinter : PartNames {
     return type.is_scalar ? let("tl.sum({})", name) : name;
   }
 
+  std::string stored_value(ValueId id, const Table& table) {
+    if (table.layout.dtype != DType::F16) return operand(id, 2);
+    return let("{}.to(tl.float16)", operand(id, 2));
+  }
+
   std::string print(ValueId id, const tile::Store& store) {
     const Type& type = part_[part_[id].operands[2]].type;
     const Table& table = signature_.tables[store.buffer];
@@ -226,7 +231,7 @@ class PartPrinter : PartNames {
     if (factors_[part_[id].operands[1]] % unit != 0) return store_by_pointers(id, table);
 
     Block block = block_of(type);
-    std::string value = operand(id, 2);
+    std::string value = stored_value(id, table);
     if (block.cols < unit) {
       block.cols = unit;
       value = let("tl.broadcast_to({}, {})", value, shape_of(block));
@@ -245,13 +250,14 @@ class PartPrinter : PartNames {
     const Type& type = part_[part_[id].operands[2]].type;
     const std::string down = lane_numbers({lanes_of(type.rows), 1});
     const std::string across = lane_numbers({1, lanes_of(type.cols)});
+    const std::string value = stored_value(id, table);
     const std::string exists =
         let("({} < {}) & ({} < {})", down, extent(type.rows), across, extent(type.cols));
     in_slab(table, part_[id].operands[0], [&](const std::string& base, const std::string& row) {
       const std::string offsets =
           let("({}) * {} + {} + {}", sum_of(row, down), table.stride_name, operand(id, 1), across);
       out_.line("tl.store({} + {}, {}, mask={})  # [gap] a store off the 16-byte grid", base,
-                offsets, operand(id, 2), exists);
+                offsets, value, exists);
       ++gaps_;
     });
     return "";

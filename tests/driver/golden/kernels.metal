@@ -8,6 +8,11 @@ template <typename T> inline T smaller(T a, T b) { return a < b ? a : b; }
 
 inline float widen(half x) { return float(x); }
 inline float widen(ushort bfloat_bits) { return as_type<float>(uint(bfloat_bits) << 16); }
+inline ushort half_bits(float x) { return as_type<ushort>(half(x)); }
+inline ushort bfloat_bits(float x) {
+  const uint bits = as_type<uint>(x);
+  return ushort(x == x ? (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 : 0x7FC0);
+}
 
 inline float exchange(float x, ushort mask) { return simd_shuffle_xor(x, mask); }
 inline long exchange(long x, ushort mask) {
@@ -16,7 +21,7 @@ inline long exchange(long x, ushort mask) {
   return long(high << 32 | low);
 }
 
-// A run is 4 or 8 neighbouring elements, which are moved 16 bytes at a time.
+// A run is of neighbouring elements, which are moved up to 16 bytes at a time.
 inline void unpack(thread float* to, float4 from) {
   for (int i = 0; i < 4; ++i) to[i] = from[i];
 }
@@ -31,13 +36,24 @@ template <int N> inline void load_run(thread float* to, const device float* from
 template <int N> inline void load_run(thread float* to, const threadgroup float* from) {
   for (int i = 0; i < N; i += 4) unpack(to + i, *(const threadgroup float4*)(from + i));
 }
+template <int N> inline void load_run(thread int* to, const device uchar* from) {
+  typedef vec<int, (N < 4 ? N : 4)> Words;
+  for (int i = 0; i < N; i += 4) {
+    const Words words = *(const device Words*)(from + 4 * i);
+    for (int j = 0; j < N && j < 4; ++j) to[i + j] = words[j];
+  }
+}
+template <int N, typename Narrow>
+inline void load_narrow(thread float* to, const device Narrow* from) {
+  int pairs[N / 2];
+  load_run<N / 2>(pairs, (const device uchar*)from);
+  for (int i = 0; i < N; ++i) to[i] = widen(as_type<Narrow>(ushort(pairs[i / 2] >> (i % 2 * 16))));
+}
 template <int N> inline void load_run(thread float* to, const device half* from) {
-  const vec<uint, N / 2> pairs = *(const device vec<uint, N / 2>*)from;
-  for (int i = 0; i < N; ++i) to[i] = widen(as_type<half>(ushort(pairs[i / 2] >> (i % 2 * 16))));
+  load_narrow<N, half>(to, from);
 }
 template <int N> inline void load_run(thread float* to, const device ushort* from) {
-  const vec<uint, N / 2> pairs = *(const device vec<uint, N / 2>*)from;
-  for (int i = 0; i < N; ++i) to[i] = widen(ushort(pairs[i / 2] >> (i % 2 * 16)));
+  load_narrow<N, ushort>(to, from);
 }
 template <int N> inline void store_run(device float* to, const thread float* from) {
   for (int i = 0; i < N; i += 4) *(device float4*)(to + i) = pack(from + i);
@@ -45,6 +61,33 @@ template <int N> inline void store_run(device float* to, const thread float* fro
 template <int N> inline void store_run(threadgroup float* to, const thread float* from) {
   for (int i = 0; i < N; i += 4) *(threadgroup float4*)(to + i) = pack(from + i);
 }
+template <int N> inline void store_run(device half* to, const thread float* from) {
+  for (int i = 0; i < N; i += 4) {
+    vec<ushort, 4> bits;
+    for (int j = 0; j < 4; ++j) bits[j] = half_bits(from[i + j]);
+    *(device vec<ushort, 4>*)(to + i) = bits;
+  }
+}
+template <int N> inline void store_run(device ushort* to, const thread float* from) {
+  for (int i = 0; i < N; i += 4) {
+    vec<ushort, 4> bits;
+    for (int j = 0; j < 4; ++j) bits[j] = bfloat_bits(from[i + j]);
+    *(device vec<ushort, 4>*)(to + i) = bits;
+  }
+}
+
+// A buffer in a block format is read as words, and written as quants and scales.
+inline int load_word(const device uchar* from) { return *(const device int*)from; }
+inline int unsigned_bits(int word, int first, int count) {
+  return int(uint(word) >> first) & ((1 << count) - 1);
+}
+inline int signed_bits(int word, int first, int count) {
+  return int(uint(word) << (32 - count - first)) >> (32 - count);
+}
+inline float from_half_bits(int bits) { return widen(as_type<half>(ushort(bits))); }
+inline int nearest(float x) { return int(rint(x)); }
+inline void store_field(device uchar* to, int quant) { *to = uchar(quant); }
+inline void store_field(device uchar* to, float scale) { *(device ushort*)to = half_bits(scale); }
 
 struct arguments_of_logos_matmul_0 {
   long a_grid_rows;

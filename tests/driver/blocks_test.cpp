@@ -1,4 +1,4 @@
-// The CPU's kernels for block formats, against the reference.
+// Kernels for block formats, on the CPU and the simulated GPUs, against the reference.
 #include <doctest/doctest.h>
 
 #include <cmath>
@@ -67,9 +67,10 @@ struct Problem {
   /// `tolerance` is a share of each result's largest value.
   void check(double tolerance) const {
     const std::vector<Tensor> wanted = make_reference_engine()->prepare(graph)->run(bindings);
-    for (const std::string arch : {"native", "x86-64-v2"}) {
+    for (const auto& [target, arch] :
+         {std::pair{"cpu", "native"}, {"cpu", "x86-64-v2"}, {"ptx", ""}, {"msl", ""}}) {
       if (!cpu::find_processor(arch).runs_here) continue;
-      const Compiler compiler({.target_options = {.threads = 2, .arch = arch}});
+      const Compiler compiler({target, {.threads = 2, .simulate = *arch == '\0', .arch = arch}});
       const std::vector<Tensor> found = compiler.make_engine()->prepare(graph)->run(bindings);
       for (size_t which = 0; which < wanted.size(); ++which) {
         double largest = 0;
@@ -79,7 +80,7 @@ struct Problem {
           const double miss = std::abs(found[which].real_at(index) - wanted[which].real_at(index));
           if (std::isnan(miss) || miss > error) error = miss;
         }
-        INFO(arch, ", result ", which);
+        INFO(std::string(target), " ", std::string(arch), ", result ", which);
         CHECK(error <= tolerance * largest);
       }
     }
@@ -123,6 +124,18 @@ TEST_CASE("weights in blocks can be gathered from, and read by any op") {
                    {table, problem.input(random_reals(1, kDepth), DType::F32)}, 21, kDepth);
   }
   problem.check(1e-6);
+}
+
+TEST_CASE("a view may start and end inside a block") {
+  Problem problem;
+  for (const DType dtype : kBlockTypes) {
+    const NodeId rows = problem.input(random_reals(3, 45), DType::F32);
+    const NodeId table = problem.input(random_reals(3, 96), DType::Q8_0);
+    const NodeId view = problem.result(op::Slice{45, 7, 96}, {table}, 3, 45);
+    problem.result(op::Map{Pointwise::Add}, {view, rows}, 3, 45);
+    problem.result(op::Matmul{}, {rows, problem.weight(random_blocks(dtype, 45))}, 3, kDepth);
+  }
+  problem.check(1e-5);
 }
 
 TEST_CASE("a store rounds exactly as the format is defined, zeros included") {
