@@ -96,7 +96,7 @@ def logosc(options: argparse.Namespace, command: str, *words: object) -> tuple[s
 
 def measure_logosc(options: argparse.Namespace) -> Round:
     start = time.perf_counter()
-    logosc(options, "score", "--tokens", "1,2")
+    logosc(options, "score", "--tokens", "1,2", "--no-kernel-cache")
     cold = time.perf_counter() - start
     sizes = ("--prefill", options.prefill, "--decode", options.decode)
     output, peak = logosc(options, "bench", *sizes, "--repeat", 1, "--json")

@@ -108,6 +108,8 @@ class CommandOptions {
     flag("--reverse-threads", arguments_.reverse_threads,
          "Simulate a block's threads last to first")
         ->needs(simulate);
+    flag("--no-kernel-cache", arguments_.no_kernel_cache,
+         "Neither read nor write compiled kernels");
   }
 
   void fusion_options() {

@@ -24,6 +24,7 @@ struct Arguments {
   int threads = 0;
   bool simulate = false;
   bool reverse_threads = false;
+  bool no_kernel_cache = false;
 
   bool no_fuse = false;
   std::vector<std::string> disabled;

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <set>
 
+#include "codegen/kernel_cache.h"
 #include "driver/numerics.h"
 #include "ir/formats.h"
 #include "runtime/checkpoint.h"
@@ -109,6 +110,9 @@ Compiler make_compiler(const Arguments& arguments) {
       .fusion = {!arguments.no_fuse, {arguments.disabled.begin(), arguments.disabled.end()}}};
   for (const std::string& folder : arguments.class_folders)
     options.class_folders.emplace_back(folder);
+  if (const fs::path cache = user_cache_folder(); !cache.empty() && !arguments.no_kernel_cache) {
+    options.target_options.kernel_cache = cache / "kernels";
+  }
   if (!arguments.arch.empty()) check_arch(options);
   if (!arguments.required.empty() && arguments.target == "reference") {
     throw UsageError("--require needs a target with kernels, and the reference has none");

@@ -1,6 +1,7 @@
 // A target is a record of limits, an emitter and a launcher.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -18,8 +19,9 @@ namespace logos {
 struct TargetOptions {
   int threads = 0;  ///< 0 means the physical cores that the process may use.
   bool simulate = false;
-  bool reverse_threads = false;  ///< A simulator runs a block's threads last to first.
-  std::string arch{};            ///< Empty means the target's default.
+  bool reverse_threads = false;          ///< A simulator runs a block's threads last to first.
+  std::string arch{};                    ///< Empty means the target's default.
+  std::filesystem::path kernel_cache{};  ///< A folder for compiled kernels; empty means none.
 };
 
 struct GeneratedFile {

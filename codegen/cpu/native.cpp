@@ -1,9 +1,13 @@
 #include "codegen/cpu/native.h"
 
+#include <fmt/format.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Support/raw_ostream.h>
 
+#include <cstring>
+
 #include "codegen/cpu/emit.h"
+#include "codegen/kernel_cache.h"
 #include "codegen/llvm/toolchain.h"
 
 namespace logos::cpu {
@@ -25,6 +29,27 @@ ObjectCode compile_object(std::span<const tile::Kernel> kernels, const Processor
   // Optimising the IR would add nothing to explicit vector code but time.
   machine.run_passes(owner, "no-op-module");
   code.object = machine.object(owner);
+  return code;
+}
+
+ObjectCode cached_object(std::span<const tile::Kernel> kernels, const Processor& processor,
+                         const std::filesystem::path& folder) {
+  if (folder.empty()) return compile_object(kernels, processor, false);
+  std::string key = fmt::format("{} {} {}\n", processor.triple, processor.name, processor.features);
+  for (const tile::Kernel& kernel : kernels)
+    key += symbol_of(kernel) + '\n' + structural_key(kernel);
+
+  // An entry holds each kernel's scratch bytes, and then the object.
+  const CacheEntry entry(folder, key);
+  const size_t prefix = kernels.size() * sizeof(int64_t);
+  if (const std::optional<std::string> contents = entry.read()) {
+    ObjectCode code{contents->substr(prefix), {}, std::vector<int64_t>(kernels.size())};
+    std::memcpy(code.scratch_bytes.data(), contents->data(), prefix);
+    return code;
+  }
+  ObjectCode code = compile_object(kernels, processor, false);
+  entry.write(std::string(reinterpret_cast<const char*>(code.scratch_bytes.data()), prefix) +
+              code.object);
   return code;
 }
 

@@ -1,6 +1,7 @@
 // Machine code for tile programs.
 #pragma once
 
+#include <filesystem>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,5 +21,9 @@ inline std::string symbol_of(const tile::Kernel& kernel) { return "logos_" + ker
 
 ObjectCode compile_object(std::span<const tile::Kernel> kernels, const Processor& processor,
                           bool with_listings);
+
+/// The same without listings: from the cache in `folder` if it is there, and otherwise into it.
+ObjectCode cached_object(std::span<const tile::Kernel> kernels, const Processor& processor,
+                         const std::filesystem::path& folder);
 
 }  // namespace logos::cpu

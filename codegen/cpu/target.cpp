@@ -42,7 +42,7 @@ Backend open(const TargetOptions& options) {
   // The linked objects hold the kernels' code for as long as the backend lives.
   const auto load =
       [=, objects = std::vector<LinkedObject>()](std::span<const tile::Kernel> kernels) mutable {
-        const ObjectCode code = compile_object(kernels, processor, false);
+        const ObjectCode code = cached_object(kernels, processor, options.kernel_cache);
         const LinkedObject& linked = objects.emplace_back(code.object);
         std::vector<KernelHandle> handles;
         for (size_t index = 0; index < kernels.size(); ++index) {

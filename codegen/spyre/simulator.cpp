@@ -2,9 +2,9 @@
 
 #include <fmt/ranges.h>
 
-#include <cstdlib>
 #include <filesystem>
 
+#include "codegen/kernel_cache.h"
 #include "codegen/spyre/ktir.h"
 #include "codegen/spyre/signature.h"
 #include "codegen/spyre/triton.h"
@@ -15,12 +15,7 @@ namespace {
 
 /// The one in the environment that `./dev` makes for the tests.
 std::string python_with_triton() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  const std::string python =
-      cache != nullptr && *cache != '\0'
-          ? fmt::format("{}/logosc/envs/test/bin/python", cache)
-          : fmt::format("{}/.cache/logosc/envs/test/bin/python", home != nullptr ? home : "~");
+  const std::string python = user_cache_folder() / "envs/test/bin/python";
   if (!std::filesystem::exists(python)) {
     throw Error(fmt::format(
         "simulating Spyre needs the Python with Triton at {}; run this command once through "

@@ -1,11 +1,26 @@
 """What every end-to-end test shares."""
 
+import os
 import subprocess
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_kernel_cache(tmp_path_factory):
+    """Keeps compiled kernels out of the user's cache, whose environments and models stay in reach."""
+    users = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    ours = tmp_path_factory.mktemp("cache")
+    (ours / "logosc").mkdir()
+    for shared in ("logosc/envs", "huggingface"):
+        if (users / shared).exists():
+            (ours / shared).symlink_to(users / shared)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(ours))
+        yield
 
 
 @pytest.fixture(scope="session")
