@@ -144,6 +144,10 @@ std::string launcher_of(const Plan& plan, const tile::Module& module) {
                      fmt::arg("calls", calls));
 }
 
+std::string family_of(const Processor& processor) {
+  return processor.triple.substr(0, processor.triple.find('-'));
+}
+
 std::string link(const std::string& header, const std::string& launcher,
                  const std::string& object) {
   const std::optional<std::filesystem::path> compiler = find_program("cc");
@@ -178,9 +182,15 @@ GeneratedCode build_library(const Plan& plan, const tile::Module& module,
         {{"symbol", symbol_of(kernel)}, {"scratch_bytes", code.scratch_bytes[index]}});
   }
   const std::string header = header_of(plan, processor, scratch_bytes);
-  generated.files = {{"kernels.ll", listing},
-                     {"logos.h", header},
-                     {"liblogos.so", link(header, launcher_of(plan, module), code.object), false}};
+  const std::string launcher = launcher_of(plan, module);
+  generated.files = {{"kernels.ll", listing}, {"logos.h", header}};
+  if (family_of(processor) == family_of(find_processor("native"))) {
+    generated.files.push_back({"liblogos.so", link(header, launcher, code.object), false});
+  } else {
+    // The host's linker knows nothing of another family's code.
+    generated.files.push_back({"launcher.c", launcher});
+    generated.files.push_back({"kernels.o", code.object, false});
+  }
   return generated;
 }
 
