@@ -80,6 +80,24 @@ ScalarId find_scalar(const Graph& graph, std::string_view name) {
 
 int64_t vocabulary_of(const Graph& graph) { return graph[graph.results.front().node].type.cols; }
 
+/// Steps share their state, but a program may branch so that only one of them narrows it.
+void check_same_formats(const Graph& step, const Graph& other) {
+  std::map<std::string_view, DType> formats;
+  for (const Graph* graph : {&other, &step}) {
+    for (const Node& node : graph->nodes) {
+      if (!node.is<op::State>()) continue;
+      const DType format = node.as<op::State>().format;
+      const DType first = formats.try_emplace(node.name, format).first->second;
+      if (format == first) continue;
+      throw Error({.code = "E0505",
+                   .span = node.span,
+                   .headline = fmt::format("the state {} is {} in one step and {} in another",
+                                           node.name, name_of(first), name_of(format)),
+                   .help = "declare it `stored as` one format, which --cache then leaves alone"});
+    }
+  }
+}
+
 /// The planner then drops the other rows from every op before that it can (last_layer_rows).
 void keep_last_row(Graph& graph) {
   NodeId& logits = graph.results[0].node;
@@ -121,6 +139,7 @@ const Trace& Model::trace(ModelStep step) {
   Trace traced = trace_program(*program_, environment);
   environment_.warn = nullptr;  // The other steps would say the same again.
 
+  for (const auto& [other, trace] : traces_) check_same_formats(traced.graph, trace.graph);
   put_logits_first(traced.graph);
   if (step == ModelStep::LastRow) keep_last_row(traced.graph);
   return traces_.emplace(step, std::move(traced)).first->second;

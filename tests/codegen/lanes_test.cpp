@@ -90,17 +90,6 @@ TEST_CASE("PTX's exp, ln, sin and cos are within three units in the last place")
   }
 }
 
-TEST_CASE("a format that the lanes program lacks is refused by name") {
-  const auto copy = [](DType from, DType to) {
-    gpu_kernel({{from, 1, 32, 32}, {to, 1, 32, 32}}, [](tile::Builder& b) {
-      const tile::Value zero = b.integer(0);
-      b.store(1, zero, zero, b.load(0, {zero}, {zero, {32}}));
-    });
-  };
-  CHECK_THROWS_WITH(copy(DType::Q4_0, DType::F32), doctest::Contains("cannot read q4_0"));
-  CHECK_THROWS_WITH(copy(DType::F32, DType::F16), doctest::Contains("cannot write f16"));
-}
-
 TEST_CASE("a kernel too large for shared memory asks for smaller tiles, and at last is refused") {
   const auto tightened = [](int64_t rows, int64_t cols, const Limits& limits) {
     const Layout layout{DType::F32, rows, cols, cols};

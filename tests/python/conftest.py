@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 @pytest.fixture(scope="session", autouse=True)
 def own_kernel_cache(tmp_path_factory):
-    """Keeps compiled kernels out of the user's cache, whose environments and models stay in reach."""
+    """Keeps kernels out of the user's cache, whose environments and models stay in reach."""
     users = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     ours = tmp_path_factory.mktemp("cache")
     (ours / "logosc").mkdir()

@@ -44,6 +44,8 @@ CONFIGS = {
     "llama_yarn": LLAMA | rotation("yarn", **STRETCHED) | {"hidden_size": 132, "head_dim": 24},
     "qwen3_tied_bf16": QWEN3 | {"tie_word_embeddings": True, "rms_norm_eps": 0.01},
     "qwen3_windows": QWEN3 | WINDOWS | {"max_window_layers": 1, "attention_bias": True},
+    "llama_whole_blocks_tied": LLAMA
+    | {"hidden_size": 96, "intermediate_size": 160, "head_dim": 32, "tie_word_embeddings": True},
     "gpt2": GPT2,
     "gpt2_untied_bf16": GPT2 | {"tie_word_embeddings": False, "n_inner": 57},
 }
@@ -313,3 +315,53 @@ def test_a_models_bundle_has_two_plans_and_one_copy_of_the_weights(logosc, check
     )
     weights = load_file(checkpoint("llama") / "model.safetensors")
     assert np.array_equal(stored, weights["model.embed_tokens.weight"].ravel())
+
+
+QUANTIZED = ["--weights", "q8_0", "--fast"]
+
+
+@pytest.mark.parametrize("target", ["cpu", "ptx", "msl"])
+@pytest.mark.parametrize("options", [QUANTIZED, ["--weights", "q4_0", "--cache", "int8"]])
+def test_a_rounded_model_agrees_with_the_reference(logosc, checkpoint, target, options):
+    simulate = [] if target == "cpu" else ["--simulate"]
+    logosc("verify", checkpoint("llama_whole_blocks_tied"), "--target", target, *simulate, *options)
+
+
+def test_fast_rounds_inside_the_kernels_that_compute(logosc, checkpoint):
+    folder = checkpoint("llama_whole_blocks_tied")
+    report = json.loads(logosc("explain", folder, "--json", *QUANTIZED).stdout)
+    assert {name for kernel in report["kernels"] for name in kernel["classes"]} >= {
+        "norm_quant",
+        "attn_output_quant",
+        "glu_act_mul_quant",
+        "row_write_quant",
+        "kv_cache_quant",
+    }
+    assert ["quantize"] not in [kernel["ops"] for kernel in report["kernels"]]
+    # Seven products a layer, and one table for the embedding and the head.
+    assert sum(each["times"] for each in report["roundings"] if each["tensor"] == "a weight") == 15
+
+
+def test_generate_suggests_fast_only_where_it_would_help(logosc, checkpoint):
+    def suggestions(*options):
+        words = [checkpoint("llama_whole_blocks_tied"), "--prompt", "ab", "--max-tokens", 2]
+        return logosc("generate", *words, *options).stderr.count("--fast")
+
+    assert [suggestions(), suggestions(*QUANTIZED[:2]), suggestions(*QUANTIZED)] == [0, 1, 0]
+
+
+def test_steps_cannot_disagree_on_a_state_format(logosc, llama_copy, tmp_path):
+    (tmp_path / "branching.lg").write_text("""## Main
+Let count be a size up to the setting "block".
+Let Tokens be a count by 1 input tensor of Int.
+Let Keys be a 64 by 60 state tensor.
+Ignore the weights ending in "weight".
+Let Logits be rows Tokens of the weight "model.embed_tokens.weight".
+Set rows from 1 of Keys to Logits.
+If count is fixed at 1:
+    Set Logits to attention of Logits over Keys and Keys with 1 head 1 group.
+Output Logits.
+""")
+    options = ["--program", tmp_path / "branching.lg", "--tokens", "1,2,3", "--chunk", 2]
+    logosc("score", llama_copy, *options)
+    assert "E0505" in logosc("score", llama_copy, *options, "--cache", "f16", status=1).stderr

@@ -10,7 +10,9 @@ SIMULATED = [["--target", name, "--simulate"] for name in ("ptx", "msl")]
 each_target = pytest.mark.parametrize(
     "target", [[], ["--target", "reference"], *SIMULATED], ids=["cpu", "reference", "ptx", "msl"]
 )
-each_compiled_target = pytest.mark.parametrize("target", [[], *SIMULATED], ids=["cpu", "ptx", "msl"])
+each_compiled_target = pytest.mark.parametrize(
+    "target", [[], *SIMULATED], ids=["cpu", "ptx", "msl"]
+)
 
 
 def rounded(values, name):
@@ -65,7 +67,8 @@ def test_rounding_is_exact_at_ties_zeros_and_extremes(program, results, target):
     x[4, [5, 70]] = [np.nan, np.inf]
     names = ["f16", "bf16", "int8"]
     file = program(
-        "Let X be a 5 by 96 tensor of Real.", *(f"Let {name} be X rounded to {name}." for name in names)
+        "Let X be a 5 by 96 tensor of Real.",
+        *(f"Let {name} be X rounded to {name}." for name in names),
     )
     found = results(file, *target, X=x)
     for name in names:
@@ -172,7 +175,9 @@ def test_explain_lists_each_rounding_and_there_are_none_unasked(logosc, program)
     assert json.loads(logosc("explain", file, "--json").stdout)["roundings"] == []
     options = ["--weights", "q4_0", "--fast"]
     listed = json.loads(logosc("explain", file, "--json", *options).stdout)["roundings"]
-    assert sorted((each["tensor"], each["format"], each["sentence"]["line"]) for each in listed) == [
+    assert sorted(
+        (each["tensor"], each["format"], each["sentence"]["line"]) for each in listed
+    ) == [
         ("X", "q8_0", 6),
         ("a weight", "q4_0", 6),
         ("a weight", "q4_0", 7),
@@ -222,7 +227,9 @@ def test_an_idle_option_says_so_once(logosc, program, command):
 
 def test_spyre_writes_f16_and_gives_its_reason_for_the_rest(logosc, program):
     def rounding_to(name):
-        return program("Let X be a 3 by 96 tensor of Real.", f"Let Y be exp of X rounded to {name}.")
+        return program(
+            "Let X be a 3 by 96 tensor of Real.", f"Let Y be exp of X rounded to {name}."
+        )
 
     logosc("verify", rounding_to("f16"), "--target", "spyre", "--simulate")
     for name in ("bf16", "int8"):

@@ -29,8 +29,8 @@ PROGRAM = "\n".join(
         "Let Many be an 11 by 160 input tensor of Real.",
         "Let W be a random 37 by 160 tensor with seed 1.",
         *(
-            f"Let {rows}_{weights} be ({rows} rounded to int8) projected by (W rounded to {weights})."
-            for rows, weights in PRODUCTS
+            f"Let {rows}_{name} be ({rows} rounded to int8) projected by (W rounded to {name})."
+            for rows, name in PRODUCTS
         ),
     ]
 )
@@ -80,7 +80,9 @@ def test_aarch64_agrees_with_the_reference_under_qemu(root, logosc, tools, progr
     flags = "--no-default-config --target=aarch64-linux-gnu -ffreestanding -nostdlib -static -I."
     sources = [root / "tests/stand_ins/aarch64_start.c", "launcher.c", "kernels.o"]
     clang = next(tools.glob("clang-[0-9]*"))
-    subprocess.run([clang, *flags.split(), "-fuse-ld=lld", *sources, "-o", "main"], cwd=folder, check=True)
+    subprocess.run(
+        [clang, *flags.split(), "-fuse-ld=lld", *sources, "-o", "main"], cwd=folder, check=True
+    )
 
     random = np.random.default_rng(0)
     inputs = {"One": random.normal(size=(1, 160)), "Many": random.normal(size=(11, 160))}
