@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "driver/difference.h"
 #include "driver/explanation.h"
 #include "driver/seeded_inputs.h"
 #include "driver/tracing.h"
@@ -278,14 +279,6 @@ class ComparingEngine : public Engine {
 };
 
 }  // namespace
-
-Agreement verify_graph(const Compiler& compiler, const Graph& graph, std::span<const Bindings> runs,
-                       double tolerance) {
-  ComparingEngine engine(compiler, tolerance);
-  const std::unique_ptr<Executable> executable = engine.prepare(graph);
-  for (const Bindings& bindings : runs) executable->run(bindings);
-  return engine.agreement();
-}
 
 Agreement verify_program(const Compiler& compiler, const Program& program, Environment environment,
                          const VerifyOptions& options) {

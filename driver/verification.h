@@ -2,7 +2,6 @@
 #pragma once
 
 #include "driver/compiler.h"
-#include "driver/difference.h"
 #include "driver/model.h"
 
 namespace logos {
@@ -23,9 +22,5 @@ struct Agreement {
 Agreement verify_program(const Compiler& compiler, const Program& program, Environment environment,
                          const VerifyOptions& options);
 Agreement verify_model(const Compiler& compiler, Model& model, const VerifyOptions& options);
-
-/// The same for a graph, on these bindings in turn.
-Agreement verify_graph(const Compiler& compiler, const Graph& graph, std::span<const Bindings> runs,
-                       double tolerance = VerifyOptions{}.tolerance);
 
 }  // namespace logos

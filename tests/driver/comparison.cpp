@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "driver/difference.h"
 #include "driver/seeded_inputs.h"
 #include "driver/verification.h"
 #include "ir/reference.h"
@@ -21,11 +22,12 @@ bool has_rounding(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, &Node::is<op::Quantize>);
 }
 
-bool has_narrow_values(const Graph& graph) {
+bool needs_more_than_f16(const Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].type.kind == Kind::Real && format_of(graph, id) == DType::Q8_0) return true;
+    const DType format = format_of(graph, id);
+    if (format == DType::Q8_0 || format == DType::BF16) return true;
   }
-  return has_rounding(graph);
+  return false;
 }
 
 Node factors_near_one(const TensorType& type, Random& random) {
@@ -176,7 +178,7 @@ Finding Comparison::compare(const Example& example, const std::vector<Results>& 
     found = run_all(*engine_, example);
   } catch (const std::exception& error) {
     if (!is_planned && dynamic_cast<const Error*>(&error) != nullptr) {
-      if (compiler_.options().target != "cpu" && has_narrow_values(example.graph)) {
+      if (compiler_.options().target == "spyre" && needs_more_than_f16(example.graph)) {
         return {Finding::Kind::LacksFormat};
       }
       return {Finding::Kind::Refused, error.what()};
