@@ -11,7 +11,7 @@
 namespace logos {
 namespace {
 
-constexpr int kRepeats = 3;
+constexpr int kRepeats = 5;
 constexpr size_t kSlowestShown = 3;
 
 double least_milliseconds(const std::function<void()>& work) {
@@ -24,14 +24,24 @@ double least_milliseconds(const std::function<void()>& work) {
   return least;
 }
 
-/// `verify` rather than `run`, since it makes up row numbers that exist.
+/// With no inputs given, row numbers would be 0. `verify` makes some up, and also runs the
+/// reference.
+const char* command_for(const Graph& exemplar) {
+  const auto is_int_input = [](const Node& node) {
+    return node.is<op::Input>() && node.type.kind == Kind::Int;
+  };
+  return std::ranges::any_of(exemplar.nodes, is_int_input) ? "verify" : "run";
+}
+
 void time_exemplars(const Registry& registry) {
   std::vector<std::pair<double, std::string>> times;
   for (const FusionClass& fusion_class : registry) {
-    for (const std::string& entry : fusion_class.exemplars) {
+    for (size_t index = 0; index < fusion_class.exemplars.size(); ++index) {
+      const std::string& entry = fusion_class.exemplars[index];
+      const char* command = command_for(fusion_class.patterns[index].graph);
       const double time = least_milliseconds([&] {
         const ProcessResult result =
-            run_process({LOGOS_PROGRAM, "verify", fusion_class.file, "--entry", entry});
+            run_process({LOGOS_PROGRAM, command, fusion_class.file, "--entry", entry});
         if (result.status != 0) throw Error(result.errors);
       });
       times.emplace_back(time, fusion_class.id + " " + entry);
@@ -47,20 +57,25 @@ void time_exemplars(const Registry& registry) {
 void time_depth(const Compiler& compiler) {
   const auto program = parse_file(LOGOS_DEEP_MODEL, stdlib_folder());
   const Limits limits = find_target("cpu").limits({});
-  const auto time_layers = [&](const std::string& layers) {
-    const Graph graph = trace_program(*program, {.settings = {{"layers", layers}}}).graph;
-    return std::pair(
-        least_milliseconds([&] { make_plan(graph, *compiler.registry(), limits, {}); }),
-        least_milliseconds([&] { compiler.compile(graph); }));
+  const auto graph_of = [&](const std::string& layers) {
+    return trace_program(*program, {.settings = {{"layers", layers}}}).graph;
   };
-  const auto shallow = time_layers("64");
-  const auto deep = time_layers("640");
-  const auto report = [](const char* work, double few, double many) {
-    fmt::print("{}: 64 layers {:.0f} ms, 640 layers {:.0f} ms, {:.1f} times\n", work, few, many,
+  const Graph shallow = graph_of("64");
+  const Graph deep = graph_of("640");
+  // The shallow one is repeated, so that both timings are long enough to meet the same noise.
+  const auto report = [&](const char* name, const std::function<void(const Graph&)>& work) {
+    constexpr int kTimes = 10;
+    const double few = least_milliseconds([&] {
+                         for (int time = 0; time < kTimes; ++time) work(shallow);
+                       }) /
+                       kTimes;
+    const double many = least_milliseconds([&] { work(deep); });
+    fmt::print("{}: 64 layers {:.0f} ms, 640 layers {:.0f} ms, {:.1f} times\n", name, few, many,
                many / few);
   };
-  report("graph to plan", shallow.first, deep.first);
-  report("graph to tile programs", shallow.second, deep.second);
+  report("graph to plan",
+         [&](const Graph& graph) { make_plan(graph, *compiler.registry(), limits, {}); });
+  report("graph to tile programs", [&](const Graph& graph) { compiler.compile(graph); });
 }
 
 }  // namespace

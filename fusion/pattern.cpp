@@ -91,7 +91,13 @@ class ComponentSearch {
     for (const NodeId operand : pattern_.graph[wanted].operands) {
       if (at_[operand] != kNone) return near(subject_.readers[at_[operand]], at_[ops_[0]]);
     }
-    return subject_.ops;
+    switch (pattern_.family[wanted]) {
+      case Family::Itself: return subject_.ops_by_index.at(pattern_.graph[wanted].op.index());
+      case Family::Activation:
+      case Family::Pointwise: return subject_.ops_by_index.at(Op(op::Map{}).index());
+      case Family::Norm: return subject_.ops_by_index.at(Op(op::Norm{}).index());
+      default: return subject_.ops;
+    }
   }
 
   bool passes_row_guard(const Node& node) const {
@@ -249,7 +255,9 @@ Subject make_subject(const Graph& graph) {
   const std::vector<bool> is_constant = load_time_nodes(graph);
   for (NodeId id = 0; id < graph.size(); ++id) {
     subject.is_op.push_back(!is_constant[id] && is_op(graph[id]));
-    if (subject.is_op[id]) subject.ops.push_back(id);
+    if (!subject.is_op[id]) continue;
+    subject.ops.push_back(id);
+    subject.ops_by_index.at(graph[id].op.index()).push_back(id);
   }
   return subject;
 }

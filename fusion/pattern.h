@@ -1,6 +1,7 @@
 // An exemplar's graph as a pattern, and the places where it matches.
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,7 @@ struct Subject {
   std::vector<NodeId> ops;  ///< The nodes that kernels compute, in order.
   std::vector<bool> is_op;
   std::vector<bool> is_result;
+  std::array<std::vector<NodeId>, std::variant_size_v<Op>> ops_by_index{};  ///< By `Op::index`.
 };
 
 Subject make_subject(const Graph& graph);
