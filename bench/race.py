@@ -7,6 +7,7 @@ setting. Results are saved after each cell. It needs Linux, and a machine with n
 
 import argparse
 import json
+import signal
 import statistics
 import sys
 import time
@@ -214,6 +215,8 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
+    # Its runners are stopped between turns, and would stay so if it did not unwind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         results = load(options.results) if options.report else run_race(options)
         print(tables(results))
