@@ -36,13 +36,13 @@ void initialize_targets() {
   static std::once_flag once;
   std::call_once(once, [] {
     LLVMInitializeX86TargetInfo();
-LLVMInitializeX86Target();
-LLVMInitializeX86TargetMC();
-LLVMInitializeX86AsmPrinter();
-LLVMInitializeAArch64TargetInfo();
-LLVMInitializeAArch64Target();
-LLVMInitializeAArch64TargetMC();
-LLVMInitializeAArch64AsmPrinter();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();

@@ -208,7 +208,7 @@ TEST_CASE_FIXTURE(ScratchFolder, "a tokenizer that we cannot honour is refused b
   refused(R"("model": {"type": "Unigram"})", "tokenizer.json: the model Unigram is not supported");
   refused(R"("model": {"byte_fallback": true})", "the BPE option byte_fallback");
   refused(R"("model": {"vocab": {"a": 0}, "merges": ["a a"]})", "needs the token \"aa\"");
-  refused(R"("model": {"vocab": {"a": -1}})", "id is not a whole number");
+  refused(R"("model": {"vocab": {"a": -1}, "merges": []})", "id is not a whole number");
   refused(R"("model": {"vocab": []})", "tokenizer.json: is not laid out as a tokenizer");
   refused(kModel, "a pre-tokenizer without ByteLevel");
   refused(kModel + R"(, "pre_tokenizer": {"type": "Metaspace"})", "the pre-tokenizer Metaspace");
