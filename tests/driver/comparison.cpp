@@ -62,6 +62,16 @@ Graph shaken(const Graph& graph, Random& random) {
   return result;
 }
 
+/// What an add loses depends on its precision, so binary32 and binary64 agree on it only at the
+/// scale of the sum, which is another of the results.
+double least_scale(const Graph& graph, size_t index, const Results& expected) {
+  const auto* map = std::get_if<op::Map>(&graph[graph.results[index].node].op);
+  if (map == nullptr || map->function != Pointwise::AddError) return 0;
+  double scale = 0;
+  for (const Tensor& result : expected) scale = std::max(scale, largest_magnitude(result));
+  return scale;
+}
+
 /// Describes the first result that is beyond the tolerance, if there is one.
 std::string first_difference(const Graph& graph, const std::vector<Results>& found,
                              const std::vector<Results>& expected) {
@@ -72,7 +82,7 @@ std::string first_difference(const Graph& graph, const std::vector<Results>& fou
       if (ours.rows() != right.rows() || ours.cols() != right.cols()) {
         throw std::logic_error(graph.results[index].name + " has the wrong shape");
       }
-      const auto [error, item] = difference(ours, right);
+      const auto [error, item] = difference(ours, right, least_scale(graph, index, expected[run]));
       if (error <= VerifyOptions{}.tolerance) continue;
       return fmt::format("in run {}, item {} of {} should be {}, but is {}", run + 1, item + 1,
                          graph.results[index].name, right.real_at(item), ours.real_at(item));
