@@ -15,8 +15,12 @@ namespace logos {
 namespace {
 
 constexpr int kDefaultPriority = 50;
-constexpr std::array<std::string_view, 6> kKeys{"kind", "origin", "priority",
-                                                "rows", "vary",   "grants"};
+constexpr std::array<std::string_view, 7> kKeys{"kind", "origin", "priority", "rows",
+                                                "vary", "grants", "format"};
+
+/// The versions of the class file's format that can be read. A file that names none is of the
+/// first.
+constexpr std::array<std::string_view, 1> kFormats{"1"};
 constexpr std::array<std::string_view, 4> kGrants{"grouping", "packed_heads", "split_keys",
                                                   "needed_rows"};
 constexpr std::array<std::string_view, 5> kKinds{"primitive", "fused", "placement", "numerics",
@@ -148,6 +152,7 @@ FusionClass load_class(const std::filesystem::path& file, const std::filesystem:
     if (key == "origin") result.origin = field.word(1);
     if (key == "priority") result.priority = read_priority(field);
     if (key == "rows") guards.rows = static_cast<RowGuard>(field.choice(1, kRowGuards));
+    if (key == "format") field.choice(1, kFormats);
     if (key == "grants") result.grant = static_cast<Grant>(field.choice(1, kGrants));
     if (key == "vary") read_varied(field, graphs, guards);
   }
