@@ -25,7 +25,5 @@ include(cmake/level.cmake)
 enable_testing()
 
 foreach(level ir grammar frontend fusion runtime codegen driver cli bench tests)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${level}/CMakeLists.txt)
-    add_subdirectory(${level})
-  endif()
+  add_subdirectory(${level})
 endforeach()

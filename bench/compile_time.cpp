@@ -11,7 +11,7 @@
 namespace logos {
 namespace {
 
-constexpr int kRepeats = 5;
+constexpr int kRepeats = 3;
 constexpr size_t kSlowestShown = 3;
 
 double least_milliseconds(const std::function<void()>& work) {
@@ -40,8 +40,8 @@ void time_exemplars(const Registry& registry) {
       const std::string& entry = fusion_class.exemplars[index];
       const char* command = command_for(fusion_class.patterns[index].graph);
       const double time = least_milliseconds([&] {
-        const ProcessResult result =
-            run_process({LOGOS_PROGRAM, command, fusion_class.file, "--entry", entry});
+        const ProcessResult result = run_process(
+            {LOGOS_PROGRAM, command, fusion_class.file, "--entry", entry, "--no-kernel-cache"});
         if (result.status != 0) throw Error(result.errors);
       });
       times.emplace_back(time, fusion_class.id + " " + entry);
