@@ -239,8 +239,9 @@ Pattern make_pattern(const Graph& exemplar, const Guards& guards) {
       component.push_back(id);
     };
     add(root);
-    for (size_t next = 0; next < component.size(); ++next) {
-      const NodeId id = component[next];
+    // The component grows as it is walked.
+    for (size_t next = 0; next < component.size();) {
+      const NodeId id = component[next++];
       std::ranges::for_each(exemplar[id].operands, add);
       std::ranges::for_each(pattern.readers[id], add);
     }
