@@ -171,6 +171,23 @@ def test_real_layers_assemble_into_parallel_kernels(logosc, shape, tmp_path):
             assert count >= 0.9 * H100_MULTIPROCESSORS, name
 
 
+@pytest.mark.parametrize("weights", ["q8_0", "q5_0"])
+def test_quantized_weights_are_read_sixteen_bytes_at_a_time(logosc, weights, tmp_path):
+    write_blank_llama(tmp_path / "model", 256, 1024, 4, 2, 64)
+    options = [tmp_path / "model", "--weights", weights, "--fast"]
+    logosc("build", *options, "--target", "msl", "-o", tmp_path / "msl")
+    logosc("build", *options, "--target", "ptx", "-o", tmp_path / "ptx")
+    for step in (".", "many_rows"):
+        check_metal(tmp_path / "msl" / step)
+        check_ptx(tmp_path / "ptx" / step, "sm_80")
+    code = without_comments((tmp_path / "ptx" / "kernels.ptx").read_text())
+    products = [each for each in code.split(".visible .entry ") if re.match(r"\w*matmul", each)]
+    assert products
+    for kernel in products:
+        assert re.search(r"ld\.global\.nc\.(v4\.[bu]32|v2\.[bu]64)", kernel)
+        assert not re.search(r"ld\.global\.nc\.[bsu]8", kernel)
+
+
 def test_a_launch_never_takes_more_buffers_than_metal_has(logosc, tmp_path):
     names = [f"X{index}" for index in range(40)]
     lines = [f"Let {name} be a 2 by 8 tensor of Real." for name in names]

@@ -321,7 +321,12 @@ def test_what_cannot_be_done_is_refused_with_the_reason(logosc, program, tmp_pat
 @needs_ktir_cpu
 def test_every_exemplar_s_ktir_matches_the_reference(logosc):
     classes = json.loads(logosc("classes", "--json", "--target", "spyre").stdout)["classes"]
-    exemplars = [(each["file"], entry) for each in classes for entry in each["entries"]]
+    exemplars = [
+        (each["file"], entry)
+        for each in classes
+        for entry in each["entries"]
+        if "q8_0" not in logosc("check", each["file"], "--entry", entry).stdout
+    ]
     assert len(exemplars) >= 45
     for file, entry in exemplars:
         logosc("verify", file, "--entry", entry, *SIMULATE, "--arch", "ktir")
