@@ -10,6 +10,7 @@
 #include "runtime/gguf_checkpoint.h"
 #include "runtime/gguf_tokenizer.h"
 #include "runtime/json.h"
+#include "runtime/loaded_checkpoint.h"
 #include "runtime/process.h"
 #include "runtime/tensor_file.h"
 
@@ -76,22 +77,11 @@ TensorsByName read_weights(const fs::path& folder) {
   return weights;
 }
 
-class FolderCheckpoint final : public Checkpoint {
+class FolderCheckpoint final : public LoadedCheckpoint {
  public:
   explicit FolderCheckpoint(const fs::path& folder)
-      : config_path_(folder / kConfig),
-        config_(read_json_object(config_path_)),
-        weights_(read_weights(folder)) {}
-
-  std::optional<Tensor> weight(const std::string& name) const override {
-    const auto found = weights_.find(name);
-    return found == weights_.end() ? std::nullopt : std::optional(found->second);
-  }
-
-  std::vector<std::string> weight_names() const override {
-    std::vector<std::string> names;
-    for (const auto& [name, tensor] : weights_) names.push_back(name);
-    return names;
+      : config_path_(folder / kConfig), config_(read_json_object(config_path_)) {
+    weights_ = read_weights(folder);
   }
 
   std::optional<Setting> setting(const std::string& path) const override {
@@ -124,7 +114,6 @@ class FolderCheckpoint final : public Checkpoint {
 
   fs::path config_path_;
   Json config_;
-  TensorsByName weights_;
 };
 
 /// "owner/name", in the characters that the hub allows.

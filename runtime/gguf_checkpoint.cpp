@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "runtime/gguf.h"
+#include "runtime/loaded_checkpoint.h"
 
 namespace logos {
 namespace {
@@ -60,7 +61,7 @@ std::string hugging_face_name(const std::string& name) {
                      kLayerModules.at(module), part);
 }
 
-class GgufCheckpoint final : public Checkpoint {
+class GgufCheckpoint final : public LoadedCheckpoint {
  public:
   explicit GgufCheckpoint(const std::filesystem::path& path) : file_(path) {
     const auto architecture = file_.value_as<std::string>("general.architecture");
@@ -70,17 +71,6 @@ class GgufCheckpoint final : public Checkpoint {
       if (weights_.emplace(hugging_face_name(name), tensor).second) continue;
       throw file_.error(fmt::format("has the tensor {:?} under two names", name));
     }
-  }
-
-  std::optional<Tensor> weight(const std::string& name) const override {
-    const auto found = weights_.find(name);
-    return found == weights_.end() ? std::nullopt : std::optional(found->second);
-  }
-
-  std::vector<std::string> weight_names() const override {
-    std::vector<std::string> names;
-    for (const auto& [name, tensor] : weights_) names.push_back(name);
-    return names;
   }
 
   std::optional<Setting> setting(const std::string& path) const override {
@@ -128,7 +118,6 @@ class GgufCheckpoint final : public Checkpoint {
 
   GgufFile file_;
   std::string architecture_;
-  TensorsByName weights_;
 };
 
 }  // namespace
