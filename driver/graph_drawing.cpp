@@ -30,7 +30,7 @@ struct Point {
 std::string shortened(const std::string& text, size_t length) {
   if (text.size() <= length) return text;
   size_t end = length - 1;
-  while (end > 0 && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U) --end;
+  while (end > 0 && !starts_code_point(text[end])) --end;
   return text.substr(0, end) + "…";
 }
 

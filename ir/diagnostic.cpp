@@ -9,8 +9,6 @@ namespace {
 
 constexpr std::string_view kErrorLabel = "error: ";
 
-bool starts_code_point(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; }
-
 bool has_line(const Span& span, int line) {
   return span.source && line >= 1 && line <= std::ssize(span.source->lines);
 }

@@ -13,6 +13,11 @@ struct Source {
   std::vector<std::string> lines;
 };
 
+/// Whether a byte of UTF-8 is the first of its character.
+inline bool starts_code_point(char byte) {
+  return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U;
+}
+
 /// A stretch of source text. Lines and columns count from 1, columns in code points.
 struct Span {
   std::shared_ptr<const Source> source;

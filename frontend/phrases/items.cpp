@@ -10,8 +10,7 @@ namespace {
 std::vector<std::string> characters_of(const std::string& text) {
   std::vector<std::string> characters;
   for (const char byte : text) {
-    const bool continues = (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U;
-    if (!continues || characters.empty()) characters.emplace_back();
+    if (starts_code_point(byte) || characters.empty()) characters.emplace_back();
     characters.back() += byte;
   }
   return characters;

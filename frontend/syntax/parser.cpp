@@ -101,8 +101,7 @@ class Parser : antlr4::BaseErrorListener {
 };
 
 int count_code_points(std::string_view text) {
-  return static_cast<int>(std::ranges::count_if(
-      text, [](char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; }));
+  return static_cast<int>(std::ranges::count_if(text, starts_code_point));
 }
 
 char escaped(char letter) {

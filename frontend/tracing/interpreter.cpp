@@ -25,7 +25,7 @@ std::string quoted(const Span& span) {
   std::string text;
   int column = 0;
   for (const char byte : span.source->lines[span.line - 1]) {
-    if ((static_cast<unsigned char>(byte) & 0xC0U) != 0x80U) ++column;
+    if (starts_code_point(byte)) ++column;
     if (column >= span.column && column < end) text += byte;
   }
   return fmt::format("`{}{}`", text, is_cut ? "..." : "");
