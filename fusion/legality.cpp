@@ -131,7 +131,7 @@ class StageChecker {
   }
 
   void add(const Store& store, std::set<NodeId> nodes, int64_t heads) {
-    const std::vector<NodeId> cone = reach_.cone(store.value);
+    const std::vector<NodeId> cone = cone_of(graph_, group_, {store.value});
     nodes.insert(cone.begin(), cone.end());
     Draft draft{{store},
                 std::move(nodes),

@@ -60,7 +60,7 @@ bool can_stand_for(const Node& found, const Node& wanted, Family family) {
     case Family::Pointwise: return found.is<op::Map>();
     case Family::Norm:
       return found.is<op::Norm>() && found.as<op::Norm>().kind != op::NormKind::Softmax;
-    case Family::View: return found.is<op::Slice, op::Rows, op::Transpose, op::Reshape>();
+    case Family::View: return is_view(found);
     case Family::Anything: break;
   }
   return true;

@@ -9,6 +9,11 @@
 
 namespace logos {
 
+/// Whether the op only changes where its operand is read.
+inline bool is_view(const Node& node) {
+  return node.is<op::Slice, op::Rows, op::Transpose, op::Reshape>();
+}
+
 /// A set of ops that one of an exemplar's ops may stand for.
 enum class Family : uint8_t { Itself, Activation, Pointwise, Norm, View, Anything };
 

@@ -14,10 +14,6 @@ bool fits_parts(const Reach& reach, int64_t parts) {
   return reach.whole_head ? parts == reach.heads : parts % reach.heads == 0;
 }
 
-bool is_view(const Node& node) {
-  return node.is<op::Slice, op::Rows, op::Transpose, op::Reshape>();
-}
-
 Refusal must_be_stored(const Node& value, const Node& reader) {
   return {fmt::format("{} needs {} in other tiles than those that compute it", mention(reader),
                       mention(value))};
@@ -41,23 +37,24 @@ Reach combine(Reach a, const Reach& b) {
   return a;
 }
 
+std::vector<NodeId> cone_of(const Graph& graph, const std::vector<NodeId>& group,
+                            std::vector<NodeId> roots, NodeId stop) {
+  std::set<NodeId> found;
+  while (!roots.empty()) {
+    const NodeId id = roots.back();
+    roots.pop_back();
+    if (!std::ranges::binary_search(group, id) || !found.insert(id).second || id == stop) continue;
+    roots.insert(roots.end(), graph[id].operands.begin(), graph[id].operands.end());
+  }
+  return {found.begin(), found.end()};
+}
+
 std::string mention(const Node& node) {
   return fmt::format("{} ({}{}line {})", op_name(node), node.name, node.name.empty() ? "" : ", ",
                      node.span.line);
 }
 
 bool ReachAnalysis::contains(NodeId id) const { return std::ranges::binary_search(group_, id); }
-
-std::vector<NodeId> ReachAnalysis::cone(NodeId id) const {
-  std::set<NodeId> found;
-  for (std::vector<NodeId> pending{id}; !pending.empty();) {
-    const NodeId next = pending.back();
-    pending.pop_back();
-    if (!contains(next) || !found.insert(next).second) continue;
-    pending.insert(pending.end(), graph_[next].operands.begin(), graph_[next].operands.end());
-  }
-  return {found.begin(), found.end()};
-}
 
 const Reach& ReachAnalysis::of(NodeId id) {
   if (const auto known = known_.find(id); known != known_.end()) return known->second;

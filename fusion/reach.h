@@ -31,6 +31,11 @@ struct Reach {
 /// The tiles that suit both.
 Reach combine(Reach a, const Reach& b);
 
+/// The nodes of `group` (sorted) that computing `roots` takes, in order. They include the roots,
+/// and nothing that only `stop` needs.
+std::vector<NodeId> cone_of(const Graph& graph, const std::vector<NodeId>& group,
+                            std::vector<NodeId> roots, NodeId stop = kNone);
+
 /// "rmsnorm (N, line 7)"
 std::string mention(const Node& node);
 
@@ -44,9 +49,6 @@ class ReachAnalysis {
   const Reach& of(NodeId id);
 
   bool contains(NodeId id) const;
-
-  /// The group's nodes that computing `id` takes, itself included, in order.
-  std::vector<NodeId> cone(NodeId id) const;
 
  private:
   Reach compute(NodeId id);

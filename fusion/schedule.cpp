@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
+
+#include "fusion/reach.h"
 
 namespace logos {
 namespace {
@@ -165,20 +166,6 @@ class Scheduler {
   int64_t run_;  ///< The columns of one head.
 };
 
-/// The task's nodes that `pending` needs, looking no further than `stop`.
-std::vector<NodeId> needed_nodes(const Graph& graph, const Task& task, std::vector<NodeId> pending,
-                                 NodeId stop) {
-  std::set<NodeId> found;
-  while (!pending.empty()) {
-    const NodeId id = pending.back();
-    pending.pop_back();
-    if (!std::ranges::binary_search(task.nodes, id) || !found.insert(id).second || id == stop)
-      continue;
-    pending.insert(pending.end(), graph[id].operands.begin(), graph[id].operands.end());
-  }
-  return {found.begin(), found.end()};
-}
-
 int64_t column_tiles(const Task& task) {
   return task.heads * ceil_div(task.domain.cols / task.heads, task.schedule.tile_cols);
 }
@@ -210,8 +197,8 @@ std::optional<Task> split_off_merge(const Graph& graph, Task& task, const Limits
   if (task.schedule.key_splits > 1) {
     std::vector<NodeId> destinations;
     for (const Store& store : task.stores) destinations.push_back(store.destination);
-    merge.nodes = needed_nodes(graph, task, destinations, task.anchor);
-    task.nodes = needed_nodes(graph, task, {task.anchor}, kNone);
+    merge.nodes = cone_of(graph, task.nodes, destinations, task.anchor);
+    task.nodes = cone_of(graph, task.nodes, {task.anchor});
     task.stores.clear();
   } else if (const Store* store = argmax_store(graph, task);
              store != nullptr && (column_tiles(task) > 1 || !task.domain.is_one_row())) {

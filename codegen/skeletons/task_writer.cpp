@@ -97,7 +97,7 @@ Value TaskWriter::compute(NodeId id, Range rows, Range cols) {
 }
 
 Value TaskWriter::row_number(NodeId id, Value row, Value col) {
-  if (!std::ranges::binary_search(task_.nodes, id)) return load_index(buffer_of(id), row, col);
+  if (!computes(id)) return load_index(buffer_of(id), row, col);
   const Node& reshape = graph()[id];
   const int64_t source_cols = graph()[reshape.operands[0]].type.cols;
   const Value flat = row * reshape.type.cols + col;
