@@ -28,21 +28,21 @@ class CompiledEngine : public Engine {
  private:
   /// A loop in a program gives a new graph on each pass, but the same kernels.
   std::vector<KernelHandle> load(const std::vector<tile::Kernel>& kernels) {
-    std::vector<KernelHandle> handles(kernels.size());
+    std::vector<std::string> keys;
     std::vector<tile::Kernel> unseen;
-    std::vector<size_t> places;
-    for (size_t index = 0; index < kernels.size(); ++index) {
-      if (const auto known = loaded_.find(structural_key(kernels[index])); known != loaded_.end()) {
-        handles[index] = known->second;
-      } else {
-        unseen.push_back(kernels[index]);
-        places.push_back(index);
-      }
+    for (const tile::Kernel& kernel : kernels) {
+      if (!loaded_.contains(keys.emplace_back(structural_key(kernel)))) unseen.push_back(kernel);
     }
-    if (unseen.empty()) return handles;
-    const std::vector<KernelHandle> fresh = backend_.load(unseen);
-    for (size_t index = 0; index < unseen.size(); ++index) {
-      handles[places[index]] = loaded_[structural_key(unseen[index])] = fresh[index];
+    const std::vector<KernelHandle> fresh =
+        unseen.empty() ? std::vector<KernelHandle>{} : backend_.load(unseen);
+
+    // A module's kernels are distinct, so the fresh handles are in the order of the unknown keys.
+    auto next = fresh.begin();
+    std::vector<KernelHandle> handles;
+    for (std::string& key : keys) {
+      const auto [entry, is_new] = loaded_.try_emplace(std::move(key));
+      if (is_new) entry->second = *next++;
+      handles.push_back(entry->second);
     }
     return handles;
   }

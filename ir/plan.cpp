@@ -63,10 +63,11 @@ std::string to_string(const Plan& plan, const Task& task) {
   if (schedule.tiles_per_task > 1) text += fmt::format(", {} to a task", schedule.tiles_per_task);
   if (schedule.key_splits > 1) text += fmt::format(", keys split {} ways", schedule.key_splits);
   text += '\n';
+  const std::vector<NodeId> stored = stores_of(plan.graph, task);
   for (const NodeId id : task.nodes) {
     text += fmt::format("    {} = {}(%{})", name_in(plan.graph, id), op_name(plan.graph[id]),
                         fmt::join(plan.graph[id].operands, ", %"));
-    if (std::ranges::count(stores_of(plan.graph, task), id) != 0) {
+    if (std::ranges::binary_search(stored, id)) {
       text += fmt::format(" -> buffer {}", plan.buffer_of[id]);
     }
     text += '\n';
