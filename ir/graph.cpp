@@ -18,6 +18,11 @@ bool reads_a_scalar(const Node& node) {
 
 }  // namespace
 
+NodeId Graph::add(Node node) {
+  nodes.push_back(std::move(node));
+  return size() - 1;
+}
+
 AttentionOperands optional_operands(const Node& attention) {
   const auto& attributes = attention.as<op::Attention>();
   size_t next = 3;

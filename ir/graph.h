@@ -268,10 +268,7 @@ struct Graph {
   std::vector<Result> results;
   std::vector<Update> updates;
 
-  NodeId add(Node node) {
-    nodes.push_back(std::move(node));
-    return size() - 1;
-  }
+  NodeId add(Node node);
   NodeId size() const { return static_cast<NodeId>(nodes.size()); }
   const Node& operator[](NodeId id) const { return nodes[id]; }
 };
