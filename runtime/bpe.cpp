@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <charconv>
 #include <functional>
 #include <queue>
 
@@ -36,9 +37,14 @@ constexpr auto kCharacterOfByte = [] {
   return characters;
 }();
 
-std::string spelling_of(char byte) { return utf8_of(kCharacterOfByte[static_cast<uint8_t>(byte)]); }
+}  // namespace
 
-/// A token that is not spelled in those characters stands for itself.
+std::string byte_level_spelling(std::string_view bytes) {
+  std::string spelling;
+  for (const char byte : bytes) spelling += utf8_of(kCharacterOfByte[static_cast<uint8_t>(byte)]);
+  return spelling;
+}
+
 std::string bytes_spelled_by(std::string_view token) {
   if (first_invalid_byte(token)) return std::string(token);
   std::string bytes;
@@ -50,7 +56,12 @@ std::string bytes_spelled_by(std::string_view token) {
   return bytes;
 }
 
-}  // namespace
+std::optional<char> fallback_byte(std::string_view token) {
+  if (token.size() != 6 || !token.starts_with("<0x") || !token.ends_with('>')) return std::nullopt;
+  uint8_t byte = 0;
+  if (std::from_chars(&token[3], &token[5], byte, 16).ptr != &token[5]) return std::nullopt;
+  return static_cast<char>(byte);
+}
 
 TextList::TextList(size_t capacity) : slots_(std::bit_ceil(2 * capacity), kEmptySlot) {
   starts_.reserve(capacity + 1);
@@ -78,30 +89,65 @@ std::optional<int32_t> TextList::find(std::string_view text) const {
   return number == kEmptySlot ? std::nullopt : std::optional(number);
 }
 
-void BytePairEncoder::add_token(std::string_view spelling, int32_t id) {
+void BytePairEncoder::add_token(std::string_view spelling, int32_t id, std::optional<float> score) {
   tokens_.add(spelling);
   ids_.push_back(id);
+  if (!score) return;
+  scores_.resize(ids_.size());
+  scores_.back() = score;
 }
 
-bool BytePairEncoder::has_every_byte() const {
-  return std::ranges::all_of(kCharacterOfByte,
-                             [&](char32_t character) { return has_token(utf8_of(character)); });
-}
-
-std::optional<std::string> BytePairEncoder::bytes_of(int64_t id) const {
-  const auto found = std::ranges::lower_bound(ids_, id);
-  if (found == ids_.end() || *found != id) return std::nullopt;
-  return bytes_spelled_by(tokens_[static_cast<int32_t>(found - ids_.begin())]);
-}
-
-std::optional<int32_t> BytePairEncoder::whole_word(std::string_view word) const {
-  std::string spelling;
-  for (const char byte : word) spelling += spelling_of(byte);
+std::optional<int32_t> BytePairEncoder::id_of(std::string_view spelling) const {
   const std::optional<int32_t> token = tokens_.find(spelling);
   return token ? std::optional(ids_[*token]) : std::nullopt;
 }
 
-std::optional<int32_t> BytePairEncoder::rank_of(int32_t left, int32_t right) const {
+std::optional<std::string_view> BytePairEncoder::spelling_of(int64_t id) const {
+  const auto found = std::ranges::lower_bound(ids_, id);
+  if (found == ids_.end() || *found != id) return std::nullopt;
+  return tokens_[static_cast<int32_t>(found - ids_.begin())];
+}
+
+bool BytePairEncoder::add_bytes(std::string_view character, std::vector<int32_t>& tokens) const {
+  std::vector<int32_t> bytes;
+  for (const char byte : character) {
+    const auto token = tokens_.find(fmt::format("<0x{:02X}>", static_cast<uint8_t>(byte)));
+    if (!token) return false;
+    bytes.push_back(*token);
+  }
+  tokens.insert(tokens.end(), bytes.begin(), bytes.end());
+  return true;
+}
+
+std::vector<int32_t> BytePairEncoder::unmerged(std::string_view word) const {
+  std::vector<int32_t> tokens;
+  // As in Hugging Face's library, an unknown token waits for the next character that is a token.
+  bool owes_unknown = false;
+  const auto settle = [&] {
+    if (!std::exchange(owes_unknown, false)) return;
+    const std::optional<int32_t> unknown = tokens_.find(*fallback_.unknown);
+    if (!unknown) throw Error(fmt::format("the tokenizer lacks its {:?}", *fallback_.unknown));
+    tokens.push_back(*unknown);
+  };
+  for (const std::string_view character : characters_of(word)) {
+    if (const std::optional<int32_t> token = tokens_.find(character)) {
+      settle();
+      tokens.push_back(*token);
+    } else if (!(fallback_.to_bytes && add_bytes(character, tokens)) && fallback_.unknown) {
+      if (!fallback_.fuses_unknown) settle();
+      owes_unknown = true;
+    }
+  }
+  settle();
+  return tokens;
+}
+
+std::optional<double> BytePairEncoder::rank_of(int32_t left, int32_t right) const {
+  if (!scores_.empty()) {
+    const auto token = tokens_.find(std::string(tokens_[left]).append(tokens_[right]));
+    if (!token || *token >= std::ssize(scores_) || !scores_[*token]) return std::nullopt;
+    return -*scores_[*token];
+  }
   return merges_.find(std::string(tokens_[left]).append(" ").append(tokens_[right]));
 }
 
@@ -113,22 +159,21 @@ int32_t BytePairEncoder::merged(int32_t left, int32_t right) const {
 
 void BytePairEncoder::encode(std::string_view word, std::vector<int64_t>& ids) const {
   std::vector<Symbol> symbols;
-  for (const char byte : word) {
+  for (const int32_t token : unmerged(word)) {
     const int64_t index = std::ssize(symbols);
-    const std::optional<int32_t> token = tokens_.find(spelling_of(byte));
-    if (token) symbols.push_back({*token, index - 1, index + 1});
+    symbols.push_back({token, index - 1, index + 1});
   }
   const int64_t end = std::ssize(symbols);
-  const auto rank_at = [&](int64_t left) -> std::optional<int32_t> {
+  const auto rank_at = [&](int64_t left) -> std::optional<double> {
     if (left < 0 || symbols[left].token == kAbsorbed || symbols[left].next == end)
       return std::nullopt;
     return rank_of(symbols[left].token, symbols[symbols[left].next].token);
   };
 
-  using Candidate = std::pair<int32_t, int64_t>;  // A merge's rank, and its left symbol.
+  using Candidate = std::pair<double, int64_t>;  // A merge's rank, and its left symbol.
   std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
   const auto consider = [&](int64_t left) {
-    if (const std::optional<int32_t> rank = rank_at(left)) candidates.emplace(*rank, left);
+    if (const std::optional<double> rank = rank_at(left)) candidates.emplace(*rank, left);
   };
   for (int64_t left = 0; left < end; ++left) consider(left);
 

@@ -1,4 +1,4 @@
-// A byte-level vocabulary and its merges, and the encoding of one word with them.
+// A vocabulary and its merges, and the encoding of one word with them.
 //
 // They are read at every launch, and a prompt needs few of them. So they are kept as the texts that
 // files hold, and nothing is worked out until a word needs it.
@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace logos {
@@ -32,37 +33,56 @@ class TextList {
   std::vector<int32_t> slots_;  ///< A hash table of numbers, at most half full.
 };
 
-/// A token is spelled as in files, with a visible character for each byte.
+/// A byte-level vocabulary has a visible character for each byte. A token that is not spelled in
+/// those stands for itself.
+std::string byte_level_spelling(std::string_view bytes);
+std::string bytes_spelled_by(std::string_view token);
+
+/// The byte that a token such as <0x0A> stands for.
+std::optional<char> fallback_byte(std::string_view token);
+
+/// What becomes of a character that is no token. Of these, the first that can be is taken, and
+/// otherwise the character is left out.
+struct Fallback {
+  bool to_bytes = false;
+  std::optional<std::string> unknown{};
+  bool fuses_unknown = false;  ///< One token for a run of characters.
+};
+
+/// Tokens and words are spelled as in files, and no word holds a space.
 class BytePairEncoder {
  public:
   BytePairEncoder() = default;
-  BytePairEncoder(size_t tokens, size_t merges) : tokens_(tokens), merges_(merges) {}
+  BytePairEncoder(size_t tokens, size_t merges, Fallback fallback)
+      : tokens_(tokens), merges_(merges), fallback_(std::move(fallback)) {}
 
-  /// In the order of their ids.
-  void add_token(std::string_view spelling, int32_t id);
+  /// In the order of their ids. A vocabulary has merges or else scores, as SentencePiece's: there,
+  /// any two tokens merge that spell one with a score, the highest first.
+  void add_token(std::string_view spelling, int32_t id, std::optional<float> score = std::nullopt);
 
   /// "left right". Merges that are added earlier apply first.
   void add_merge(std::string_view pair) { merges_.add(pair); }
 
-  bool has_token(std::string_view spelling) const { return tokens_.find(spelling).has_value(); }
-  bool has_every_byte() const;
-  std::optional<std::string> bytes_of(int64_t id) const;
+  std::optional<int32_t> id_of(std::string_view spelling) const;
+  std::optional<std::string_view> spelling_of(int64_t id) const;
+  bool is_unknown(int64_t id) const { return fallback_.unknown && id_of(*fallback_.unknown) == id; }
 
-  /// The token that is this whole word, whatever the merges would make of it.
-  std::optional<int32_t> whole_word(std::string_view word) const;
-
-  /// Appends the word's tokens to `ids`, in n log n time. A byte that has no token is left out. A
-  /// merge that leads to no token is an Error.
+  /// Appends the word's tokens to `ids`, in n log n time. A merge that leads to no token is an
+  /// Error.
   void encode(std::string_view word, std::vector<int64_t>& ids) const;
 
  private:
   /// Within this class a token is its number in `tokens_`.
-  std::optional<int32_t> rank_of(int32_t left, int32_t right) const;
+  std::vector<int32_t> unmerged(std::string_view word) const;
+  bool add_bytes(std::string_view character, std::vector<int32_t>& tokens) const;
+  std::optional<double> rank_of(int32_t left, int32_t right) const;
   int32_t merged(int32_t left, int32_t right) const;
 
   TextList tokens_;
   std::vector<int32_t> ids_;
+  std::vector<std::optional<float>> scores_;  ///< Only as far as the last token that has one.
   TextList merges_;
+  Fallback fallback_;
 };
 
 }  // namespace logos

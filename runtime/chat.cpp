@@ -1,127 +1,203 @@
-// A chat template is a Jinja program. We do not run it: we recognise ChatML from its string
-// literals, and refuse a template that shows any sign of writing something more.
 #include "runtime/chat.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ctime>
+#include <iomanip>
+#include <sstream>
 
+#include "runtime/chat_formats.h"
 #include "runtime/files.h"
-#include "runtime/gguf.h"
-#include "runtime/json.h"
+#include "runtime/text.h"
 
 namespace logos {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kSystemStart = "<|im_start|>system\n";
-constexpr std::string_view kAssistantStart = "<|im_start|>assistant\n";
-constexpr std::string_view kEnd = "<|im_end|>\n";
+std::string choices() {
+  return fmt::format("--chat-format takes {}", fmt::join(chat_format_names(), ", "));
+}
 
-struct Template {
-  fs::path path;
-  std::string text;
-};
+/// `pattern` is strftime's.
+std::string with_todays_date(std::string_view pattern) {
+  const std::time_t now = std::time(nullptr);
+  std::tm today{};
+  std::ostringstream text;
+  text << std::put_time(localtime_r(&now, &today), std::string(pattern).c_str());
+  return text.str();
+}
 
-std::optional<Template> folder_template(const fs::path& folder) {
-  const fs::path own_file = folder / "chat_template.jinja";
-  if (fs::exists(own_file)) return Template{own_file, read_file(own_file)};
-
-  const fs::path path = folder / "tokenizer_config.json";
-  const Json config = fs::exists(path) ? read_json_object(path) : Json();
-  const Json& given = member(config, "chat_template");
-  if (given.is_string()) return Template{path, given.get<std::string>()};
-  for (const Json& named : given) {
-    const Json& text = member(named, "template");
-    if (member(named, "name") == "default" && text.is_string()) {
-      return Template{path, text.get<std::string>()};
+/// Granite 3 puts the date between two strings, and Granite 4 has a variable.
+std::optional<std::string> granite_system_message(const ChatTemplate& source) {
+  if (source.mentions("'Knowledge Cutoff Date")) {
+    const std::vector<std::string> strings = source.strings_from("{");
+    for (size_t at = 0; at + 2 < strings.size(); ++at) {
+      if (!strings[at].starts_with("Knowledge Cutoff Date")) continue;
+      return strings[at] + with_todays_date(strings[at + 1]) + strings[at + 2] +
+             " You are a helpful AI assistant.";
     }
+  }
+  const std::vector<std::string> strings = source.strings_from("default_system_message");
+  return strings.empty() ? std::nullopt : std::optional(strings.front());
+}
+
+/// Most templates hold it as a whole turn, in one string.
+std::optional<std::string> default_system_message(const ChatTemplate& source,
+                                                  const ChatSpelling& spelling) {
+  if (spelling.name == "granite") return granite_system_message(source);
+  const auto [before, after] = spelling.system;
+  if (before.empty()) return std::nullopt;
+  for (const std::string& text : source.strings_from("{")) {
+    if (!text.starts_with(before) || !text.substr(before.size()).ends_with(after)) continue;
+    return text.substr(before.size(), text.size() - before.size() - after.size());
   }
   return std::nullopt;
 }
 
-Template find_template(const fs::path& model) {
-  if (names_gguf(model)) {
-    const auto text = GgufFile(model).value_as<std::string>("tokenizer.chat_template");
-    if (text) return {model, *text};
-  } else if (const std::optional<Template> found = folder_template(model)) {
-    return *found;
-  }
-  throw file_error(model, "this model has no chat template, so it takes a plain prompt");
-}
+/// Writes turns one after the other.
+class Transcript {
+ public:
+  explicit Transcript(const ChatSpelling& spelling) : spelling_(spelling) {}
 
-/// Reads the literal whose opening quote is at `at`, and leaves `at` on the closing one.
-std::string read_literal(std::string_view code, size_t& at) {
-  std::string literal;
-  for (const char quote = code[at++]; at < code.size() && code[at] != quote; ++at) {
-    if (code[at] == '\\' && at + 1 < code.size()) {
-      const char escaped = code[++at];
-      literal += escaped == 'n' ? '\n' : escaped == 't' ? '\t' : escaped;
-    } else if (code[at] != '\r') {
-      literal += code[at];
+  void add_markup(std::string_view text) { passages_.push_back({std::string(text), true}); }
+
+  void add_system(std::string_view text) {
+    if (spelling_.system_place == SystemPlace::FirstUserTurn) {
+      waiting_system_ = text;
+    } else {
+      add({with_todays_date(spelling_.system.before), spelling_.system.after}, trimmed(text));
     }
   }
-  return literal;
-}
 
-/// The strings within the template's `{{ }}` and `{% %}` tags.
-std::vector<std::string> literals_in(std::string_view code) {
-  std::vector<std::string> literals;
-  bool in_tag = false;
-  for (size_t at = 0; at < code.size(); ++at) {
-    const std::string_view pair = code.substr(at, 2);
-    if (pair == "{{" || pair == "{%") in_tag = true;
-    if (pair == "}}" || pair == "%}") in_tag = false;
-    if (in_tag && (code[at] == '\'' || code[at] == '"')) literals.push_back(read_literal(code, at));
+  void add_user(std::string_view text) {
+    if (!waiting_system_) return add(spelling_.user, trimmed(text));
+    add_markup(spelling_.user.before);
+    add(spelling_.system, *waiting_system_);
+    waiting_system_.reset();
+    add({"", spelling_.user.after},
+        spelling_.trimming == Trimming::Turns ? without_trailing_space(text) : trimmed(text));
   }
-  return literals;
-}
 
-bool mentions(std::string_view code, std::string_view word) {
-  return code.find(word) != std::string_view::npos;
-}
-
-/// Whether the assistant's turn starts with its header and no more. Qwen3 adds an empty thought,
-/// but only for a caller that turns thinking off.
-bool ends_plainly(std::string_view code) {
-  const size_t clause = code.rfind("add_generation_prompt");
-  if (clause == std::string_view::npos) return false;
-  code.remove_prefix(clause);
-  const std::vector<std::string> literals = literals_in(code);
-  return literals.size() == (mentions(code, "enable_thinking is false") ? 2 : 1) &&
-         literals[0] == kAssistantStart;
-}
-
-bool is_chatml(std::string_view code, const std::vector<std::string>& literals) {
-  for (const char* extra : {"bos_token", "eos_token", "strftime_now", "set system", "trim"}) {
-    if (mentions(code, extra)) return false;
+  void add_assistant(std::string_view text) {
+    constexpr std::string_view kThoughtEnd = "</think>";
+    text = trimmed(text);
+    const size_t end = text.rfind(kThoughtEnd);
+    if (spelling_.thoughts != Thoughts::Kept && end != std::string_view::npos) {
+      text.remove_prefix(end + kThoughtEnd.size());
+      while (spelling_.thoughts == Thoughts::DroppedWithNewlines && text.starts_with('\n')) {
+        text.remove_prefix(1);
+      }
+    }
+    add(spelling_.assistant, text);
   }
-  return ends_plainly(code) && std::ranges::count(literals, "<|im_start|>") > 0 &&
-         mentions(code, "<|im_end|>");
-}
+
+  std::vector<Passage> with_reply_start() {
+    if (waiting_system_) add_user("");
+    add_markup(spelling_.reply);
+    return passages_;
+  }
+
+ private:
+  std::string_view trimmed(std::string_view text) const {
+    if (spelling_.trimming == Trimming::None) return text;
+    return without_leading_space(without_trailing_space(text));
+  }
+
+  void add(const Turn& turn, std::string_view text) {
+    add_markup(turn.before);
+    passages_.push_back({std::string(text), false});
+    add_markup(turn.after);
+  }
+
+  const ChatSpelling& spelling_;
+  std::vector<Passage> passages_;
+  std::optional<std::string_view> waiting_system_;
+};
 
 }  // namespace
 
-std::string chat_prompt(const fs::path& model, const std::vector<Message>& messages) {
-  const Template found = find_template(model);
-  const std::vector<std::string> literals = literals_in(found.text);
-  if (!is_chatml(found.text, literals)) {
-    throw file_error(found.path,
-                     "this chat template is not plain ChatML, the one chat format supported; spell "
-                     "the conversation out in a plain prompt");
-  }
+std::vector<std::string> chat_format_names() {
+  std::vector<std::string> names;
+  for (const ChatSpelling& spelling : chat_spellings()) names.emplace_back(spelling.name);
+  return names;
+}
 
-  std::string prompt;
-  const auto default_system = std::ranges::find_if(literals, [](const std::string& literal) {
-    return literal.starts_with(kSystemStart) && literal.ends_with(kEnd);
-  });
-  const bool has_system = !messages.empty() && messages.front().role == "system";
-  if (!has_system && default_system != literals.end()) prompt = *default_system;
-  for (const Message& message : messages) {
-    prompt += fmt::format("<|im_start|>{}\n{}{}", message.role, message.content, kEnd);
+ChatFormat::ChatFormat(const fs::path& model, const std::string& name)
+    : spelling_(spelling_named(name)) {
+  if (!name.empty() && spelling_ == nullptr) {
+    throw Error(fmt::format("there is no chat format {:?}; {}", name, choices()));
   }
-  return prompt.append(kAssistantStart);
+  const std::optional<ChatTemplate> source = ChatTemplate::of(model);
+  if (!source) {
+    if (spelling_ != nullptr) return;
+    throw file_error(
+        model, "this model has no chat template, so give it a plain prompt or name a format; " +
+                   choices());
+  }
+  if (spelling_ == nullptr) spelling_ = spelling_of(*source);
+  if (spelling_ == nullptr) {
+    throw file_error(source->path(),
+                     "this chat template is of no known format, so name the nearest; " + choices());
+  }
+  default_system_ = default_system_message(*source, *spelling_);
+}
+
+std::vector<Passage> ChatFormat::spell(const std::vector<Message>& messages) const {
+  Transcript transcript(*spelling_);
+  transcript.add_markup(spelling_->start);
+  if (messages.empty() || messages.front().role != "system") {
+    if (default_system_) {
+      transcript.add_system(*default_system_);
+    } else if (spelling_->system_place == SystemPlace::OwnTurnAlways) {
+      transcript.add_system("");
+    }
+  }
+  for (const Message& message : messages) {
+    require_utf8(message.content);
+    if (message.role == "user") {
+      transcript.add_user(message.content);
+    } else if (message.role == "assistant") {
+      transcript.add_assistant(message.content);
+    } else if (message.role == "system" && &message == &messages.front()) {
+      transcript.add_system(message.content);
+    } else {
+      throw Error(fmt::format(
+          "a message has the role {:?}, but must be from the user, the assistant or, if it is the "
+          "first, the system",
+          message.role));
+    }
+  }
+  return transcript.with_reply_start();
+}
+
+std::vector<int64_t> ChatFormat::encode(const Tokenizer& tokenizer,
+                                        const std::vector<Message>& messages) const {
+  return tokenizer.encode_passages(spell(messages));
+}
+
+std::vector<int64_t> ChatFormat::end_tokens(const Tokenizer& tokenizer) const {
+  const std::optional<int64_t> id = tokenizer.control_token(spelling_->end);
+  return id ? std::vector{*id} : std::vector<int64_t>();
+}
+
+std::vector<int64_t> ChatFormat::encode_next_turn(const Tokenizer& tokenizer,
+                                                  const std::string& user) const {
+  require_utf8(user);
+  Transcript transcript(*spelling_);
+  // Whatever stands before the end token, the model has written itself.
+  const std::string_view after = spelling_->assistant.after;
+  transcript.add_markup(after.substr(after.find(spelling_->end)));
+  transcript.add_user(user);
+  return tokenizer.encode_passages(transcript.with_reply_start());
+}
+
+std::string chat_prompt(const fs::path& model, const std::vector<Message>& messages) {
+  std::string prompt;
+  for (const Passage& passage : ChatFormat(model).spell(messages)) prompt += passage.text;
+  return prompt;
 }
 
 }  // namespace logos

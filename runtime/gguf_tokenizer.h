@@ -6,7 +6,7 @@
 
 namespace logos {
 
-/// Anything but byte-level BPE in a known style is refused by name.
+/// Anything but SentencePiece BPE, or byte-level BPE in a known style, is refused by name.
 TokenizerRules read_gguf_tokenizer(const GgufFile& file);
 
 /// Those that the file names, and the control tokens that always end a text.

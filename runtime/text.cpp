@@ -1,6 +1,7 @@
 #include "runtime/text.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
+#include <fmt/format.h>
 #include <pcre2.h>
 #include <utf8proc.h>
 
@@ -71,6 +72,12 @@ std::optional<size_t> first_invalid_byte(std::string_view bytes) {
   return std::nullopt;
 }
 
+void require_utf8(std::string_view text) {
+  if (const std::optional<size_t> invalid = first_invalid_byte(text)) {
+    throw Error(fmt::format("the text is not UTF-8, from byte {}", *invalid + 1));
+  }
+}
+
 std::string take_whole_characters(std::string& bytes) {
   std::string text;
   std::string_view rest = bytes;
@@ -89,6 +96,24 @@ std::string take_whole_characters(std::string& bytes) {
   text += rest;
   bytes.clear();
   return text;
+}
+
+std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    result.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return result.append(text);
+}
+
+std::vector<std::string_view> characters_of(std::string_view text) {
+  std::vector<std::string_view> characters;
+  while (!text.empty()) {
+    characters.push_back(text.substr(0, first_character(text).size));
+    text.remove_prefix(characters.back().size());
+  }
+  return characters;
 }
 
 std::u32string code_points(std::string_view text) {
@@ -153,23 +178,32 @@ Pattern::Pattern(std::string_view expression) {
   compiled_ = std::make_shared<const Compiled>(Compiled{{code, pcre2_code_free}});
 }
 
-void Pattern::split(std::string_view text, bool keep_gaps,
-                    std::vector<std::string_view>& pieces) const {
+Pattern Pattern::literal(std::string_view text) {
+  std::string expression;
+  for (const uint32_t code : code_points(text)) expression += fmt::format("\\x{{{:x}}}", code);
+  return Pattern(expression);
+}
+
+void Pattern::split(std::string_view text, Cut cut, std::vector<std::string_view>& pieces) const {
   const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
       pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
   const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
-  size_t at = 0;
-  while (at < text.size()) {
+  size_t start = 0;
+  const auto cut_at = [&](size_t end) {
+    if (end > start) pieces.push_back(text.substr(start, end - start));
+    start = end;
+  };
+  for (size_t at = 0; at < text.size(); at = bounds[1]) {
     // Checking the UTF-8 again for each match would take quadratic time.
     const int status = pcre2_match(compiled_->code.get(), unsigned_bytes(text), text.size(), at,
                                    PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
     if (status == PCRE2_ERROR_NOMATCH) break;
     if (status < 0) throw Error("cannot split the text into words: " + pcre2_message(status));
-    if (keep_gaps && bounds[0] > at) pieces.push_back(text.substr(at, bounds[0] - at));
-    pieces.push_back(text.substr(bounds[0], bounds[1] - bounds[0]));
-    at = bounds[1];
+    if (cut == Cut::OnlyMatches) start = bounds[0];
+    if (cut != Cut::AfterMatches) cut_at(bounds[0]);
+    if (cut != Cut::BeforeMatches) cut_at(bounds[1]);
   }
-  if (keep_gaps && at < text.size()) pieces.push_back(text.substr(at));
+  if (cut != Cut::OnlyMatches) cut_at(text.size());
 }
 
 }  // namespace logos

@@ -13,11 +13,18 @@ namespace logos {
 /// The offset of the first byte that is not part of a character, if there is one.
 std::optional<size_t> first_invalid_byte(std::string_view bytes);
 
+/// Throws an Error that says where `text` stops being UTF-8, if it does.
+void require_utf8(std::string_view text);
+
 /// Removes and gives the text at the start of `bytes`, with U+FFFD for what is not UTF-8. Only the
 /// start of a character that more bytes could finish stays behind.
 std::string take_whole_characters(std::string& bytes);
 
+/// `from` must not be empty.
+std::string replaced(std::string_view text, std::string_view from, std::string_view to);
+
 /// From here on, text must be UTF-8.
+std::vector<std::string_view> characters_of(std::string_view text);
 std::u32string code_points(std::string_view text);
 std::string utf8_of(char32_t code_point);
 
@@ -28,14 +35,18 @@ enum class NormalForm : uint8_t { Nfc, Nfd, Nfkc, Nfkd };
 
 std::string normalized(std::string_view text, NormalForm form);
 
+enum class Cut : uint8_t { AroundMatches, OnlyMatches, BeforeMatches, AfterMatches };
+
 /// A regular expression, as tokenizer.json spells them.
 class Pattern {
  public:
   /// Throws std::invalid_argument if `expression` cannot be compiled.
   explicit Pattern(std::string_view expression);
 
-  /// Appends each match to `pieces`, and the stretches between them if `keep_gaps`.
-  void split(std::string_view text, bool keep_gaps, std::vector<std::string_view>& pieces) const;
+  static Pattern literal(std::string_view text);
+
+  /// Appends the pieces, none of which is empty, to `pieces`.
+  void split(std::string_view text, Cut cut, std::vector<std::string_view>& pieces) const;
 
  private:
   struct Compiled;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <set>
 #include <utility>
 
 #include "ir/diagnostic.h"
@@ -14,90 +15,159 @@
 namespace logos {
 namespace {
 
-/// Takes a text through the stages, from added tokens down to the bytes of a word.
-class Encoding {
+/// Files do not call every control token special: DeepSeek's roles are not, nor Qwen's thoughts.
+constexpr auto kControlPrefixes =
+    std::to_array<std::string_view>({"<|", "<｜", "<think>", "</think>", "<tool_", "</tool_",
+                                     "<start_of_", "<end_of_", "[INST]", "[/INST]"});
+
+bool is_control(const AddedToken& token) {
+  return token.is_special || std::ranges::any_of(kControlPrefixes, [&](std::string_view prefix) {
+           return token.text.starts_with(prefix);
+         });
+}
+
+/// Added tokens, to be found in a text.
+class TokenFinder {
  public:
-  Encoding(const TokenizerRules& rules, std::vector<int64_t>& ids) : rules_(rules), ids_(ids) {
-    for (const AddedToken& token : rules.added_tokens) {
-      added_by_first_byte_[static_cast<uint8_t>(token.text[0])].push_back(&token);
-    }
+  struct Entry {
+    std::string_view text;
+    const AddedToken* token;
+    bool needs_markup;
+  };
+
+  void add(const Entry& entry) {
+    if (!entry.text.empty()) by_first_byte_[static_cast<uint8_t>(entry.text[0])].push_back(entry);
   }
 
-  void add_text(std::string_view text) {
-    around_added_tokens(text, false, [&](std::string_view stretch) {
-      std::string normal(stretch);
-      for (const NormalForm form : rules_.normal_forms) normal = normalized(normal, form);
-      around_added_tokens(normal, true, [&](std::string_view plain) { add_plain_text(plain); });
-    });
-  }
-
- private:
-  const AddedToken* longest_added_token(std::string_view text, bool is_normalized) const {
-    const AddedToken* longest = nullptr;
-    for (const AddedToken* token : added_by_first_byte_[static_cast<uint8_t>(text[0])]) {
-      if (token->after_normalizing != is_normalized || !text.starts_with(token->text)) continue;
-      if (longest == nullptr || token->text.size() > longest->text.size()) longest = token;
+  /// The longest that starts at `at`.
+  const Entry* find(std::string_view text, size_t at, const std::vector<bool>& is_markup) const {
+    const Entry* longest = nullptr;
+    for (const Entry& entry : by_first_byte_[static_cast<uint8_t>(text[at])]) {
+      if (!text.substr(at).starts_with(entry.text)) continue;
+      if (entry.needs_markup && !(is_markup[at] && is_markup[at + entry.text.size() - 1])) continue;
+      if (longest == nullptr || entry.text.size() > longest->text.size()) longest = &entry;
     }
     return longest;
   }
 
+ private:
+  std::array<std::vector<Entry>, 256> by_first_byte_;
+};
+
+/// Takes a text through the stages, from added tokens down to the characters of a word.
+class Encoding {
+ public:
+  /// `is_markup` has an entry for each byte of the text, or none if all of it may spell any token.
+  Encoding(const TokenizerRules& rules, std::vector<int64_t>& ids, std::vector<bool> is_markup = {})
+      : rules_(rules), ids_(ids), is_markup_(std::move(is_markup)) {
+    for (const AddedToken& token : rules.added_tokens) {
+      const bool needs_markup = !is_markup_.empty() && is_control(token);
+      if (needs_markup && !rules.encoder.is_unknown(token.id)) kept_from_words_.insert(token.id);
+      if (token.normal_text && !needs_markup) {
+        after_normalizing_.add({*token.normal_text, &token, false});
+      } else {
+        before_normalizing_.add({token.text, &token, needs_markup});
+      }
+    }
+  }
+
+  void add_text(std::string_view text) {
+    around_added_tokens(text, before_normalizing_, [&](std::string_view stretch) {
+      const std::string normal = rules_.normalize(stretch);
+      around_added_tokens(normal, after_normalizing_, [&](std::string_view plain) {
+        add_plain_text(plain, stretch.data() == text.data() && plain.data() == normal.data());
+      });
+    });
+  }
+
+ private:
   /// Adds the added tokens in `text`, and gives each stretch between them to `add_stretch`.
-  void around_added_tokens(std::string_view text, bool is_normalized,
+  void around_added_tokens(std::string_view text, const TokenFinder& finder,
                            const std::function<void(std::string_view)>& add_stretch) {
+    size_t start = 0;
     for (size_t at = 0; at < text.size();) {
-      const AddedToken* token = longest_added_token(text.substr(at), is_normalized);
-      if (token == nullptr) {
+      const TokenFinder::Entry* found = finder.find(text, at, is_markup_);
+      if (found == nullptr) {
         ++at;
         continue;
       }
-      std::string_view before = text.substr(0, at);
-      if (token->takes_space_before) before = without_trailing_space(before);
+      std::string_view before = text.substr(start, at - start);
+      if (found->token->takes_space_before) before = without_trailing_space(before);
       if (!before.empty()) add_stretch(before);
-      ids_.push_back(token->id);
-      text.remove_prefix(at + token->text.size());
-      if (token->takes_space_after) text = without_leading_space(text);
-      at = 0;
+      ids_.push_back(found->token->id);
+      std::string_view after = text.substr(at + found->text.size());
+      if (found->token->takes_space_after) after = without_leading_space(after);
+      start = at = text.size() - after.size();
     }
-    if (!text.empty()) add_stretch(text);
+    if (start < text.size()) add_stretch(text.substr(start));
   }
 
-  void add_plain_text(std::string_view text) {
+  void add_plain_text(std::string_view text, bool is_at_start) {
     std::vector<std::string_view> pieces{text};
     for (const WordSplit& split : rules_.splits) {
       std::vector<std::string_view> smaller;
-      for (const std::string_view piece : pieces) {
-        split.pattern.split(piece, split.keeps_gaps, smaller);
-      }
+      for (const std::string_view piece : pieces) split.pattern.split(piece, split.cut, smaller);
       pieces = std::move(smaller);
     }
     for (const std::string_view piece : pieces) {
-      const bool needs_space = rules_.adds_prefix_space && !piece.starts_with(' ');
-      add_piece((needs_space ? " " : "") + std::string(piece));
+      add_piece(spaced(piece, is_at_start && piece.data() == text.data()));
     }
+  }
+
+  std::string spaced(std::string_view piece, bool is_at_start) const {
+    const std::string_view space = rules_.marks_spaces ? kSpaceMark : " ";
+    std::string text = replaced(piece, " ", space);
+    const bool wants_space = rules_.prefix_space == PrefixSpace::Always ||
+                             (rules_.prefix_space == PrefixSpace::AtStartOfText && is_at_start);
+    if (wants_space && !text.starts_with(space)) text.insert(0, space);
+    return text;
   }
 
   void add_piece(std::string_view piece) {
     if (!rules_.last_split) return add_word(piece);
     std::vector<std::string_view> words;
-    rules_.last_split->split(piece, true, words);
+    rules_.last_split->pattern.split(piece, rules_.last_split->cut, words);
     for (const std::string_view word : words) add_word(word);
   }
 
-  void add_word(std::string_view word) {
-    if (rules_.takes_whole_words) {
-      if (const auto whole = rules_.encoder.whole_word(word)) return ids_.push_back(*whole);
+  void add_word(std::string_view text) {
+    const BytePairEncoder& encoder = rules_.encoder;
+    const std::string word = rules_.is_byte_level ? byte_level_spelling(text) : std::string(text);
+    std::vector<int64_t> ids;
+    if (const auto whole = rules_.takes_whole_words ? encoder.id_of(word) : std::nullopt) {
+      ids.push_back(*whole);
+    } else {
+      encoder.encode(word, ids);
     }
-    rules_.encoder.encode(word, ids_);
+    for (const int64_t id : ids) {
+      if (!kept_from_words_.contains(id)) {
+        ids_.push_back(id);
+        continue;
+      }
+      // The vocabulary has merges that lead to a control token.
+      for (const auto letter : characters_of(*encoder.spelling_of(id)))
+        encoder.encode(letter, ids_);
+    }
   }
 
   const TokenizerRules& rules_;
   std::vector<int64_t>& ids_;
-  std::array<std::vector<const AddedToken*>, 256> added_by_first_byte_;
+  std::vector<bool> is_markup_;
+  TokenFinder before_normalizing_;
+  TokenFinder after_normalizing_;
+  std::set<int64_t> kept_from_words_;
 };
 
 std::optional<std::string> bytes_of_token(const TokenizerRules& rules, int64_t id) {
   const auto added = rules.text_of_added_token.find(id);
-  return added == rules.text_of_added_token.end() ? rules.encoder.bytes_of(id) : added->second;
+  const bool is_added = added != rules.text_of_added_token.end();
+  const std::optional<std::string_view> spelling =
+      is_added ? std::string_view(added->second) : rules.encoder.spelling_of(id);
+  if (!spelling) return std::nullopt;
+  if (rules.is_byte_level) return is_added ? added->second : bytes_spelled_by(*spelling);
+  const std::optional<char> byte = fallback_byte(*spelling);
+  if (byte && rules.decodes_byte_tokens) return std::string(1, *byte);
+  return replaced(*spelling, kSpaceMark, " ");
 }
 
 TokenizerRules read_rules(const std::filesystem::path& model) {
@@ -111,9 +181,7 @@ Tokenizer::Tokenizer(const std::filesystem::path& model)
     : rules_(std::make_shared<TokenizerRules>(read_rules(model))) {}
 
 std::vector<int64_t> Tokenizer::encode(std::string_view text, Framing framing) const {
-  if (const std::optional<size_t> invalid = first_invalid_byte(text)) {
-    throw Error(fmt::format("the text is not UTF-8, from byte {}", *invalid + 1));
-  }
+  require_utf8(text);
   const bool is_framed = framing == Framing::Framed;
   std::vector<int64_t> ids;
   if (is_framed) ids = rules_->frame_start;
@@ -122,15 +190,39 @@ std::vector<int64_t> Tokenizer::encode(std::string_view text, Framing framing) c
   return ids;
 }
 
+std::vector<int64_t> Tokenizer::encode_passages(std::span<const Passage> passages) const {
+  std::string text;
+  std::vector<bool> is_markup;
+  for (const Passage& passage : passages) {
+    require_utf8(passage.text);
+    text += passage.text;
+    is_markup.resize(text.size(), passage.is_markup);
+  }
+  std::vector<int64_t> ids;
+  Encoding(*rules_, ids, std::move(is_markup)).add_text(text);
+  return ids;
+}
+
+std::optional<int64_t> Tokenizer::control_token(std::string_view spelling) const {
+  for (const AddedToken& token : rules_->added_tokens) {
+    if (token.text == spelling && is_control(token)) return token.id;
+  }
+  return std::nullopt;
+}
+
 std::string Tokenizer::decode(std::span<const int64_t> ids) const {
   TextStream stream(*this);
   std::string text;
-  for (const int64_t id : ids) {
+  for (const int64_t& id : ids) {
     if (!bytes_of_token(*rules_, id)) {
       throw Error(fmt::format("the tokenizer has no token with the id {}", id));
     }
     text += stream.push(id);
+    if (&id == ids.data() && rules_->stripping == Stripping::SpacesOfFirstToken) {
+      std::erase(text, ' ');
+    }
   }
+  if (rules_->stripping == Stripping::OneSpace && text.starts_with(' ')) text.erase(0, 1);
   return text + stream.finish();
 }
 

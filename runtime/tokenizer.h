@@ -1,9 +1,11 @@
-// Byte-level BPE, as a tokenizer.json or a GGUF file describes it. Token ids count from 0.
+// Byte-level or SentencePiece BPE, as a tokenizer.json or a GGUF file describes it.
+// Token ids count from 0.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,6 +17,12 @@ namespace logos {
 /// A chat prompt spells out its own, and so is `Bare`.
 enum class Framing : uint8_t { Framed, Bare };
 
+/// Part of a text. Only markup can spell a control token, such as the one that ends a turn.
+struct Passage {
+  std::string text;
+  bool is_markup = false;
+};
+
 struct TokenizerRules;
 
 class Tokenizer {
@@ -25,8 +33,13 @@ class Tokenizer {
   /// Added and special tokens are recognised in `text`, which must be UTF-8.
   std::vector<int64_t> encode(std::string_view text, Framing framing = Framing::Framed) const;
 
-  /// Special tokens are spelled out, and bytes that are not UTF-8 become U+FFFD. An id that is no
-  /// token is an Error.
+  /// The passages as one `Bare` text.
+  std::vector<int64_t> encode_passages(std::span<const Passage> passages) const;
+
+  std::optional<int64_t> control_token(std::string_view spelling) const;
+
+  /// A whole text. Special tokens are spelled out, and bytes that are not UTF-8 become U+FFFD. An
+  /// id that is no token is an Error.
   std::string decode(std::span<const int64_t> ids) const;
 
   /// What one token stands for, which may be part of a character. Empty if `id` is no token, as for
@@ -37,7 +50,8 @@ class Tokenizer {
   std::shared_ptr<const TokenizerRules> rules_;
 };
 
-/// Decodes a token at a time, and never splits a character.
+/// Decodes what continues a text, so a space at its start is kept. Takes a token at a time, and
+/// never splits a character.
 class TextStream {
  public:
   explicit TextStream(Tokenizer tokenizer) : tokenizer_(std::move(tokenizer)) {}

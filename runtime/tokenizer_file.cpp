@@ -17,7 +17,8 @@ namespace {
 using Fault = std::invalid_argument;
 
 Fault unsupported(std::string_view what) {
-  return Fault(fmt::format("{} is not supported; logosc reads byte-level BPE tokenizers", what));
+  return Fault(
+      fmt::format("{} is not supported; logosc reads byte-level and SentencePiece BPE", what));
 }
 
 std::string type_of(const Json& stage) { return stage.at("type").get<std::string>(); }
@@ -65,8 +66,7 @@ void read_model(const Json& model, TokenizerRules& rules) {
   if (is_set(model, "type") && type_of(model) != "BPE") {
     throw unsupported("the model " + type_of(model));
   }
-  for (const char* option :
-       {"byte_fallback", "dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+  for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     if (is_set(model, option)) throw unsupported(fmt::format("the BPE option {}", option));
   }
 
@@ -77,31 +77,51 @@ void read_model(const Json& model, TokenizerRules& rules) {
   std::ranges::sort(tokens);
   const Json& merges = model.at("merges");
   rules.takes_whole_words = is_set(model, "ignore_merges");
-  rules.encoder = BytePairEncoder(tokens.size(), merges.size());
+  Fallback fallback{.to_bytes = is_set(model, "byte_fallback"),
+                    .fuses_unknown = is_set(model, "fuse_unk")};
+  if (is_set(model, "unk_token")) fallback.unknown = model.at("unk_token").get<std::string>();
+  rules.encoder = BytePairEncoder(tokens.size(), merges.size(), fallback);
   for (const auto& [id, spelling] : tokens) rules.encoder.add_token(spelling, id);
-  if (is_set(model, "unk_token") && !rules.encoder.has_every_byte()) {
-    throw unsupported("an unk_token for bytes that the vocabulary lacks");
-  }
 
   for (const Json& merge : merges) {
     const auto [left, right] = halves_of(merge);
     for (const std::string& token : {left, right, left + right}) {
-      if (rules.encoder.has_token(token)) continue;
+      if (rules.encoder.id_of(token)) continue;
       throw Fault(fmt::format("a merge needs the token {:?}, which the vocabulary lacks", token));
     }
     rules.encoder.add_merge(left + ' ' + right);
   }
 }
 
-void read_normalizer(const Json& normalizer, TokenizerRules& rules) {
+std::string text_at(const Json& json, const char* key) { return json.at(key).get<std::string>(); }
+
+/// What a Replace stage looks for.
+std::string sought_by(const Json& stage) {
+  if (!is_set(stage.at("pattern"), "String")) {
+    throw unsupported("a Replace whose pattern is not a String");
+  }
+  return text_at(stage.at("pattern"), "String");
+}
+
+Normalizer read_normalizer(const Json& stage) {
   using enum NormalForm;
   const std::unordered_map<std::string, NormalForm> forms{
       {"NFC", Nfc}, {"NFD", Nfd}, {"NFKC", Nfkc}, {"NFKD", Nfkd}};
-  for (const Json* stage : stages_of(normalizer, "normalizers")) {
-    const std::string type = type_of(*stage);
-    if (!forms.contains(type)) throw unsupported("the normalizer " + type);
-    rules.normal_forms.push_back(forms.at(type));
-  }
+  const std::string type = type_of(stage);
+  if (forms.contains(type)) return normalizer_to(forms.at(type));
+  if (type == "Prepend") return prepending(text_at(stage, "prepend"));
+  if (type == "Replace") return replacing(sought_by(stage), text_at(stage, "content"));
+  throw unsupported("the normalizer " + type);
+}
+
+Cut cut_of(const Json& split) {
+  const std::string behavior = text_at(split, "behavior");
+  const bool inverts = is_set(split, "invert");
+  if (behavior == "Isolated") return Cut::AroundMatches;
+  if (behavior == "Removed" && inverts) return Cut::OnlyMatches;
+  if (behavior == "MergedWithPrevious" && !inverts) return Cut::AfterMatches;
+  if (behavior == "MergedWithNext" && !inverts) return Cut::BeforeMatches;
+  throw unsupported("the Split behavior " + behavior + (inverts ? " with invert" : ""));
 }
 
 WordSplit read_split(const Json& stage) {
@@ -109,48 +129,70 @@ WordSplit read_split(const Json& stage) {
   if (type == "Digits") return {Pattern(is_set(stage, "individual_digits") ? "\\p{N}" : "\\p{N}+")};
   if (type != "Split") throw unsupported("the pre-tokenizer " + type);
 
-  const auto behavior = stage.at("behavior").get<std::string>();
-  const bool removes_gaps = behavior == "Removed" && is_set(stage, "invert");
-  if (behavior != "Isolated" && !removes_gaps) throw unsupported("the Split behavior " + behavior);
-  const Json& expression = member(stage.at("pattern"), "Regex");
-  if (!expression.is_string()) throw unsupported("a Split whose pattern is not a Regex");
+  const Cut cut = cut_of(stage);
+  const Json& pattern = stage.at("pattern");
+  if (is_set(pattern, "String")) return {Pattern::literal(text_at(pattern, "String")), cut};
+  const Json& expression = pattern.at("Regex");
   try {
-    return {Pattern(expression.get<std::string>()), !removes_gaps};
+    return {Pattern(expression.get<std::string>()), cut};
   } catch (const std::invalid_argument& fault) {
     throw Fault(
         fmt::format("the pattern {} is not understood: {}", expression.dump(), fault.what()));
   }
 }
 
-void read_pre_tokenizer(const Json& pre_tokenizer, TokenizerRules& rules) {
-  bool is_byte_level = false;
-  for (const Json* stage : stages_of(pre_tokenizer, "pretokenizers")) {
-    if (is_byte_level) throw unsupported(type_of(*stage) + " after the pre-tokenizer ByteLevel");
-    is_byte_level = type_of(*stage) == "ByteLevel";
-    if (!is_byte_level) {
-      rules.splits.push_back(read_split(*stage));
-      continue;
-    }
-    rules.adds_prefix_space = is_set(*stage, "add_prefix_space");
-    if (member(*stage, "use_regex") != false) rules.last_split = Pattern(kGpt2Words);
+/// Of a Metaspace stage. Older files have `add_prefix_space` in place of a scheme.
+PrefixSpace prefix_space_of(const Json& stage) {
+  if (text_at(stage, "replacement") != kSpaceMark) {
+    throw unsupported(fmt::format("a Metaspace whose replacement is not {}", kSpaceMark));
   }
-  if (!is_byte_level) throw unsupported("a pre-tokenizer without ByteLevel");
+  const auto scheme = stage.value<std::string>("prepend_scheme", "always");
+  if (scheme == "never" || member(stage, "add_prefix_space") == false) return PrefixSpace::Never;
+  if (scheme == "first") return PrefixSpace::AtStartOfText;
+  if (scheme == "always") return PrefixSpace::Always;
+  throw unsupported("the prepend_scheme " + scheme);
+}
+
+void read_pre_tokenizer(const Json& pre_tokenizer, TokenizerRules& rules) {
+  std::string last;
+  for (const Json* stage : stages_of(pre_tokenizer, "pretokenizers")) {
+    const std::string type = type_of(*stage);
+    if (last == "ByteLevel" || last == "Metaspace") {
+      throw unsupported(fmt::format("{} after the pre-tokenizer {}", type, last));
+    }
+    last = type;
+    if (type == "ByteLevel") {
+      if (is_set(*stage, "add_prefix_space")) rules.prefix_space = PrefixSpace::Always;
+      if (member(*stage, "use_regex") != false) rules.last_split = {Pattern(kGpt2Words)};
+    } else if (type == "Metaspace") {
+      rules.prefix_space = prefix_space_of(*stage);
+      rules.marks_spaces = true;
+      if (member(*stage, "split") != false) {
+        rules.last_split = {Pattern::literal(kSpaceMark), Cut::BeforeMatches};
+      }
+    } else {
+      rules.splits.push_back(read_split(*stage));
+    }
+  }
+  rules.is_byte_level = last == "ByteLevel";
+  if (!rules.is_byte_level && !rules.marks_spaces && !rules.normalize(" ").ends_with(kSpaceMark)) {
+    throw unsupported(fmt::format(
+        "a pre-tokenizer without ByteLevel, where spaces do not become {},", kSpaceMark));
+  }
 }
 
 void read_added_tokens(const Json& tokens, TokenizerRules& rules) {
   for (const Json& json : tokens) {
     AddedToken token{.text = json.at("content").get<std::string>(),
                      .id = token_id(json.at("id")),
-                     .after_normalizing = is_set(json, "normalized"),
+                     .is_special = is_set(json, "special"),
                      .takes_space_before = is_set(json, "lstrip"),
                      .takes_space_after = is_set(json, "rstrip")};
     if (is_set(json, "single_word")) {
       throw unsupported(fmt::format("single_word, on the added token {:?},", token.text));
     }
-    if (token.after_normalizing) {
-      for (const NormalForm form : rules.normal_forms) token.text = normalized(token.text, form);
-    }
-    rules.text_of_added_token[token.id] = token.text;
+    if (is_set(json, "normalized")) token.normal_text = rules.normalize(token.text);
+    rules.text_of_added_token[token.id] = token.normal_text.value_or(token.text);
     if (!token.text.empty()) rules.added_tokens.push_back(std::move(token));
   }
 }
@@ -182,10 +224,37 @@ void read_post_processor(const Json& post_processor, TokenizerRules& rules) {
   }
 }
 
-void check_decoder(const Json& decoder) {
+void check_byte_level_decoder(const Json& decoder) {
   for (const Json* stage : stages_of(decoder, "decoders")) {
     if (type_of(*stage) != "ByteLevel") throw unsupported("the decoder " + type_of(*stage));
   }
+}
+
+/// Replace or Metaspace, and then any of ByteFallback, Fuse and Strip, in that order.
+void read_sentencepiece_decoder(const Json& decoder, TokenizerRules& rules) {
+  const std::vector<const Json*> stages = stages_of(decoder, "decoders");
+  size_t next = 0;
+  const auto take = [&](std::string_view type) {
+    return next < stages.size() && type_of(*stages[next]) == type ? stages[next++] : nullptr;
+  };
+  if (const Json* stage = take("Metaspace")) {
+    if (prefix_space_of(*stage) != PrefixSpace::Never) {
+      rules.stripping = Stripping::SpacesOfFirstToken;
+    }
+  } else if (stage = take("Replace");
+             !stage || sought_by(*stage) != kSpaceMark || text_at(*stage, "content") != " ") {
+    throw unsupported(
+        fmt::format("a decoder that does not first turn {} into a space", kSpaceMark));
+  }
+  rules.decodes_byte_tokens = take("ByteFallback") != nullptr;
+  if (const Json* strip = take("Fuse") ? take("Strip") : nullptr) {
+    if (text_at(*strip, "content") != " " || strip->at("start") != 1 || is_set(*strip, "stop") ||
+        rules.stripping != Stripping::None) {
+      throw unsupported("a decoder that strips anything but one space at the start");
+    }
+    rules.stripping = Stripping::OneSpace;
+  }
+  if (next < stages.size()) throw unsupported("the decoder " + type_of(*stages[next]) + " there");
 }
 
 }  // namespace
@@ -195,11 +264,17 @@ TokenizerRules read_tokenizer_file(const std::filesystem::path& path) {
   try {
     TokenizerRules rules;
     read_model(json.at("model"), rules);
-    read_normalizer(member(json, "normalizer"), rules);
+    for (const Json* stage : stages_of(member(json, "normalizer"), "normalizers")) {
+      rules.normalizers.push_back(read_normalizer(*stage));
+    }
     read_pre_tokenizer(member(json, "pre_tokenizer"), rules);
     read_added_tokens(member(json, "added_tokens"), rules);
     read_post_processor(member(json, "post_processor"), rules);
-    check_decoder(member(json, "decoder"));
+    if (rules.is_byte_level) {
+      check_byte_level_decoder(member(json, "decoder"));
+    } else {
+      read_sentencepiece_decoder(member(json, "decoder"), rules);
+    }
     return rules;
   } catch (const Fault& fault) {
     throw file_error(path, fault.what());

@@ -1,4 +1,4 @@
-// What tokenizer.json says, once it is checked to be a byte-level BPE that we can honour.
+// What tokenizer.json says, once it is checked to be a BPE tokenizer that we can honour.
 #pragma once
 
 #include <filesystem>

@@ -1,6 +1,7 @@
-// A byte-level BPE tokenizer's stages and vocabulary, whichever file they came from.
+// A BPE tokenizer's stages and vocabulary, whichever file they came from.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -14,33 +15,71 @@ namespace logos {
 inline constexpr std::string_view kGpt2Words =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
+/// How SentencePiece spells a space.
+inline constexpr std::string_view kSpaceMark = "▁";
+
 /// A token that is recognised whole, before the text is cut into words.
 struct AddedToken {
   std::string text;
   int32_t id = 0;
-  bool after_normalizing = false;
+  bool is_special = false;
+  std::optional<std::string> normal_text{};  ///< If set, this is sought, in the normalized text.
   bool takes_space_before = false;
   bool takes_space_after = false;
 };
 
+using Normalizer = std::function<std::string(std::string_view)>;
+
+inline Normalizer normalizer_to(NormalForm form) {
+  return [form](std::string_view text) { return normalized(text, form); };
+}
+
+inline Normalizer prepending(std::string_view prefix) {
+  return [prefix = std::string(prefix)](std::string_view text) {
+    return text.empty() ? "" : prefix + std::string(text);
+  };
+}
+
+inline Normalizer replacing(std::string_view from, std::string_view to) {
+  return [from = std::string(from), to = std::string(to)](std::string_view text) {
+    return replaced(text, from, to);
+  };
+}
+
 struct WordSplit {
   Pattern pattern;
-  bool keeps_gaps = true;
+  Cut cut = Cut::AroundMatches;
 };
+
+/// Which pieces get a space in front, if they have none.
+enum class PrefixSpace : uint8_t { Never, AtStartOfText, Always };
+
+/// What decoding takes off the start of a text, to undo the space that encoding put there.
+enum class Stripping : uint8_t { None, OneSpace, SpacesOfFirstToken };
 
 /// The stages stand in the order in which they apply.
 struct TokenizerRules {
   std::vector<AddedToken> added_tokens;
-  std::vector<NormalForm> normal_forms;
+  std::vector<Normalizer> normalizers;
   std::vector<WordSplit> splits;
-  bool adds_prefix_space = false;
-  std::optional<Pattern> last_split;
+  PrefixSpace prefix_space = PrefixSpace::Never;
+  bool marks_spaces = false;
+  std::optional<WordSplit> last_split;
+  bool is_byte_level = true;       ///< Tokens are spelled in bytes, and otherwise in characters.
   bool takes_whole_words = false;  ///< A word that is a token skips the merges.
   BytePairEncoder encoder;
   std::vector<int64_t> frame_start;
   std::vector<int64_t> frame_end;
 
   std::map<int64_t, std::string> text_of_added_token;
+  bool decodes_byte_tokens = false;
+  Stripping stripping = Stripping::None;
+
+  std::string normalize(std::string_view text) const {
+    std::string normal(text);
+    for (const Normalizer& normalizer : normalizers) normal = normalizer(normal);
+    return normal;
+  }
 };
 
 }  // namespace logos

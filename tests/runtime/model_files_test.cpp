@@ -170,7 +170,7 @@ TEST_CASE_FIXTURE(ScratchFolder, "any other chat template is refused") {
   for (const std::string& text : {"{{ bos_token }}" + kTurns + kReply + "{% endif %}",
                                   kTurns + kReply + "{{ '<think>' }}{% endif %}"}) {
     write("chat_template.jinja", text);
-    CHECK_THROWS_WITH_AS(chat_prompt(path(), {}), Contains("not plain ChatML"), Error);
+    CHECK_THROWS_WITH_AS(chat_prompt(path(), {}), Contains("--chat-format takes chatml, "), Error);
   }
 }
 
@@ -206,12 +206,12 @@ TEST_CASE_FIXTURE(ScratchFolder, "a tokenizer that we cannot honour is refused b
   };
   const std::string usual = kModel + "," + kByteLevel;
   refused(R"("model": {"type": "Unigram"})", "tokenizer.json: the model Unigram is not supported");
-  refused(R"("model": {"byte_fallback": true})", "the BPE option byte_fallback");
+  refused(R"("model": {"dropout": 0.1})", "the BPE option dropout");
   refused(R"("model": {"vocab": {"a": 0}, "merges": ["a a"]})", "needs the token \"aa\"");
   refused(R"("model": {"vocab": {"a": -1}, "merges": []})", "id is not a whole number");
   refused(R"("model": {"vocab": []})", "tokenizer.json: is not laid out as a tokenizer");
   refused(kModel, "a pre-tokenizer without ByteLevel");
-  refused(kModel + R"(, "pre_tokenizer": {"type": "Metaspace"})", "the pre-tokenizer Metaspace");
+  refused(kModel + R"(, "pre_tokenizer": {"type": "Whitespace"})", "the pre-tokenizer Whitespace");
   refused(kModel + R"(, "pre_tokenizer": {"type": "Split", "behavior": "Isolated",
                                           "pattern": {"Regex": "(a"}})",
           "the pattern \"(a\" is not understood");
