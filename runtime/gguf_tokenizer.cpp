@@ -145,9 +145,9 @@ TokenizerRules byte_level_rules(const GgufFile& file) {
   rules.takes_whole_words = style.takes_whole_words;
   if (style.composes) rules.normalizers.push_back(normalizer_to(NormalForm::Nfc));
   for (const std::string_view split : style.splits) {
-    if (!split.empty()) rules.splits.push_back({Pattern(split)});
+    if (!split.empty()) rules.splits.push_back({Regex(split)});
   }
-  if (style.splits_as_gpt2) rules.last_split = {Pattern(kGpt2Words)};
+  if (style.splits_as_gpt2) rules.last_split = {Regex(kGpt2Words)};
   if (file.value_as<bool>(key("add_space_prefix")).value_or(false)) {
     rules.prefix_space = PrefixSpace::Always;
   }

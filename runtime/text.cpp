@@ -162,11 +162,11 @@ std::string normalized(std::string_view text, NormalForm form) {
   return {result, result + size};
 }
 
-struct Pattern::Compiled {
+struct Regex::Compiled {
   std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code;
 };
 
-Pattern::Pattern(std::string_view expression) {
+Regex::Regex(std::string_view expression) {
   const std::string source = with_unicode_spaces(expression);
   int fault = 0;
   PCRE2_SIZE offset = 0;
@@ -178,13 +178,13 @@ Pattern::Pattern(std::string_view expression) {
   compiled_ = std::make_shared<const Compiled>(Compiled{{code, pcre2_code_free}});
 }
 
-Pattern Pattern::literal(std::string_view text) {
+Regex Regex::literal(std::string_view text) {
   std::string expression;
   for (const uint32_t code : code_points(text)) expression += fmt::format("\\x{{{:x}}}", code);
-  return Pattern(expression);
+  return Regex(expression);
 }
 
-void Pattern::split(std::string_view text, Cut cut, std::vector<std::string_view>& pieces) const {
+void Regex::split(std::string_view text, Cut cut, std::vector<std::string_view>& pieces) const {
   const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
       pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
   const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());

@@ -38,12 +38,12 @@ std::string normalized(std::string_view text, NormalForm form);
 enum class Cut : uint8_t { AroundMatches, OnlyMatches, BeforeMatches, AfterMatches };
 
 /// A regular expression, as tokenizer.json spells them.
-class Pattern {
+class Regex {
  public:
   /// Throws std::invalid_argument if `expression` cannot be compiled.
-  explicit Pattern(std::string_view expression);
+  explicit Regex(std::string_view expression);
 
-  static Pattern literal(std::string_view text);
+  static Regex literal(std::string_view text);
 
   /// Appends the pieces, none of which is empty, to `pieces`.
   void split(std::string_view text, Cut cut, std::vector<std::string_view>& pieces) const;

@@ -91,13 +91,15 @@ class Encoding {
         ++at;
         continue;
       }
-      std::string_view before = text.substr(start, at - start);
+      std::string_view before = text.substr(start, at - std::min(start, at));
       if (found->token->takes_space_before) before = without_trailing_space(before);
       if (!before.empty()) add_stretch(before);
       ids_.push_back(found->token->id);
-      std::string_view after = text.substr(at + found->text.size());
+      at += found->text.size();
+      // The space that a token takes is still searched, and may hold the next one.
+      std::string_view after = text.substr(at);
       if (found->token->takes_space_after) after = without_leading_space(after);
-      start = at = text.size() - after.size();
+      start = text.size() - after.size();
     }
     if (start < text.size()) add_stretch(text.substr(start));
   }

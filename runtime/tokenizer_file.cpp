@@ -110,8 +110,9 @@ Normalizer read_normalizer(const Json& stage) {
   const std::string type = type_of(stage);
   if (forms.contains(type)) return normalizer_to(forms.at(type));
   if (type == "Prepend") return prepending(text_at(stage, "prepend"));
-  if (type == "Replace") return replacing(sought_by(stage), text_at(stage, "content"));
-  throw unsupported("the normalizer " + type);
+  if (type != "Replace") throw unsupported("the normalizer " + type);
+  const std::string sought = sought_by(stage);
+  return replacing(sought, text_at(stage, "content"));
 }
 
 Cut cut_of(const Json& split) {
@@ -126,15 +127,15 @@ Cut cut_of(const Json& split) {
 
 WordSplit read_split(const Json& stage) {
   const std::string type = type_of(stage);
-  if (type == "Digits") return {Pattern(is_set(stage, "individual_digits") ? "\\p{N}" : "\\p{N}+")};
+  if (type == "Digits") return {Regex(is_set(stage, "individual_digits") ? "\\p{N}" : "\\p{N}+")};
   if (type != "Split") throw unsupported("the pre-tokenizer " + type);
 
   const Cut cut = cut_of(stage);
   const Json& pattern = stage.at("pattern");
-  if (is_set(pattern, "String")) return {Pattern::literal(text_at(pattern, "String")), cut};
+  if (is_set(pattern, "String")) return {Regex::literal(text_at(pattern, "String")), cut};
   const Json& expression = pattern.at("Regex");
   try {
-    return {Pattern(expression.get<std::string>()), cut};
+    return {Regex(expression.get<std::string>()), cut};
   } catch (const std::invalid_argument& fault) {
     throw Fault(
         fmt::format("the pattern {} is not understood: {}", expression.dump(), fault.what()));
@@ -163,12 +164,12 @@ void read_pre_tokenizer(const Json& pre_tokenizer, TokenizerRules& rules) {
     last = type;
     if (type == "ByteLevel") {
       if (is_set(*stage, "add_prefix_space")) rules.prefix_space = PrefixSpace::Always;
-      if (member(*stage, "use_regex") != false) rules.last_split = {Pattern(kGpt2Words)};
+      if (member(*stage, "use_regex") != false) rules.last_split = {Regex(kGpt2Words)};
     } else if (type == "Metaspace") {
       rules.prefix_space = prefix_space_of(*stage);
       rules.marks_spaces = true;
       if (member(*stage, "split") != false) {
-        rules.last_split = {Pattern::literal(kSpaceMark), Cut::BeforeMatches};
+        rules.last_split = {Regex::literal(kSpaceMark), Cut::BeforeMatches};
       }
     } else {
       rules.splits.push_back(read_split(*stage));

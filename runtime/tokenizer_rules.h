@@ -47,7 +47,7 @@ inline Normalizer replacing(std::string_view from, std::string_view to) {
 }
 
 struct WordSplit {
-  Pattern pattern;
+  Regex pattern;
   Cut cut = Cut::AroundMatches;
 };
 
