@@ -32,13 +32,11 @@ std::string with_todays_date(std::string_view pattern) {
 
 /// Granite 3 puts the date between two strings, and Granite 4 has a variable.
 std::optional<std::string> granite_system_message(const ChatTemplate& source) {
-  if (source.mentions("'Knowledge Cutoff Date")) {
-    const std::vector<std::string> strings = source.strings_from("{");
-    for (size_t at = 0; at + 2 < strings.size(); ++at) {
-      if (!strings[at].starts_with("Knowledge Cutoff Date")) continue;
-      return strings[at] + with_todays_date(strings[at + 1]) + strings[at + 2] +
-             " You are a helpful AI assistant.";
-    }
+  const std::vector<std::string> all = source.strings_from("{");
+  for (size_t at = 0; at + 2 < all.size(); ++at) {
+    if (all[at].find("Knowledge Cutoff Date") == std::string::npos) continue;
+    return all[at] + with_todays_date(all[at + 1]) + all[at + 2] +
+           " You are a helpful AI assistant.";
   }
   const std::vector<std::string> strings = source.strings_from("default_system_message");
   return strings.empty() ? std::nullopt : std::optional(strings.front());

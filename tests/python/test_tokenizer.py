@@ -2,6 +2,8 @@
 
 import json
 import random
+import re
+import string
 
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors
@@ -25,24 +27,50 @@ ADDED = [
 ]
 
 
-def words(digits):
-    """The pattern of Llama 3 and Qwen, which differ in how many digits they keep together."""
+def words(digits, marks=""):
+    """The pattern of Llama 3 and Qwen, which differ in their digits and combining marks."""
     return Regex(
-        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
-        + digits
-        + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+        rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?[\p{{L}}{marks}]+|{digits}"
+        rf"| ?[^\s\p{{L}}{marks}\p{{N}}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
     )
 
 
-def then_bytes(split):
-    return pre.Sequence([split, pre.ByteLevel(add_prefix_space=False, use_regex=False)])
+def then_bytes(*splits):
+    return pre.Sequence([*splits, pre.ByteLevel(add_prefix_space=False, use_regex=False)])
 
+
+def isolating(*patterns):
+    return [pre.Split(Regex(pattern), "isolated") for pattern in patterns]
+
+
+# DeepSeek-V2 lists the letters of many more scripts.
+DEEPSEEK2 = isolating(
+    "[\r\n]",
+    r"\s?[A-Za-zµÀ-ÖØ-öø-ƺА-я𐐀-𐑏]+",
+    "\\s?[!-/:-~！-／：-～‘-‟\u3000-。]+",
+    r"\s+$",
+    "[一-龥\u0800-一가-\ud7ff]+",
+)
+DEEPSEEK3 = isolating(
+    r"\p{N}{1,3}",
+    "[一-龥\u3040-ゟ゠-ヿ]+",
+    f"[{re.escape(string.punctuation)}][A-Za-z]+"
+    r"|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+)
 
 STYLES = {
     "gpt2": (None, pre.ByteLevel(add_prefix_space=False)),
     "smollm2": (None, pre.Sequence([pre.Digits(True), pre.ByteLevel(add_prefix_space=False)])),
     "llama3": (None, then_bytes(pre.Split(words(r"\p{N}{1,3}"), "isolated"))),
     "qwen": (normalizers.NFC(), then_bytes(pre.Split(words(r"\p{N}"), "isolated"))),
+    "qwen35": (normalizers.NFC(), then_bytes(pre.Split(words(r"\p{N}", r"\p{M}"), "isolated"))),
+    "granite4": (None, then_bytes(pre.Split(words(r"\p{N}{1,3}"), "removed", invert=True))),
+    "deepseek2": (normalizers.Sequence([]), then_bytes(*DEEPSEEK2, pre.Digits(True))),
+    "deepseek3": (normalizers.Sequence([]), then_bytes(*DEEPSEEK3)),
+    "merged": (
+        normalizers.Replace("sky", "s k y"),
+        then_bytes(pre.Split(" ", "merged_with_next"), pre.Split(".", "merged_with_previous")),
+    ),
     "inverted": (normalizers.NFKD(), then_bytes(pre.Split(Regex(r"\S+"), "removed", invert=True))),
     "prefix_space": (
         normalizers.Sequence([normalizers.NFD(), normalizers.NFKC()]),
@@ -103,7 +131,8 @@ def test_awkward_text(logosc, model, tmp_path):
 
 
 def test_long_runs(logosc, model, tmp_path):
-    text = "".join(run * 30000 for run in ["the", " ", "7", "\n", "?!"])
+    # The reference takes quadratic time over DeepSeek-V2's spaces, so that run is shorter.
+    text = "the" * 30000 + " " * 8000 + "".join(run * 30000 for run in ["7", "\n", "?!"])
     check_ids(logosc, model, text, tmp_path)
 
 

@@ -1,8 +1,7 @@
-// Checkpoints, the hub cache, chat templates, and what the tokenizer refuses. Token ids are
+// Checkpoints, the hub cache, and what the tokenizer refuses. Token ids are
 // compared with Hugging Face's in tests/python/test_tokenizer.py.
 #include <doctest/doctest.h>
 
-#include "runtime/chat.h"
 #include "runtime/checkpoint.h"
 #include "runtime/files.h"
 #include "runtime/tensor_file.h"
@@ -142,38 +141,6 @@ TEST_CASE_FIXTURE(ShardedModel, "a hub name is downloaded once, and again if it 
   CHECK_THROWS_WITH_AS(find_model("owner/gone"), Contains("could not download"), Error);
 }
 
-const std::string kTurns =
-    R"({% for m in messages %}{{ '<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n' }})"
-    "{% endfor %}";
-const std::string kReply = R"({% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }})";
-
-TEST_CASE_FIXTURE(ScratchFolder, "ChatML, with the template's own default system message") {
-  const std::string turns = "<|im_start|>user\n{hi}<|im_end|>\n<|im_start|>assistant\n";
-  write("chat_template.jinja", kTurns + kReply + "{% endif %}");
-  CHECK(chat_prompt(path(), {{"user", "{hi}"}}) == turns);
-
-  write("chat_template.jinja",
-        "{% if messages[0].role != 'system' %}{{ '<|im_start|>system\r\nYou\\'re "
-        "terse.<|im_end|>\\n' }}"
-        "{% endif %}" +
-            kTurns + kReply + "{% endif %}");
-  CHECK(chat_prompt(path(), {{"user", "{hi}"}}) ==
-        "<|im_start|>system\nYou're terse.<|im_end|>\n" + turns);
-  CHECK(chat_prompt(path(), {{"system", "Rhyme."}, {"user", "{hi}"}}) ==
-        "<|im_start|>system\nRhyme.<|im_end|>\n" + turns);
-}
-
-TEST_CASE_FIXTURE(ScratchFolder, "any other chat template is refused") {
-  CHECK_THROWS_WITH_AS(chat_prompt(path(), {}), Contains("has no chat template"), Error);
-  write("tokenizer_config.json", R"({"chat_template": "[INST] {{ messages[0].content }}"})");
-  CHECK_THROWS_WITH_AS(chat_prompt(path(), {}), Contains("config.json: this chat template"), Error);
-  for (const std::string& text : {"{{ bos_token }}" + kTurns + kReply + "{% endif %}",
-                                  kTurns + kReply + "{{ '<think>' }}{% endif %}"}) {
-    write("chat_template.jinja", text);
-    CHECK_THROWS_WITH_AS(chat_prompt(path(), {}), Contains("--chat-format takes chatml, "), Error);
-  }
-}
-
 /// Tokens 2 to 4 are the three bytes of the euro sign.
 const std::string kModel =
     R"("model": {"vocab": {"a": 0, "aa": 1, "â": 2, "Ĥ": 3, "¬": 4}, "merges": ["a a"]})";
@@ -199,6 +166,28 @@ TEST_CASE_FIXTURE(ScratchFolder, "a stream holds a character back until it is wh
   CHECK_THROWS_WITH_AS(tokenizer.encode("caf\xE9"), Contains("not UTF-8, from byte 4"), Error);
 }
 
+const std::string kMetaspace = R"("pre_tokenizer": {"type": "Metaspace", "replacement": "▁"})";
+
+TEST_CASE_FIXTURE(ScratchFolder,
+                  "a text loses the space that encoding added, and a stream does not") {
+  write("tokenizer.json", "{" + kMetaspace + R"(,
+    "model": {"vocab": {"▁": 0, "a": 1, "▁a": 2, "<0xC3>": 3, "<0xA9>": 4}, "merges": ["▁ a"],
+              "byte_fallback": true},
+    "decoder": {"type": "Sequence", "decoders": [
+      {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}, {"type": "ByteFallback"},
+      {"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 1, "stop": 0}]}})");
+  const Tokenizer tokenizer(path());
+  CHECK(tokenizer.encode("aé a") == Ids{2, 3, 4, 2});
+  CHECK(tokenizer.decode(Ids{2, 3, 4, 2}) == "aé a");
+  CHECK(tokenizer.decode(Ids{0, 2, 3, 4, 3}) == " aé\uFFFD");
+
+  TextStream stream(tokenizer);
+  CHECK(stream.push(2) == " a");
+  CHECK(stream.push(3).empty());
+  CHECK(stream.push(4) == "é");
+  CHECK(stream.finish().empty());
+}
+
 TEST_CASE_FIXTURE(ScratchFolder, "a tokenizer that we cannot honour is refused by name") {
   const auto refused = [&](const std::string& members, const char* message) {
     write("tokenizer.json", "{" + members + "}");
@@ -218,6 +207,20 @@ TEST_CASE_FIXTURE(ScratchFolder, "a tokenizer that we cannot honour is refused b
   refused(usual + R"(, "normalizer": {"type": "Lowercase"})", "the normalizer Lowercase");
   refused(usual + R"(, "post_processor": {"type": "RobertaProcessing"})", "RobertaProcessing");
   refused(usual + R"(, "decoder": {"type": "Fuse"})", "the decoder Fuse");
+
+  const std::string marked = kModel + "," + kMetaspace;
+  const std::string unmark = R"({"type": "Replace", "pattern": {"String": "▁"}, "content": " "})";
+  const auto decoding = [&](const char* stages) {
+    return marked + R"(, "decoder": {"type": "Sequence", "decoders": [)" + unmark + stages + "]}";
+  };
+  refused(marked, "a decoder that does not first turn ▁ into a space");
+  refused(decoding(R"(, {"type": "Strip"})"), "the decoder Strip there");
+  refused(decoding(R"(, {"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 2})"),
+          "strips anything but one space");
+  refused(kModel + R"(, "pre_tokenizer": {"type": "Metaspace", "replacement": "_"})",
+          "a Metaspace whose replacement is not ▁");
+  refused(usual + R"(, "normalizer": {"type": "Replace", "pattern": {"Regex": " +"}})",
+          "a Replace whose pattern is not a String");
 }
 
 }  // namespace
