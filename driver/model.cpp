@@ -40,9 +40,10 @@ fs::path family_program(const Checkpoint& checkpoint, const fs::path& folder) {
       *type, fmt::join(families, ", ")));
 }
 
-/// The longest text that the model was made for, under either of its names in a configuration.
+/// The longest text that the model was made for, under any of its names in a configuration.
 int64_t trained_length(const Checkpoint& checkpoint) {
-  for (const char* name : {"max_position_embeddings", "n_positions"}) {
+  for (const char* name :
+       {"max_position_embeddings", "n_positions", "text_config.max_position_embeddings"}) {
     if (const auto length = setting_of<int64_t>(checkpoint, name); length > 0) return *length;
   }
   return kLongestDefaultContext;

@@ -25,6 +25,9 @@ class Checkpoint {
 
   /// Dots reach into objects: "rope_scaling.factor". A null is absent, and an object is `true`.
   virtual std::optional<Setting> setting(const std::string& path) const = 0;
+
+  /// Whether the setting is written as null, which switches off what leaving it out would not.
+  virtual bool is_null(const std::string& /*path*/) const { return false; }
 };
 
 }  // namespace logos

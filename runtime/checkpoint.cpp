@@ -85,14 +85,27 @@ class FolderCheckpoint final : public LoadedCheckpoint {
   }
 
   std::optional<Setting> setting(const std::string& path) const override {
-    const Json* json = &config_;
-    std::istringstream keys(path);
-    for (std::string key; std::getline(keys, key, '.');) json = &member(*json, key);
-    if (json->is_null()) return std::nullopt;
+    const Json* json = find(path);
+    if (json == nullptr || json->is_null()) return std::nullopt;
     return to_setting(*json, path, 0);
   }
 
+  bool is_null(const std::string& path) const override {
+    const Json* json = find(path);
+    return json != nullptr && json->is_null();
+  }
+
  private:
+  const Json* find(const std::string& path) const {
+    const Json* json = &config_;
+    std::istringstream keys(path);
+    for (std::string key; std::getline(keys, key, '.');) {
+      if (!json->contains(key)) return nullptr;
+      json = &member(*json, key);
+    }
+    return json;
+  }
+
   Setting to_setting(const Json& json, const std::string& path, int depth) const {
     if (json.is_null() || depth > kDeepestSetting) {
       throw file_error(config_path_, fmt::format("the list {} holds a null, or is nested more than "
@@ -216,7 +229,9 @@ std::vector<int64_t> end_tokens(const fs::path& model) {
   for (const fs::path& path : {model / kGenerationConfig, model / kConfig}) {
     if (!fs::exists(path)) continue;
     const Json settings = read_json_object(path);
-    const Json& given = member(settings, "eos_token_id");
+    const bool is_nested = member(settings, "eos_token_id").is_null();
+    const Json& given =
+        member(is_nested ? member(settings, "text_config") : settings, "eos_token_id");
     if (given.is_null()) continue;
     std::vector<int64_t> ids;
     for (const Json& id : given) {  // A lone number iterates as a list of one.

@@ -8,10 +8,11 @@
 namespace logos::frontend {
 namespace {
 
-/// A default that is a literal also says what type the setting has.
+/// A default that is a literal, or that `Default` gave, also says what type the setting has.
 Value setting(Call& call) {
   const std::string& name = call.text("NAME");
   const Value* literal = call.has("DEFAULT") ? call.operand("DEFAULT").as<Value>() : nullptr;
+  if (literal == nullptr) literal = call.outside().default_of(name);
   std::optional<Value> found =
       call.outside().setting(name, literal != nullptr && is<std::string>(*literal));
   if (!found) {
@@ -28,6 +29,15 @@ Value setting(Call& call) {
               call.builder().describe(*found));
   }
   return *found;
+}
+
+Value set_default(Call& call) {
+  const Value& value = call.value("VALUE");
+  if (!is<int64_t>(value) && !is<double>(value) && !is<bool>(value) && !is<std::string>(value)) {
+    call.fail_type("VALUE", "an Int, a Real, a Bool or a Text");
+  }
+  call.outside().set_default(call.text("NAME"), value);
+  return {};
 }
 
 TensorRef checked_weight(Call& call, const std::string& name, const TensorType* wanted) {
@@ -77,6 +87,11 @@ void add_checkpoint_phrases(Vocabulary& vocabulary) {
   vocabulary.add("the setting <NAME> [or <#DEFAULT?>]", setting);
   vocabulary.add("there is a setting <NAME>",
                  [](Call& call) { return call.outside().setting(call.text("NAME")).has_value(); });
+  vocabulary.add("Default <NAME> to <*VALUE>", Level::Sentence, set_default);
+  vocabulary.add("Look for settings under <OBJECT>", Level::Sentence, [](Call& call) -> Value {
+    call.outside().look_under(call.text("OBJECT"));
+    return {};
+  });
   vocabulary.add("the weight <NAME>",
                  [](Call& call) { return checked_weight(call, call.text("NAME"), nullptr); });
   vocabulary.add("the <#R> by <#C> weight <NAME>", shaped_weight);

@@ -65,9 +65,19 @@ std::optional<Value> Outside::given_setting(const std::string& name, bool as_tex
 
 std::optional<Value> Outside::setting(const std::string& name, bool as_text) {
   if (auto given = given_setting(name, as_text)) return given;
-  if (environment_.checkpoint == nullptr) return std::nullopt;
-  const std::optional<Setting> stored = environment_.checkpoint->setting(name);
-  return stored ? std::optional(to_value(*stored)) : std::nullopt;
+  if (const Checkpoint* checkpoint = environment_.checkpoint) {
+    for (const std::string& prefix : prefixes_) {
+      if (const auto stored = checkpoint->setting(prefix + name)) return to_value(*stored);
+      if (checkpoint->is_null(prefix + name)) return std::nullopt;
+    }
+  }
+  const Value* fallback = default_of(name);
+  return fallback != nullptr ? std::optional(*fallback) : std::nullopt;
+}
+
+const Value* Outside::default_of(const std::string& name) const {
+  const auto found = defaults_.find(name);
+  return found != defaults_.end() ? &found->second : nullptr;
 }
 
 bool Outside::has_weight(const std::string& name) const {

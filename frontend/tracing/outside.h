@@ -9,6 +9,7 @@
 
 #include "frontend/frontend.h"
 #include "frontend/tracing/builder.h"
+#include "frontend/tracing/value.h"
 
 namespace logos::frontend {
 
@@ -28,8 +29,16 @@ class Outside {
   /// What the command line gives for `name`. Unless `as_text`, "3" is an Int and "true" a Bool.
   std::optional<Value> given_setting(const std::string& name, bool as_text = false);
 
-  /// The same, or else what the checkpoint's configuration holds.
+  /// The same, or else what the checkpoint's configuration holds, or else the setting's default.
   std::optional<Value> setting(const std::string& name, bool as_text = false);
+
+  void set_default(const std::string& name, Value value) { defaults_[name] = std::move(value); }
+
+  /// Null if the program has given none.
+  const Value* default_of(const std::string& name) const;
+
+  /// From now on this object of the configuration is searched before its top level.
+  void look_under(const std::string& object) { prefixes_ = {object + '.', ""}; }
 
   bool has_weight(const std::string& name) const;
 
@@ -51,6 +60,8 @@ class Outside {
   Builder& builder_;
   std::set<std::string> declared_inputs_;
   std::set<std::string> read_settings_;
+  std::map<std::string, Value> defaults_;
+  std::vector<std::string> prefixes_{""};
   std::set<std::string> ignored_weights_;
   std::set<std::string> warnings_;
   std::map<std::string, TensorRef> weights_;
