@@ -244,7 +244,7 @@ def test_the_tokenizer_is_the_one_that_was_converted(logosc, tmp_path, style):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"model": "llama"}, 'tokenizer model "llama" is not supported'),
+        ({"model": "t5"}, 'tokenizer model "t5" is not supported'),
         ({"model": []}, "holds no tokenizer"),
         ({"pre": "tekken"}, 'pre-tokenizer "tekken" is not supported'),
         ({"merges": ["a b"]}, 'needs the token "ab"'),
