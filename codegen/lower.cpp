@@ -18,8 +18,8 @@ tile::Part lower_task(const Plan& plan, const Task& task, const Limits& limits,
                       tile::Signature& signature) {
   tile::TaskWriter writer(plan, task, limits, signature);
   switch (task.skeleton) {
-    case Skeleton::Row:
-    case Skeleton::Contract: write_tiles(writer); break;
+    case Skeleton::Row: write_tiles(writer); break;
+    case Skeleton::Contract: write_contract(writer); break;
     case Skeleton::Attend: write_attend(writer); break;
     case Skeleton::Scan: write_scan(writer); break;
     case Skeleton::Select: write_select(writer); break;

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "ir/indices.h"
+
 namespace logos {
 namespace {
 
@@ -43,18 +45,16 @@ Wish map_wish(Pointwise function, size_t operand, const Wish& result) {
 Wish wish_for(const Graph& graph, NodeId id, size_t operand, const std::vector<Wish>& wishes,
               std::span<const int64_t> scalars) {
   const Node& node = graph[id];
-  const auto rows_of = [&](size_t index) {
-    return graph[node.operands[index]].type.actual_rows().value(scalars);
-  };
+  for (const IndexUse& use : index_uses(graph, node)) {
+    if (use.operand == operand) return {use.count.value(scalars)};
+  }
   const Overloaded cases{
       [&](const op::Map& map) {
         // A row number that is computed is likeliest to exist if its terms are all 1.
         return wishes[id].last_index != 0 ? Wish{1} : map_wish(map.function, operand, wishes[id]);
       },
-      [&](const op::Gather&) { return operand == 1 ? Wish{rows_of(0)} : wishes[id]; },
       [&](const op::Matmul&) {
-        const MatmulShape shape = matmul_shape(graph, node);
-        return operand == 2 ? Wish{shape.blocks} : operand == 1 ? summed_over(shape.k) : Wish{};
+        return operand == 1 ? summed_over(matmul_shape(graph, node).k) : Wish{};
       },
       [&](const op::Attention& attention) {
         // No later than the first query, so that every row sees a key.
@@ -67,8 +67,8 @@ Wish wish_for(const Graph& graph, NodeId id, size_t operand, const std::vector<W
         return Wish{.is_fraction = operand == 4 || operand == 5};
       },
       [&](const auto&) {
-        const bool only_moves = node.is<op::Slice, op::Rows, op::Transpose, op::Reshape, op::Join,
-                                        op::SetRows, op::Quantize>();
+        const bool only_moves = node.is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape,
+                                        op::Join, op::SetRows, op::Quantize>();
         return only_moves ? wishes[id] : Wish{};
       }};
   return std::visit(cases, node.op);

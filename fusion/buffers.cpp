@@ -36,7 +36,7 @@ class BufferAssigner {
   void assign(Task& task) {
     for (const NodeId id : task.nodes) {
       const Node& node = graph_[id];
-      if (node.is<op::Matmul>() && can_pack(task, node)) {
+      if (node.is<op::Matmul>() && can_pack(task, id)) {
         task.panels[id] = pack(node.operands[1], node.as<op::Matmul>().out_by_in);
       }
       if (node.is<op::Gather>() && gathers_from_panels(node.operands[0])) {
@@ -48,11 +48,11 @@ class BufferAssigner {
     for (const NodeId id : loads_of(graph_, task)) use(id);
     for (const NodeId id : stores_of(graph_, task)) plan_.buffers[use(id)].written = true;
 
+    for (const TensorType& type : partial_types(graph_, task, limits_)) {
+      task.partials.push_back(
+          add({.role = Role::Temporary, .layout = layout(type), .written = true}));
+    }
     if (task.phase == Phase::Part) {
-      for (const TensorType& type : partial_types(graph_, task, limits_)) {
-        task.partials.push_back(
-            add({.role = Role::Temporary, .layout = layout(type), .written = true}));
-      }
       unmerged_.push_back(task.partials);
     } else if (task.phase == Phase::Merge) {
       task.partials = unmerged_.front();
@@ -76,14 +76,22 @@ class BufferAssigner {
            });
   }
 
-  bool can_pack(const Task& task, const Node& matmul) const {
-    if (limits_.panel_width == 0 || task.skeleton != Skeleton::Contract) return false;
-    const bool spans_blocks = matmul.as<op::Matmul>().out_by_in && task.schedule.tile_depth == 0;
+  bool can_pack(const Task& task, NodeId id) const {
+    const Node& matmul = graph_[id];
+    const auto& attributes = matmul.as<op::Matmul>();
+    const bool follows = std::ranges::count(task.followers, id) != 0;
+    if (limits_.panel_width == 0 || (task.skeleton != Skeleton::Contract && !follows)) return false;
+    const bool spans_blocks = attributes.out_by_in && (follows || task.schedule.tile_depth == 0);
     if (has_blocks(matmul.operands[1]) && !spans_blocks) return false;
-    const int64_t run = task.domain.cols / task.heads;
+    // Under a MixHeads, each of the product's heads is cut as the task's whole row is.
+    const int64_t heads =
+        follows ? attributes.heads
+                : std::max(attributes.heads, task.heads * (matmul.type.cols / task.domain.cols));
+    const int64_t run = matmul.type.cols / heads;
     const bool tiles_start_on_panels =
-        (run % limits_.panel_width == 0 || (task.heads == 1 && matmul.operands.size() == 2)) &&
-        (task.schedule.tile_cols >= run || task.schedule.tile_cols % limits_.panel_width == 0);
+        (run % limits_.panel_width == 0 || (heads == 1 && experts_of(matmul) == kNone)) &&
+        (follows || task.schedule.tile_cols >= run ||
+         task.schedule.tile_cols % limits_.panel_width == 0);
     return is_constant_[matmul.operands[1]] && tiles_start_on_panels &&
            graph_[matmul.operands[1]].type.kind == Kind::Real;
   }

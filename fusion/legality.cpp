@@ -21,13 +21,16 @@ constexpr int64_t kPartialBuffers = 3;
 constexpr int64_t kStreamingCost = 16;
 
 bool is_anchor(const Node& node) {
-  return node.is<op::Matmul, op::Attention, op::CausalConv, op::GatedDelta, op::TopK>();
+  return node.is<op::Matmul, op::Attention, op::CausalConv, op::GatedDelta, op::TopK, op::SortPairs,
+                 op::Sample>();
 }
 
+bool is_contraction(const Node& anchor) { return anchor.is<op::Matmul, op::MixHeads>(); }
+
 Skeleton skeleton_for(const Node& anchor) {
-  if (anchor.is<op::Matmul>()) return Skeleton::Contract;
+  if (is_contraction(anchor)) return Skeleton::Contract;
   if (anchor.is<op::Attention>()) return Skeleton::Attend;
-  return anchor.is<op::TopK, op::Argmax>() ? Skeleton::Select : Skeleton::Scan;
+  return anchor.is<op::CausalConv, op::GatedDelta>() ? Skeleton::Scan : Skeleton::Select;
 }
 
 /// Some stores, and all that it takes to compute them.
@@ -98,6 +101,11 @@ class StageChecker {
     if (node.is<op::SetRows>()) {
       store.value = node.operands[1];
       store.first_row = node.as<op::SetRows>().first_row;
+      store.row_numbers = scattered_rows_of(node);
+      if (reach_.contains(store.row_numbers)) {
+        throw Refusal{fmt::format("{} must be stored before {} can use it",
+                                  mention(graph_[store.row_numbers]), mention(node))};
+      }
     }
     if (node.is<op::Argmax>() && is_product(node.operands[0])) store.value = node.operands[0];
 
@@ -127,7 +135,7 @@ class StageChecker {
   bool is_product(NodeId id) {
     const std::vector<NodeId>& anchors = reach_.of(id).anchors;
     return !anchors.empty() && graph_[anchors[0]].is<op::Matmul>() &&
-           same_shape(graph_[anchors[0]].type, graph_[id].type);
+           reach_.of(id).followers.empty() && same_shape(graph_[anchors[0]].type, graph_[id].type);
   }
 
   void add(const Store& store, std::set<NodeId> nodes, int64_t heads) {
@@ -178,14 +186,26 @@ class StageChecker {
     task.whole_head = draft.reach.whole_head;
     task.row_by_row = draft.reach.row_by_row;
     task.depth_unit = draft.reach.depth_unit;
+    task.followers = draft.reach.followers;
     task.column_unit = column_unit(task);
-    if (draft.reach.anchors.empty()) return task;
-
-    task.anchor = draft.reach.anchors[0];
-    task.skeleton = skeleton_for(graph_[task.anchor]);
-    check_anchors(task, draft.reach.anchors);
-    if (task.skeleton == Skeleton::Contract) check_parallelism(task);
+    if (!draft.reach.anchors.empty()) {
+      task.anchor = draft.reach.anchors[0];
+      task.skeleton = skeleton_for(graph_[task.anchor]);
+      check_anchors(task, draft.reach.anchors);
+      if (task.skeleton == Skeleton::Contract) check_parallelism(task);
+    }
+    order_scatter(task);
     return task;
+  }
+
+  /// Two rows may name one place, and the later must win. So one task takes them all in turn.
+  void order_scatter(Task& task) const {
+    const auto scatters = [](const Store& store) { return store.row_numbers != kNone; };
+    if (task.domain.is_one_row() || std::ranges::none_of(task.stores, scatters)) return;
+    if (task.skeleton == Skeleton::Row) task.skeleton = Skeleton::Scan;
+    if (task.skeleton == Skeleton::Scan) return;
+    throw Refusal{
+        fmt::format("{} would have to go one row at a time", mention(graph_[task.anchor]))};
   }
 
   /// A block's scale depends on all of the block, so no tile may cut one.
@@ -199,7 +219,8 @@ class StageChecker {
             fmt::format("only weights can be rounded to {}: kernels write f16, bf16 and q8_0",
                         name_of(format))};
       }
-      const int64_t run = task.domain.cols / task.heads;
+      const TensorType& tiled = task.followers.empty() ? task.domain : graph_[store.value].type;
+      const int64_t run = tiled.cols / task.heads;
       if (run % kRun == 0) return kRun;
       throw Refusal{fmt::format("{} needs blocks of {} columns, and a task has {}",
                                 mention(destination), kRun, run)};
@@ -212,9 +233,10 @@ class StageChecker {
     const Node& first = graph_[task.anchor];
     for (const NodeId id : anchors) {
       const Node& other = graph_[id];
-      if (id == task.anchor ||
-          (other.is<op::Matmul, op::CausalConv>() && other.op.index() == first.op.index() &&
-           same_shape(other.type, first.type))) {
+      const bool are_alike = (other.is<op::CausalConv>() && first.is<op::CausalConv>()) ||
+                             (is_contraction(other) && is_contraction(first));
+      if (id == task.anchor || (are_alike && same_shape(other.type, first.type) &&
+                                sorted_pairs_of(other) == sorted_pairs_of(first))) {
         continue;
       }
       throw Refusal{
@@ -223,10 +245,24 @@ class StageChecker {
     const auto is_argmax = [&](NodeId id) { return graph_[id].is<op::Argmax>(); };
     if (std::ranges::count_if(task.nodes, is_argmax) > 1)
       throw Refusal{"a task finds only one maximum"};
-    if (task.row_by_row && !task.domain.is_one_row() && first.is<op::Attention, op::Matmul>() &&
-        !(first.is<op::Matmul>() && first.operands.size() > 2)) {
-      throw Refusal{fmt::format("{} would have to go one row at a time", mention(first))};
+    if (!task.row_by_row || task.domain.is_one_row()) return;
+    for (const NodeId id : task.nodes) {
+      const Node& node = graph_[id];
+      const bool shares_work_between_rows =
+          node.is<op::Attention>() ? !node.as<op::Attention>().goes_row_by_row()
+                                   : node.is<op::Matmul>() && experts_of(node) == kNone &&
+                                         task.skeleton != Skeleton::Scan;
+      if (shares_work_between_rows) {
+        throw Refusal{fmt::format("{} would have to go one row at a time", mention(node))};
+      }
     }
+  }
+
+  /// The first product of a Contract task, which may stand under a MixHeads.
+  const Node& first_product(const Task& task) const {
+    if (graph_[task.anchor].is<op::Matmul>()) return graph_[task.anchor];
+    return graph_[*std::ranges::find_if(task.nodes,
+                                        [&](NodeId id) { return graph_[id].is<op::Matmul>(); })];
   }
 
   void check_parallelism(const Task& task) const {
@@ -235,11 +271,11 @@ class StageChecker {
         task.row_by_row ? 1 : std::min(task.domain.rows, limits_.block_product.rows);
     const bool is_fixed = task.domain.row_count == kNone;
     const int64_t tasks = task.heads * (is_fixed ? ceil_div(task.domain.rows, rows) : 1);
-    const int64_t work =
-        rows * task.domain.cols / task.heads * matmul_shape(graph_, graph_[task.anchor]).k;
+    const Node& product = first_product(task);
+    const int64_t work = rows * product.type.cols / task.heads * matmul_shape(graph_, product).k;
     // A checkpoint's weights come from main memory on every step, at one worker's share of its
     // speed.
-    const bool streams = graph_[graph_[task.anchor].operands[1]].is<op::Constant, op::Quantize>();
+    const bool streams = graph_[product.operands[1]].is<op::Constant, op::Quantize>();
     if (tasks >= limits_.workers ||
         work <= limits_.serial_work / (streams && task.heads == 1 ? kStreamingCost : 1))
       return;

@@ -8,13 +8,19 @@ namespace {
 /// In place of the one view through which a value is read: all its rows are needed.
 constexpr NodeId kWhole = -2;
 
-/// Whether row r of the node comes from row r of this operand, and from no other.
-bool follows_rows(const Graph& graph, const Node& node, size_t operand) {
+/// Whether the operand has the node's rows, and each is needed only for its own.
+bool shrinks_with(const Graph& graph, const Node& node, size_t operand) {
   const Node& source = graph[node.operands[operand]];
-  if (source.is<op::Number>() || source.type.actual_rows() != node.type.actual_rows()) return false;
-  if (node.is<op::Matmul>()) return operand != 1;
-  if (node.is<op::Norm, op::Hadamard>()) return operand == 0;
-  return node.is<op::Map, op::RowReduce, op::Quantize, op::Slice, op::Join, op::MixHeads>();
+  return !source.is<op::Number>() && source.type.actual_rows() == node.type.actual_rows() &&
+         follows_rows(node, operand);
+}
+
+/// A range of rows, or a gather of no more rows than there are, by numbers that are given.
+bool selects_rows(const Graph& graph, const Node& node) {
+  if (!node.is<op::Gather>()) return node.is<op::Rows>();
+  const Node& numbers = graph[node.operands[1]];
+  return numbers.is<op::Input>() && numbers.type.cols == 1 &&
+         numbers.type.rows <= graph[node.operands[0]].type.rows;
 }
 
 /// For each node that can shrink, the view that says to which rows; kNone for the rest. Readers
@@ -25,12 +31,12 @@ std::vector<NodeId> views_through(const Graph& graph, const std::set<NodeId>& vi
   for (const Result& result : graph.results) through[result.node] = kWhole;
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph[id];
-    if (through[id] == kWhole || is_constant[id] || node.is_leaf() || !follows_rows(graph, node, 0))
+    if (through[id] == kWhole || is_constant[id] || node.is_leaf() || !shrinks_with(graph, node, 0))
       through[id] = kNone;
     for (size_t index = 0; index < node.operands.size(); ++index) {
       NodeId wanted =
-          through[id] != kNone && follows_rows(graph, node, index) ? through[id] : kWhole;
-      if (node.is<op::Rows>() && views.contains(id)) wanted = id;
+          through[id] != kNone && shrinks_with(graph, node, index) ? through[id] : kWhole;
+      if (index == 0 && views.contains(id) && selects_rows(graph, node)) wanted = id;
       NodeId& known = through[node.operands[index]];
       known = known == kNone || known == wanted ? wanted : kWhole;
     }
@@ -51,9 +57,20 @@ std::vector<NodeId> narrow_to_needed_rows(Graph& graph, const std::set<NodeId>& 
   Graph out{graph.scalars, {}, graph.results, graph.updates};
   std::vector<NodeId> new_id(graph.nodes.size(), kNone);
   std::vector<NodeId> narrowed;
+  const auto add_view = [&](NodeId source, NodeId view) {
+    Node node{graph[view].op, {new_id[source]}, narrowed_type(source, view), graph[view].span};
+    if (node.is<op::Gather>()) {
+      // The row numbers may be declared later than the first op that they now narrow.
+      const NodeId numbers = graph[view].operands[1];
+      if (new_id[numbers] == kNone) new_id[numbers] = out.add(graph[numbers]);
+      node.operands.push_back(new_id[numbers]);
+    }
+    return out.add(std::move(node));
+  };
   for (NodeId id = 0; id < graph.size(); ++id) {
+    if (new_id[id] != kNone) continue;
     Node node = graph[id];
-    if (node.is<op::Rows>() && through[node.operands[0]] == id) {
+    if (views.contains(id) && through[node.operands[0]] == id) {
       new_id[id] = new_id[node.operands[0]];
       if (!node.name.empty()) out.nodes[new_id[id]].name = node.name;
       continue;
@@ -63,12 +80,10 @@ std::vector<NodeId> narrow_to_needed_rows(Graph& graph, const std::set<NodeId>& 
     for (size_t index = 0; index < node.operands.size(); ++index) {
       const NodeId old = node.operands[index];
       node.operands[index] = new_id[old];
-      if (view == kNone || through[old] != kNone || !follows_rows(graph, graph[id], index))
+      if (view == kNone || through[old] != kNone || !shrinks_with(graph, graph[id], index))
         continue;
       const auto [entry, is_new] = rows_of.try_emplace(old);
-      if (is_new)
-        entry->second =
-            out.add({graph[view].op, {new_id[old]}, narrowed_type(old, view), graph[view].span});
+      if (is_new) entry->second = add_view(old, view);
       node.operands[index] = entry->second;
     }
     if (view != kNone) node.type = narrowed_type(id, view);

@@ -22,8 +22,10 @@ bool is_op(const Node& node) { return !node.is_leaf() && !node.is<op::StateAfter
 bool has_clauses_of(const Node& found, const Node& wanted) {
   const auto clauses = [](const Node& node) {
     const auto& attention = node.as<op::Attention>();
-    return std::array{attention.window != 0, attention.chunk != 0,     attention.prefix.has_value(),
-                      attention.has_sinks,   attention.has_row_starts, node.body != nullptr};
+    return std::array{
+        attention.window != 0,   attention.chunk != 0,     attention.prefix.has_value(),
+        attention.has_sinks,     attention.has_row_starts, node.body != nullptr,
+        attention.has_positions, attention.page_rows == 1, attention.page_rows > 1};
   };
   return std::ranges::equal(clauses(found), clauses(wanted), std::greater_equal{});
 }
@@ -36,6 +38,8 @@ bool is_same_op(const Node& found, const Node& wanted) {
   if (found.is<op::RowReduce>()) {
     return found.as<op::RowReduce>().reduction == wanted.as<op::RowReduce>().reduction;
   }
+  if (found.is<op::TopK>())
+    return found.as<op::TopK>().groups > 1 || wanted.as<op::TopK>().groups == 1;
   return !found.is<op::Attention>() || has_clauses_of(found, wanted);
 }
 
@@ -104,7 +108,9 @@ class ComponentSearch {
     if (pattern_.rows == RowGuard::Any) return true;
     const Node& counted =
         node.is<op::SetRows, op::Argmax>() ? subject_.graph[node.operands.back()] : node;
-    return counted.type.is_one_row() == (pattern_.rows == RowGuard::One);
+    const bool is_one = counted.type.is_one_row() ||
+                        (node.is<op::Attention>() && node.as<op::Attention>().goes_row_by_row());
+    return is_one == (pattern_.rows == RowGuard::One);
   }
 
   void place(size_t step) {
@@ -250,12 +256,13 @@ Pattern make_pattern(const Graph& exemplar, const Guards& guards) {
   return pattern;
 }
 
-Subject make_subject(const Graph& graph) {
+Subject make_subject(const Graph& graph, bool with_constant_maps) {
   Subject subject{graph, readers_of(graph), {}, {}, std::vector<bool>(graph.nodes.size())};
   for (const Result& result : graph.results) subject.is_result[result.node] = true;
   const std::vector<bool> is_constant = load_time_nodes(graph);
   for (NodeId id = 0; id < graph.size(); ++id) {
-    subject.is_op.push_back(!is_constant[id] && is_op(graph[id]));
+    subject.is_op.push_back(is_constant[id] ? with_constant_maps && graph[id].is<op::Map>()
+                                            : is_op(graph[id]));
     if (!subject.is_op[id]) continue;
     subject.ops.push_back(id);
     subject.ops_by_index.at(graph[id].op.index()).push_back(id);

@@ -49,7 +49,8 @@ struct Subject {
   std::array<std::vector<NodeId>, std::variant_size_v<Op>> ops_by_index{};  ///< By `Op::index`.
 };
 
-Subject make_subject(const Graph& graph);
+/// What is computed at loading is no op, unless it is a Map and `with_constant_maps` is set.
+Subject make_subject(const Graph& graph, bool with_constant_maps = false);
 
 /// The nodes of each match, in order, without repeats. The components of a match stand near each
 /// other among their like, which keeps the search linear.

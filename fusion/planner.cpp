@@ -5,9 +5,9 @@
 
 #include "fusion/buffers.h"
 #include "fusion/legality.h"
-#include "fusion/needed_rows.h"
 #include "fusion/partition.h"
 #include "fusion/reach.h"
+#include "fusion/rewrites.h"
 #include "fusion/schedule.h"
 #include "fusion/versions.h"
 
@@ -25,7 +25,7 @@ std::vector<Proposal> propose(const Subject& subject, const Registry& registry,
                               const FusionOptions& options) {
   std::vector<Proposal> proposals;
   for (const FusionClass& source : registry) {
-    if (options.disabled.contains(source.id) || source.grant == Grant::NeededRows) continue;
+    if (options.disabled.contains(source.id) || only_rewrites(source)) continue;
     std::set<std::vector<NodeId>> seen;
     for (const Pattern& pattern : source.patterns) {
       for (std::vector<NodeId>& nodes : find_matches(pattern, subject)) {
@@ -35,25 +35,6 @@ std::vector<Proposal> propose(const Subject& subject, const Registry& registry,
       }
     }
   }
-  return proposals;
-}
-
-/// Drops the rows that a class permits to be dropped. This changes the graph, so it comes before
-/// all other matching, and its proposals serve only to name the class on each op that it shrank.
-std::vector<Proposal> drop_unread_rows(Graph& graph, const Registry& registry,
-                                       const FusionOptions& options) {
-  const auto source = std::ranges::find_if(registry, [&](const FusionClass& each) {
-    return each.grant == Grant::NeededRows && !options.disabled.contains(each.id);
-  });
-  if (source == registry.end()) return {};
-  std::set<NodeId> views;
-  const Subject subject = make_subject(graph);
-  for (const Pattern& pattern : source->patterns) {
-    for (const std::vector<NodeId>& nodes : find_matches(pattern, subject))
-      views.insert(nodes.back());
-  }
-  std::vector<Proposal> proposals;
-  for (const NodeId id : narrow_to_needed_rows(graph, views)) proposals.push_back({&*source, {id}});
   return proposals;
 }
 
@@ -131,12 +112,12 @@ Plan make_plan(const Graph& graph, const Registry& registry, const Limits& limit
                const FusionOptions& options) {
   Plan plan;
   plan.graph = protect_versions(graph);
-  const std::vector<Proposal> narrowed = drop_unread_rows(plan.graph, registry, options);
+  const std::vector<Rewritten> rewritten = apply_rewrites(plan.graph, registry, limits, options);
   const Subject subject = make_subject(plan.graph);
 
   Partition partition(subject);
   std::vector<Proposal> proposals = propose(subject, registry, options);
-  proposals.insert(proposals.end(), narrowed.begin(), narrowed.end());
+  for (const auto& [source, node] : rewritten) proposals.push_back({source, {node}});
   // What stood in a proposal's way may have joined one of its groups since, so each is tried twice.
   for (int round = 0; round < 2; ++round) {
     for (Proposal& proposal : proposals)

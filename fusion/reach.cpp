@@ -31,9 +31,13 @@ Reach combine(Reach a, const Reach& b) {
   a.whole_head |= b.whole_head;
   a.row_by_row |= b.row_by_row;
   a.depth_unit = std::gcd(a.depth_unit, b.depth_unit);
-  for (const NodeId anchor : b.anchors) {
-    if (std::ranges::count(a.anchors, anchor) == 0) a.anchors.push_back(anchor);
-  }
+  const auto add_new = [](std::vector<NodeId>& known, const std::vector<NodeId>& more) {
+    for (const NodeId id : more) {
+      if (std::ranges::count(known, id) == 0) known.push_back(id);
+    }
+  };
+  add_new(a.anchors, b.anchors);
+  add_new(a.followers, b.followers);
   return a;
 }
 
@@ -93,24 +97,21 @@ Reach ReachAnalysis::compute(NodeId id) {
           },
           [&](const op::Matmul&) { return of_matmul(id); },
           [&](const op::Attention&) { return of_attention(id); },
-          [&](const op::CausalConv&) {
-            require_stored(node, 1);
-            return combine({.anchors = {id}}, recomputed(node, node.operands[0]));
-          },
+          [&](const op::CausalConv&) { return of_convolution(id); },
           [&](const op::GatedDelta&) { return of_gated_delta(id); },
           [&](const op::Argmax&) {
             require_in_parts(node, node.operands[0], 1);
             return Reach{.anchors = {id}};
           },
-          [&](const op::TopK&) {
-            require_width(node, operand_cols);
-            require_in_parts(node, node.operands[0], 1);
-            return Reach{.whole_head = true, .anchors = {id}};
+          [&](const op::TopK&) { return of_choice(id); },
+          [&](const op::SortPairs&) {
+            require_width(node, cols);
+            return in_place({.whole_head = true, .row_by_row = true, .anchors = {id}});
           },
-          [&](const op::Pick&) {
-            require_width(node, operand_cols);
-            return in_place({.whole_head = true});
+          [&](const op::Sample&) {
+            return in_place({.whole_head = true, .row_by_row = true, .anchors = {id}});
           },
+          [&](const op::Pick&) { return of_pick(node); },
           [&](const op::Slice& slice) {
             return view({.heads = cols / slice.keep}, operand_cols / slice.unit);
           },
@@ -122,7 +123,7 @@ Reach ReachAnalysis::compute(NodeId id) {
           [&](const op::Reshape&) {
             return view({.heads = cols / std::gcd(cols, operand_cols), .row_by_row = true});
           },
-          [&](const op::MixHeads&) { return in_place({}); },
+          [&](const op::MixHeads&) { return of_mix(id); },
           [&](const op::Rows&) { return view({}); },
           [&](const op::Transpose&) { return view({}); },
           [&](const op::Copy&) { return in_place({}); },
@@ -145,7 +146,8 @@ Reach ReachAnalysis::of_map(const Node& node) {
     const auto spans_row = [&](NodeId anchor) {
       return graph_[anchor].type.cols == node.type.cols;
     };
-    if (repeats_across && !std::ranges::all_of(part.anchors, spans_row)) {
+    if (repeats_across && !std::ranges::all_of(part.anchors, spans_row) &&
+        !(part.whole_head && std::ranges::any_of(part.followers, spans_row))) {
       throw must_be_stored(graph_[part.anchors[0]], node);
     }
     if (repeats_across && part.anchors.empty()) part.whole_head = false;
@@ -173,10 +175,20 @@ Reach ReachAnalysis::of_reduction(const Node& node, int64_t heads) {
 Reach ReachAnalysis::of_matmul(NodeId id) {
   const Node& node = graph_[id];
   const Node& x = graph_[node.operands[0]];
-  const bool has_experts = node.operands.size() > 2;
+  const bool has_experts = experts_of(node) != kNone;
   const int64_t heads = node.as<op::Matmul>().heads;
   require_view(node, node.operands[1], 1);
   require_stored(node, 2);
+
+  // A task that has finished a whole head can take it through that head's own block of weights.
+  const Reach& source = of(node.operands[0]);
+  const auto is_attention = [&](NodeId anchor) { return graph_[anchor].is<op::Attention>(); };
+  if (heads > 1 && fits_parts(source, heads) && !has_experts && node.type.kind == Kind::Real &&
+      source.followers.empty() &&
+      (are_plain_products(source) || std::ranges::any_of(source.anchors, is_attention))) {
+    require_width(node, std::max(x.type.cols, node.type.cols) / heads);
+    return combine({.heads = heads, .whole_head = true, .followers = {id}}, source);
+  }
 
   const Reach& prologue = recomputed(node, node.operands[0]);
   const bool one_row = node.type.is_one_row() || has_experts;
@@ -190,6 +202,68 @@ Reach ReachAnalysis::of_matmul(NodeId id) {
   return {.heads = heads, .row_by_row = has_experts, .anchors = {id}, .depth_unit = unit};
 }
 
+/// Over products, the sum is the anchor: its task goes through the heads, adding each one's tile.
+Reach ReachAnalysis::of_mix(NodeId id) {
+  const Node& node = graph_[id];
+  const Reach& weights = recomputed(node, node.operands[1]);
+  if (weights.whole_head) throw must_be_stored(graph_[node.operands[1]], node);
+  const Reach& terms = of(node.operands[0]);
+  const auto is_in_any_tile = [&](NodeId anchor) {
+    const Node& product = graph_[anchor];
+    return product.is<op::Matmul>() && sorted_pairs_of(product) == kNone;
+  };
+  if (terms.whole_head || graph_[node.operands[1]].type.cols % terms.heads != 0 ||
+      !terms.followers.empty() || !std::ranges::all_of(terms.anchors, is_in_any_tile)) {
+    throw must_be_stored(graph_[node.operands[0]], node);
+  }
+  Reach reach{.row_by_row = terms.row_by_row || weights.row_by_row, .depth_unit = terms.depth_unit};
+  if (!terms.anchors.empty()) reach.anchors = {id};
+  return reach;
+}
+
+Reach ReachAnalysis::of_choice(NodeId id) {
+  const Node& node = graph_[id];
+  require_width(node, graph_[node.operands[0]].type.cols);
+  const Reach& scores = of(node.operands[0]);
+  const auto is_product = [&](NodeId anchor) {
+    return graph_[anchor].is<op::Matmul, op::MixHeads>();
+  };
+  if (!scores.anchors.empty() && scores.heads == 1 && scores.followers.empty() &&
+      std::ranges::all_of(scores.anchors, is_product)) {
+    return combine({.whole_head = true, .followers = {id}}, scores);
+  }
+  require_in_parts(node, node.operands[0], 1);
+  return {.whole_head = true, .anchors = {id}};
+}
+
+Reach ReachAnalysis::of_pick(const Node& node) {
+  require_width(node, std::max(node.type.cols, graph_[node.operands[0]].type.cols));
+  const Reach& columns = of(node.operands[1]);
+  const Reach& items = of(node.operands[0]);
+  if (items.anchors.empty() || items.anchors != columns.anchors || columns.followers.empty()) {
+    require_in_parts(node, node.operands[0], 1);
+  }
+  if (columns.heads != 1) throw must_be_stored(graph_[node.operands[1]], node);
+  return combine({.whole_head = true}, columns);
+}
+
+/// One row advances each column's state once, which a product's tile can do as it finishes.
+Reach ReachAnalysis::of_convolution(NodeId id) {
+  const Node& node = graph_[id];
+  require_stored(node, 1);
+  const Reach& source = of(node.operands[0]);
+  if (node.type.is_one_row() && are_plain_products(source) && source.followers.empty()) {
+    return combine({.followers = {id}}, source);
+  }
+  return combine({.anchors = {id}}, recomputed(node, node.operands[0]));
+}
+
+bool ReachAnalysis::are_plain_products(const Reach& reach) const {
+  return !reach.anchors.empty() && std::ranges::all_of(reach.anchors, [&](NodeId id) {
+    return graph_[id].is<op::Matmul>() && experts_of(graph_[id]) == kNone;
+  });
+}
+
 Reach ReachAnalysis::of_attention(NodeId id) {
   const Node& node = graph_[id];
   const auto& attention = node.as<op::Attention>();
@@ -199,7 +273,10 @@ Reach ReachAnalysis::of_attention(NodeId id) {
   require_view(node, node.operands[1], attention.groups);
   require_view(node, node.operands[2], attention.groups);
   require_stored(node, 3);
-  return {.heads = attention.heads, .whole_head = true, .anchors = {id}};
+  return {.heads = attention.heads,
+          .whole_head = true,
+          .row_by_row = attention.goes_row_by_row(),
+          .anchors = {id}};
 }
 
 /// A task owns one key group and goes row by row, so it can also run the convolutions that feed it,
@@ -207,7 +284,8 @@ Reach ReachAnalysis::of_attention(NodeId id) {
 Reach ReachAnalysis::of_gated_delta(NodeId id) {
   const Node& node = graph_[id];
   const auto& delta = node.as<op::GatedDelta>();
-  require_width(node, node.type.cols / delta.heads);
+  require_width(node, std::max(node.type.cols / delta.heads,
+                               graph_[node.operands[0]].type.cols / delta.groups));
   require_stored(node, 6);
 
   std::map<NodeId, bool> feeds_keys;
@@ -216,7 +294,7 @@ Reach ReachAnalysis::of_gated_delta(NodeId id) {
     const bool is_key = index < 2;
     const bool is_gate = index >= 4;
     const Reach& reach = of(node.operands[index]);
-    if (!fits_parts(reach, is_key ? delta.groups : delta.heads)) {
+    if (!fits_parts(reach, is_key ? delta.groups : delta.heads) || !reach.followers.empty()) {
       throw must_be_stored(graph_[node.operands[index]], node);
     }
     depth_unit = std::gcd(depth_unit, reach.depth_unit);

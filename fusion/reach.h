@@ -25,7 +25,8 @@ struct Reach {
   /// costly, or too stateful, to be computed again in other tiles.
   std::vector<NodeId> anchors{};
 
-  int64_t depth_unit = 0;  ///< See Task::depth_unit.
+  std::vector<NodeId> followers{};  ///< See Task::followers.
+  int64_t depth_unit = 0;           ///< See Task::depth_unit.
 };
 
 /// The tiles that suit both.
@@ -55,9 +56,14 @@ class ReachAnalysis {
   Reach of_map(const Node& node);
   Reach of_reduction(const Node& node, int64_t heads);
   Reach of_matmul(NodeId id);
+  Reach of_mix(NodeId id);
+  Reach of_choice(NodeId id);
+  Reach of_pick(const Node& node);
+  Reach of_convolution(NodeId id);
   Reach of_attention(NodeId id);
   Reach of_gated_delta(NodeId id);
 
+  bool are_plain_products(const Reach& reach) const;
   const Reach& recomputed(const Node& reader, NodeId operand);
   void require_in_parts(const Node& reader, NodeId operand, int64_t parts);
   void require_view(const Node& reader, NodeId operand, int64_t parts);

@@ -21,8 +21,9 @@ constexpr std::array<std::string_view, 7> kKeys{"kind", "origin", "priority", "r
 /// The versions of the class file's format that can be read. A file that names none is of the
 /// first.
 constexpr std::array<std::string_view, 1> kFormats{"1"};
-constexpr std::array<std::string_view, 4> kGrants{"grouping", "packed_heads", "split_keys",
-                                                  "needed_rows"};
+constexpr std::array<std::string_view, 7> kGrants{"grouping",     "packed_heads", "split_keys",
+                                                  "needed_rows",  "sorted_pairs", "direct_pairs",
+                                                  "run_time_maps"};
 constexpr std::array<std::string_view, 5> kKinds{"primitive", "fused", "placement", "numerics",
                                                  "schedule"};
 constexpr std::array<std::string_view, 3> kRowGuards{"any", "one", "many"};

@@ -18,6 +18,9 @@ enum class Grant : uint8_t {
   PackedHeads,  ///< A group's query heads are rows of one tile.
   SplitKeys,    ///< Attention's keys are shared out among tasks.
   NeededRows,   ///< Rows that nothing reads are not computed.
+  SortedPairs,  ///< An expert's product takes all the rows that chose it together.
+  DirectPairs,  ///< Where few rows choose each expert, they are not sorted.
+  RunTimeMaps,  ///< A map of constants is left to its reader's kernel, and never stored.
 };
 
 struct FusionClass {

@@ -8,6 +8,16 @@
 namespace logos {
 namespace {
 
+/// The pairs in a tile of a sorted product. Few, since an expert's last tile is partly wasted: as
+/// many rows as a CPU keeps in registers.
+constexpr int64_t kSortedPairs = 6;
+
+/// Chosen rows are fetched one by one, this many to a step.
+constexpr int64_t kChosenKeys = 8;
+
+/// The columns in each step of a pass over a row of logits.
+constexpr int64_t kSampleStep = 4096;
+
 class Scheduler {
  public:
   Scheduler(const Graph& graph, const Task& task, const Limits& limits)
@@ -27,6 +37,7 @@ class Scheduler {
   }
 
   Schedule product() const {
+    if (sorted_pairs_of(graph_[task_.anchor]) != kNone) return sorted_product();
     const bool one_row = task_.domain.is_one_row() || task_.row_by_row;
     const TileShape& shape = one_row ? limits_.vector_product : limits_.block_product;
     Schedule schedule;
@@ -48,12 +59,23 @@ class Scheduler {
     return schedule;
   }
 
+  Schedule sorted_product() const {
+    const int64_t depth = matmul_shape(graph_, graph_[task_.anchor]).k;
+    const int64_t preferred =
+        limits_.block_product.depth != 0 ? limits_.block_product.depth : depth;
+    const int64_t step = product_depth(preferred, kSortedPairs);
+    return {.tile_rows = kSortedPairs,
+            .tile_cols = task_.whole_head ? run_ : fit_cols(2 * limits_.block_product.cols),
+            .tile_depth = step == depth ? 0 : step};
+  }
+
   Schedule attention() const {
     const Node& node = graph_[task_.anchor];
     const auto& attention = node.as<op::Attention>();
-    const int64_t keys = graph_[node.operands[1]].type.rows;
+    const int64_t keys = attention.page_rows != 0 ? key_count(graph_, node).offset
+                                                  : graph_[node.operands[1]].type.rows;
     const int64_t width = std::max(run_, graph_[node.operands[0]].type.cols / attention.heads);
-    const bool one_row = node.type.is_one_row();
+    const bool one_row = node.type.is_one_row() || task_.row_by_row;
     Schedule schedule;
     schedule.tile_cols = run_;
     schedule.tile_rows = fit_rows(limits_.attention.rows, width);
@@ -64,6 +86,11 @@ class Scheduler {
     schedule.tile_depth =
         within_budget(fit(one_row ? limits_.decode_keys : limits_.attention.depth, keys),
                       streams ? schedule.tile_rows : width);
+    if (attention.page_rows == 1) {
+      schedule.tile_depth = within_budget(std::min(kChosenKeys, keys), width);
+    } else if (attention.page_rows != 0) {
+      schedule.tile_depth = std::min(schedule.tile_depth, attention.page_rows);
+    }
     if (!one_row) return schedule;
 
     const int64_t span = attention.window != 0  ? attention.window
@@ -73,10 +100,12 @@ class Scheduler {
                                                     1, limits_.max_key_splits);
     const int64_t group = attention.heads / attention.groups;
     for (int64_t packed = 2; packed <= within_budget(limits_.packed_heads, width); ++packed) {
-      const bool starves =
-          limits_.max_key_splits == 1 && attention.heads / packed < limits_.workers;
+      const bool starves = limits_.max_key_splits == 1 && node.type.is_one_row() &&
+                           attention.heads / packed < limits_.workers;
       if (group % packed == 0 && !starves) schedule.tiles_per_task = packed;
     }
+    if (!node.type.is_one_row()) return schedule;
+
     // Splitting costs a stage, so it goes no further than giving each worker an equal share.
     const int64_t packs = attention.heads / schedule.tiles_per_task;
     schedule.key_splits = std::min(most_splits, limits_.workers / std::gcd(packs, limits_.workers));
@@ -84,11 +113,12 @@ class Scheduler {
   }
 
   Schedule scan() const {
-    if (graph_[task_.anchor].is<op::CausalConv>()) {
+    if (task_.anchor == kNone || graph_[task_.anchor].is<op::CausalConv>()) {
       return {.tile_cols = task_.whole_head ? run_ : fit_cols(limits_.row_tile.cols)};
     }
     // The state is updated `tile_rows` of its rows at a time.
-    return {.tile_rows = within_budget(run_, run_),
+    const int64_t key_width = graph_[overwritten_by(graph_[task_.anchor])].type.cols;
+    return {.tile_rows = within_budget(run_, key_width),
             .tile_cols = run_,
             .tile_depth = product_depth(limits_.vector_product.depth, 1)};
   }
@@ -96,6 +126,8 @@ class Scheduler {
   Schedule select() const {
     const Node& node = graph_[task_.anchor];
     const int64_t width = graph_[node.operands[0]].type.cols;
+    if (node.is<op::SortPairs>()) return {.tile_cols = run_};
+    if (node.is<op::Sample>()) return {.tile_depth = fit(within_budget(kSampleStep, 1), width)};
     if (node.is<op::TopK>())
       return {.tile_rows = fit_rows(limits_.row_tile.rows, width), .tile_cols = run_};
     const bool take_row = width <= limits_.max_tile_cols && task_.nodes.size() > 1;
@@ -221,10 +253,20 @@ std::optional<Task> split_off_merge(const Graph& graph, Task& task, const Limits
 }
 
 std::vector<TensorType> partial_types(const Graph& graph, const Task& part, const Limits& limits) {
-  if (part.skeleton == Skeleton::Attend) {
+  if (part.anchor == kNone || part.phase == Phase::Merge) return {};
+  if (part.skeleton == Skeleton::Attend && part.phase == Phase::Part) {
     // A row for each head of each split: its weighted values, its maximum score and its sum.
     const int64_t rows = part.schedule.key_splits * part.heads;
     return {{.rows = rows, .cols = part.domain.cols / part.heads}, {.rows = rows}, {.rows = rows}};
+  }
+  if (part.phase == Phase::Whole) {
+    // A filter makes many passes over a row's weights, which are therefore kept.
+    const Node& node = graph[part.anchor];
+    const auto* sample = std::get_if<op::Sample>(&node.op);
+    if (sample == nullptr || !sample->searches_weights()) return {};
+    TensorType weights = graph[node.operands[0]].type;
+    weights.kind = Kind::Real;
+    return {weights};
   }
   // For each row of each tile, its maximum and where that stands. Each is repeated to fill a unit
   // of alignment, so that no two tasks write within one.

@@ -15,6 +15,7 @@ Schedule choose_schedule(const Graph& graph, const Task& task, const Limits& lim
 std::optional<Task> split_off_merge(const Graph& graph, Task& task, const Limits& limits);
 
 /// The types of the partial results that a Part leaves.
+/// A Whole task may have some too, as notes to itself.
 std::vector<TensorType> partial_types(const Graph& graph, const Task& part, const Limits& limits);
 
 }  // namespace logos

@@ -4,10 +4,12 @@
 
 #include <stdexcept>
 
+#include "ir/indices.h"
+
 namespace logos {
 namespace {
 
-/// Nothing here allocates or formats until a check fails: it runs before every decode step.
+/// Nothing here formats until a check fails: it runs before every decode step.
 class BindingCheck {
  public:
   BindingCheck(const Graph& graph, const Bindings& bindings) : graph_(graph), bindings_(bindings) {}
@@ -21,6 +23,7 @@ class BindingCheck {
     }
     for (const Node& node : graph_.nodes) {
       std::visit([&](const auto& attributes) { check(node, attributes); }, node.op);
+      check_given_indices(node);
     }
   }
 
@@ -39,9 +42,9 @@ class BindingCheck {
 
   /// `count` rows from `position` must lie within `table`.
   void check_rows(const Node& node, const Position& position, int64_t count, const Node& table,
-                  std::string_view verb) const {
+                  std::string_view verb, std::optional<Position> last = std::nullopt) const {
     const int64_t first = position.value(bindings_.scalars);
-    const int64_t rows = rows_of(table);
+    const int64_t rows = last ? last->value(bindings_.scalars) : rows_of(table);
     if (first >= 0 && first <= rows - count) return;
     const std::string wanted = count == 1 ? fmt::format("row {}", first + 1)
                                           : fmt::format("rows {} to {}", first + 1, first + count);
@@ -63,10 +66,11 @@ class BindingCheck {
     return node.is<op::Input>() ? &bindings_.inputs[node.as<op::Input>().slot] : nullptr;
   }
 
-  void check_given_indices(const Node& node, size_t index, int64_t count) const {
-    if (const Tensor* values = given_values(operand(node, index))) {
-      check_indices(node, *values, count);
-    }
+  void check_given_indices(const Node& node) const {
+    if (index_uses(graph_, node).empty()) return;
+    std::vector<const Tensor*> operands;
+    for (const NodeId id : node.operands) operands.push_back(given_values(graph_[id]));
+    check_indices(graph_, node, operands, bindings_.scalars);
   }
 
   void check(const Node& node, const op::Input& input) const {
@@ -92,7 +96,10 @@ class BindingCheck {
   void check(const Node& node, const op::Attention& attention) const {
     if (attention.sees_all_keys) return;
     const Node& keys = operand(node, 1);
-    check_rows(node, attention.first_query, rows_of(node), keys, "attends from");
+    if (!attention.has_positions) {
+      check_rows(node, attention.first_query, rows_of(node), keys, "attends from",
+                 last_position(graph_, node));
+    }
     // A prefix of no keys ends one before the first.
     if (attention.prefix && attention.prefix->value(bindings_.scalars) != -1) {
       check_rows(node, *attention.prefix, 1, keys, "has a prefix up to");
@@ -104,19 +111,8 @@ class BindingCheck {
   }
 
   void check(const Node& node, const op::SetRows& set) const {
+    if (scattered_rows_of(node) != kNone) return;
     check_rows(node, set.first_row, rows_of(operand(node, 1)), operand(node, 0), "writes");
-  }
-
-  void check(const Node& node, const op::Gather&) const {
-    check_given_indices(node, 1, rows_of(operand(node, 0)));
-  }
-
-  void check(const Node& node, const op::Pick&) const {
-    check_given_indices(node, 1, operand(node, 0).type.cols);
-  }
-
-  void check(const Node& node, const op::Matmul&) const {
-    if (node.operands.size() == 3) check_given_indices(node, 2, matmul_shape(graph_, node).blocks);
   }
 
   template <class Unchecked>
@@ -130,21 +126,6 @@ class BindingCheck {
 
 void check_bindings(const Graph& graph, const Bindings& bindings) {
   BindingCheck(graph, bindings).run();
-}
-
-void check_indices(const Node& reader, const Tensor& indices, int64_t count) {
-  for (int64_t item = 0; item < indices.size(); ++item) {
-    const int64_t value = indices.int_at(item);
-    if (value >= 1 && value <= count) continue;
-    const char* noun = reader.is<op::Gather>() ? "row"
-                       : reader.is<op::Pick>() ? "column"
-                                               : "expert";
-    throw Error({.code = "E0504",
-                 .span = reader.span,
-                 .headline = fmt::format("item {0} names {1} {2}, but there are {1}s 1 to {3}",
-                                         item + 1, noun, value, count),
-                 .help = value == 0 ? "everything counts from 1" : ""});
-  }
 }
 
 }  // namespace logos

@@ -17,9 +17,6 @@ struct Bindings {
 /// position, or an input that names rows is out of range. Kernels rely on this check.
 void check_bindings(const Graph& graph, const Bindings& bindings);
 
-/// Throws an Error that marks `reader`'s sentence unless each of `indices` is from 1 to `count`.
-void check_indices(const Node& reader, const Tensor& indices, int64_t count);
-
 class Executable {
  public:
   virtual ~Executable() = default;

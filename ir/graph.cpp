@@ -5,18 +5,20 @@
 #include <cmath>
 
 namespace logos {
-namespace {
 
-bool reads_a_scalar(const Node& node) {
-  const auto varies = [](const std::optional<Position>& at) { return at && at->scalar != kNone; };
-  if (node.type.row_count != kNone) return true;
-  if (const auto* rows = std::get_if<op::Rows>(&node.op)) return varies(rows->first_row);
-  if (const auto* rope = std::get_if<op::Rope>(&node.op)) return varies(rope->first_row);
-  const auto* attention = std::get_if<op::Attention>(&node.op);
-  return attention != nullptr && (varies(attention->first_query) || varies(attention->prefix));
+Tensor op::Constant::whole() const {
+  if (below.empty()) return data;
+  Tensor stack(data.dtype(), data.rows() * (std::ssize(below) + 1), data.cols());
+  std::byte* place = std::copy_n(data.bytes(), data.byte_size(), stack.mutable_bytes());
+  for (const Tensor& part : below) place = std::copy_n(part.bytes(), part.byte_size(), place);
+  release_pages();
+  return stack;
 }
 
-}  // namespace
+void op::Constant::release_pages() const {
+  data.release_pages();
+  for (const Tensor& part : below) part.release_pages();
+}
 
 NodeId Graph::add(Node node) {
   nodes.push_back(std::move(node));
@@ -29,7 +31,42 @@ AttentionOperands optional_operands(const Node& attention) {
   const auto take = [&](bool present) { return present ? attention.operands[next++] : kNone; };
   return {.sinks = take(attributes.has_sinks),
           .head_values = take(attributes.has_head_values),
-          .row_starts = take(attributes.has_row_starts)};
+          .row_starts = take(attributes.has_row_starts),
+          .positions = take(attributes.has_positions),
+          .pages = take(attributes.page_rows != 0)};
+}
+
+Position key_count(const Graph& graph, const Node& attention) {
+  const NodeId pages = optional_operands(attention).pages;
+  if (pages == kNone) return graph[attention.operands[1]].type.actual_rows();
+  return {graph[pages].type.cols * attention.as<op::Attention>().page_rows};
+}
+
+NodeId experts_of(const Node& node) {
+  return node.is<op::Matmul>() && node.operands.size() > 2 ? node.operands[2] : kNone;
+}
+
+NodeId sorted_pairs_of(const Node& node) {
+  return node.is<op::Matmul>() && node.operands.size() > 3 ? node.operands[3] : kNone;
+}
+
+NodeId sequences_of(const Node& node) {
+  const size_t count = node.operands.size();
+  const bool has_them =
+      (node.is<op::CausalConv>() && count == 4) || (node.is<op::GatedDelta>() && count == 9);
+  return has_them ? node.operands[count - 2] : kNone;
+}
+
+NodeId scattered_rows_of(const Node& node) {
+  return node.is<op::SetRows>() && node.operands.size() > 2 ? node.operands[2] : kNone;
+}
+
+bool follows_rows(const Node& node, size_t operand) {
+  if (node.is<op::Matmul>()) return operand == 0 || operand == 2;
+  if (node.is<op::Gather>()) return operand == 1;
+  if (node.is<op::Norm, op::Hadamard>()) return operand == 0;
+  return node.is<op::Map, op::RowReduce, op::Quantize, op::Slice, op::Join, op::MixHeads, op::TopK,
+                 op::Pick, op::Sample>();
 }
 
 MatmulShape matmul_shape(const Graph& graph, const Node& matmul) {
@@ -82,12 +119,25 @@ std::vector<std::vector<NodeId>> readers_of(const Graph& graph) {
   return readers;
 }
 
+bool reads_a_scalar(const Node& node) {
+  const auto varies = [](const std::optional<Position>& at) { return at && at->scalar != kNone; };
+  const Overloaded cases{[&](const op::Rows& rows) { return varies(rows.first_row); },
+                         [&](const op::SetRows& set) { return varies(set.first_row); },
+                         [&](const op::Rope& rope) { return varies(rope.first_row); },
+                         [&](const op::Attention& attention) {
+                           return varies(attention.first_query) || varies(attention.prefix);
+                         },
+                         [](const auto&) { return false; }};
+  return node.type.row_count != kNone || std::visit(cases, node.op);
+}
+
 std::vector<bool> load_time_nodes(const Graph& graph) {
   std::vector<bool> known(graph.nodes.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    known[id] = !node.is<op::Input, op::State, op::Copy>() && overwritten_by(node) == kNone &&
-                !reads_a_scalar(node) &&
+    const bool waits = node.is<op::Map>() && node.as<op::Map>().waits_for_run;
+    known[id] = !waits && !node.is<op::Input, op::State, op::Copy>() &&
+                overwritten_by(node) == kNone && !reads_a_scalar(node) &&
                 std::ranges::all_of(node.operands, [&](NodeId operand) { return known[operand]; });
   }
   return known;

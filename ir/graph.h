@@ -4,6 +4,7 @@
 // maxima hold the program's own numbers, which count from 1.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -74,6 +75,12 @@ struct State {
 struct Constant {
   Tensor data;
   std::string weight_name{};  ///< Empty unless it came from a checkpoint.
+
+  /// Further weights like `data`, which stand below it. They stay in their files until loading.
+  std::vector<Tensor> below{};
+
+  Tensor whole() const;
+  void release_pages() const;
 };
 
 /// A 1 by 1 literal that kernels have baked in. It is only ever an operand of Map.
@@ -86,6 +93,7 @@ struct Number {
 /// Int operands of a Real result are converted. Int arithmetic wraps.
 struct Map {
   Pointwise function;
+  bool waits_for_run = false;  ///< It is left to a kernel, even if it could be computed at loading.
 };
 
 enum class NormKind : uint8_t { Rms, Layer, L2, Softmax };
@@ -112,17 +120,17 @@ struct Rope {
   std::optional<Position> first_row{};
 };
 
-/// (x, w [, experts]). x is m by heads * k, and the result m by heads * n. w is a stack of blocks,
-/// each k by n, or n by k if `out_by_in`. Head h uses block h or, given `experts` (Int, m by
-/// heads), the block that experts[row, h] names; then, if `out_by_in`, x may also be m by k,
-/// which all heads share.
+/// (x, w [, experts [, pairs]]). x is m by heads * k, and the result m by heads * n. w is a stack
+/// of blocks, each k by n, or n by k if `out_by_in`. Head h uses block h, or the only one. Given
+/// `experts` (Int, m by heads) it uses the block that experts[row, h] names; then, if `out_by_in`,
+/// x may also be m by k, which all heads share. `pairs`, their SortPairs, changes no value.
 struct Matmul {
   int64_t heads = 1;
   bool out_by_in = false;
 };
 
-/// (q, k, v [, sinks] [, head values] [, row starts]), with the optional operands as flagged.
-/// Row r stands at key n = `first_query` + r, and sees keys up to n inclusive.
+/// (q, k, v [, sinks] [, head values] [, row starts] [, positions] [, pages]), with the optional
+/// operands as flagged. Row r stands at key n = `first_query` + r, and sees keys up to n inclusive.
 struct Attention {
   int64_t heads = 1;
   int64_t groups = 1;
@@ -135,20 +143,31 @@ struct Attention {
   bool has_sinks = false;            ///< 1 by heads; exp(sink) joins the denominator.
   bool has_head_values = false;      ///< 1 by heads; an argument of the body.
   bool has_row_starts = false;       ///< Int, one row or one column: each row's first key.
+  bool has_positions = false;        ///< Int, one column: each row's n, in place of `first_query`.
+
+  /// If not 0, k and v are cut into pages of this many rows, and a query's keys are the pages that
+  /// its row of `pages` (Int) names, end to end. It sees no further than the last of them.
+  int64_t page_rows = 0;
+
+  /// Whether each query has keys of its own, so that no two can share a pass over them.
+  bool goes_row_by_row() const { return has_positions || page_rows != 0; }
 };
 
 /// The input slots of an attention's body, which maps a scaled score to the score that is used.
 enum class ScoreArgument : uint8_t { Score, HeadValue, QueryPosition, KeyPosition };
 
-/// (x, weight, state), the last two taps by width.
+/// (x, weight [, sequences], state). The weight and the state are taps by width. Given `sequences`
+/// (Int, one column) the state is a stack of such states, and each row advances the one it names.
 struct CausalConv {};
 
-/// (q, k, v, gate, beta, decay, norm weight, state).
+/// (q, k, v, gate, beta, decay, norm weight [, sequences], state). The state has a row for each of
+/// v's columns, as wide as a key; `sequences` is as for CausalConv.
 struct GatedDelta {
   int64_t heads;
   int64_t groups;
   double epsilon;
   bool sigmoid_gate = false;
+  bool groups_neighbours = false;  ///< Head h reads group h div (heads / groups), not h mod groups.
 };
 
 /// (a CausalConv or GatedDelta node) -> the next version of that node's state. It stands directly
@@ -169,15 +188,46 @@ struct Hadamard {};
 struct Argmax {};
 
 /// (scores) -> Int, rows by `count`: each row's best columns, best first, ties to the lower. Only
-/// the `kept_groups` best of `groups` runs of columns take part, ranked by the sum of their two
-/// best.
+/// the `kept_groups` best of `groups` runs of columns take part, ranked by the sum of their
+/// `ranking` best.
 struct TopK {
   int64_t count;
   int64_t groups = 1;
   int64_t kept_groups = 1;
+  int64_t ranking = 2;  ///< 1 or 2.
 };
 
-/// (x, columns) -> the shape of `columns`: x[row, columns[row, j]]. `columns` comes from TopK.
+/// (experts), a TopK of m rows -> Int, with a row of m + 1 for each expert: the flat indices, from
+/// 1 and in order, of the items that name it; then zeros; and last their count. Only the planner
+/// makes these.
+struct SortPairs {};
+
+/// (logits, seeds [, seen]) -> Int, one column: a column drawn from each row. `seeds` is an Int
+/// column. Where `seen` is not 0, a positive logit is divided by `penalty` and another multiplied.
+///
+/// Columns weigh exp((logit - the greatest) / `temperature`), and the three filters drop the
+/// lightest, in this order; equal weights stay or go together. Of the rest, the one with the
+/// greatest weight / -ln(noise) wins. A NaN wins over all, and at a temperature of 0 the first
+/// maximum does.
+struct Sample {
+  double temperature = 1;
+  int64_t top_k = 0;  ///< If not 0, this many stay.
+  double top_p = 1;   ///< The fewest stay that have this share of the remaining weight.
+  double min_p = 0;   ///< The least weight that stays.
+  double penalty = 1;
+
+  bool searches_weights() const { return temperature != 0 && (top_k != 0 || top_p < 1); }
+
+  /// Column c's noise, for c from 1: x = seed * `kSeedFactor` + c; for each of `kMixers` in turn,
+  /// x = (x + (x >> 31)) * mixer; and x's top `kNoiseBits`, signed, are then spread over (0, 1).
+  static constexpr int64_t kSeedFactor = 0x2545F4914F6CDD1D;
+  static constexpr std::array<int64_t, 3> kMixers{0x5851F42D4C957F2D, 0x3C79AC492BA7B653,
+                                                  0x1C69B3F74AC4AE35};
+  static constexpr int kMixShift = 31;
+  static constexpr int kNoiseBits = 23;
+};
+
+/// (x, columns) -> the shape of `columns`: x[row, columns[row, j]].
 struct Pick {};
 
 /// (x, weights). x is m by heads * n and weights m by heads; the result is the weighted sum, m by
@@ -210,8 +260,9 @@ struct Join {
   int64_t heads = 1;
 };
 
-/// (table, x) -> the next version of the table. x has its width; an Int x is converted for a Real
-/// table. If the table's format is narrower than F32, x is a Quantize to that format.
+/// (table, x [, ids]) -> the next version of the table. x has its width; an Int x is converted for
+/// a Real table. If the table's format is narrower than F32, x is a Quantize to that format. Given
+/// `ids` (Int, one column), x's rows go in turn to the rows that they name.
 struct SetRows {
   Position first_row;
 };
@@ -221,11 +272,12 @@ struct Copy {};
 
 }  // namespace op
 
-using Op = std::variant<op::Input, op::State, op::Constant, op::Number, op::Map, op::Norm,
-                        op::RowReduce, op::Rope, op::Matmul, op::Attention, op::CausalConv,
-                        op::GatedDelta, op::StateAfter, op::Quantize, op::Hadamard, op::Argmax,
-                        op::TopK, op::Pick, op::MixHeads, op::Slice, op::Rows, op::Gather,
-                        op::Transpose, op::Reshape, op::Join, op::SetRows, op::Copy>;
+using Op =
+    std::variant<op::Input, op::State, op::Constant, op::Number, op::Map, op::Norm, op::RowReduce,
+                 op::Rope, op::Matmul, op::Attention, op::CausalConv, op::GatedDelta,
+                 op::StateAfter, op::Quantize, op::Hadamard, op::Argmax, op::TopK, op::SortPairs,
+                 op::Sample, op::Pick, op::MixHeads, op::Slice, op::Rows, op::Gather, op::Transpose,
+                 op::Reshape, op::Join, op::SetRows, op::Copy>;
 
 /// An op that gives a Real result converts its Int operands, except those that name rows.
 struct Node {
@@ -278,8 +330,22 @@ struct AttentionOperands {
   NodeId sinks = kNone;
   NodeId head_values = kNone;
   NodeId row_starts = kNone;
+  NodeId positions = kNone;
+  NodeId pages = kNone;
 };
 AttentionOperands optional_operands(const Node& attention);
+
+/// How many keys a query of an Attention node has, seen or not.
+Position key_count(const Graph& graph, const Node& attention);
+
+/// These give an optional operand, or kNone. The node may be of any op.
+NodeId experts_of(const Node& node);
+NodeId sorted_pairs_of(const Node& node);
+NodeId sequences_of(const Node& node);
+NodeId scattered_rows_of(const Node& node);
+
+/// Whether row r of the node comes from row r of this operand, and from no other of its rows.
+bool follows_rows(const Node& node, size_t operand);
 
 /// A Matmul's weight is `blocks` blocks, each taking k columns to n.
 struct MatmulShape {
@@ -303,6 +369,9 @@ Tensor hadamard_matrix(int64_t n);
 
 /// For each node, the nodes that read it, in order and without repeats.
 std::vector<std::vector<NodeId>> readers_of(const Graph& graph);
+
+/// Whether the op itself, apart from its operands, depends on a run-time scalar.
+bool reads_a_scalar(const Node& node);
 
 /// For each node, whether it depends on constants and numbers alone, and so is known at loading.
 std::vector<bool> load_time_nodes(const Graph& graph);

@@ -55,6 +55,8 @@ std::string attributes_of(const op::Attention& attention) {
   if (attention.has_sinks) text += " sinks";
   if (attention.has_head_values) text += " head_values";
   if (attention.has_row_starts) text += " row_starts";
+  if (attention.has_positions) text += " positions";
+  if (attention.page_rows != 0) text += fmt::format(" page_rows={}", attention.page_rows);
   return text;
 }
 
@@ -67,8 +69,8 @@ std::string attributes_of(const Node& node) {
                            op.format == DType::F32 ? "" : fmt::format(" {}", name_of(op.format)));
       },
       [](const op::Quantize& op) { return fmt::format(" {}", name_of(op.format)); },
-      [](const op::Constant& op) {
-        return fmt::format(" {} {}x{} {}", name_of(op.data.dtype()), op.data.rows(), op.data.cols(),
+      [&](const op::Constant& op) {
+        return fmt::format(" {} {}x{} {}", name_of(op.data.dtype()), type.rows, type.cols,
                            identity_of(op));
       },
       [&](const op::Number& op) {
@@ -88,12 +90,17 @@ std::string attributes_of(const Node& node) {
       },
       [](const op::Attention& op) { return attributes_of(op); },
       [](const op::GatedDelta& op) {
-        return fmt::format(" heads={} groups={} epsilon={}{}", op.heads, op.groups, op.epsilon,
-                           op.sigmoid_gate ? " sigmoid_gate" : "");
+        return fmt::format(" heads={} groups={} epsilon={}{}{}", op.heads, op.groups, op.epsilon,
+                           op.sigmoid_gate ? " sigmoid_gate" : "",
+                           op.groups_neighbours ? " neighbours" : "");
       },
       [](const op::TopK& op) {
-        return fmt::format(" count={} groups={} kept_groups={}", op.count, op.groups,
-                           op.kept_groups);
+        return fmt::format(" count={} groups={} kept_groups={}{}", op.count, op.groups,
+                           op.kept_groups, op.ranking == 1 ? " by_best" : "");
+      },
+      [](const op::Sample& op) {
+        return fmt::format(" temperature={} top_k={} top_p={} min_p={} penalty={}", op.temperature,
+                           op.top_k, op.top_p, op.min_p, op.penalty);
       },
       [](const op::Slice& op) {
         return fmt::format(" keep={} skip={} unit={}", op.keep, op.skip, op.unit);
@@ -153,6 +160,8 @@ std::string op_name(const Node& node) {
                          [](const op::Hadamard&) -> Name { return "hadamard"; },
                          [](const op::Argmax&) -> Name { return "argmax"; },
                          [](const op::TopK&) -> Name { return "top_k"; },
+                         [](const op::SortPairs&) -> Name { return "sort_pairs"; },
+                         [](const op::Sample&) -> Name { return "sample"; },
                          [](const op::Pick&) -> Name { return "pick"; },
                          [](const op::MixHeads&) -> Name { return "mix_heads"; },
                          [](const op::Slice&) -> Name { return "slice"; },

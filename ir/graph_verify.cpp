@@ -81,6 +81,22 @@ class NodeCheck {
             "it names a scalar that the graph lacks");
   }
 
+  void check_int_column(NodeId id, const TensorType& rows_like) const {
+    if (id == kNone) return;
+    const TensorType& type = graph_[id].type;
+    require(type.kind == Kind::Int && same_rows(type, rows_like) && type.cols == 1,
+            "it needs one Int for each row");
+  }
+
+  /// One state of this shape, or one for each sequence.
+  void check_state(int64_t rows, int64_t cols) const {
+    const TensorType& state = graph_[node_.operands.back()].type;
+    const int64_t count = sequences_of(node_) == kNone ? 1 : state.rows / rows;
+    require(has_shape(state, count * rows, cols) && state.kind == Kind::Real,
+            "its state has the wrong type");
+    check_int_column(sequences_of(node_), type_);
+  }
+
   void check_body(const Graph& body) const {
     require(node_.is<op::Attention>(), "this op takes no body");
     require(body.results.size() == 1, "its body needs exactly one result");
@@ -113,7 +129,8 @@ class NodeCheck {
   void check(const op::Constant& constant) const {
     takes(0);
     const Tensor& data = constant.data;
-    require(!data.empty() && has_shape(type_, data.rows(), data.cols()) &&
+    require(!data.empty() &&
+                has_shape(type_, data.rows() * (std::ssize(constant.below) + 1), data.cols()) &&
                 stores(data.dtype(), type_.kind),
             "its data does not have its type");
   }
@@ -165,17 +182,18 @@ class NodeCheck {
   }
 
   void check(const op::Matmul& matmul) const {
-    takes(2, 3);
+    takes(2, 4);
     const TensorType& x = operand(0);
     const TensorType& w = operand(1);
     gives(kind_from_first(2), x, type_.cols);
     require(divides(matmul.heads, type_.cols), "its heads do not divide its width");
     const int64_t n = type_.cols / matmul.heads;
-    const bool has_experts = node_.operands.size() == 3;
+    const bool has_experts = experts_of(node_) != kNone;
     const auto fits = [&](int64_t k) {
       const int64_t block_rows = matmul.out_by_in ? n : k;
       return is_fixed(w) && w.cols == (matmul.out_by_in ? k : n) &&
-             (has_experts ? divides(block_rows, w.rows) : w.rows == matmul.heads * block_rows);
+             (has_experts ? divides(block_rows, w.rows)
+                          : w.rows == matmul.heads * block_rows || w.rows == block_rows);
     };
     require((divides(matmul.heads, x.cols) && fits(x.cols / matmul.heads)) ||
                 (has_experts && matmul.out_by_in && fits(x.cols)),
@@ -184,11 +202,17 @@ class NodeCheck {
     const TensorType& experts = operand(2);
     require(experts.kind == Kind::Int && same_rows(experts, x) && experts.cols == matmul.heads,
             "it needs an Int expert for each row and head");
+    const NodeId pairs = sorted_pairs_of(node_);
+    require(pairs == kNone || (graph_[pairs].is<op::SortPairs>() &&
+                               graph_[pairs].operands[0] == experts_of(node_) &&
+                               graph_[pairs].type.rows == matmul_shape(graph_, node_).blocks),
+            "its pairs are not those of its experts");
   }
 
   void check(const op::Attention& attention) const {
     takes(3 + int{attention.has_sinks} + int{attention.has_head_values} +
-          int{attention.has_row_starts});
+          int{attention.has_row_starts} + int{attention.has_positions} +
+          int{attention.page_rows != 0});
     const TensorType& q = operand(0);
     const TensorType& k = operand(1);
     const TensorType& v = operand(2);
@@ -207,6 +231,12 @@ class NodeCheck {
       require(id == kNone || has_shape(graph_[id].type, 1, attention.heads),
               "its sinks or head values are not 1 by heads");
     }
+    check_int_column(optional.positions, q);
+    require(!attention.sees_all_keys || !attention.goes_row_by_row(), "it has no positions");
+    require(optional.pages == kNone || (is_fixed(k) && divides(attention.page_rows, k.rows) &&
+                                        graph_[optional.pages].type.kind == Kind::Int &&
+                                        same_rows(graph_[optional.pages].type, q)),
+            "it needs whole pages, and Int numbers of them for each row");
     if (optional.row_starts == kNone) return;
     const TensorType& starts = graph_[optional.row_starts].type;
     require(starts.kind == Kind::Int &&
@@ -215,30 +245,30 @@ class NodeCheck {
   }
 
   void check(const op::CausalConv&) const {
-    takes(3);
+    takes(3, 4);
     gives(Kind::Real, operand(0), operand(0).cols);
     const int64_t taps = operand(1).rows;
-    require(has_shape(operand(1), taps, type_.cols) && has_shape(operand(2), taps, type_.cols),
-            "its weight and state are not taps by width");
-    require(operand(2).kind == Kind::Real, "its state is not Real");
+    require(has_shape(operand(1), taps, type_.cols), "its weight is not taps by width");
+    check_state(taps, type_.cols);
   }
 
   void check(const op::GatedDelta& delta) const {
-    takes(8);
-    require(delta.heads >= 1 && divides(delta.groups, operand(0).cols),
-            "its groups do not divide its queries");
-    const int64_t d = operand(0).cols / delta.groups;
-    const int64_t key_cols = delta.groups * d;
-    const int64_t value_cols = delta.heads * d;
+    takes(8, 9);
+    const int64_t key_cols = operand(0).cols;
+    const int64_t value_cols = operand(2).cols;
+    require(divides(delta.groups, key_cols) && divides(delta.heads, value_cols),
+            "its groups and heads do not divide its keys and values");
+    require(!delta.groups_neighbours || divides(delta.groups, delta.heads),
+            "its groups do not divide its heads");
     gives(Kind::Real, operand(0), value_cols);
     size_t index = 1;
     for (const int64_t cols : {key_cols, value_cols, value_cols, delta.heads, delta.heads}) {
       const TensorType& x = operand(index++);
       require(same_rows(x, type_) && x.cols == cols, "an operand has the wrong shape");
     }
-    require(has_shape(operand(6), 1, d), "its norm weight is not one head wide");
-    require(has_shape(operand(7), value_cols, d) && operand(7).kind == Kind::Real,
-            "its state has the wrong type");
+    require(has_shape(operand(6), 1, value_cols / delta.heads),
+            "its norm weight is not one head wide");
+    check_state(value_cols, key_cols / delta.groups);
   }
 
   void check(const op::StateAfter&) const {
@@ -290,6 +320,24 @@ class NodeCheck {
     require(divides(top.groups, operand(0).cols) && top.kept_groups <= top.groups &&
                 top.count <= operand(0).cols / top.groups * top.kept_groups,
             "its kept groups do not hold enough columns");
+  }
+
+  void check(const op::SortPairs&) const {
+    takes(1);
+    require(graph_[node_.operands[0]].is<op::TopK>(), "a row could name an expert twice");
+    gives(Kind::Int, {.rows = type_.rows}, operand(0).rows + 1);
+  }
+
+  void check(const op::Sample& sample) const {
+    takes(2, 3);
+    gives(Kind::Int, operand(0), 1);
+    check_int_column(node_.operands[1], type_);
+    require(node_.operands.size() == 2 ||
+                (same_rows(operand(2), type_) && operand(2).cols == operand(0).cols),
+            "it needs to know of each logit whether it was seen");
+    require(sample.temperature >= 0 && sample.top_k >= 0 && sample.top_p > 0 && sample.top_p <= 1 &&
+                sample.min_p >= 0 && sample.min_p <= 1 && sample.penalty > 0,
+            "a setting is out of range");
   }
 
   void check(const op::Pick&) const {
@@ -349,8 +397,9 @@ class NodeCheck {
   }
 
   void check(const op::SetRows& set) const {
-    takes(2);
+    takes(2, 3);
     check_position(set.first_row);
+    check_int_column(scattered_rows_of(node_), operand(1));
     require(type_ == operand(0), "it lacks its table's type");
     gives(kind_from_first(2), type_, operand(1).cols);
   }

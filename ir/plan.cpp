@@ -25,6 +25,7 @@ bool is_fetched(const Graph& graph, const Task& task, NodeId id, size_t index) {
     return false;
   if (node.is<op::SetRows>() && index == 0) return false;
   if (is_packed(graph, task, id, index)) return false;
+  if (index == 2 && sorted_pairs_of(node) != kNone) return false;
   if (node.is<op::Join>()) {
     return std::ranges::find(task.stores, operand, &Store::value) != task.stores.end();
   }
@@ -40,9 +41,10 @@ int64_t elements_read(const Graph& graph, const Node& reader, size_t index) {
   const TensorType& result = reader.type;
   if (index == 0 && reader.is<op::Slice, op::Rows, op::Gather>()) return result.rows * result.cols;
   if (index > 0 && reader.is<op::Rope>()) return std::min(type.rows, result.rows) * type.cols;
-  if (index == 1 && reader.is<op::Matmul>() && reader.operands.size() > 2) {
-    return std::min(type.rows * type.cols,
-                    result.rows * result.cols * matmul_shape(graph, reader).k);
+  if (index == 1 && experts_of(reader) != kNone) {
+    // Unless they are sorted, each pair of a row and an expert reads that expert anew.
+    const int64_t by_pairs = result.rows * result.cols * matmul_shape(graph, reader).k;
+    return sorted_pairs_of(reader) == kNone ? by_pairs : std::min(type.rows * type.cols, by_pairs);
   }
   return type.rows * type.cols;
 }
@@ -133,7 +135,7 @@ class PlanVerifier {
           throw std::logic_error(fmt::format("plan: %{} shares memory with another write", id));
         }
       }
-      if (task.phase != Phase::Part) continue;
+      if (task.phase == Phase::Merge) continue;
       for (const BufferId partial : task.partials) written[memory_of(partial)] = kNone;
     }
     for (const Task& task : stage.tasks) {

@@ -57,6 +57,8 @@ struct Store {
   int64_t unit = 0;
   int64_t unit_stride = 0;
   int64_t skip = 0;
+
+  NodeId row_numbers = kNone;  ///< If set, row r goes to the row that this names instead.
 };
 
 struct Schedule {
@@ -74,6 +76,9 @@ struct Task {
   Phase phase = Phase::Whole;
   std::vector<NodeId> nodes;  ///< All that it computes, in graph order.
   NodeId anchor = kNone;      ///< The op that chose the skeleton; kNone for Row.
+
+  /// Costly or stateful ops that take the anchor's tiles, and so run in its epilogue.
+  std::vector<NodeId> followers;
   std::vector<Store> stores;
 
   TensorType domain;  ///< The shape that the grid covers.
@@ -84,7 +89,7 @@ struct Task {
   int64_t depth_unit = 0;   ///< If not 0, no step of a product's depth crosses a multiple of this.
 
   Schedule schedule;
-  std::vector<BufferId> partials;
+  std::vector<BufferId> partials;  ///< What a Part leaves for its Merge, or a Whole task's notes.
   std::map<NodeId, BufferId> panels;  ///< For a Matmul or a Gather, its packed constant.
 };
 

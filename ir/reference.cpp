@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <map>
 #include <stdexcept>
+#include <utility>
 
+#include "ir/indices.h"
 #include "ir/reference_ops.h"
 
 namespace logos {
@@ -76,6 +78,10 @@ class Evaluation {
 
  private:
   Tensor evaluate(const Node& node, std::vector<Tensor> operands) {
+    std::vector<const Tensor*> known;
+    for (const Tensor& operand : operands) known.push_back(&operand);
+    check_indices(graph_, node, known, scalars_);
+
     if (const auto* input = std::get_if<op::Input>(&node.op)) {
       const Tensor& given = inputs_[input->slot];
       return input->dtype == DType::F32 ? given : given.converted(input->dtype);
@@ -83,11 +89,11 @@ class Evaluation {
     if (node.is<op::Quantize>())
       return operands[0].converted(node.as<op::Quantize>().format).converted(DType::F64);
     if (node.is<op::State>()) return states_.at(node.name);
-    if (node.is<op::Constant>()) return node.as<op::Constant>().data;
+    if (node.is<op::Constant>()) return node.as<op::Constant>().whole();
     if (node.is<op::StateAfter>()) return std::move(state_after_);
     if (node.is<op::Copy>()) return operands[0];
     if (node.is<op::Reshape>()) return operands[0].reshaped(node.type.rows, node.type.cols);
-    if (node.is<op::SetRows>()) return set_rows(node, std::move(operands[0]), operands[1]);
+    if (node.is<op::SetRows>()) return set_rows(node, std::move(operands));
 
     // A body is written for one score but given a row of them, so its maps widen to their operands.
     int64_t cols = node.type.cols;
@@ -99,10 +105,16 @@ class Evaluation {
     return out;
   }
 
-  Tensor set_rows(const Node& node, Tensor table, const Tensor& x) const {
-    table = table.converted(widest(node.type.kind));
-    const int64_t start = node.as<op::SetRows>().first_row.value(scalars_) * table.cols();
-    for (int64_t index = 0; index < x.size(); ++index) copy_element(x, index, table, start + index);
+  Tensor set_rows(const Node& node, std::vector<Tensor> operands) const {
+    Tensor table = std::exchange(operands[0], {}).converted(widest(node.type.kind));
+    const Tensor& x = operands[1];
+    const int64_t first = node.as<op::SetRows>().first_row.value(scalars_);
+    for (int64_t row = 0; row < x.rows(); ++row) {
+      const int64_t target = operands.size() > 2 ? operands[2].int_at(row) - 1 : first + row;
+      for (int64_t col = 0; col < x.cols(); ++col) {
+        copy_element(x, row * x.cols() + col, table, target * x.cols() + col);
+      }
+    }
     return table;
   }
 
@@ -125,11 +137,7 @@ class Evaluation {
           reference::rope(op.head_width, op.first_row.value_or(Position{}).value(scalars_), in,
                           out);
         },
-        [&](const op::Matmul& op) {
-          const MatmulShape shape = matmul_shape(graph_, node);
-          if (in.size() == 3) check_indices(node, in[2], shape.blocks);
-          reference::matmul(op, shape, in, out);
-        },
+        [&](const op::Matmul& op) { reference::matmul(op, matmul_shape(graph_, node), in, out); },
         [&](const op::Attention& op) {
           reference::attention(op, scalars_, body_of(node), in, out);
         },
@@ -144,9 +152,10 @@ class Evaluation {
         [&](const op::Hadamard&) { reference::hadamard(in[0], in[1].cols(), out); },
         [&](const op::Argmax&) { reference::argmax(in[0], out); },
         [&](const op::TopK& op) { reference::top_k(op, in[0], out); },
+        [&](const op::SortPairs&) { reference::sort_pairs(in[0], out); },
+        [&](const op::Sample& op) { reference::sample(op, in, out); },
         [&](const op::MixHeads&) { reference::mix_heads(in[0], in[1], out); },
         [&](const op::Pick&) {
-          check_indices(node, in[1], in[0].cols());
           rearrange(out, [&](int64_t row, int64_t col) {
             return Place{in[0], row, in[1].int_at(row * out.cols() + col) - 1};
           });
@@ -162,7 +171,6 @@ class Evaluation {
           });
         },
         [&](const op::Gather&) {
-          check_indices(node, in[1], in[0].rows());
           const int64_t width = in[0].cols();
           rearrange(out, [&](int64_t row, int64_t col) {
             return Place{in[0], in[1].int_at(row * in[1].cols() + col / width) - 1, col % width};

@@ -166,8 +166,8 @@ void multiply(const op::Matmul& matmul, const MatmulShape& shape, Operands opera
   std::vector<std::vector<Product<T>>> products(shape.blocks);
   for (int64_t row = 0; row < out.rows(); ++row) {
     for (int64_t head = 0; head < matmul.heads; ++head) {
-      const int64_t block =
-          operands.size() == 3 ? operands[2].int_at(row * matmul.heads + head) - 1 : head;
+      const int64_t block = operands.size() > 2 ? operands[2].int_at(row * matmul.heads + head) - 1
+                                                : head % shape.blocks;
       products[block].push_back({row, head,
                                  read<T>(x, row, x.cols() == shape.k ? 0 : head, shape.k),
                                  std::vector<T>(shape.n)});
@@ -212,12 +212,40 @@ std::vector<bool> kept_groups(const op::TopK& top, const Tensor& scores, int64_t
   Vector merits(top.groups);
   for (int64_t group = 0; group < top.groups; ++group) {
     const std::vector<int64_t> best = ranked(scores, row * scores.cols() + group * width, width);
-    merits[group] = scores.real_at(best[0]) + (width > 1 ? scores.real_at(best[1]) : 0);
+    for (int64_t rank = 0; rank < std::min(top.ranking, width); ++rank) {
+      merits[group] += scores.real_at(best[rank]);
+    }
   }
   const std::vector<int64_t> order = ranked(as_row(merits), 0, top.groups);
   std::vector<bool> kept(top.groups);
   for (int64_t rank = 0; rank < top.kept_groups; ++rank) kept[order[rank]] = true;
   return kept;
+}
+
+double noise(int64_t seed, int64_t column) {
+  using Sample = op::Sample;
+  uint64_t x = static_cast<uint64_t>(seed) * Sample::kSeedFactor + column;
+  for (const int64_t mixer : Sample::kMixers) {
+    x = (x + (static_cast<int64_t>(x) >> Sample::kMixShift)) * mixer;
+  }
+  const auto bits = static_cast<double>(static_cast<int64_t>(x) >> (64 - Sample::kNoiseBits));
+  return std::ldexp(bits + 0.5, -Sample::kNoiseBits) + 0.5;
+}
+
+double least_kept_weight(const op::Sample& sample, Vector weights) {
+  std::erase_if(weights, [](double weight) { return std::isnan(weight); });
+  std::ranges::sort(weights, std::greater{});
+  double least = 0;
+  if (sample.top_k != 0 && sample.top_k < std::ssize(weights)) least = weights[sample.top_k - 1];
+  std::erase_if(weights, [&](double weight) { return weight < least; });
+  if (sample.top_p < 1) {
+    double missing = sample.top_p * sum_of(weights);
+    for (const double weight : weights) {
+      least = weight;
+      if ((missing -= weight) <= 0) break;
+    }
+  }
+  return std::max(least, sample.min_p);
 }
 
 /// The first and last keys that the query at key `n` sees, before any row start.
@@ -333,6 +361,38 @@ void top_k(const op::TopK& top, const Tensor& scores, Tensor& out) {
   }
 }
 
+void sort_pairs(const Tensor& experts, Tensor& out) {
+  for (int64_t pair = 0; pair < experts.size(); ++pair) {
+    const int64_t first = (experts.int_at(pair) - 1) * out.cols();
+    const int64_t last = first + out.cols() - 1;
+    out.set_int(first + out.int_at(last), pair + 1);
+    out.set_int(last, out.int_at(last) + 1);
+  }
+}
+
+void sample(const op::Sample& sample, Operands operands, Tensor& out) {
+  const int64_t cols = operands[0].cols();
+  for (int64_t row = 0; row < out.rows(); ++row) {
+    Vector x = read(operands[0], row, 0, cols);
+    for (int64_t col = 0; col < cols; ++col) {
+      if (operands.size() < 3 || at(operands[2], row, col) == 0) continue;
+      x[col] = x[col] > 0 ? x[col] / sample.penalty : x[col] * sample.penalty;
+    }
+    if (sample.temperature != 0) {
+      const double peak = std::accumulate(x.begin(), x.end(), -kInfinity,
+                                          [](double a, double b) { return std::fmax(a, b); });
+      for (double& value : x) value = std::exp((value - peak) / sample.temperature);
+      const double least = least_kept_weight(sample, x);
+      for (int64_t col = 0; col < cols; ++col) {
+        x[col] = x[col] < least ? 0 : x[col] / -std::log(noise(operands[1].int_at(row), col + 1));
+      }
+    }
+    Tensor best(DType::I64, 1, 1);
+    argmax(as_row(x), best);
+    out.set_int(row, best.int_at(0));
+  }
+}
+
 void hadamard(const Tensor& x, int64_t size, Tensor& out) {
   for (int64_t row = 0; row < out.rows(); ++row) {
     for (int64_t part = 0; part < out.cols() / size; ++part) {
@@ -367,15 +427,24 @@ void attention(const op::Attention& attention, std::span<const int64_t> scalars,
   size_t next = 3;
   const Tensor* sinks = attention.has_sinks ? &operands[next++] : nullptr;
   const Tensor* head_values = attention.has_head_values ? &operands[next++] : nullptr;
-  const Tensor* row_starts = attention.has_row_starts ? &operands[next] : nullptr;
+  const Tensor* row_starts = attention.has_row_starts ? &operands[next++] : nullptr;
+  const Tensor* positions = attention.has_positions ? &operands[next++] : nullptr;
+  const Tensor* pages = attention.page_rows != 0 ? &operands[next] : nullptr;
   const int64_t key_width = k.cols() / attention.groups;
   const int64_t value_width = v.cols() / attention.groups;
 
   for (int64_t row = 0; row < q.rows(); ++row) {
-    const int64_t n = row + (attention.sees_all_keys ? 0 : attention.first_query.value(scalars));
+    const int64_t n = positions != nullptr ? positions->int_at(row) - 1
+                                           : row + attention.first_query.value(scalars);
+    const auto row_of = [&](int64_t key) {
+      if (pages == nullptr) return key;
+      const int64_t page = pages->int_at(row * pages->cols() + key / attention.page_rows) - 1;
+      return page * attention.page_rows + key % attention.page_rows;
+    };
     auto [first, last] = attention.sees_all_keys ? std::pair<int64_t, int64_t>(0, k.rows() - 1)
                                                  : visible_keys(attention, scalars, n);
     if (row_starts != nullptr) first = std::max(first + 1, row_starts->int_at(row)) - 1;
+    if (pages != nullptr) last = std::min(last, pages->cols() * attention.page_rows - 1);
     if (first > last) continue;
 
     for (int64_t head = 0; head < attention.heads; ++head) {
@@ -383,7 +452,7 @@ void attention(const op::Attention& attention, std::span<const int64_t> scalars,
       const Vector query = read(q, row, head, key_width);
       Vector scores;
       for (int64_t key = first; key <= last; ++key) {
-        scores.push_back(dot(query, read(k, key, group, key_width)) * attention.scale);
+        scores.push_back(dot(query, read(k, row_of(key), group, key_width)) * attention.scale);
       }
       if (change_scores) {
         const double head_value = head_values != nullptr ? head_values->real_at(head) : 0;
@@ -395,7 +464,7 @@ void attention(const op::Attention& attention, std::span<const int64_t> scalars,
 
       Vector sum(value_width);
       for (int64_t key = first; key <= last; ++key) {
-        add_scaled(sum, scores[key - first], read(v, key, group, value_width));
+        add_scaled(sum, scores[key - first], read(v, row_of(key), group, value_width));
       }
       write(out, row, head, sum);
     }
@@ -403,13 +472,15 @@ void attention(const op::Attention& attention, std::span<const int64_t> scalars,
 }
 
 void causal_conv(Operands operands, Tensor& state, Tensor& out) {
-  const int64_t taps = state.rows();
+  const int64_t taps = operands[1].rows();
   for (int64_t row = 0; row < out.rows(); ++row) {
+    const int64_t first = operands.size() > 3 ? (operands[2].int_at(row) - 1) * taps : 0;
     for (int64_t col = 0; col < out.cols(); ++col) {
       double sum = 0;
       for (int64_t tap = 0; tap < taps; ++tap) {
-        const double value = tap + 1 < taps ? at(state, tap + 1, col) : at(operands[0], row, col);
-        state.set_real(tap * out.cols() + col, value);
+        const double value =
+            tap + 1 < taps ? at(state, first + tap + 1, col) : at(operands[0], row, col);
+        state.set_real((first + tap) * out.cols() + col, value);
         sum += value * at(operands[1], tap, col);
       }
       out.set_real(row * out.cols() + col, sum);
@@ -418,27 +489,31 @@ void causal_conv(Operands operands, Tensor& state, Tensor& out) {
 }
 
 void gated_delta(const op::GatedDelta& delta, Operands operands, Tensor& state, Tensor& out) {
-  const int64_t d = state.cols();
+  const int64_t key_width = state.cols();
+  const int64_t width = out.cols() / delta.heads;
   const Tensor& norm_weight = operands[6];
   for (int64_t row = 0; row < out.rows(); ++row) {
+    const int64_t first = operands.size() > 8 ? (operands[7].int_at(row) - 1) * out.cols() : 0;
     for (int64_t head = 0; head < delta.heads; ++head) {
-      const Vector query = read(operands[0], row, head % delta.groups, d);
-      const Vector key = read(operands[1], row, head % delta.groups, d);
-      const Vector value = read(operands[2], row, head, d);
-      const Vector gate = read(operands[3], row, head, d);
+      const int64_t group =
+          delta.groups_neighbours ? head / (delta.heads / delta.groups) : head % delta.groups;
+      const Vector query = read(operands[0], row, group, key_width);
+      const Vector key = read(operands[1], row, group, key_width);
+      const Vector value = read(operands[2], row, head, width);
+      const Vector gate = read(operands[3], row, head, width);
       const double beta = at(operands[4], row, head);
       const double decay = at(operands[5], row, head);
 
-      Vector y(d);
-      for (int64_t i = 0; i < d; ++i) {
-        Vector memory = read(state, head * d + i, 0, d);
+      Vector y(width);
+      for (int64_t i = 0; i < width; ++i) {
+        Vector memory = read(state, first + head * width + i, 0, key_width);
         for (double& element : memory) element *= decay;
         add_scaled(memory, beta * (value[i] - dot(memory, key)), key);
-        write(state, head * d + i, 0, memory);
-        y[i] = dot(memory, query) / std::sqrt(static_cast<double>(d));
+        write(state, first + head * width + i, 0, memory);
+        y[i] = dot(memory, query) / std::sqrt(static_cast<double>(key_width));
       }
       rms_normalize(y, delta.epsilon);
-      for (int64_t i = 0; i < d; ++i) {
+      for (int64_t i = 0; i < width; ++i) {
         y[i] *= norm_weight.real_at(i) * sigmoid(gate[i]) * (delta.sigmoid_gate ? 1 : gate[i]);
       }
       write(out, row, head, y);

@@ -20,6 +20,8 @@ void rope(int64_t head_width, int64_t first_row, Operands operands, Tensor& out)
 void matmul(const op::Matmul& matmul, const MatmulShape& shape, Operands operands, Tensor& out);
 void mix_heads(const Tensor& x, const Tensor& weights, Tensor& out);
 void top_k(const op::TopK& top, const Tensor& scores, Tensor& out);
+void sort_pairs(const Tensor& experts, Tensor& out);
+void sample(const op::Sample& sample, Operands operands, Tensor& out);
 void argmax(const Tensor& x, Tensor& out);
 void hadamard(const Tensor& x, int64_t size, Tensor& out);
 

@@ -48,7 +48,7 @@ Tensor download(Device& device, const Memory& memory, const Layout& layout, int6
 /// Once a weight has been packed or copied, its file's pages would only double the memory in use.
 void release_sources(const Graph& graph, NodeId id) {
   while (!graph[id].is_leaf()) id = graph[id].operands[0];
-  if (graph[id].is<op::Constant>()) graph[id].as<op::Constant>().data.release_pages();
+  if (graph[id].is<op::Constant>()) graph[id].as<op::Constant>().release_pages();
 }
 
 Memory load_constant(Device& device, const Plan& plan, const Buffer& buffer) {

@@ -5,7 +5,7 @@
 #include <functional>
 #include <thread>
 
-#include "ir/engine.h"
+#include "ir/indices.h"
 #include "ir/reference.h"
 #include "runtime/block_layout.h"
 #include "runtime/thread_pool.h"
@@ -85,7 +85,7 @@ Tensor sliced(const Tensor& table, const op::Slice& slice, const TensorType& typ
 /// Whole rows move as bytes, so a weight in blocks keeps them.
 Tensor value_of(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
-  if (node.is<op::Constant>()) return node.as<op::Constant>().data;
+  if (node.is<op::Constant>()) return node.as<op::Constant>().whole();
   if (node.is<op::Quantize>())
     return value_of(graph, node.operands[0]).converted(node.as<op::Quantize>().format);
   if (node.is<op::Slice>())
@@ -94,7 +94,7 @@ Tensor value_of(const Graph& graph, NodeId id) {
 
   const Tensor table = value_of(graph, node.operands[0]);
   const Tensor names = node.is<op::Gather>() ? value_of(graph, node.operands[1]) : Tensor();
-  check_indices(node, names, table.rows());
+  check_indices(graph, node, std::array{&table, &names}, {});
   Tensor result(table.dtype(), node.type.rows, node.type.cols);
   const int64_t row_bytes = bytes_of(table.dtype(), table.cols());
   for (int64_t index = 0; index < result.size() / table.cols(); ++index) {

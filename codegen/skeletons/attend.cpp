@@ -56,6 +56,9 @@ class AttendWriter {
  private:
   bool has_one_query() const { return rows_.axis.size == 1; }
   Value first_query() {
+    if (optional_.positions != kNone) {
+      return writer_.index_at(optional_.positions, rows_.start, writer_.integer(0));
+    }
     return writer_.position(id_, "position", attention_.first_query) + rows_.start;
   }
 
@@ -97,7 +100,9 @@ class AttendWriter {
     }
     const Value count = rows_.axis.count == kNone ? writer_.integer(rows_.axis.size)
                                                   : Value{&writer_, rows_.axis.count};
-    return {begin, last_key(query + count - 1) + 1};
+    const Value end = last_key(query + count - 1) + 1;
+    if (optional_.pages == kNone) return {begin, end};
+    return {begin, min(end, writer_.size(key_count(writer_.graph(), node_).offset))};
   }
 
   Value queries() {
@@ -146,23 +151,65 @@ class AttendWriter {
       return writer_.broadcast(writer_.real(value), height, {width});
     };
 
-    const int64_t step = schedule_.tile_depth;
+    const Running nothing{filled(kLowest, 1), filled(0, 1), filled(0, value_width_)};
+    if (attention_.page_rows == 1) return attend_to_chosen(query, begin, end, nothing);
+    if (attention_.page_rows == 0)
+      return attend_to_run(query, begin, end, writer_.integer(0), nothing);
+
+    const int64_t size = attention_.page_rows;
+    return fold(begin / size, (end + (size - 1)) / size, 1, nothing,
+                [&](Value page, const Running& before) {
+                  const Value shift =
+                      (writer_.index_at(optional_.pages, rows_.start, page) - page) * size;
+                  return attend_to_run(query, max(begin, page * size), min(end, (page + 1) * size),
+                                       shift, before);
+                });
+  }
+
+  Running fold(Value begin, Value end, int64_t step, const Running& start,
+               const std::function<Running(Value, const Running&)>& body) {
     const Builder::Values last =
-        writer_.loop(begin, end, step, {filled(kLowest, 1), filled(0, 1), filled(0, value_width_)},
-                     [&](Value start, const Builder::Values& carried) {
-                       const Running next = absorb({carried[0], carried[1], carried[2]}, query,
-                                                   writer_.bounded(start, step, end));
+        writer_.loop(begin, end, step, {start.peak, start.total, start.weighted},
+                     [&](Value index, const Builder::Values& carried) {
+                       const Running next = body(index, {carried[0], carried[1], carried[2]});
                        return Builder::Values{next.peak, next.total, next.weighted};
                      });
     return {last[0], last[1], last[2]};
   }
 
-  Running absorb(const Running& before, Value query, Range keys) {
+  /// Keys that lie one after another, `shift` rows further on than their numbers say.
+  Running attend_to_run(Value query, Value begin, Value end, Value shift, const Running& start) {
+    const int64_t step = schedule_.tile_depth;
+    return fold(begin, end, step, start, [&](Value first, const Running& before) {
+      const Range keys = writer_.bounded(first, step, end);
+      return absorb(before, query, keys, std::nullopt, [&](NodeId table, Range cols) {
+        return writer_.real_tile(table, keys.from(first + shift), cols);
+      });
+    });
+  }
+
+  /// Past `end` the last key fills the tile, so that no row is read that the query does not see.
+  Running attend_to_chosen(Value query, Value begin, Value end, const Running& start) {
+    const int64_t step = schedule_.tile_depth;
+    return fold(begin, end, step, start, [&](Value first, const Running& before) {
+      const Value exists = writer_.iota(Direction::Cols, {step}, Element::Int) < end - first;
+      return absorb(before, query, {first, {step}}, exists, [&](NodeId table, Range cols) {
+        Builder::Values rows;
+        for (int64_t offset = 0; offset < step; ++offset) {
+          const Value key = min(first + offset, end - 1);
+          rows.push_back(writer_.real_tile(
+              table, {writer_.index_at(optional_.pages, rows_.start, key)}, cols));
+        }
+        return writer_.concat(Direction::Rows, rows);
+      });
+    });
+  }
+
+  Running absorb(const Running& before, Value query, Range keys, std::optional<Value> exists,
+                 const std::function<Value(NodeId table, Range cols)>& fetch) {
     const Value group = first_head_ / (attention_.heads / attention_.groups);
-    const Value key =
-        writer_.real_tile(node_.operands[1], keys, {group * key_width_, {key_width_}});
-    Value value =
-        writer_.real_tile(node_.operands[2], keys, {group * value_width_, {value_width_}});
+    const Value key = fetch(node_.operands[1], {group * key_width_, {key_width_}});
+    Value value = fetch(node_.operands[2], {group * value_width_, {value_width_}});
     keys.axis = key.type().rows;
 
     Value scores = writer_.dot(query, writer_.transpose(key)) * attention_.scale;
@@ -176,6 +223,8 @@ class AttendWriter {
       scores = scores + writer_.transpose(writer_.reduce(Primitive::Add, nan_or_zero));
       scores = select(mask(keys), scores, writer_.real(-kInfinity));
     }
+
+    if (exists) scores = select(*exists, scores, writer_.real(-kInfinity));
 
     const Value peak = max(writer_.reduce(Primitive::Max, scores), before.peak);
     const Value weights = exp(scores - peak);

@@ -256,6 +256,14 @@ Builder::Values Builder::loop(Value begin, Value end, int64_t step, const Values
   return carried;
 }
 
+void Builder::for_each(Value begin, Value end, int64_t step,
+                       const std::function<void(Value)>& body) {
+  loop(begin, end, step, {}, [&](Value index, const Values&) {
+    body(index);
+    return Values{};
+  });
+}
+
 Range Builder::bounded(Value start, int64_t size, Value end) {
   const std::optional<int64_t> total = end.known_integer();
   if (size == 1 || (total && *total % size == 0)) return {start, {size}};

@@ -58,6 +58,9 @@ class Builder {
   Values loop(Value begin, Value end, int64_t step, const Values& initial,
               const std::function<Values(Value, const Values&)>& body);
 
+  /// A loop that carries nothing.
+  void for_each(Value begin, Value end, int64_t step, const std::function<void(Value)>& body);
+
   /// At most `size` elements from `start`, a multiple of `size`, that end by `end`.
   Range bounded(Value start, int64_t size, Value end);
 

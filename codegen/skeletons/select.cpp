@@ -1,40 +1,12 @@
 #include <limits>
 
+#include "codegen/skeletons/ranking.h"
 #include "codegen/skeletons/skeletons.h"
 
 namespace logos::tile {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-constexpr double kGreatest = std::numeric_limits<float>::max();
-
-/// Stands for a place that is out of the running.
-constexpr int64_t kNowhere = int64_t{1} << 62;
-
-/// For each row, its greatest key and the least of the places that hold it.
-struct Best {
-  Value key;
-  Value place;
-};
-
-/// A NaN ranks first, above even an infinity, so that every row has a best.
-Value rank_key(Value x) {
-  return x.type().element == Element::Int
-             ? x
-             : select(equal(x, x), min(x, x.like(kGreatest)), x.like(kInfinity));
-}
-
-Value least_key(TaskWriter& writer, Element element) {
-  return element == Element::Int ? writer.integer(std::numeric_limits<int64_t>::min())
-                                 : writer.real(-kInfinity);
-}
-
-Best best_of(TaskWriter& writer, Value keys, Value places) {
-  const Value key = writer.reduce(Primitive::Max, keys);
-  return {key, writer.reduce(Primitive::Min,
-                             select(equal(keys, key), places, writer.integer(kNowhere)))};
-}
 
 /// The flat indices of a tile's elements, from 1.
 Value places_in(TaskWriter& writer, int64_t width, Range rows, Range cols) {
@@ -54,102 +26,115 @@ void write_argmax(TaskWriter& writer) {
 
   const auto best_in = [&](Range row, Range cols) {
     if (!is_merge)
-      return best_of(writer, rank_key(writer.tile(source, row, cols)),
-                     places_in(writer, width, row, cols));
+      return best_of(rank_key(writer.tile(source, row, cols)), places_in(writer, width, row, cols));
     const Value keys = writer.load(writer.buffer(task.partials[0]), row, cols);
-    return best_of(writer, keys, writer.load(writer.buffer(task.partials[1]), row, cols));
+    return best_of(keys, writer.load(writer.buffer(task.partials[1]), row, cols));
   };
   // A prologue such as a rotation needs its row in one tile, with no run-time count.
   const int64_t step = task.schedule.tile_depth == width ? 0 : task.schedule.tile_depth;
   const auto scan_row = [&](Value row, const Builder::Values& before) {
-    return writer.for_steps(width, step, before, [&](Range cols, const Builder::Values& best) {
-      const Best next = best_in({row}, cols);
-      const Value is_better = best[0] < next.key;
-      return Builder::Values{select(is_better, next.key, best[0]),
-                             select(is_better, next.place, best[1])};
-    });
+    const Best best = best_in_steps(writer, width, step, {before[0], before[1]},
+                                    [&](Range cols) { return best_in({row}, cols); });
+    return Builder::Values{best.key, best.place};
   };
-  const Value least = least_key(writer, type.kind == Kind::Int ? Element::Int : Element::Real);
-  const Builder::Values start{writer.broadcast(least, {}, {}),
-                              writer.broadcast(writer.integer(1), {}, {})};
-  const Value place = writer.loop(writer.integer(0), writer.row_count(type), 1, start, scan_row)[1];
+  const Best start = no_best(writer, type.kind == Kind::Int ? Element::Int : Element::Real);
+  const Value place = writer.loop(writer.integer(0), writer.row_count(type), 1,
+                                  {start.key, start.place}, scan_row)[1];
   writer.define(task.anchor, writer.whole(1), writer.whole(1), place);
   writer.store_results(writer.whole(1), writer.whole(1));
 }
 
-/// Rows of candidates, from which the best are taken one at a time.
-struct Candidates {
-  TaskWriter& writer;
-  Value keys;
-  Value places;  ///< From 1, or kNowhere.
-
-  static Candidates all_of(TaskWriter& writer, Value keys) {
-    return {writer, keys, writer.iota(Direction::Cols, keys.type().cols, Element::Int) + 1};
-  }
-
-  void keep(Value condition) {
-    keys = select(condition, keys, writer.real(-kInfinity));
-    places = select(condition, places, writer.integer(kNowhere));
-  }
-
-  Best take() {
-    const Best best = best_of(writer, keys, places);
-    const Value is_taken = equal(places, best.place);
-    keys = select(is_taken, writer.real(-kInfinity), keys);
-    places = select(is_taken, writer.integer(kNowhere), places);
-    return best;
-  }
-};
-
-/// Leaves in the running only the columns of the groups whose two best have the greatest sums.
-void keep_best_groups(Candidates& candidates, const op::TopK& top) {
-  TaskWriter& writer = candidates.writer;
-  const Axis cols = candidates.keys.type().cols;
-  const int64_t size = cols.size / top.groups;
-  Builder::Values sums;
-  for (int64_t group = 0; group < top.groups; ++group) {
-    Candidates members = Candidates::all_of(
-        writer, writer.slice(candidates.keys, Direction::Cols, group * size, size));
-    const Value best = members.take().key;
-    sums.push_back(size == 1 ? best : best + members.take().key);
-  }
-  Candidates groups = Candidates::all_of(writer, rank_key(writer.concat(Direction::Cols, sums)));
-  const Value column = writer.iota(Direction::Cols, cols, Element::Int);
-  Value kept = writer.integer(0);
-  for (int64_t rank = 0; rank < top.kept_groups; ++rank) {
-    const Value end = groups.take().place * size;
-    kept = select(both(end - size <= column, column < end), writer.integer(1), kept);
-  }
-  candidates.keep(equal(kept, writer.integer(1)));
+Value column_numbers(Value tile) {
+  return tile.builder->iota(Direction::Cols, tile.type().cols, Element::Int) + 1;
 }
 
-void write_top_k(TaskWriter& writer) {
-  const NodeId id = writer.task().anchor;
-  const Node& node = writer.graph()[id];
-  const auto& top = node.as<op::TopK>();
-  const Range rows = writer.row_block();
-  const Range all = writer.whole(writer.graph()[node.operands[0]].type.cols);
+/// The best of the candidates that rank after `last`. One whose place is kNowhere is out.
+Best next_after(const Best& last, Value keys, Value places) {
+  Builder& builder = *keys.builder;
+  const Value nowhere = builder.integer(kNowhere);
+  const Value tied = select(both(equal(keys, last.key), last.place < places), places, nowhere);
+  const Value later = select(keys < last.key, places, tied);
+  return best_of(select(later < nowhere, keys, builder.real(-kInfinity)), later);
+}
 
-  Candidates candidates =
-      Candidates::all_of(writer, rank_key(writer.real_tile(node.operands[0], rows, all)));
-  if (top.kept_groups < top.groups) keep_best_groups(candidates, top);
-  Builder::Values chosen;
-  for (int64_t rank = 0; rank < top.count; ++rank) chosen.push_back(candidates.take().place);
-  writer.define(id, rows, writer.whole(top.count), writer.concat(Direction::Cols, chosen));
-  writer.store_results(rows, writer.whole(top.count));
+/// The places of each row's `count` best, in order.
+Value best_places(TaskWriter& writer, Value keys, Value places, int64_t count) {
+  const Axis rows = keys.type().rows;
+  const Value ranks = writer.iota(Direction::Cols, {count}, Element::Int);
+  const Builder::Values start{writer.broadcast(writer.real(kInfinity), rows, {}),
+                              writer.broadcast(writer.integer(0), rows, {}),
+                              writer.broadcast(writer.integer(0), rows, {count})};
+  return writer.loop(writer.integer(0), writer.integer(count), 1, start,
+                     [&](Value rank, const Builder::Values& before) {
+                       const Best best = next_after({before[0], before[1]}, keys, places);
+                       return Builder::Values{best.key, best.place,
+                                              select(equal(ranks, rank), best.place, before[2])};
+                     })[2];
+}
+
+/// Each column's place, or kNowhere if its group is not among the best.
+Value places_in_best_groups(TaskWriter& writer, Value keys, const op::TopK& top) {
+  const int64_t size = keys.type().cols.size / top.groups;
+  Builder::Values sums;
+  for (int64_t group = 0; group < top.groups; ++group) {
+    const Value members = writer.slice(keys, Direction::Cols, group * size, size);
+    const Best best = best_of(members, column_numbers(members));
+    const bool has_second = std::min(top.ranking, size) > 1;
+    sums.push_back(has_second ? best.key + next_after(best, members, column_numbers(members)).key
+                              : best.key);
+  }
+  const Value merits = rank_key(writer.concat(Direction::Cols, sums));
+  const Value kept = best_places(writer, merits, column_numbers(merits), top.kept_groups);
+  const Value column = column_numbers(keys);
+  Value places = writer.integer(kNowhere);
+  for (int64_t rank = 0; rank < top.kept_groups; ++rank) {
+    const Value end = writer.slice(kept, Direction::Cols, rank, 1) * size;
+    places = select(both(end - size < column, column <= end), column, places);
+  }
+  return places;
 }
 
 }  // namespace
 
 void write_select(TaskWriter& writer) {
-  writer.graph()[writer.task().anchor].is<op::TopK>() ? write_top_k(writer) : write_argmax(writer);
+  if (writer.graph()[writer.task().anchor].is<op::Argmax>()) return write_argmax(writer);
+  writer.store_results(writer.row_block(), writer.whole(writer.task().domain.cols));
+}
+
+Value top_k(TaskWriter& writer, const Node& node, Range rows) {
+  const auto& top = node.as<op::TopK>();
+  const Range all = writer.whole(writer.graph()[node.operands[0]].type.cols);
+  const Value keys = rank_key(writer.real_tile(node.operands[0], rows, all));
+  const Value places = top.kept_groups < top.groups ? places_in_best_groups(writer, keys, top)
+                                                    : column_numbers(keys);
+  return best_places(writer, keys, places, top.count);
+}
+
+Value sort_pairs(TaskWriter& writer, const Node& node, Range expert) {
+  const TensorType& choices = writer.graph()[node.operands[0]].type;
+  const Range all = writer.whole(choices.cols);
+  const Value zero = writer.integer(0);
+  const Value slots = writer.iota(Direction::Cols, {node.type.cols}, Element::Int);
+  const auto add_row = [&](Value row, const Builder::Values& before) {
+    const Value chosen = writer.tile(node.operands[0], {row}, all);
+    const Value pair = writer.reduce(
+        Primitive::Max,
+        select(equal(chosen, expert.start + 1), places_in(writer, choices.cols, {row}, all), zero));
+    // A row that chose another expert writes a zero, and the count stays.
+    return Builder::Values{select(equal(slots, before[1]), pair, before[0]),
+                           before[1] + min(pair, writer.integer(1))};
+  };
+  const Builder::Values list = writer.loop(
+      zero, writer.row_count(choices), 1,
+      {writer.broadcast(zero, {}, {node.type.cols}), writer.broadcast(zero, {}, {})}, add_row);
+  return select(equal(slots, writer.integer(node.type.cols - 1)), list[1], list[0]);
 }
 
 Value pick(TaskWriter& writer, const Node& node, Range rows) {
   const Value x =
       writer.tile(node.operands[0], rows, writer.whole(writer.graph()[node.operands[0]].type.cols));
   const Value wanted = writer.tile(node.operands[1], rows, writer.whole(node.type.cols));
-  const Value places = writer.iota(Direction::Cols, x.type().cols, Element::Int) + 1;
+  const Value places = column_numbers(x);
   Builder::Values picked;
   for (int64_t index = 0; index < node.type.cols; ++index) {
     const Value is_wanted = equal(places, writer.slice(wanted, Direction::Cols, index, 1));
@@ -162,8 +147,7 @@ Value pick(TaskWriter& writer, const Node& node, Range rows) {
 void store_maxima(TaskWriter& writer, const logos::Store& store, Value tile, Range rows,
                   Range cols) {
   const Task& task = writer.task();
-  const Best best =
-      best_of(writer, rank_key(tile), places_in(writer, task.domain.cols, rows, cols));
+  const Best best = best_of(rank_key(tile), places_in(writer, task.domain.cols, rows, cols));
   if (task.phase == Phase::Whole) {
     return writer.store(writer.buffer_of(store.destination), rows.start, writer.integer(0),
                         best.place);

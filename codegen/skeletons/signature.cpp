@@ -8,7 +8,7 @@ Signature::Signature(const Plan& plan, const Stage& stage, Kernel& kernel, Launc
     : plan_(plan), kernel_(kernel), launch_(launch) {
   for (const Task& task : stage.tasks) {
     for (const NodeId id : stores_of(plan.graph, task)) written_.insert(plan.buffer_of[id]);
-    if (task.phase == Phase::Part) written_.insert(task.partials.begin(), task.partials.end());
+    if (task.phase != Phase::Merge) written_.insert(task.partials.begin(), task.partials.end());
   }
 }
 

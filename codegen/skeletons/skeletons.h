@@ -15,6 +15,7 @@ Value mix_heads(TaskWriter& writer, const Node& node, Range rows, Range cols);
 
 // Contract: a task owns output tiles, with an accumulator for each product.
 Value multiply(TaskWriter& writer, NodeId id, Range rows, Range cols);
+void write_contract(TaskWriter& writer);
 
 // Attend: a task owns some queries of some heads, and a range of keys.
 void write_attend(TaskWriter& writer);
@@ -25,6 +26,9 @@ Value convolve(TaskWriter& writer, const Node& node, Range row, Range cols);
 
 // Select: a task owns rows of candidates.
 void write_select(TaskWriter& writer);
+Value top_k(TaskWriter& writer, const Node& node, Range rows);
+Value sort_pairs(TaskWriter& writer, const Node& node, Range expert);
+Value sample(TaskWriter& writer, const Node& node, Range row);
 Value pick(TaskWriter& writer, const Node& node, Range rows);
 
 /// Stores what an Argmax needs of one tile: its answer if the tile is all there is, or else each

@@ -61,6 +61,9 @@ Value TaskWriter::compute(NodeId id, Range rows, Range cols) {
             const Value x = real_tile(source, rows, cols);
             return dot(x, tile(node.operands[1], all, all));
           },
+          [&](const op::TopK&) { return top_k(*this, node, rows); },
+          [&](const op::SortPairs&) { return sort_pairs(*this, node, rows); },
+          [&](const op::Sample&) { return sample(*this, node, rows); },
           [&](const op::Pick&) { return pick(*this, node, rows); },
           [&](const op::MixHeads&) { return mix_heads(*this, node, rows, cols); },
           [&](const op::Matmul&) { return multiply(*this, id, rows, cols); },
@@ -79,7 +82,7 @@ Value TaskWriter::compute(NodeId id, Range rows, Range cols) {
           },
           [&](const op::Gather&) {
             const auto [which, within] = split(cols.start, source_cols, node.type.cols);
-            const Value row = row_number(node.operands[1], rows.start, which) - 1;
+            const Value row = index_at(node.operands[1], rows.start, which);
             const auto panels = task_.panels.find(id);
             if (panels == task_.panels.end())
               return tile(source, rows.from(row), cols.from(within));
@@ -96,12 +99,12 @@ Value TaskWriter::compute(NodeId id, Range rows, Range cols) {
       node.op);
 }
 
-Value TaskWriter::row_number(NodeId id, Value row, Value col) {
-  if (!computes(id)) return load_index(buffer_of(id), row, col);
+Value TaskWriter::index_at(NodeId id, Value row, Value col) {
+  if (!computes(id)) return load_index(buffer_of(id), row, col) - 1;
   const Node& reshape = graph()[id];
   const int64_t source_cols = graph()[reshape.operands[0]].type.cols;
   const Value flat = row * reshape.type.cols + col;
-  return load_index(buffer_of(reshape.operands[0]), flat / source_cols, flat % source_cols);
+  return index_at(reshape.operands[0], flat / source_cols, flat % source_cols);
 }
 
 void TaskWriter::store_results(Range rows, Range cols) {
@@ -111,6 +114,11 @@ void TaskWriter::store_results(Range rows, Range cols) {
 void TaskWriter::store_result(const logos::Store& result, Range rows, Range cols) {
   const Node& destination = graph()[result.destination];
   const int64_t width = graph()[result.value].type.cols;
+  if (!task_.followers.empty() && task_.whole_head && width != task_.domain.cols) {
+    // A follower has changed the head's width.
+    const Value head = split(cols.start, task_.domain.cols / task_.heads, task_.domain.cols).first;
+    cols = {head * (width / task_.heads), {width / task_.heads}};
+  }
   Value value = tile(result.value, rows, cols);
   if (destination.is<op::Argmax>() && result.value != result.destination) {
     return store_maxima(*this, result, value, rows, cols);
@@ -119,8 +127,11 @@ void TaskWriter::store_result(const logos::Store& result, Range rows, Range cols
 
   Value row = rows.start;
   Value col = width == 1 ? integer(0) : cols.start;
-  if (destination.is<op::SetRows>())
+  if (result.row_numbers != kNone) {
+    row = index_at(result.row_numbers, row, integer(0));
+  } else if (destination.is<op::SetRows>()) {
     row = row + position(result.destination, "first_row", result.first_row);
+  }
   if (result.unit != 0) {
     const auto [unit, within] = split(col, result.unit, width);
     col = unit * result.unit_stride + within + result.skip;
@@ -176,10 +187,7 @@ void TaskWriter::for_column_tiles(const std::function<void(Range)>& body) {
   const auto for_share = [&](Value share, Value total, const std::function<void(Value)>& step) {
     if (per_task == 1) return step(share);
     const Value first = share * size(per_task);
-    loop(first, min(first + size(per_task), total), 1, {}, [&](Value index, const Values&) {
-      step(index);
-      return Values{};
-    });
+    for_each(first, min(first + size(per_task), total), 1, step);
   };
 
   // A task takes the whole row, several whole heads, or several tiles of one head.

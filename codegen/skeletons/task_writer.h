@@ -32,6 +32,9 @@ class TaskWriter : public Builder {
   Value tile(NodeId id, Range rows, Range cols);
   Value real_tile(NodeId id, Range rows, Range cols) { return to_real(tile(id, rows, cols)); }
 
+  /// One item of an Int node that names rows, heads or the like: a scalar that counts from 0.
+  Value index_at(NodeId id, Value row, Value col);
+
   /// Gives a tile of the anchor, which the skeleton has computed, to the epilogue.
   void define(NodeId id, Range rows, Range cols, Value value);
   /// What `find` gives for a segment of a norm, found once for all the tiles of that segment.
@@ -75,7 +78,7 @@ class TaskWriter : public Builder {
 
   Key key_of(NodeId id, Range& rows, Range& cols);
   Value compute(NodeId id, Range rows, Range cols);
-  Value row_number(NodeId id, Value row, Value col);
+
   void store_result(const logos::Store& result, Range rows, Range cols);
 
   const Plan& plan_;

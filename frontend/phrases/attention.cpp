@@ -56,6 +56,7 @@ void place_queries(Call& call, Mask mask, op::Attention& attention) {
     call.fail_shape("Q", "one row (`causal attention` takes a block)");
   }
   attention.sees_all_keys = mask == Mask::Full;
+  attention.has_positions = call.has("POSITIONS");
   if (call.has("P")) {
     attention.first_query = call.position("P", queries, "K");
   } else if (mask == Mask::OneQuery) {
@@ -69,6 +70,36 @@ void place_queries(Call& call, Mask mask, op::Attention& attention) {
   attention.chunk = call.count("CHUNK", 0);
   if (call.has("PREFIX") && !are_equal(call.value("PREFIX"), int64_t{0})) {
     attention.prefix = call.position("PREFIX", {}, "K");
+  }
+}
+
+/// The operands that give each query keys of its own.
+void add_own_keys(Call& call, op::Attention& attention, std::vector<TensorRef>& operands) {
+  const TensorType& queries = call.tensor("Q")->type;
+  const Call::SlotName table = call.has("CHOSEN") ? "CHOSEN" : "PAGES";
+  int64_t last_position = call.tensor("K")->type.rows;
+  if (call.has("CHOSEN") && call.has("PAGES")) {
+    fail(Fault::Malformed, call.operand("PAGES").span, "chosen rows or pages", "both");
+  }
+  if (call.has(table)) {
+    const int64_t rows = call.fixed_tensor("K")->type.rows;
+    attention.page_rows = call.count("SIZE");
+    if (rows % attention.page_rows != 0) {
+      call.fail(Fault::DoesNotDivide, "SIZE", {"K"},
+                fmt::format("the {} rows of {}", rows, call.label("K")),
+                fmt::format("pages of {}", attention.page_rows));
+    }
+    const int64_t pages = call.tensor(table)->type.cols;
+    call.tensor_shaped(table, with_width(queries, pages));
+    if (attention.page_rows > 1) last_position = call.product(pages, attention.page_rows);
+  }
+  if (attention.has_positions) {
+    call.tensor_shaped("POSITIONS", with_width(queries, 1));
+    call.fixed_tensor("K");
+    operands.push_back(call.indices("POSITIONS", last_position));
+  }
+  if (call.has(table)) {
+    operands.push_back(call.indices(table, call.tensor("K")->type.rows / attention.page_rows));
   }
 }
 
@@ -95,6 +126,7 @@ Value attend(Call& call, Mask mask) {
     if (call.has(slot)) operands.push_back(call.vector_of(slot, attention.heads));
   }
   if (attention.has_row_starts) operands.push_back(row_starts(call));
+  add_own_keys(call, attention, operands);
   const TensorType type = with_width(operands[0]->type, call.product(attention.heads, value_width));
   return call.builder().add(attention, operands, type, score_body(call));
 }
@@ -112,8 +144,13 @@ void add_attention_phrases(Vocabulary& vocabulary) {
     phrase.role = Role::Attention;
   };
   add(grouped + " [up to <#P>]" + clauses, Mask::OneQuery);
-  add("causal " + grouped + " from <#P>" + clauses +
+  const std::string own_keys =
+      " [among the rows <CHOSEN>] [through the pages <PAGES> of <#SIZE> rows|row]";
+  add("causal " + grouped + " from <#P>" + own_keys + clauses +
           " [with a bidirectional prefix of <#PREFIX>] [with rows starting at <STARTS>]",
+      Mask::Causal);
+  add("causal " + grouped + " at positions <POSITIONS>" + own_keys + clauses +
+          " [with rows starting at <STARTS>]",
       Mask::Causal);
   add("full " + common, Mask::Full);
 }

@@ -1,7 +1,7 @@
 // Settings and weights.
 #include <fmt/format.h>
 
-#include <cstring>
+#include <span>
 
 #include "frontend/phrases/phrases.h"
 
@@ -69,16 +69,14 @@ Value stacked_weights(Call& call) {
   }
   if (parts.empty()) call.fail_type("NAMES", "a list of at least one name");
 
-  const Tensor& first = parts[0]->data;
-  Tensor stack(first.dtype(), first.rows() * std::ssize(parts), first.cols());
-  std::byte* place = stack.mutable_bytes();
-  for (const TensorRef& part : parts) {
-    std::memcpy(place, part->data.bytes(), first.byte_size());
-    part->data.release_pages();
-    place += first.byte_size();
-  }
-  return call.builder().constant(
-      std::move(stack), fmt::format("{} to {}", parts[0]->weight_name, parts.back()->weight_name));
+  op::Constant stack{parts[0]->data,
+                     fmt::format("{} to {}", parts[0]->weight_name, parts.back()->weight_name)};
+  for (const TensorRef& part : std::span(parts).subspan(1)) stack.below.push_back(part->data);
+  TensorType type = parts[0]->type;
+  type.rows *= std::ssize(parts);
+  // Row numbers are checked by their items, so a table of Ints is put together at once.
+  if (type.kind == Kind::Int) return call.builder().constant(stack.whole(), stack.weight_name);
+  return call.builder().add(std::move(stack), {}, type);
 }
 
 }  // namespace

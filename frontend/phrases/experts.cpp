@@ -1,4 +1,4 @@
-// A mixture of experts, spelled out as the ops that fusion classes group.
+// Choosing among columns, and a mixture of experts spelled out as the ops that classes group.
 #include <fmt/format.h>
 
 #include "frontend/phrases/phrases.h"
@@ -15,14 +15,15 @@ struct Routing {
   TensorRef weights;
 };
 
-op::TopK choice_of(Call& call, int64_t experts) {
+op::TopK choice_of(Call& call, int64_t experts, std::string_view noun = "experts") {
   const int64_t groups = call.count("N");
   if (experts % groups != 0) {
-    call.fail(Fault::DoesNotDivide, "N", {}, fmt::format("{} experts", experts),
+    call.fail(Fault::DoesNotDivide, "N", {}, fmt::format("{} {}", experts, noun),
               fmt::format("{} groups", groups));
   }
   const int64_t kept = call.has("T") ? call.integer("T", 1, groups) : 1;
-  return {call.integer("K", 1, experts / groups * kept), groups, kept};
+  return {call.integer("K", 1, experts / groups * kept), groups, kept,
+          call.has_clause("ranked") ? 1 : 2};
 }
 
 Routing route(Call& call, int64_t experts) {
@@ -52,18 +53,23 @@ Routing route(Call& call, int64_t experts) {
   return {chosen, weights};
 }
 
+/// How many rows each expert has in a stack of them.
+int64_t rows_of_each(Call& call, Call::SlotName slot, int64_t experts) {
+  const int64_t rows = call.fixed_tensor(slot)->type.rows;
+  if (rows % experts != 0) {
+    call.fail(Fault::DoesNotDivide, slot, {slot},
+              fmt::format("the {} rows of {}", rows, call.label(slot)),
+              fmt::format("{} experts", experts));
+  }
+  return rows / experts;
+}
+
 Value mixture(Call& call) {
   Builder& builder = call.builder();
   const TensorRef& x = call.tensor("X");
   const int64_t experts = call.count("E");
   const int64_t width = x->type.cols;
-  const int64_t stacked_rows = call.fixed_tensor("G")->type.rows;
-  if (stacked_rows % experts != 0) {
-    call.fail(Fault::DoesNotDivide, "G", {"G"},
-              fmt::format("the {} rows of {}", stacked_rows, call.label("G")),
-              fmt::format("{} experts", experts));
-  }
-  const int64_t hidden = stacked_rows / experts;
+  const int64_t hidden = rows_of_each(call, "G", experts);
   const Routing routing = route(call, experts);
   const int64_t chosen = routing.experts->type.cols;
 
@@ -87,14 +93,84 @@ Value mixture(Call& call) {
                      with_width(x->type, width));
 }
 
+Value top_columns(Call& call) {
+  const TensorRef& scores = call.tensor("X");
+  const op::TopK choice = choice_of(call, scores->type.cols, "columns");
+  return call.builder().add(choice, {scores}, with_width(scores->type, choice.count, Kind::Int));
+}
+
+Value items_in_columns(Call& call) {
+  const TensorRef& x = call.tensor("X");
+  const TensorType type = with_width(x->type, call.tensor("I")->type.cols, x->type.kind);
+  call.tensor_shaped("I", type);
+  return call.builder().add(op::Pick{}, {x, call.indices("I", x->type.cols)}, type);
+}
+
+Value weighted_heads(Call& call) {
+  const TensorRef& x = call.tensor("X");
+  const int64_t heads = call.tensor("W")->type.cols;
+  return call.builder().add(op::MixHeads{},
+                            {x, call.tensor_shaped("W", with_width(x->type, heads))},
+                            with_width(x->type, call.part_width("X", heads, "heads")));
+}
+
+Value projected_by_experts(Call& call) {
+  const TensorRef& x = call.tensor("X");
+  const TensorRef& weight = call.fixed_tensor("W");
+  const int64_t width = rows_of_each(call, "W", call.count("E"));
+  const int64_t chosen = call.tensor("I")->type.cols;
+  call.tensor_shaped("I", with_width(x->type, chosen));
+  if (x->type.cols != weight->type.cols &&
+      x->type.cols != call.product(chosen, weight->type.cols)) {
+    call.fail_shape("X", fmt::format("{} columns wide, or {} for each of {} experts",
+                                     weight->type.cols, weight->type.cols, chosen));
+  }
+  return call.builder().add(
+      op::Matmul{chosen, /*out_by_in=*/true}, {x, weight, call.indices("I", call.count("E"))},
+      with_width(x->type, call.product(chosen, width), common_kind(x, weight)));
+}
+
+double fraction(Call& call, Call::SlotName slot, double otherwise) {
+  const double value = call.magnitude(slot, otherwise);
+  if (value > 1) call.fail_range(slot, "at most 1");
+  return value;
+}
+
+Value sample(Call& call) {
+  const op::Sample settings{.temperature = call.magnitude("T", 1),
+                            .top_k = call.count("K", 0),
+                            .top_p = fraction(call, "P", 1),
+                            .min_p = fraction(call, "M", 0),
+                            .penalty = call.magnitude("R", 1)};
+  if (settings.top_p == 0) call.fail_range("P", "above 0");
+  if (settings.penalty == 0) call.fail_range("R", "above 0");
+  const TensorRef& logits = call.tensor("X");
+  const TensorType column = with_width(logits->type, 1, Kind::Int);
+  call.int_tensor("SEEDS");
+  std::vector<TensorRef> operands{logits, call.tensor_shaped("SEEDS", column)};
+  if (call.has("SEEN")) operands.push_back(call.tensor_shaped("SEEN", logits->type));
+  return call.builder().add(settings, operands, column);
+}
+
 }  // namespace
 
 void add_expert_phrases(Vocabulary& vocabulary) {
+  const std::string groups = " [within the top <#T> of <#N> groups|group [ranked by their best]]";
+  vocabulary.add("the top <#K> columns|column of <X>" + groups, top_columns);
+  vocabulary.add("the items of <X> in columns <I>", items_in_columns);
+  vocabulary.add("the heads of <X> weighted by <W>", weighted_heads);
+  vocabulary.add("<X> projected by the experts <I> of the <#E> in <W>", Level::Product,
+                 projected_by_experts);
+  vocabulary.add(
+      "a sample of <X> with seeds <SEEDS> [penalizing|penalising <SEEN> by <#R>] "
+      "[at temperature <#T>] [from the top <#K>] [with top p <#P>] [with min p <#M>]",
+      sample);
   vocabulary.add(
       "moe of <X> with router <R> [plus <RB>] gate <G> [plus <GB>] up <U> [plus <UB>] down <D> "
-      "[plus <DB>] choosing <#K> of <#E> [by sigmoid] [biased by <B>] "
-      "[within the top <#T> of <#N> groups|group] [without renormalizing|renormalising] "
-      "[scaled by <#S>]",
+      "[plus <DB>] choosing <#K> of <#E> [by sigmoid] [biased by <B>]" +
+          groups +
+          " [without renormalizing|renormalising] "
+          "[scaled by <#S>]",
       mixture);
 }
 

@@ -39,6 +39,17 @@ Value projected(Call& call) {
                             with_width(x->type, weight->type.rows, common_kind(x, weight)));
 }
 
+Value projected_in_each_head(Call& call) {
+  const TensorRef& x = call.tensor("X");
+  const int64_t heads = call.count("H");
+  const int64_t width = call.part_width("X", heads, "heads");
+  const TensorRef& weight =
+      call.tensor_shaped("W", with_width(call.fixed_tensor("W")->type, width));
+  return call.builder().add(
+      op::Matmul{heads, /*out_by_in=*/true}, {x, weight},
+      with_width(x->type, call.product(heads, weight->type.rows), common_kind(x, weight)));
+}
+
 /// How many items each segment of a norm has.
 int64_t segment_of(Call& call, op::NormKind kind) {
   const TensorType& type = call.tensor("X")->type;
@@ -128,6 +139,8 @@ void add_layer_phrases(Vocabulary& vocabulary) {
   };
   vocabulary.add("<X> matmul <W> [across <#H> heads|head]", Level::Product, matmul);
   vocabulary.add("<X> projected by <W> [across <#H> heads|head]", Level::Product, projected);
+  vocabulary.add("<X> projected by <W> in each of <#H> heads|head", Level::Product,
+                 projected_in_each_head);
   vocabulary.add(
       "rmsnorm of <X> [plus <R>] [with weight <W>] [across <#H> heads|head [per row]] "
       "[with epsilon <#E>]",

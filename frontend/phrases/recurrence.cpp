@@ -1,4 +1,6 @@
 // The two phrases that carry state from row to row.
+#include <fmt/format.h>
+
 #include "frontend/phrases/phrases.h"
 
 namespace logos::frontend {
@@ -26,16 +28,22 @@ Value gated_delta(Call& call) {
   const op::GatedDelta delta{.heads = call.count("H"),
                              .groups = call.count("G"),
                              .epsilon = call.magnitude("E", kDefaultEpsilon),
-                             .sigmoid_gate = call.has_clause("sigmoid")};
+                             .sigmoid_gate = call.has_clause("sigmoid"),
+                             .groups_neighbours = call.has_clause("of")};
+  if (delta.groups_neighbours && delta.heads % delta.groups != 0) {
+    call.fail(Fault::DoesNotDivide, "G", {}, fmt::format("{} heads", delta.heads),
+              fmt::format("{} groups", delta.groups));
+  }
   const TensorRef& queries = call.tensor("Q");
-  const int64_t head_width = call.part_width("Q", delta.groups, "groups");
-  const TensorType values = with_width(queries->type, call.product(delta.heads, head_width));
+  const int64_t key_width = call.part_width("Q", delta.groups, "groups");
+  const int64_t value_width = call.part_width("V", delta.heads, "heads");
+  const TensorType values = with_width(queries->type, delta.heads * value_width);
   const TensorType per_head = with_width(queries->type, delta.heads);
   return step(call, delta,
               {queries, call.tensor_shaped("K", queries->type), call.tensor_shaped("V", values),
                call.tensor_shaped("Z", values), call.tensor_shaped("B", per_head),
-               call.tensor_shaped("A", per_head), call.vector_of("N", head_width)},
-              {Kind::Real, values.cols, head_width}, values);
+               call.tensor_shaped("A", per_head), call.vector_of("N", value_width)},
+              {Kind::Real, values.cols, key_width}, values);
 }
 
 }  // namespace
@@ -44,7 +52,8 @@ void add_recurrent_phrases(Vocabulary& vocabulary) {
   vocabulary.add("causal conv of <X> with weight <W> state <S!> over <#T> taps|tap", causal_conv);
   vocabulary.add(
       "gated delta of <Q> over <K> and <V> with [sigmoid] gate <Z> beta <B> decay <A> state <S!> "
-      "norm <N> with <#H> heads|head <#G> groups|group [with epsilon <#E>]",
+      "norm <N> with <#H> heads|head <#G> groups|group [of neighbours|neighbors] [with epsilon "
+      "<#E>]",
       gated_delta);
 }
 

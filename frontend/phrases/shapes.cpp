@@ -107,6 +107,19 @@ Value set_rows(Call& call) {
   return write(call, call.tensor_shaped("V", wanted));
 }
 
+Value scatter(Call& call) {
+  const TensorRef& table = call.tensor("T");
+  if (table->type.kind == Kind::Int) call.int_tensor("V");
+  const TensorType& type = call.tensor("V")->type;
+  const TensorRef& rows = call.tensor_shaped("V", with_width(type, table->type.cols));
+  const TensorType& given = call.int_tensor("I")->type;
+  const bool is_row = given.is_one_row() && type.row_count == kNone && given.cols == type.rows;
+  if (!is_row) call.tensor_shaped("I", with_width(type, 1));
+  const TensorRef numbers = call.builder().reshape(call.row_numbers("I", "T"), type.rows, 1);
+  call.replace("T", call.builder().write_rows(table, {}, rows, numbers));
+  return {};
+}
+
 }  // namespace
 
 void add_shape_phrases(Vocabulary& vocabulary) {
@@ -133,6 +146,7 @@ void add_shape_phrases(Vocabulary& vocabulary) {
 
   vocabulary.add("Set row <#P> of <T!> to <*V>", Level::Sentence, set_row);
   vocabulary.add("Set rows from <#P> of <T!> to <*V>", Level::Sentence, set_rows);
+  vocabulary.add("Set rows <I> of <T!> to <*V>", Level::Sentence, scatter);
 }
 
 }  // namespace logos::frontend

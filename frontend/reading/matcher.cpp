@@ -226,7 +226,7 @@ class Matcher {
     if (element.kind == Element::Kind::Slot) return match_slot(partial, index, position);
     if (element.kind == Element::Kind::Clause) {
       const uint64_t before = partial.clauses;
-      partial.clauses |= uint64_t{1} << index;
+      partial.clauses |= uint64_t{1} << element.clause;
       match_elements(partial, index + 1, position, last);
       partial.clauses = before;
       return match_elements(partial, element.end, position, last);

@@ -34,11 +34,12 @@ Slot parse_slot(std::string_view part) {
 
 void parse_words(std::string_view pattern, Phrase& phrase) {
   std::vector<size_t> open_clauses;
+  int clauses = 0;
   for (std::string_view part : split(pattern, ' ')) {
     if (!phrase.form.empty()) phrase.form += ' ';
     if (part.starts_with('[')) {
       open_clauses.push_back(phrase.elements.size());
-      phrase.elements.push_back({.kind = Element::Kind::Clause});
+      phrase.elements.push_back({.kind = Element::Kind::Clause, .clause = clauses++});
       phrase.form += '[';
       part.remove_prefix(1);
     }

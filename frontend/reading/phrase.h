@@ -52,6 +52,7 @@ struct Element {
   Kind kind = Kind::Word;
   std::vector<std::string> spellings{};  ///< Of a word: `head|heads`.
   int slot = 0;
+  int clause = 0;  ///< Of an optional `[clause]`: how many come before it.
   size_t end = 0;  ///< One past the last element of an optional `[clause]`.
 };
 

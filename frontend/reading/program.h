@@ -38,7 +38,7 @@ struct Interpolation {
 
 struct Application {
   const Phrase* phrase = nullptr;
-  uint64_t clauses = 0;            ///< A bit for each element that opens a clause which is present.
+  uint64_t clauses = 0;            ///< A bit for each clause that is present.
   bool ends_in_number = false;     ///< And no parenthesis closes it off.
   bool ends_in_attention = false;  ///< Likewise.
 };

@@ -24,19 +24,6 @@ bool is_constant(const Value& operand) {
   return !is<TensorRef>(operand) || std::get<TensorRef>(operand)->is_constant;
 }
 
-/// Whether the node's value can differ from run to run even if its operands do not.
-bool changes_between_runs(const Node& node) {
-  const auto moves = [](const std::optional<Position>& at) { return at && at->scalar != kNone; };
-  const Overloaded cases{[&](const op::Rows& rows) { return moves(rows.first_row); },
-                         [&](const op::SetRows& set) { return moves(set.first_row); },
-                         [&](const op::Rope& rope) { return moves(rope.first_row); },
-                         [&](const op::Attention& attention) {
-                           return moves(attention.first_query) || moves(attention.prefix);
-                         },
-                         [&](const auto&) { return node.is<op::Input, op::State>(); }};
-  return node.type.row_count != kNone || std::visit(cases, node.op);
-}
-
 }  // namespace
 
 Builder::Builder(Engine* engine, std::function<Graph(const Graph&)> rewrite)
@@ -114,7 +101,7 @@ TensorRef Builder::add(Op op, const std::vector<TensorRef>& operands, const Tens
   Node node{.op = std::move(op), .operands = {}, .type = type, .span = sentence_};
   node.body = std::move(body);
   auto tensor = std::make_shared<TensorCell>(type, sentence_);
-  tensor->is_constant = !changes_between_runs(node);
+  tensor->is_constant = !node.is<op::Input, op::State>() && !reads_a_scalar(node);
   for (const TensorRef& operand : operands) {
     node.operands.push_back(node_of(operand));
     tensor->is_constant &= operand->is_constant;
@@ -181,9 +168,11 @@ TensorRef Builder::round(const TensorRef& tensor, DType format) {
   return add(op::Quantize{format}, {tensor}, type);
 }
 
-TensorRef Builder::write_rows(const TensorRef& table, Position first, TensorRef rows) {
+TensorRef Builder::write_rows(const TensorRef& table, Position first, TensorRef rows,
+                              const TensorRef& numbers) {
   check_format(table->format, table->type, /*is_weight=*/false, sentence_);
   if (rows->format != table->format) rows = round(rows, table->format);
+  if (numbers) return add(op::SetRows{}, {table, rows, numbers}, table->type);
   return add(op::SetRows{first}, {table, rows}, table->type);
 }
 

@@ -58,8 +58,10 @@ class Builder {
   /// A Quantize, unless the format is F32, which asks for nothing.
   TensorRef round(const TensorRef& tensor, DType format);
 
-  /// The next version of `table`. The rows are rounded to its format.
-  TensorRef write_rows(const TensorRef& table, Position first, TensorRef rows);
+  /// The next version of `table`. The rows are rounded to its format, and go to `first` or to the
+  /// rows that `numbers` names.
+  TensorRef write_rows(const TensorRef& table, Position first, TensorRef rows,
+                       const TensorRef& numbers = nullptr);
 
   /// `tensor` itself if it already has that shape.
   TensorRef reshape(const TensorRef& tensor, int64_t rows, int64_t cols);

@@ -6,12 +6,19 @@
 #include <cmath>
 
 #include "ir/formats.h"
+#include "ir/indices.h"
 
 namespace logos::frontend {
 namespace {
 
 bool same_rows(const TensorType& left, const TensorType& right) {
   return left.actual_rows() == right.actual_rows();
+}
+
+bool cannot_leave(const Graph& graph, const TensorRef& numbers, int64_t count) {
+  if (numbers->node == kNone || numbers->is_constant) return false;
+  const std::optional<Interval> bounds = bounds_of(graph, numbers->node);
+  return bounds && bounds->low >= 1 && bounds->high <= count;
 }
 
 }  // namespace
@@ -43,7 +50,7 @@ bool Call::has_clause(std::string_view first_word) const {
   const std::vector<Element>& elements = phrase().elements;
   for (size_t index = 0; index + 1 < elements.size(); ++index) {
     if (elements[index].kind != Element::Kind::Clause) continue;
-    const bool is_present = ((application_.clauses >> index) & 1U) != 0;
+    const bool is_present = ((application_.clauses >> elements[index].clause) & 1U) != 0;
     if (is_present && std::ranges::count(elements[index + 1].spellings, first_word) != 0)
       return true;
   }
@@ -196,6 +203,9 @@ TensorRef Call::row_numbers(SlotName slot, SlotName table) {
   const TensorRef& numbers = int_tensor(slot);
   // A traced program's inputs are checked when they are bound.
   if (!builder().can_run() && !numbers->is_constant && builder().is_given(numbers)) return numbers;
+  const TensorType& type = tensor(table)->type;
+  if (type.row_count == kNone && cannot_leave(builder().graph(), numbers, type.rows))
+    return numbers;
   const Tensor* data = builder().contents(numbers);
   if (data == nullptr) interpreter_.fail_on_unknown({numbers->origin}, operand(slot).span);
   const int64_t rows = tensor(table)->type.rows;
@@ -206,6 +216,15 @@ TensorRef Call::row_numbers(SlotName slot, SlotName table) {
          fmt::format("item {} of {} names row {},", index + 1, label(slot), row), label(table),
          rows);
   }
+  return builder().is_given(numbers) ? numbers : builder().constant(*data);
+}
+
+TensorRef Call::indices(SlotName slot, int64_t count) {
+  const TensorRef& numbers = int_tensor(slot);
+  if (builder().is_given(numbers) || cannot_leave(builder().graph(), numbers, count))
+    return numbers;
+  const Tensor* data = builder().contents(numbers);
+  if (data == nullptr) interpreter_.fail_on_unknown({numbers->origin}, operand(slot).span);
   return builder().is_given(numbers) ? numbers : builder().constant(*data);
 }
 

@@ -78,6 +78,9 @@ class Call {
   /// An Int tensor whose items are from 1 to the row count of the tensor in `table`.
   TensorRef row_numbers(SlotName slot, SlotName table);
 
+  /// An Int tensor that the op will check against `count` itself, or that cannot be outside it.
+  TensorRef indices(SlotName slot, int64_t count);
+
   /// The width of each of the `parts` equal parts of a tensor's rows.
   int64_t part_width(SlotName slot, int64_t parts, std::string_view noun);
 

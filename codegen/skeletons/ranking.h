@@ -1,0 +1,29 @@
+// Finds the best of a row of candidates, for the ops of the Select skeleton.
+#pragma once
+
+#include "codegen/skeletons/task_writer.h"
+
+namespace logos::tile {
+
+/// Stands for a place that is out of the running.
+inline constexpr int64_t kNowhere = int64_t{1} << 62;
+
+/// For each row, its greatest key and the least of the places that hold it.
+struct Best {
+  Value key;
+  Value place;
+};
+
+/// A NaN ranks first, above even an infinity, so that every row has a best.
+Value rank_key(Value x);
+
+Best best_of(Value keys, Value places);
+
+/// What any candidate but the very least replaces: place 1.
+Best no_best(TaskWriter& writer, Element element);
+
+/// The first best of `before` and of a row of `width` candidates, taken `step` at a time.
+Best best_in_steps(TaskWriter& writer, int64_t width, int64_t step, const Best& before,
+                   const std::function<Best(Range)>& best_in);
+
+}  // namespace logos::tile

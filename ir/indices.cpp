@@ -1,0 +1,184 @@
+#include "ir/indices.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+namespace logos {
+namespace {
+
+size_t place_of(const Node& node, NodeId operand) {
+  return std::find(node.operands.rbegin(), node.operands.rend(), operand).base() - 1 -
+         node.operands.begin();
+}
+
+std::vector<IndexUse> attention_uses(const Graph& graph, const Node& node) {
+  const auto& attention = node.as<op::Attention>();
+  const size_t positions = 3 + size_t{attention.has_sinks} + size_t{attention.has_head_values} +
+                           size_t{attention.has_row_starts};
+  std::vector<IndexUse> uses;
+  if (attention.has_positions) uses.push_back({positions, last_position(graph, node), "position"});
+  if (attention.page_rows != 0) {
+    uses.push_back({positions + uses.size(),
+                    {graph[node.operands[1]].type.rows / attention.page_rows},
+                    attention.page_rows == 1 ? "row" : "page"});
+  }
+  return uses;
+}
+
+/// How many of its pages a query reaches.
+int64_t pages_reached(const Node& node, std::span<const Tensor* const> operands,
+                      std::span<const int64_t> scalars, int64_t row) {
+  const auto& attention = node.as<op::Attention>();
+  const NodeId positions = optional_operands(node).positions;
+  if (positions == kNone) {
+    return ceil_div(attention.first_query.value(scalars) + row + 1, attention.page_rows);
+  }
+  const Tensor* given = operands[place_of(node, positions)];
+  return given != nullptr ? ceil_div(given->int_at(row), attention.page_rows)
+                          : std::numeric_limits<int64_t>::max();
+}
+
+constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+constexpr double kLargestExact = 0x1p53;
+
+/// Ends that may be infinite, so that a clamp can bound what nothing else does.
+struct Ends {
+  double low = -kUnbounded;
+  double high = kUnbounded;
+
+  bool is_bounded() const { return low > -kLargestExact && high < kLargestExact; }
+};
+
+Ends hull(Ends a, Ends b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
+
+Ends ends_of_map(Pointwise function, const std::vector<Ends>& operands) {
+  using enum Pointwise;
+  const Ends a = operands.front();
+  const Ends b = operands.back();
+  switch (function) {
+    case Max: return {std::max(a.low, b.low), std::max(a.high, b.high)};
+    case Min: return {std::min(a.low, b.low), std::min(a.high, b.high)};
+    case Relu: return {std::max(a.low, 0.0), std::max(a.high, 0.0)};
+    case Where: return hull(operands[1], b);
+    case Less:
+    case LessOrEqual:
+    case Equal:
+    case NotEqual: return {0, 1};
+    default: break;
+  }
+  // The rest may wrap.
+  if (!a.is_bounded() || !b.is_bounded()) return {};
+  Ends result;
+  if (function == Add) result = {a.low + b.low, a.high + b.high};
+  if (function == Subtract) result = {a.low - b.high, a.high - b.low};
+  if (function == Negate) result = {-a.high, -a.low};
+  if (function == Abs) result = {std::max({a.low, -a.high, 0.0}), std::max(-a.low, a.high)};
+  if (function == Multiply) {
+    const auto [low, high] =
+        std::minmax({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
+    result = {low, high};
+  }
+  return result.is_bounded() ? result : Ends{};
+}
+
+class Bounds {
+ public:
+  explicit Bounds(const Graph& graph) : graph_(graph) {}
+
+  Ends of(NodeId id, int depth = 0) {
+    if (const auto known = known_.find(id); known != known_.end()) return known->second;
+    if (depth > kDeepest) return {};
+    return known_[id] = compute(graph_[id], depth + 1);
+  }
+
+ private:
+  static constexpr int kDeepest = 200;
+
+  static Ends counting_to(int64_t last) { return {1, static_cast<double>(last)}; }
+
+  Ends compute(const Node& node, int depth) {
+    if (const auto* number = std::get_if<op::Number>(&node.op)) {
+      return {static_cast<double>(number->integer), static_cast<double>(number->integer)};
+    }
+    if (const auto* constant = std::get_if<op::Constant>(&node.op)) {
+      const Tensor data = constant->whole();
+      Ends ends{kUnbounded, -kUnbounded};
+      for (int64_t index = 0; index < data.size(); ++index) {
+        ends = hull(ends, {data.real_at(index), data.real_at(index)});
+      }
+      return ends;
+    }
+    if (node.is_leaf()) return {};
+    const TensorType& first = graph_[node.operands[0]].type;
+    if (node.is<op::TopK, op::Sample>()) return counting_to(first.cols);
+    if (node.is<op::Argmax>()) return counting_to(first.rows * first.cols);
+    if (node.is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape, op::Pick>()) {
+      return of(node.operands[0], depth);
+    }
+    if (node.is<op::Join, op::SetRows>()) {
+      return hull(of(node.operands[0], depth), of(node.operands[1], depth));
+    }
+    if (!node.is<op::Map>()) return {};
+    std::vector<Ends> operands;
+    for (const NodeId operand : node.operands) operands.push_back(of(operand, depth));
+    return ends_of_map(node.as<op::Map>().function, operands);
+  }
+
+  const Graph& graph_;
+  std::map<NodeId, Ends> known_;
+};
+
+}  // namespace
+
+Position last_position(const Graph& graph, const Node& attention) {
+  // Chosen rows may be fewer than the rows before a query.
+  const bool has_chosen_rows = attention.as<op::Attention>().page_rows == 1;
+  const Position keys = key_count(graph, attention);
+  return has_chosen_rows ? Position{std::max(keys.offset, graph[attention.operands[1]].type.rows)}
+                         : keys;
+}
+
+std::vector<IndexUse> index_uses(const Graph& graph, const Node& node) {
+  const auto type = [&](size_t operand) { return graph[node.operands[operand]].type; };
+  if (node.is<op::Attention>()) return attention_uses(graph, node);
+  if (node.is<op::Gather>()) return {{1, type(0).actual_rows(), "row"}};
+  if (node.is<op::Pick>()) return {{1, {type(0).cols}, "column"}};
+  if (experts_of(node) != kNone) return {{2, {matmul_shape(graph, node).blocks}, "expert"}};
+  if (scattered_rows_of(node) != kNone) return {{2, type(0).actual_rows(), "row"}};
+  if (sequences_of(node) == kNone) return {};
+  const size_t state = node.operands.size() - 1;
+  const int64_t each = node.is<op::CausalConv>() ? type(1).rows : node.type.cols;
+  return {{state - 1, {type(state).rows / each}, "sequence"}};
+}
+
+void check_indices(const Graph& graph, const Node& node, std::span<const Tensor* const> operands,
+                   std::span<const int64_t> scalars) {
+  for (const IndexUse& use : index_uses(graph, node)) {
+    const Tensor* indices = operands[use.operand];
+    if (indices == nullptr) continue;
+    const int64_t count = use.count.value(scalars);
+    const bool are_pages = node.is<op::Attention>() && use.noun != "position";
+    for (int64_t item = 0; item < indices->size(); ++item) {
+      const int64_t value = indices->int_at(item);
+      if (value >= 1 && value <= count) continue;
+      const int64_t cols = graph[node.operands[use.operand]].type.cols;
+      if (are_pages && item % cols >= pages_reached(node, operands, scalars, item / cols)) continue;
+      throw Error({.code = "E0504",
+                   .span = node.span,
+                   .headline = fmt::format("item {0} names {1} {2}, but there are {1}s 1 to {3}",
+                                           item + 1, use.noun, value, count),
+                   .help = value == 0 ? "everything counts from 1" : ""});
+    }
+  }
+}
+
+std::optional<Interval> bounds_of(const Graph& graph, NodeId id) {
+  const Ends ends = Bounds(graph).of(id);
+  if (!ends.is_bounded()) return std::nullopt;
+  return Interval{static_cast<int64_t>(ends.low), static_cast<int64_t>(ends.high)};
+}
+
+}  // namespace logos
