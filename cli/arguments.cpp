@@ -90,6 +90,23 @@ class CommandOptions {
     count("--block,--chunk", arguments_.block, 1, "The most tokens a step (default: 512)");
   }
 
+  void sampling_options() {
+    group_ = "SAMPLING";
+    const CLI::Range fraction(0.0, 1.0);
+    option("--temperature", "X", arguments_.temperature,
+           "0 is greedy (default: 0, or 1 with any of the next three)")
+        ->check(CLI::NonNegativeNumber);
+    count("--top-k", arguments_.top_k, 0, "Keep the N likeliest tokens (default: 0, for all)");
+    option("--top-p", "X", arguments_.top_p, "Keep the fewest that have this much probability")
+        ->check(fraction & CLI::PositiveNumber);
+    option("--min-p", "X", arguments_.min_p, "Keep those at least X times as likely as the best")
+        ->check(fraction);
+    option("--repetition-penalty", "X", arguments_.repetition_penalty,
+           "Above 1, tokens already in the text are less likely")
+        ->check(CLI::PositiveNumber);
+    option("--seed", "N", arguments_.sample_seed, "Default: a new one, which is reported");
+  }
+
   void many_rows() {
     flag("--many-rows", arguments_.many_rows, "A prompt's step, in place of one token's");
   }
@@ -209,12 +226,16 @@ void add_model_commands(CLI::App& app, Arguments& given) {
   CommandOptions generate(app, given, "generate", "Continue a text with a language model",
                           R"(openai-community/gpt2 --prompt "The sky is" --max-tokens 20)");
   generate.model();
-  generate.option("--prompt", "TEXT", given.prompt, "The text to continue")->required();
+  generate.option("--prompt", "TEXT", given.prompts, "The text to continue (repeats, for a batch)");
   generate.count("--max-tokens", given.max_tokens, 0, "The most to generate (default: 256)");
-  generate.option("--temperature", "X", given.temperature, "Only 0, which is greedy, for now")
-      ->check(CLI::NonNegativeNumber);
-  CLI::Option* chat = generate.flag("--chat", given.chat, "Put the prompt in the chat format");
+  CLI::Option* chat = generate.flag(
+      "--chat", given.chat, "Use the chat format; with no --prompt, converse on standard input");
   generate.option("--system", "TEXT", given.system, "The chat's system message")->needs(chat);
+  generate
+      .option("--chat-format", "NAME", given.chat_format, "Default: that of the model's template")
+      ->needs(chat);
+  generate.json();
+  generate.sampling_options();
   generate.model_options();
   generate.compiler_options();
 

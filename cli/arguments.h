@@ -51,11 +51,18 @@ struct Arguments {
   std::string html;
   bool json = false;
 
-  std::string prompt;
-  std::optional<std::string> system;
+  std::vector<std::string> prompts;
   int64_t max_tokens = 256;
-  double temperature = 0;
   bool chat = false;
+  std::string chat_format;
+  std::optional<std::string> system;
+
+  std::optional<double> temperature;
+  int64_t top_k = 0;
+  double top_p = 1;
+  double min_p = 0;
+  double repetition_penalty = 1;
+  std::optional<uint64_t> sample_seed;
 
   std::optional<std::string> tokens;
   std::string text_file;

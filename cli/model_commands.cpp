@@ -9,10 +9,8 @@
 #include "cli/setup.h"
 #include "driver/inference.h"
 #include "driver/json.h"
-#include "driver/numerics.h"
 #include "driver/stopwatch.h"
 #include "driver/wording.h"
-#include "runtime/chat.h"
 #include "runtime/checkpoint.h"
 #include "runtime/files.h"
 #include "runtime/tensor_file.h"
@@ -44,32 +42,6 @@ std::string read_text(const std::string& file) {
   return text;
 }
 
-std::string spell_speed(int64_t tokens, double seconds) {
-  return fmt::format("{} in {:.2f} s ({:.1f} a second)", counted(tokens, "token"), seconds,
-                     static_cast<double>(tokens) / seconds);
-}
-
-std::vector<int64_t> encode_prompt(const Arguments& arguments, const std::filesystem::path& folder,
-                                   const Tokenizer& tokenizer) {
-  if (!arguments.chat) return tokenizer.encode(arguments.prompt);
-  std::vector<Message> messages;
-  if (arguments.system) messages.push_back({"system", *arguments.system});
-  messages.push_back({"user", arguments.prompt});
-  return tokenizer.encode(chat_prompt(folder, messages), Framing::Bare);
-}
-
-void report(const Generation& generation, int64_t prompt_tokens, const Model& model) {
-  remark("Prompt: " + spell_speed(prompt_tokens, generation.prompt_seconds));
-  if (generation.decode_steps != 0) {
-    remark("Decode: " + spell_speed(generation.decode_steps, generation.decode_seconds));
-  }
-  if (generation.stop == StopReason::MaxTokens) remark("Stopped at --max-tokens.");
-  if (generation.stop == StopReason::ContextFull) {
-    remark(
-        fmt::format("Stopped at the end of the context, which holds {} tokens.", model.context()));
-  }
-}
-
 /// Lets another program take turns with this one.
 bool wait_for_turn(std::span<const double> seconds) {
   if (!seconds.empty()) print(fmt::format("{}\n", seconds.back()));
@@ -78,37 +50,6 @@ bool wait_for_turn(std::span<const double> seconds) {
 }
 
 }  // namespace
-
-void generate_command(const Arguments& arguments) {
-  if (arguments.temperature != 0) {
-    throw UsageError("sampling is not there yet, so --temperature must be 0, which is greedy");
-  }
-  const Compiler compiler = make_compiler(arguments);
-  ModelOptions options = model_options(arguments);
-  const std::filesystem::path folder = find_model(arguments.subject);
-  const Tokenizer tokenizer(folder);
-  const std::vector<int64_t> prompt = encode_prompt(arguments, folder, tokenizer);
-  options.tokens_needed = std::ssize(prompt);
-  options.tokens_wanted = std::ssize(prompt) + arguments.max_tokens;
-  Model model(folder, options);
-  enforce_requirements(arguments, compiler, model);
-  if (arguments.target == "cpu" && widens_block_weights(model.trace(ModelStep::OneRow).graph)) {
-    remark(
-        "note: these weights are quantized, so --fast would be quicker; it rounds activations "
-        "to int8 and the cache to f16");
-  }
-
-  const std::unique_ptr<Engine> engine = compiler.make_engine();
-  Sequence sequence(model, *engine);
-  TextStream stream(tokenizer);
-  const Generation generation =
-      generate_greedily(sequence, prompt, arguments.max_tokens, end_tokens(folder),
-                        [&](int64_t token) { print(stream.push(token)); });
-  print(stream.finish());
-  // The line ends on standard error, so that standard output is the continuation alone.
-  remark("");
-  report(generation, std::ssize(prompt), model);
-}
 
 void score_command(const Arguments& arguments) {
   if (!arguments.tokens && arguments.text_file.empty()) {

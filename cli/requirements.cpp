@@ -50,7 +50,9 @@ void enforce_requirements(const Arguments& arguments, const Compiler& compiler,
 void enforce_requirements(const Arguments& arguments, const Compiler& compiler, Model& model) {
   if (arguments.required.empty()) return;
   Requirements requirements(arguments);
-  for (const ModelStep step : {ModelStep::OneRow, ModelStep::LastRow}) {
+  const std::array alone{ModelStep::OneRow, ModelStep::LastRow};
+  const std::array together{ModelStep::BatchNext, ModelStep::BatchRows};
+  for (const ModelStep step : model.sequences() == 1 ? alone : together) {
     requirements.note(compiler.compile(model.trace(step).graph).plan);
   }
   requirements.enforce();

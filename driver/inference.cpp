@@ -38,36 +38,75 @@ double surprise(std::span<const float> logits, int64_t token) {
   return std::log(total) + highest - logits[token];
 }
 
+void check_prompt(std::span<const int64_t> prompt) {
+  if (prompt.empty()) throw Error("the prompt is empty, so there is nothing to continue");
+}
+
+/// Gives out a token that has been chosen, unless it ends the text. Says whether to go on.
+bool take(int64_t token, bool is_full, const StopRule& rule, Generation& generation,
+          const std::function<void(int64_t token)>& emit) {
+  const auto stop = [&](StopReason reason) {
+    generation.stop = reason;
+    return false;
+  };
+  generation.unread.reset();
+  if (rule.max_tokens == 0) return stop(StopReason::MaxTokens);
+  if (std::ranges::count(rule.end_tokens, token) != 0) return stop(StopReason::EndToken);
+  emit(token);
+  generation.unread = token;
+  if (generation.decode_steps + 1 == rule.max_tokens) return stop(StopReason::MaxTokens);
+  if (is_full) return stop(StopReason::ContextFull);
+  if (rule.is_interrupted()) return stop(StopReason::Interrupted);
+  ++generation.decode_steps;
+  return true;
+}
+
 }  // namespace
 
-Generation generate_greedily(Sequence& sequence, std::span<const int64_t> prompt,
-                             int64_t max_tokens, std::span<const int64_t> end_tokens,
-                             const std::function<void(int64_t token)>& emit) {
-  if (prompt.empty()) throw Error("the prompt is empty, so there is nothing to continue");
+Generation generate(Sequence& sequence, std::span<const int64_t> prompt, const StopRule& rule,
+                    const std::function<void(int64_t token)>& emit) {
+  check_prompt(prompt);
+  const auto next_after = [&](std::span<const int64_t> tokens, double& seconds) {
+    sequence.prepare_to_read(std::ssize(tokens));
+    const Stopwatch time;
+    const Tensor result = sequence.read(tokens);
+    const int64_t token =
+        sequence.model().sampling() ? chosen_token(result, 0) : likeliest_token(result);
+    seconds += time.seconds();
+    return token;
+  };
   Generation generation;
-  sequence.prepare_to_read(std::ssize(prompt));
-  const Stopwatch prompt_time;
-  int64_t token = likeliest_token(sequence.read(prompt));
-  generation.prompt_seconds = prompt_time.seconds();
-
-  for (int64_t emitted = 1; emitted <= max_tokens; ++emitted) {
-    if (std::ranges::find(end_tokens, token) != end_tokens.end()) {
-      generation.stop = StopReason::EndToken;
-      break;
-    }
-    emit(token);
-    if (emitted == max_tokens) break;
-    if (sequence.is_full()) {
-      generation.stop = StopReason::ContextFull;
-      break;
-    }
-    if (emitted == 1) sequence.prepare_to_read(1);
-    const Stopwatch step_time;
-    token = likeliest_token(sequence.step({&token, 1}));
-    generation.decode_seconds += step_time.seconds();
-    ++generation.decode_steps;
+  int64_t token = next_after(prompt, generation.prompt_seconds);
+  while (take(token, sequence.is_full(), rule, generation, emit)) {
+    token = next_after({&token, 1}, generation.decode_seconds);
   }
   return generation;
+}
+
+std::vector<Generation> generate(Batch& batch, const std::vector<std::vector<int64_t>>& prompts,
+                                 const StopRule& rule,
+                                 const std::function<void(size_t sequence, int64_t token)>& emit) {
+  std::ranges::for_each(prompts, check_prompt);
+  std::vector<Generation> generations(prompts.size());
+  std::vector<std::vector<int64_t>> unread = prompts;
+  const auto has_tokens = [](const std::vector<int64_t>& tokens) { return !tokens.empty(); };
+  for (bool is_prompt = true; std::ranges::any_of(unread, has_tokens); is_prompt = false) {
+    batch.prepare(is_prompt ? ModelStep::BatchRows : ModelStep::BatchNext);
+    const Stopwatch time;
+    const std::vector<std::optional<int64_t>> next = batch.read(unread);
+    const double seconds = time.seconds();
+    for (size_t index = 0; index < prompts.size(); ++index) {
+      Generation& generation = generations[index];
+      (is_prompt ? generation.prompt_seconds : generation.decode_seconds) += seconds;
+      unread[index].clear();
+      const std::optional<int64_t> token = next[index];
+      if (token && take(*token, batch.length(index) == batch.model().context(), rule, generation,
+                        [&](int64_t given) { emit(index, given); })) {
+        unread[index].push_back(*token);
+      }
+    }
+  }
+  return generations;
 }
 
 double TextScore::perplexity() const {

@@ -4,23 +4,43 @@
 #include <functional>
 #include <span>
 
-#include "driver/model.h"
+#include "driver/batch.h"
 
 namespace logos {
 
-enum class StopReason : uint8_t { EndToken, MaxTokens, ContextFull };
+enum class StopReason : uint8_t { EndToken, MaxTokens, ContextFull, Interrupted };
 
 struct Generation {
   StopReason stop = StopReason::MaxTokens;
   double prompt_seconds = 0;  ///< Neither time includes compiling.
   double decode_seconds = 0;
   int64_t decode_steps = 0;
+
+  /// The last token that was given, if the model has not read it.
+  std::optional<int64_t> unread{};
 };
 
-/// Continues `prompt` with the likeliest token each time. `emit` gets each but an end token.
-Generation generate_greedily(Sequence& sequence, std::span<const int64_t> prompt,
-                             int64_t max_tokens, std::span<const int64_t> end_tokens,
-                             const std::function<void(int64_t token)>& emit);
+struct StopRule {
+  int64_t max_tokens;
+  std::vector<int64_t> end_tokens;
+  std::function<bool()> is_interrupted = [] { return false; };
+};
+
+/// Continues `prompt`, as the model samples or else greedily. `emit` gets each token but an end
+/// token.
+Generation generate(Sequence& sequence, std::span<const int64_t> prompt, const StopRule& rule,
+                    const std::function<void(int64_t token)>& emit);
+
+/// The same for each of a batch's sequences. All have the times of the whole batch.
+std::vector<Generation> generate(Batch& batch, const std::vector<std::vector<int64_t>>& prompts,
+                                 const StopRule& rule,
+                                 const std::function<void(size_t sequence, int64_t token)>& emit);
+
+inline Generation generate_greedily(Sequence& sequence, std::span<const int64_t> prompt,
+                                    int64_t max_tokens, std::span<const int64_t> end_tokens,
+                                    const std::function<void(int64_t token)>& emit) {
+  return generate(sequence, prompt, {max_tokens, {end_tokens.begin(), end_tokens.end()}}, emit);
+}
 
 struct TextScore {
   double total_surprise = 0;  ///< In nats.

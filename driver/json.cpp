@@ -275,4 +275,17 @@ std::string to_json(const std::vector<Measurement>& measurements) {
   return spell(json);
 }
 
+std::string to_json(const std::vector<Continuation>& continuations) {
+  static constexpr std::array kStops{"end_token", "max_tokens", "context_full", "interrupted"};
+  const auto describe = [](const Continuation& each) -> Json {
+    return {{"text", each.text},
+            {"tokens", each.tokens},
+            {"stop", kStops.at(static_cast<size_t>(each.generation.stop))},
+            {"prompt_seconds", each.generation.prompt_seconds},
+            {"decode_seconds", each.generation.decode_seconds},
+            {"decode_steps", each.generation.decode_steps}};
+  };
+  return spell({{"version", kReportVersion}, {"continuations", list_of(continuations, describe)}});
+}
+
 }  // namespace logos

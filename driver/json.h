@@ -9,6 +9,7 @@
 #include "driver/benchmark.h"
 #include "driver/class_survey.h"
 #include "driver/explanation.h"
+#include "driver/inference.h"
 
 namespace logos {
 
@@ -33,6 +34,13 @@ std::string to_json(const PlanFile& file);
 
 /// One program's graphs, as a single report.
 std::string to_json(const std::vector<Explanation>& explanations);
+
+struct Continuation {
+  std::string text;
+  std::vector<int64_t> tokens;
+  Generation generation;
+};
+std::string to_json(const std::vector<Continuation>& continuations);
 
 std::string to_json(const std::vector<ClassSurvey>& surveys);
 std::string to_json(const std::vector<Measurement>& measurements);

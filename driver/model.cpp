@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "driver/batching.h"
 #include "driver/compiler.h"
 #include "runtime/checkpoint.h"
 #include "runtime/files.h"
@@ -65,18 +66,12 @@ void put_logits_first(Graph& graph) {
   std::rotate(graph.results.begin(), logits, logits + 1);
 }
 
-const Node& tokens_input(const Graph& graph) {
+NodeId tokens_input(const Graph& graph) {
   const auto tokens = std::ranges::find_if(graph.nodes, [](const Node& node) {
     return node.is<op::Input>() && node.name == "Tokens" && node.type.kind == Kind::Int;
   });
   if (tokens == graph.nodes.end()) throw lacks("and read the Int input Tokens");
-  return *tokens;
-}
-
-ScalarId find_scalar(const Graph& graph, std::string_view name) {
-  const auto scalar = std::ranges::find(graph.scalars, name, &Scalar::name);
-  if (scalar == graph.scalars.end()) return kNone;
-  return static_cast<ScalarId>(scalar - graph.scalars.begin());
+  return static_cast<NodeId>(tokens - graph.nodes.begin());
 }
 
 int64_t vocabulary_of(const Graph& graph) { return graph[graph.results.front().node].type.cols; }
@@ -110,6 +105,19 @@ void keep_last_row(Graph& graph) {
       graph.add({op::Rows{last}, {logits}, {all.type.kind, 1, all.type.cols}, all.span, all.name});
 }
 
+/// The same for the rows that an input names, of which there are at most `most`.
+void keep_wanted_rows(Trace& trace, int64_t most) {
+  Graph& graph = trace.graph;
+  const Node all = graph[graph.results[0].node];
+  graph.scalars.push_back({"wanted", 1, most, all.span});
+  trace.bindings.scalars.push_back(1);
+  TensorType type{Kind::Int, most, 1, static_cast<ScalarId>(graph.scalars.size()) - 1};
+  const NodeId wanted = add_input(trace, kBatchWanted, type, all.span);
+  type = {all.type.kind, most, all.type.cols, type.row_count};
+  NodeId& logits = graph.results[0].node;
+  logits = graph.add({op::Gather{}, {logits, wanted}, type, all.span, all.name});
+}
+
 }  // namespace
 
 void check_token(int64_t token, int64_t vocabulary) {
@@ -125,64 +133,95 @@ Model::Model(const fs::path& folder, const ModelOptions& options)
           stdlib_folder())),
       environment_(options.environment),
       context_(choose_context(*checkpoint_, options)),
-      block_(std::min(options.block, context_)) {
+      block_(std::min(options.block, context_)),
+      sequences_(options.sequences),
+      sampling_(options.sampling) {
   environment_.checkpoint = checkpoint_.get();
   environment_.settings["context"] = std::to_string(context_);
   environment_.settings["block"] = std::to_string(block_);
 }
 
-int64_t Model::vocabulary() { return vocabulary_of(trace(ModelStep::OneRow).graph); }
+int64_t Model::vocabulary() {
+  return vocabulary_of(
+      (program_traces_.empty() ? program_trace(true) : program_traces_.begin()->second).graph);
+}
 
-const Trace& Model::trace(ModelStep step) {
-  if (const auto known = traces_.find(step); known != traces_.end()) return known->second;
+void Model::check_room(int64_t length) const {
+  if (length <= context_) return;
+  throw Error(fmt::format("{} tokens do not fit a context of {}\nhelp: raise it with --context",
+                          length, context_));
+}
+
+const Trace& Model::program_trace(bool is_one_row) {
+  if (const auto known = program_traces_.find(is_one_row); known != program_traces_.end()) {
+    return known->second;
+  }
   Environment environment = environment_;
-  if (step == ModelStep::OneRow) environment.settings["count"] = "1";
+  if (is_one_row) environment.settings["count"] = "1";
   Trace traced = trace_program(*program_, environment);
   environment_.warn = nullptr;  // The other steps would say the same again.
 
-  for (const auto& [other, trace] : traces_) check_same_formats(traced.graph, trace.graph);
+  for (const auto& [other, trace] : program_traces_) check_same_formats(traced.graph, trace.graph);
   put_logits_first(traced.graph);
+  return program_traces_.emplace(is_one_row, std::move(traced)).first->second;
+}
+
+Trace Model::batch_trace(ModelStep step) {
+  const Trace& one_row = program_trace(true);
+  const ScalarId position = find_scalar(one_row.graph, "position");
+  // A batch computes its row numbers, so they are checked here, at both ends of the context.
+  Bindings ends = one_row.bindings;
+  ends.inputs[one_row.graph[tokens_input(one_row.graph)].as<op::Input>().slot].set_int(0, 1);
+  for (const int64_t end : {int64_t{1}, context_}) {
+    if (position != kNone) ends.scalars[position] = end;
+    check_bindings(one_row.graph, ends);
+  }
+
+  const int64_t rows = step == ModelStep::BatchNext ? sequences_ : std::max(block_, sequences_);
+  Trace trace = batched(one_row, tokens_input(one_row.graph), position, {sequences_, rows});
+  if (step == ModelStep::BatchRows) keep_wanted_rows(trace, sequences_);
+  return trace;
+}
+
+const Trace& Model::trace(ModelStep step) {
+  if (const auto known = traces_.find(step); known != traces_.end()) return known->second;
+  const bool is_batch = step == ModelStep::BatchNext || step == ModelStep::BatchRows;
+  Trace traced = is_batch ? batch_trace(step) : program_trace(step == ModelStep::OneRow);
   if (step == ModelStep::LastRow) keep_last_row(traced.graph);
+  if (sampling_ && step != ModelStep::AllRows) choose_token(traced, *sampling_);
   return traces_.emplace(step, std::move(traced)).first->second;
 }
 
-Sequence::Prepared& Sequence::prepared(ModelStep step) {
+Step& Sequence::prepared(ModelStep step) {
   if (const auto known = prepared_.find(step); known != prepared_.end()) return known->second;
   const Trace& trace = model_.trace(step);
-  const Node& tokens = tokens_input(trace.graph);
-  Prepared fresh{.executable = engine_.prepare(trace.graph),
-                 .bindings = trace.bindings,
-                 .position = find_scalar(trace.graph, "position"),
-                 .count = tokens.type.row_count,
-                 .tokens_slot = tokens.as<op::Input>().slot,
-                 .vocabulary = vocabulary_of(trace.graph)};
-  return prepared_.emplace(step, std::move(fresh)).first->second;
+  tokens_input(trace.graph);
+  return prepared_.try_emplace(step, trace, engine_).first->second;
 }
 
-void Sequence::check_room(int64_t count) const {
-  if (count <= model_.context() - length_) return;
-  throw Error(fmt::format("{} tokens do not fit a context of {}\nhelp: raise it with --context",
-                          length_ + count, model_.context()));
-}
+void Sequence::check_room(int64_t count) const { model_.check_room(length_ + count); }
 
 Tensor Sequence::run(ModelStep many_rows, std::span<const int64_t> tokens) {
   const int64_t count = std::ssize(tokens);
   check_room(count);
-  Prepared& step = prepared(count == 1 ? ModelStep::OneRow : many_rows);
+  Step& step = prepared(count == 1 ? ModelStep::OneRow : many_rows);
 
-  Tensor& rows = step.bindings.inputs[step.tokens_slot];
-  if (rows.rows() != count) rows = Tensor(DType::I64, count, 1);
-  for (int64_t index = 0; index < count; ++index) {
-    check_token(tokens[index], step.vocabulary);
-    rows.set_int(index, tokens[index] + 1);
+  std::vector<int64_t> rows;
+  for (const int64_t token : tokens) {
+    check_token(token, model_.vocabulary());
+    rows.push_back(token + 1);
   }
-  if (step.position != kNone) step.bindings.scalars[step.position] = length_ + 1;
-  if (step.count != kNone) step.bindings.scalars[step.count] = count;
+  step.set_column("Tokens", rows);
+  step.set_scalar("position", length_ + 1);
+  if (const std::optional<op::Sample>& sampling = model_.sampling()) {
+    draws_.note(tokens);
+    Draws::bind(step, std::array<const Draws*, 1>{&draws_}, *sampling, model_.vocabulary());
+  }
 
-  scalars_ = step.bindings.scalars;
-  std::vector<Tensor> results = step.executable->run(step.bindings);
+  scalars_ = step.scalars();
+  Tensor result = step.run();
   length_ += count;
-  return std::move(results.front());
+  return result;
 }
 
 Tensor Sequence::step(std::span<const int64_t> tokens) { return run(ModelStep::AllRows, tokens); }
@@ -203,6 +242,7 @@ void Sequence::prepare_to_read(int64_t count) {
 
 void Sequence::clear() {
   if (length_ != 0) engine_.reset_state();
+  draws_.clear();
   length_ = 0;
 }
 

@@ -8,9 +8,10 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 
-#include "frontend/frontend.h"
+#include "driver/sampling.h"
 
 namespace logos {
 
@@ -25,10 +26,23 @@ struct ModelOptions {
   int64_t tokens_wanted = 0;
 
   int64_t block = 512;
+
+  /// If set, every step but AllRows gives the next token in place of logits.
+  std::optional<op::Sample> sampling{};
+
+  int64_t sequences = 1;  ///< That a Batch holds.
 };
 
-/// The graphs of a model: for one token, and for many with logits for all or for the last.
-enum class ModelStep : uint8_t { OneRow, AllRows, LastRow };
+/// The graphs of a model.
+enum class ModelStep : uint8_t {
+  OneRow,
+  AllRows,
+  LastRow,    ///< Many tokens, with logits for the last.
+  BatchNext,  ///< One token of each of several sequences.
+  BatchRows,  ///< Any tokens of several sequences, with logits for the rows in `kBatchWanted`.
+};
+
+inline constexpr std::string_view kBatchWanted = "batch wanted";
 
 /// Throws an Error unless `token` is an id of a vocabulary of this size.
 void check_token(int64_t token, int64_t vocabulary);
@@ -39,24 +53,36 @@ class Model {
 
   int64_t context() const { return context_; }
   int64_t block() const { return block_; }
+  int64_t sequences() const { return sequences_; }
+  const std::optional<op::Sample>& sampling() const { return sampling_; }
   int64_t vocabulary();
 
-  /// Traced when it is first asked for. Its first result is the logits.
+  /// Throws an Error unless this many tokens fit the context.
+  void check_room(int64_t length) const;
+
+  /// Traced when it is first asked for. Its first result is the logits, or the token.
   const Trace& trace(ModelStep step);
 
  private:
+  const Trace& program_trace(bool is_one_row);
+  Trace batch_trace(ModelStep step);
+
   std::unique_ptr<Checkpoint> checkpoint_;
   std::shared_ptr<const Program> program_;
   Environment environment_;
   int64_t context_;
   int64_t block_;
+  int64_t sequences_;
+  std::optional<op::Sample> sampling_;
+  std::map<bool, Trace> program_traces_;
   std::map<ModelStep, Trace> traces_;
 };
 
 /// The tokens that a model has read so far, as state on an engine. Both must outlive it.
 class Sequence {
  public:
-  Sequence(Model& model, Engine& engine) : model_(model), engine_(engine) {}
+  Sequence(Model& model, Engine& engine, uint64_t seed = 0)
+      : model_(model), engine_(engine), draws_(seed) {}
 
   Model& model() const { return model_; }
   int64_t length() const { return length_; }
@@ -68,7 +94,8 @@ class Sequence {
   /// One step of at most a block of tokens. Gives a row of logits for each.
   Tensor step(std::span<const int64_t> tokens);
 
-  /// Any number of tokens but none, a block at a time. Gives the logits of the last.
+  /// Any number of tokens but none, a block at a time. Gives the logits of the last or, if the
+  /// model samples, what `chosen_token` reads.
   Tensor read(std::span<const int64_t> tokens);
 
   /// Throws an Error unless this many more tokens fit the context.
@@ -84,21 +111,13 @@ class Sequence {
   void rewind(int64_t length) { length_ = length; }
 
  private:
-  struct Prepared {
-    std::unique_ptr<Executable> executable;
-    Bindings bindings;
-    ScalarId position = kNone;
-    ScalarId count = kNone;
-    int tokens_slot = kNone;
-    int64_t vocabulary = 0;
-  };
-
-  Prepared& prepared(ModelStep step);
+  Step& prepared(ModelStep step);
   Tensor run(ModelStep many_rows, std::span<const int64_t> tokens);
 
   Model& model_;
   Engine& engine_;
-  std::map<ModelStep, Prepared> prepared_;
+  Draws draws_;
+  std::map<ModelStep, Step> prepared_;
   std::span<const int64_t> scalars_;
   int64_t length_ = 0;
 };

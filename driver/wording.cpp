@@ -51,4 +51,9 @@ std::string spell_table(const TextTable& rows, std::string_view alignment) {
   return text;
 }
 
+std::string spell_speed(int64_t tokens, double seconds) {
+  return fmt::format("{} in {:.2f} s ({:.1f} a second)", counted(tokens, "token"), seconds,
+                     static_cast<double>(tokens) / seconds);
+}
+
 }  // namespace logos

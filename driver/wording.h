@@ -22,4 +22,7 @@ using TextTable = std::vector<std::vector<std::string>>;
 /// `alignment` has '<' or '>' for each column.
 std::string spell_table(const TextTable& rows, std::string_view alignment);
 
+/// "12 tokens in 0.50 s (24.0 a second)"
+std::string spell_speed(int64_t tokens, double seconds);
+
 }  // namespace logos

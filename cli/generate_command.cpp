@@ -1,0 +1,228 @@
+// `generate`: one prompt, a batch of them, or a conversation.
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <csignal>
+#include <iostream>
+#include <random>
+
+#include "cli/commands.h"
+#include "cli/requirements.h"
+#include "cli/setup.h"
+#include "driver/inference.h"
+#include "driver/json.h"
+#include "driver/numerics.h"
+#include "driver/wording.h"
+#include "runtime/chat.h"
+#include "runtime/checkpoint.h"
+
+namespace logos::cli {
+namespace {
+
+using Tokens = std::vector<int64_t>;
+
+/// While one lives, a first Ctrl-C is only noted. A second ends the process as usual.
+class Interruption {
+ public:
+  Interruption() {
+    is_noted = 0;
+    std::signal(SIGINT, [](int) {
+      is_noted = 1;
+      std::signal(SIGINT, SIG_DFL);
+    });
+  }
+  ~Interruption() { std::signal(SIGINT, SIG_DFL); }
+  Interruption(const Interruption&) = delete;
+  Interruption& operator=(const Interruption&) = delete;
+
+  static bool has_happened() { return is_noted != 0; }
+
+ private:
+  static inline volatile std::sig_atomic_t is_noted = 0;
+};
+
+op::Sample sampling_of(const Arguments& arguments) {
+  const bool filters = arguments.top_k != 0 || arguments.top_p != 1 || arguments.min_p != 0;
+  const op::Sample sampling{.temperature = arguments.temperature.value_or(filters ? 1 : 0),
+                            .top_k = arguments.top_k,
+                            .top_p = arguments.top_p,
+                            .min_p = arguments.min_p,
+                            .penalty = arguments.repetition_penalty};
+  if (std::isnan(sampling.temperature + sampling.top_p + sampling.min_p + sampling.penalty)) {
+    throw UsageError("a sampling option is not a number");
+  }
+  return sampling;
+}
+
+uint64_t seed_of(const Arguments& arguments) {
+  if (arguments.sample_seed) return *arguments.sample_seed;
+  const uint64_t seed = std::random_device()();
+  if (sampling_of(arguments).temperature != 0) remark(fmt::format("Sampling with --seed {}", seed));
+  return seed;
+}
+
+/// How the command's texts become tokens, and which tokens end a continuation.
+class Prompter {
+ public:
+  Prompter(const Arguments& arguments, const std::filesystem::path& model)
+      : arguments_(arguments), tokenizer_(model), end_tokens_(logos::end_tokens(model)) {
+    if (!arguments.chat) return;
+    const Tokens more = chat_.emplace(model, arguments.chat_format).end_tokens(tokenizer_);
+    end_tokens_.insert(end_tokens_.end(), more.begin(), more.end());
+  }
+
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+  StopRule stop_rule() const {
+    return {arguments_.max_tokens, end_tokens_, Interruption::has_happened};
+  }
+
+  Tokens encode(const std::string& text, bool is_first = true) const {
+    if (!chat_) return tokenizer_.encode(text);
+    if (!is_first) return chat_->encode_next_turn(tokenizer_, text);
+    std::vector<Message> messages;
+    if (arguments_.system) messages.push_back({"system", *arguments_.system});
+    messages.push_back({"user", text});
+    return chat_->encode(tokenizer_, messages);
+  }
+
+ private:
+  const Arguments& arguments_;
+  Tokenizer tokenizer_;
+  Tokens end_tokens_;
+  std::optional<ChatFormat> chat_;
+};
+
+void report_stop(StopReason stop, const Model& model) {
+  if (stop == StopReason::MaxTokens) remark("Stopped at --max-tokens.");
+  if (stop == StopReason::Interrupted) remark("Interrupted.");
+  if (stop == StopReason::ContextFull) {
+    remark(
+        fmt::format("Stopped at the end of the context, which holds {} tokens.", model.context()));
+  }
+}
+
+void report_speed(const std::vector<Tokens>& prompts, const std::vector<Continuation>& results) {
+  int64_t read = 0;
+  int64_t steps = 0;
+  for (const Tokens& prompt : prompts) read += std::ssize(prompt);
+  for (const Continuation& result : results) steps += result.generation.decode_steps;
+  const Generation& times = results.front().generation;
+  remark("Prompt: " + spell_speed(read, times.prompt_seconds));
+  if (steps != 0) remark("Decode: " + spell_speed(steps, times.decode_seconds));
+}
+
+Continuation continue_one(Sequence& sequence, const Tokens& prompt, const Prompter& prompter,
+                          bool streams) {
+  const Interruption interruption;
+  TextStream stream(prompter.tokenizer());
+  Continuation result;
+  const auto add = [&](const std::string& text) {
+    result.text += text;
+    if (streams) print(text);
+  };
+  result.generation = generate(sequence, prompt, prompter.stop_rule(), [&](int64_t token) {
+    result.tokens.push_back(token);
+    add(stream.push(token));
+  });
+  add(stream.finish());
+  return result;
+}
+
+std::vector<Continuation> continue_all(Batch& batch, const std::vector<Tokens>& prompts,
+                                       const Prompter& prompter) {
+  const Interruption interruption;
+  std::vector<Continuation> results(prompts.size());
+  const std::vector<Generation> generations =
+      generate(batch, prompts, prompter.stop_rule(),
+               [&](size_t index, int64_t token) { results[index].tokens.push_back(token); });
+  for (size_t index = 0; index < results.size(); ++index) {
+    Continuation& result = results[index];
+    result.generation = generations[index];
+    TextStream stream(prompter.tokenizer());
+    for (const int64_t token : result.tokens) result.text += stream.push(token);
+    result.text += stream.finish();
+  }
+  return results;
+}
+
+/// Each line of standard input is a turn, until that or the context ends.
+void converse(Sequence& sequence, const Prompter& prompter) {
+  const bool is_typed = isatty(STDIN_FILENO) != 0;
+  if (is_typed) remark("Ctrl-C stops a reply, and Ctrl-D ends the conversation.");
+  std::optional<int64_t> unread;
+  for (std::string line;;) {
+    if (is_typed) std::cerr << "> " << std::flush;
+    if (!std::getline(std::cin, line)) return;
+    if (line.ends_with('\r')) line.pop_back();
+    if (line.find_first_not_of(" \t") == std::string::npos) continue;
+
+    Tokens turn = prompter.encode(line, sequence.length() == 0);
+    if (unread) turn.insert(turn.begin(), *unread);
+    if (sequence.length() + std::ssize(turn) > sequence.model().context()) {
+      return report_stop(StopReason::ContextFull, sequence.model());
+    }
+    const Generation reply = continue_one(sequence, turn, prompter, /*streams=*/true).generation;
+    print("\n");
+    report_stop(reply.stop, sequence.model());
+    if (reply.stop == StopReason::ContextFull) return;
+    unread = reply.unread;
+  }
+}
+
+void print_results(const Arguments& arguments, const std::vector<Tokens>& prompts,
+                   const std::vector<Continuation>& results, const Model& model) {
+  if (arguments.json) return print(to_json(results));
+  if (results.size() == 1) {
+    // The line ends on standard error, so that standard output is the continuation alone.
+    remark("");
+    report_speed(prompts, results);
+    return report_stop(results.front().generation.stop, model);
+  }
+  for (size_t index = 0; index < results.size(); ++index) {
+    remark(fmt::format("Prompt {} of {}:", index + 1, results.size()));
+    print(results[index].text + '\n');
+    report_stop(results[index].generation.stop, model);
+  }
+  report_speed(prompts, results);
+}
+
+}  // namespace
+
+void generate_command(const Arguments& arguments) {
+  if (arguments.prompts.empty() && (!arguments.chat || arguments.json)) {
+    throw UsageError(arguments.json ? "--json needs --prompt"
+                                    : "generate needs --prompt, or --chat for a conversation");
+  }
+  const Compiler compiler = make_compiler(arguments);
+  ModelOptions options = model_options(arguments);
+  options.sampling = sampling_of(arguments);
+  const std::filesystem::path folder = find_model(arguments.subject);
+  const Prompter prompter(arguments, folder);
+  std::vector<Tokens> prompts;
+  for (const std::string& text : arguments.prompts) {
+    const Tokens& prompt = prompts.emplace_back(prompter.encode(text));
+    options.tokens_needed = std::max(options.tokens_needed, std::ssize(prompt));
+    options.sequences = std::ssize(prompts);
+  }
+  options.tokens_wanted = options.tokens_needed + arguments.max_tokens;
+  Model model(folder, options);
+  enforce_requirements(arguments, compiler, model);
+  if (arguments.target == "cpu" && widens_block_weights(model.trace(ModelStep::OneRow).graph)) {
+    remark(
+        "note: these weights are quantized, so --fast would be quicker; it rounds activations "
+        "to int8 and the cache to f16");
+  }
+
+  const std::unique_ptr<Engine> engine = compiler.make_engine();
+  if (prompts.size() > 1) {
+    Batch batch(model, *engine, seed_of(arguments));
+    return print_results(arguments, prompts, continue_all(batch, prompts, prompter), model);
+  }
+  Sequence sequence(model, *engine, seed_of(arguments));
+  if (prompts.empty()) return converse(sequence, prompter);
+  print_results(arguments, prompts,
+                {continue_one(sequence, prompts.front(), prompter, !arguments.json)}, model);
+}
+
+}  // namespace logos::cli

@@ -1,0 +1,247 @@
+#include "driver/batching.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+namespace logos {
+namespace {
+
+/// What becomes of a value.
+enum class Lift : uint8_t {
+  Shared,  ///< It is the same for every row.
+  Rows,    ///< Its one row becomes one for each row of the batch.
+  Stack,   ///< It is state, or a view of state: the sequences' copies stand one below another.
+};
+
+class Batcher {
+ public:
+  Batcher(const Trace& one_row, NodeId tokens, ScalarId position, const BatchShape& shape)
+      : old_(one_row.graph),
+        tokens_(tokens),
+        position_(position),
+        shape_(shape),
+        span_(old_[tokens].span),
+        out_{{old_.scalars, {}, old_.results, old_.updates}, one_row.bindings, {}} {}
+
+  Trace run() && {
+    out_.graph.scalars.push_back({std::string(kBatchRows), 1, shape_.most_rows, span_});
+    out_.bindings.scalars.push_back(1);
+    positions_ = add_input(out_, kBatchPositions, rows_of(Kind::Int, 1), span_);
+    sequences_ = add_input(out_, kBatchSequences, rows_of(Kind::Int, 1), span_);
+    for (NodeId id = 0; id < old_.size(); ++id) add(id);
+    for (Result& result : out_.graph.results) result.node = in_rows(result.node);
+    for (Update& update : out_.graph.updates) {
+      update = {new_id_[update.state], new_id_[update.version]};
+    }
+    out_.graph = pruned(out_.graph);
+    return std::move(out_);
+  }
+
+ private:
+  TensorType rows_of(Kind kind, int64_t cols) const {
+    return {kind, shape_.most_rows, cols, static_cast<ScalarId>(old_.scalars.size())};
+  }
+
+  [[noreturn]] void refuse(std::string_view reason) const {
+    throw Error({.code = "E0506",
+                 .span = span_,
+                 .headline = fmt::format("several prompts cannot share a step: {}", reason),
+                 .help = "give the prompts one at a time"});
+  }
+
+  void add(NodeId id) {
+    Node node = old_[id];
+    span_ = node.span;
+    const Lift lift = lift_of(id);
+    if (lift == Lift::Rows) {
+      if (!node.type.is_one_row()) refuse("for one token, this gives several rows");
+      node.type = rows_of(node.type.kind, node.type.cols);
+    } else if (lift == Lift::Stack) {
+      node.type.rows *= shape_.sequences;
+    }
+    for (size_t index = 0; index < node.operands.size(); ++index) {
+      node.operands[index] = operand_for(old_[id], index, lift);
+    }
+    if (lift != Lift::Shared) place_each_row(old_[id], node);
+    lifts_.push_back(lift);
+    new_id_.push_back(out_.graph.add(std::move(node)));
+  }
+
+  Lift lift_of(NodeId id) const {
+    const Node& node = old_[id];
+    if (node.is<op::State, op::StateAfter>()) return Lift::Stack;
+    if (node.is<op::SetRows, op::Slice, op::Quantize>() &&
+        lifts_[node.operands[0]] == Lift::Stack) {
+      return Lift::Stack;
+    }
+    const bool varies = std::ranges::any_of(
+        node.operands, [&](NodeId operand) { return lifts_[operand] != Lift::Shared; });
+    return id == tokens_ || varies || reads_a_scalar(node) ? Lift::Rows : Lift::Shared;
+  }
+
+  static bool has_a_row_for_each(const Node& node, size_t index) {
+    if (node.is<op::Attention>()) {
+      return index == 0 || node.operands[index] == optional_operands(node).pages;
+    }
+    if (node.is<op::GatedDelta>()) return index < 6;
+    if (node.is<op::SetRows>()) return index == 1;
+    return node.is<op::Rope, op::CausalConv>() ? index == 0 : follows_rows(node, index);
+  }
+
+  static bool may_be_state(const Node& node, size_t index) {
+    if (node.is<op::Attention>()) return index == 1 || index == 2;
+    if (node.is<op::Matmul>()) return index == 1 && experts_of(node) == kNone;
+    return node.operands[index] == overwritten_by(node);
+  }
+
+  NodeId operand_for(const Node& node, size_t index, Lift lift) {
+    const NodeId operand = node.operands[index];
+    const Lift found = lifts_[operand];
+    if (lift == Lift::Shared || (lift == Lift::Stack && index == 0)) return new_id_[operand];
+    if (found == Lift::Stack) {
+      if (!may_be_state(node, index)) refuse("this reads state other than as a cache");
+      return new_id_[operand];
+    }
+    if (operand == overwritten_by(node)) refuse("this changes a tensor that is not state");
+    if (has_a_row_for_each(node, index)) {
+      return node.is<op::Map>() ? new_id_[operand] : in_rows(operand);
+    }
+    if (found == Lift::Rows) refuse("this takes a token's value as a table");
+    return new_id_[operand];
+  }
+
+  /// A shared row is repeated.
+  NodeId in_rows(NodeId id) {
+    if (lifts_[id] == Lift::Rows) return new_id_[id];
+    if (lifts_[id] == Lift::Stack || !old_[id].type.is_one_row()) refuse("a result is a table");
+    return map(Pointwise::Max, new_id_[id], new_id_[id]);
+  }
+
+  /// Replaces the one position and the one state by those of each row.
+  void place_each_row(const Node& old, Node& node) {
+    if (auto* rope = std::get_if<op::Rope>(&node.op); rope != nullptr && rope->first_row) {
+      for (const size_t table : {1, 2}) {
+        node.operands[table] = gathered(node.operands[table], *rope->first_row);
+      }
+      rope->first_row.reset();
+    } else if (const auto* rows = std::get_if<op::Rows>(&node.op)) {
+      node.operands.push_back(positions(rows->first_row));
+      node.op = op::Gather{};
+    } else if (auto* set = std::get_if<op::SetRows>(&node.op)) {
+      if (set->first_row.scalar == kNone || scattered_rows_of(old) != kNone) {
+        refuse("this writes state elsewhere than at the position");
+      }
+      node.operands.push_back(in_own_stack(positions(set->first_row), old.type.rows));
+      set->first_row = {};
+    } else if (node.is<op::Attention>()) {
+      place_queries(old, node);
+    } else if (node.is<op::CausalConv, op::GatedDelta>()) {
+      node.operands.insert(node.operands.end() - 1, sequences_);
+    } else if (node.is<op::Matmul>() && lifts_[old.operands[1]] == Lift::Stack) {
+      node.operands.push_back(own_blocks(old));
+    }
+  }
+
+  void place_queries(const Node& old, Node& node) {
+    auto& attention = std::get<op::Attention>(node.op);
+    const bool has_cache = lifts_[old.operands[1]] == Lift::Stack;
+    if (attention.sees_all_keys && !has_cache) return;
+    if (attention.sees_all_keys || attention.prefix || attention.has_row_starts ||
+        attention.has_positions || lifts_[old.operands[1]] != lifts_[old.operands[2]]) {
+      refuse("this attention is not simply causal from the position");
+    }
+    const int64_t rows = old_[old.operands[1]].type.rows;
+    NodeId pages = kNone;
+    if (attention.page_rows != 0) {
+      pages = node.operands.back();
+      node.operands.pop_back();
+      if (has_cache) pages = in_own_stack(pages, rows / attention.page_rows);
+    } else if (has_cache) {
+      // A sequence's whole cache is one page.
+      attention.page_rows = rows;
+      pages = sequences_;
+    }
+    node.operands.push_back(positions(attention.first_query));
+    if (pages != kNone) node.operands.push_back(pages);
+    attention.has_positions = true;
+    attention.first_query = {};
+  }
+
+  /// The blocks of a product's weight that belong to each row's sequence, as experts.
+  NodeId own_blocks(const Node& product) {
+    const int64_t heads = product.as<op::Matmul>().heads;
+    const int64_t blocks = matmul_shape(old_, product).blocks;
+    Tensor numbers(DType::I64, 1, heads);
+    for (int64_t head = 0; head < heads; ++head) numbers.set_int(head, head % blocks + 1);
+    const Node constant{op::Constant{std::move(numbers)}, {}, {Kind::Int, 1, heads}, span_};
+    return in_own_stack(shared(constant), blocks);
+  }
+
+  /// Numbers from 1 to `count`, moved on by that many for each earlier sequence.
+  NodeId in_own_stack(NodeId numbers, int64_t count) {
+    const NodeId earlier = map(Pointwise::Subtract, sequences_, number(1));
+    return map(Pointwise::Add, numbers, map(Pointwise::Multiply, earlier, number(count)));
+  }
+
+  /// From 1.
+  NodeId positions(const Position& position) {
+    if (position.scalar == kNone)
+      return map(Pointwise::Max, number(position.offset + 1), number(1));
+    if (position.scalar != position_) refuse("this depends on a scalar other than the position");
+    return position.offset == -1 ? positions_
+                                 : map(Pointwise::Add, positions_, number(position.offset + 1));
+  }
+
+  NodeId gathered(NodeId table, const Position& position) {
+    const TensorType type = out_.graph[table].type;
+    return shared(
+        {op::Gather{}, {table, positions(position)}, rows_of(type.kind, type.cols), span_});
+  }
+
+  NodeId number(int64_t value) {
+    return shared({op::Number{static_cast<double>(value), value}, {}, {Kind::Int}, span_});
+  }
+
+  NodeId map(Pointwise function, NodeId a, NodeId b) {
+    const TensorType left = out_.graph[a].type;
+    const int64_t cols = std::max(left.cols, out_.graph[b].type.cols);
+    return shared({op::Map{function}, {a, b}, rows_of(left.kind, cols), span_});
+  }
+
+  /// Every layer asks for the same few values.
+  NodeId shared(Node node) {
+    const auto [entry, is_new] = known_.try_emplace({describe(node), node.operands});
+    if (is_new) entry->second = out_.graph.add(std::move(node));
+    return entry->second;
+  }
+
+  const Graph& old_;
+  NodeId tokens_;
+  ScalarId position_;
+  BatchShape shape_;
+  Span span_;  ///< Of the node that is being lifted.
+  Trace out_;
+  NodeId positions_ = kNone;
+  NodeId sequences_ = kNone;
+  std::vector<NodeId> new_id_;
+  std::vector<Lift> lifts_;
+  std::map<std::pair<std::string, std::vector<NodeId>>, NodeId> known_;
+};
+
+}  // namespace
+
+Trace batched(const Trace& one_row, NodeId tokens, ScalarId position, const BatchShape& shape) {
+  return Batcher(one_row, tokens, position, shape).run();
+}
+
+NodeId add_input(Trace& trace, std::string_view name, const TensorType& type, const Span& span) {
+  const DType dtype = type.kind == Kind::Int ? DType::I64 : DType::F32;
+  const op::Input input{static_cast<int>(trace.bindings.inputs.size()), dtype};
+  trace.bindings.inputs.emplace_back(dtype, type.actual_rows().value(trace.bindings.scalars),
+                                     type.cols);
+  return trace.graph.add({input, {}, type, span, std::string(name)});
+}
+
+}  // namespace logos

@@ -1,0 +1,57 @@
+#include "driver/sampling.h"
+
+#include <fmt/format.h>
+
+#include "driver/batching.h"
+
+namespace logos {
+namespace {
+
+constexpr std::string_view kSeeds = "sample seeds";
+constexpr std::string_view kSeen = "tokens seen";
+
+/// Keeps one seed's draws, which differ in their positions, apart from the next seed's.
+constexpr uint64_t kSeedSpacing = 0x9E3779B97F4A7C15;
+
+}  // namespace
+
+void choose_token(Trace& trace, const op::Sample& sampling) {
+  const NodeId logits = trace.graph.results.front().node;
+  const TensorType all = trace.graph[logits].type;
+  const TensorType column{Kind::Int, all.rows, 1, all.row_count};
+  const Span span = trace.graph[logits].span;
+  Node choice{op::Argmax{}, {logits}, column, span, "Token"};
+  if (sampling.temperature != 0 || sampling.penalty != 1 || !all.is_one_row()) {
+    choice.op = sampling;
+    choice.operands.push_back(add_input(trace, kSeeds, column, span));
+    if (sampling.penalty != 1) choice.operands.push_back(add_input(trace, kSeen, all, span));
+  }
+  trace.graph.results = {{"Token", trace.graph.add(std::move(choice))}};
+}
+
+void Draws::note(std::span<const int64_t> tokens) {
+  tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
+}
+
+void Draws::bind(Step& step, std::span<const Draws* const> draws, const op::Sample& sampling,
+                 int64_t vocabulary) {
+  std::vector<int64_t> seeds;
+  for (const Draws* each : draws) {
+    seeds.push_back(static_cast<int64_t>(each->seed_ * kSeedSpacing + each->tokens_.size()));
+  }
+  step.set_column(kSeeds, seeds);
+  if (sampling.penalty == 1) return;
+  Tensor seen(DType::F32, std::ssize(draws), vocabulary);
+  for (int64_t row = 0; row < seen.rows(); ++row) {
+    for (const int64_t token : draws[row]->tokens_) seen.set_real(row * vocabulary + token, 1);
+  }
+  step.set_input(kSeen, std::move(seen));
+}
+
+int64_t chosen_token(const Tensor& result, int64_t row) {
+  const auto number = static_cast<int64_t>(result.real_at(row));
+  if (number < 0) throw Error(fmt::format("the logit of token {} is NaN", -number - 1));
+  return number - 1;
+}
+
+}  // namespace logos
