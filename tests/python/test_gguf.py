@@ -203,6 +203,7 @@ def test_other_families_are_refused(logosc, tmp_path, family, message):
 # Tokenizers
 
 PRE_TOKENIZERS = {"gpt2": "gpt-2", "smollm2": "smollm", "llama3": "llama-bpe", "qwen": "qwen2"}
+PRE_TOKENIZERS |= {"qwen35": "qwen35", "granite4": "dbrx", "deepseek3": "deepseek-v3"}
 CHATML = (
     "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n' }}"
     "{% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
