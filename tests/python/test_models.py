@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 VOCABULARY = 259
 TOKENS = [0, VOCABULARY - 1, *np.random.default_rng(0).integers(VOCABULARY, size=35).tolist()]
+SPLITS = [[], ["--chunk", 9], ["--chunk", 1]]  # The second is four chunks, and one token over.
 
 LLAMA = {
     "model_type": "llama",
@@ -57,9 +58,12 @@ def stored_type(name):
 
 def randomize(model):
     """Norm weights and biases too: their defaults would hide a fault."""
-    for name, weight in model.named_parameters():
-        if weight.dim() == 2:
+    biases = [each for each in model.named_buffers() if each[0].endswith("correction_bias")]
+    for name, weight in [*model.named_parameters(), *biases]:
+        if weight.dim() >= 2:
             weight.data.normal_(0, 0.15)
+        elif name.endswith("A_log"):
+            weight.data.normal_(-2.5, 1)  # Slow decays, so that a state lasts across chunks.
         else:
             weight.data.normal_(0 if name.endswith("bias") else 1, 0.3)
 
@@ -102,7 +106,7 @@ def llama_copy(checkpoint, tmp_path):
 @cache
 def load(folder):
     return AutoModelForCausalLM.from_pretrained(
-        folder, dtype="float32", attn_implementation="eager"
+        folder, dtype="float32", attn_implementation="eager", experts_implementation="eager"
     )
 
 
@@ -127,25 +131,25 @@ def change_json(file, **settings):
     file.write_text(json.dumps(json.loads(file.read_text()) | settings))
 
 
+def check_logits(logosc, scratch, folder, *options, tokens=TOKENS):
+    output = scratch / "logits.safetensors"
+    ids = ",".join(map(str, tokens))
+    printed = logosc("score", folder, "--tokens", ids, "--output", output, *options).stdout
+    found, expected = load_file(output)["logits"], expected_logits(folder, tokens)
+    assert (found.shape, found.dtype) == (expected.shape, np.float32)
+    assert np.abs(found - expected).max() <= 1e-4 * np.abs(expected).max()
+    assert float(printed.split()[1]) == pytest.approx(perplexity(expected, tokens), rel=1e-3)
+
+
 @pytest.fixture
 def assert_matches(logosc, tmp_path):
-    def check(folder, *options, tokens=TOKENS):
-        output = tmp_path / "logits.safetensors"
-        ids = ",".join(map(str, tokens))
-        printed = logosc("score", folder, "--tokens", ids, "--output", output, *options).stdout
-        found, expected = load_file(output)["logits"], expected_logits(folder, tokens)
-        assert (found.shape, found.dtype) == (expected.shape, np.float32)
-        assert np.abs(found - expected).max() <= 1e-4 * np.abs(expected).max()
-        assert float(printed.split()[1]) == pytest.approx(perplexity(expected, tokens), rel=1e-3)
-
-    return check
+    return partial(check_logits, logosc, tmp_path)
 
 
 @pytest.mark.parametrize("name", CONFIGS)
 def test_logits_match_however_the_tokens_are_split(checkpoint, assert_matches, name):
-    assert_matches(checkpoint(name))
-    assert_matches(checkpoint(name), "--chunk", 9)  # Four chunks, and one token over.
-    assert_matches(checkpoint(name), "--chunk", 1)
+    for options in SPLITS:
+        assert_matches(checkpoint(name), *options)
 
 
 @pytest.mark.parametrize("name", ["llama", "gpt2"])
