@@ -116,8 +116,15 @@ class CommandOptions {
     option("--target", "NAME", arguments_.target, "reference, cpu (default), ptx, msl or spyre")
         ->check(CLI::IsMember({"reference", "cpu", "ptx", "msl", "spyre"}));
     option("--arch", "NAME", arguments_.arch,
-           "For ptx, sm_80 (default) or sm_90a; for cpu, a processor; for spyre, the form to "
+           "For ptx, sm_80 or sm_90a (default: the card's, else sm_80); for cpu, a processor; for "
+           "spyre, the form to "
            "simulate, triton (default) or ktir");
+    option("--launch", "HOW", arguments_.launch,
+           "For ptx, a step is a graph (default), plain launches or one megakernel")
+        ->check(CLI::IsMember({"graph", "plain", "megakernel"}));
+    option("--cache-in", "PLACE", arguments_.cache_in,
+           "For ptx, keep keys and values on the device (default) or the host")
+        ->check(CLI::IsMember({"device", "host"}));
     option("--threads", "N", arguments_.threads, "Default: the physical cores that may be used")
         ->check(CLI::Range(int64_t{1}, kMostThreads));
     CLI::Option* simulate =
@@ -147,7 +154,7 @@ class CommandOptions {
         ->transform(written);
     option("--cache", "F", arguments_.cache, "Store keys and values as f16, bf16 or int8")
         ->transform(written);
-    flag("--fast", arguments_.fast, "int8 activations for quantized weights, and an f16 cache");
+    flag("--fast", arguments_.fast, "Narrow activations where that is quicker, and an f16 cache");
   }
 
   void compiler_options() {

@@ -21,6 +21,8 @@ struct Arguments {
 
   std::string target = "cpu";
   std::string arch;
+  std::string launch;
+  std::string cache_in;
   int threads = 0;
   bool simulate = false;
   bool reverse_threads = false;

@@ -68,12 +68,17 @@ std::shared_ptr<std::byte> allocate_zeroed(int64_t bytes) {
 Tensor::Tensor(DType dtype, int64_t rows, int64_t cols)
     : dtype_(dtype), rows_(rows), cols_(cols), data_(allocate_zeroed(byte_size())) {}
 
-Tensor Tensor::mapped(DType dtype, int64_t rows, int64_t cols, std::shared_ptr<std::byte> data) {
+Tensor Tensor::adopted(DType dtype, int64_t rows, int64_t cols, std::shared_ptr<std::byte> data) {
   Tensor tensor;
   tensor.dtype_ = dtype;
   tensor.rows_ = rows;
   tensor.cols_ = cols;
   tensor.data_ = std::move(data);
+  return tensor;
+}
+
+Tensor Tensor::mapped(DType dtype, int64_t rows, int64_t cols, std::shared_ptr<std::byte> data) {
+  Tensor tensor = adopted(dtype, rows, cols, std::move(data));
   tensor.mapped_ = true;
   return tensor;
 }

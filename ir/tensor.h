@@ -34,6 +34,9 @@ class Tensor {
   /// Filled with zeros.
   Tensor(DType dtype, int64_t rows, int64_t cols);
 
+  /// In storage that the caller has allocated, such as memory that a card can copy to.
+  static Tensor adopted(DType dtype, int64_t rows, int64_t cols, std::shared_ptr<std::byte> data);
+
   /// A window on a read-only file mapping, which `data` keeps alive.
   static Tensor mapped(DType dtype, int64_t rows, int64_t cols, std::shared_ptr<std::byte> data);
 
