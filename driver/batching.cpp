@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/body.h"
+
 namespace logos {
 namespace {
 
@@ -87,6 +89,7 @@ class Batcher {
     }
     if (node.is<op::GatedDelta>()) return index < 6;
     if (node.is<op::SetRows>()) return index == 1;
+    if (node.is<op::LogSumExp>()) return true;
     return node.is<op::Rope, op::CausalConv>() ? index == 0 : follows_rows(node, index);
   }
 
@@ -108,7 +111,8 @@ class Batcher {
     if (has_a_row_for_each(node, index)) {
       return node.is<op::Map>() ? new_id_[operand] : in_rows(operand);
     }
-    if (found == Lift::Rows) refuse("this takes a token's value as a table");
+    if (found == Lift::Rows && !node.is<op::Formula, op::RowLoop>())
+      refuse("this takes a token's value as a table");
     return new_id_[operand];
   }
 
@@ -121,6 +125,7 @@ class Batcher {
 
   /// Replaces the one position and the one state by those of each row.
   void place_each_row(const Node& old, Node& node) {
+    if (old.body) node.body = lifted_body(old);
     if (auto* rope = std::get_if<op::Rope>(&node.op); rope != nullptr && rope->first_row) {
       for (const size_t table : {1, 2}) {
         node.operands[table] = gathered(node.operands[table], *rope->first_row);
@@ -137,7 +142,8 @@ class Batcher {
       set->first_row = {};
     } else if (node.is<op::Attention>()) {
       place_queries(old, node);
-    } else if (node.is<op::CausalConv, op::GatedDelta>()) {
+    } else if (node.is_recurrent()) {
+      if (auto* loop = std::get_if<op::RowLoop>(&node.op)) loop->has_sequences = true;
       node.operands.insert(node.operands.end() - 1, sequences_);
     } else if (node.is<op::Matmul>() && lifts_[old.operands[1]] == Lift::Stack) {
       node.operands.push_back(own_blocks(old));
@@ -153,20 +159,58 @@ class Batcher {
       refuse("this attention is not simply causal from the position");
     }
     const int64_t rows = old_[old.operands[1]].type.rows;
-    NodeId pages = kNone;
+    const auto end = node.operands.begin() + static_cast<ptrdiff_t>(optional_operands(old).end);
+    std::vector<NodeId> added{positions(attention.first_query)};
     if (attention.page_rows != 0) {
-      pages = node.operands.back();
-      node.operands.pop_back();
-      if (has_cache) pages = in_own_stack(pages, rows / attention.page_rows);
+      const NodeId pages = *(end - 1);
+      added.push_back(has_cache ? in_own_stack(pages, rows / attention.page_rows) : pages);
     } else if (has_cache) {
       // A sequence's whole cache is one page.
       attention.page_rows = rows;
-      pages = sequences_;
+      added.push_back(sequences_);
     }
-    node.operands.push_back(positions(attention.first_query));
-    if (pages != kNone) node.operands.push_back(pages);
+    const auto place =
+        node.operands.erase(end - (old.as<op::Attention>().page_rows != 0 ? 1 : 0), end);
+    node.operands.insert(place, added.begin(), added.end());
+    if (node.body) {
+      const size_t first = optional_operands(old).end;
+      node.body =
+          with_operands_moved(*node.body, first, node.operands.size() - old.operands.size());
+    }
     attention.has_positions = true;
     attention.first_query = {};
+  }
+
+  /// The one row was row 1. A token's value is now read at the batch's row.
+  std::shared_ptr<const Graph> lifted_body(const Node& node) const {
+    Graph body{{}, {}, node.body->results, {}};
+    const NodeId row = BodyBuilder(body).variable(variable::kRow);
+    for (Node part : node.body->nodes) {
+      for (NodeId& operand : part.operands) ++operand;
+      if (part.is<op::RunTime>()) refuse("this formula reads the position as a number");
+      if (part.is<op::Input>() && part.as<op::Input>().slot == variable::kRow)
+        part.op = op::Number{1, 1};
+      const auto* item = std::get_if<op::Item>(&part.op);
+      const Lift lift = item != nullptr && item->operand != kNone
+                            ? lifts_[node.operands[item->operand]]
+                            : Lift::Shared;
+      if (lift == Lift::Stack || (lift == Lift::Rows && item->checks_row)) {
+        refuse("this formula reads beyond the token's own row");
+      }
+      if (lift == Lift::Rows) part.operands[0] = row;
+      body.add(std::move(part));
+    }
+    for (Result& result : body.results) ++result.node;
+    return std::make_shared<const Graph>(std::move(body));
+  }
+
+  static std::shared_ptr<const Graph> with_operands_moved(Graph body, size_t first, size_t by) {
+    for (Node& part : body.nodes) {
+      auto* item = std::get_if<op::Item>(&part.op);
+      if (item != nullptr && item->operand >= static_cast<int>(first))
+        item->operand += static_cast<int>(by);
+    }
+    return std::make_shared<const Graph>(std::move(body));
   }
 
   /// The blocks of a product's weight that belong to each row's sequence, as experts.

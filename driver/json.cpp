@@ -10,7 +10,13 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int kPlanVersion = 1;
+/// A plan has the least version whose readers understand it.
+int version_of(const Plan& plan) {
+  const bool has_host_indices = std::ranges::any_of(plan.buffers, [](const Buffer& buffer) {
+    return buffer.layout.dtype == DType::I32 || buffer.layout.counts_from_zero;
+  });
+  return has_host_indices ? 2 : 1;
+}
 constexpr int kReportVersion = 1;
 
 /// A path need not be UTF-8.
@@ -107,8 +113,9 @@ class PlanWriter {
       : file_(file), plan_(file.compiled.plan), module_(file.compiled.module) {}
 
   Json whole() const {
-    Json json{
-        {"format", "logosc-plan"}, {"version", kPlanVersion}, {"target", file_.options.target}};
+    Json json{{"format", "logosc-plan"},
+              {"version", version_of(plan_)},
+              {"target", file_.options.target}};
     if (const auto& model = file_.model) {
       json["model"] = {
           {"context", model->context}, {"block", model->block}, {"vocabulary", model->vocabulary}};
@@ -152,6 +159,7 @@ class PlanWriter {
                 {"rows", layout.rows},
                 {"cols", layout.cols},
                 {"row_stride", layout.row_stride},
+                {"counts_from", layout.counts_from_zero ? 0 : 1},
                 {"panel_width", layout.panel_width},
                 {"transposed", buffer.transposed}}}};
     if (buffer.role == Role::Input) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "driver/batching.h"
+#include "ir/body.h"
 
 namespace logos {
 namespace {
@@ -12,6 +13,19 @@ constexpr std::string_view kSeen = "tokens seen";
 
 /// Keeps one seed's draws, which differ in their positions, apart from the next seed's.
 constexpr uint64_t kSeedSpacing = 0x9E3779B97F4A7C15;
+
+/// Of (tokens, logits). A NaN wins any choice, and must not pass for a token.
+std::shared_ptr<const Graph> negated_if_nan() {
+  using enum Pointwise;
+  Graph body;
+  BodyBuilder add(body);
+  const NodeId row = add.variable(variable::kRow);
+  const NodeId token = add.item({0}, Kind::Int, row, add.integer(1));
+  const NodeId logit = add.item({1}, Kind::Real, row, token);
+  const NodeId is_number = add.map(Equal, {logit, logit});
+  body.results = {{"item", add.map(Where, {is_number, token, add.map(Negate, {token})})}};
+  return std::make_shared<const Graph>(std::move(body));
+}
 
 }  // namespace
 
@@ -26,7 +40,11 @@ void choose_token(Trace& trace, const op::Sample& sampling) {
     choice.operands.push_back(add_input(trace, kSeeds, column, span));
     if (sampling.penalty != 1) choice.operands.push_back(add_input(trace, kSeen, all, span));
   }
-  trace.graph.results = {{"Token", trace.graph.add(std::move(choice))}};
+  const NodeId token = trace.graph.add(std::move(choice));
+  const TensorType real{Kind::Real, all.rows, 1, all.row_count};
+  trace.graph.results = {
+      {"Token",
+       trace.graph.add({op::Formula{}, {token, logits}, real, span, "Token", negated_if_nan()})}};
 }
 
 void Draws::note(std::span<const int64_t> tokens) {

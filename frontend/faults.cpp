@@ -82,6 +82,11 @@ constexpr auto kWordings = std::to_array<Wording>({
      "f16 and bf16 suit any width"},
     {WeightsOnly, "E0315", "only a weight that is known at loading and never changes can be {0}",
      "kernels write f16, bf16 and int8"},
+    {DependsOnIndex, "E0316", "a formula's numbers differ from item to item, so one cannot {0}",
+     "a formula has arithmetic, comparisons, `A where C otherwise B`, sums, maxima, and items such "
+     "as `X[i, j]`"},
+    {IndexMayLeave, "E0317", "{0} may be {1}, but {2} has {3} 1 to {4}",
+     "keep it inside with `clamped between`, or read from `({5} padded with 0)`"},
 
     {Overflow, "E0401", "overflow: the result does not fit in an Int's 64 bits"},
     {DivisionByZero, "E0402", "division by zero"},

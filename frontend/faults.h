@@ -56,6 +56,8 @@ enum class Fault : uint8_t {
   UnknownFormat,
   PartBlock,
   WeightsOnly,
+  DependsOnIndex,
+  IndexMayLeave,
 
   Overflow,
   DivisionByZero,
@@ -119,6 +121,8 @@ inline constexpr int kTermsInPhrase = 500;
 inline constexpr int kPhraseDepth = 400;
 inline constexpr int kCallDepth = 2'000;
 inline constexpr int kOps = 1'000'000;
+inline constexpr int kFormulaSteps = 1'000;
+inline constexpr int kFormulaTensors = 24;
 inline constexpr int kErrors = 20;
 inline constexpr int64_t kTracedSentences = 20'000'000;
 inline constexpr int64_t kTensorItems = int64_t{1} << 36U;

@@ -62,7 +62,10 @@ std::vector<NamedTensor> run_program(const Program& program, const Environment& 
 
   std::vector<NamedTensor> results;
   for (const auto& [name, value] : values.all()) {
-    if (auto tensor = as_tensor(value, engine.real_type())) results.push_back({name, *tensor});
+    const std::optional<Tensor> tensor = as_tensor(value, engine.real_type());
+    if (!tensor) continue;
+    results.push_back(
+        {name, interpreter.storage_of(name).counts_from_zero ? tensor->plus(-1) : *tensor});
   }
   return results;
 }
@@ -77,7 +80,7 @@ Trace trace_program(const Program& program, const Environment& environment) {
     if (!tensor) continue;
     const NodeId node = builder.node_of(tensor);
     if (interpreter.declares_outputs() || !graph[node].is_leaf()) {
-      graph.results.push_back({name, node});
+      graph.results.push_back({name, node, interpreter.storage_of(name)});
     }
   }
   for (const VariableRef& state : interpreter.states()) {

@@ -1,11 +1,14 @@
 #include "fusion/buffers.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <deque>
 #include <map>
 
 #include "fusion/schedule.h"
 #include "ir/formats.h"
+#include "ir/indices.h"
 
 namespace logos {
 namespace {
@@ -29,6 +32,7 @@ class BufferAssigner {
       Role& role = plan_.buffers[use(result.node)].role;
       if (role == Role::Temporary) role = Role::Result;
     }
+    apply_storage();
     share_slots();
   }
 
@@ -59,6 +63,56 @@ class BufferAssigner {
       unmerged_.pop_front();
       for (const BufferId buffer : task.partials) lives_[buffer].second = stage_;
     }
+  }
+
+  /// The program has declared how its caller keeps some tensors.
+  void apply_storage() {
+    std::map<BufferId, Storage> declared;
+    for (BufferId id = 0; id < std::ssize(plan_.buffers); ++id) {
+      const Buffer& buffer = plan_.buffers[id];
+      if (buffer.role == Role::Input) declared[id] = graph_[buffer.node].as<op::Input>().storage;
+      if (buffer.role == Role::State) declared[id] = graph_[buffer.node].as<op::State>().storage;
+      if (buffer.role == Role::Constant) declared[id] = {};
+    }
+    for (const Result& result : graph_.results) {
+      if (result.storage == Storage{}) continue;
+      if (declared.try_emplace(plan_.buffer_of[result.node], result.storage).first->second !=
+          result.storage) {
+        refuse(result.node, "it is already kept in another way");
+      }
+    }
+    for (const auto& [id, storage] : declared) store_as(plan_.buffers[id], storage);
+  }
+
+  void store_as(Buffer& buffer, const Storage& storage) const {
+    Layout& layout = buffer.layout;
+    layout.counts_from_zero = storage.counts_from_zero;
+    if (storage.is_i32) {
+      if (buffer.written &&
+          (buffer.role != Role::Result ||
+           !interval_of(graph_, buffer.node).is_within(INT32_MIN + 1, INT32_MAX))) {
+        refuse(buffer.node, "what is written to it may not fit in an i32");
+      }
+      layout.dtype = DType::I32;
+      layout.row_stride =
+          round_up(layout.cols, ceil_div(limits_.row_alignment, size_of(layout.dtype)));
+    }
+    if (storage.row_stride == 0) return;
+    if (block_format(layout.dtype) != nullptr)
+      refuse(buffer.node, "rows of blocks have a stride of their own");
+    if (storage.row_stride * size_of(layout.dtype) % limits_.row_alignment != 0) {
+      refuse(buffer.node, fmt::format("this target's rows are a multiple of {} bytes apart",
+                                      limits_.row_alignment));
+    }
+    layout.row_stride = storage.row_stride;
+  }
+
+  [[noreturn]] void refuse(NodeId id, std::string_view reason) const {
+    const std::string& name = graph_[id].name;
+    throw Error({.code = "E0602",
+                 .span = graph_[id].span,
+                 .headline = fmt::format("{} cannot be stored as declared: {}",
+                                         name.empty() ? "this" : name, reason)});
   }
 
   bool has_blocks(NodeId id) const {

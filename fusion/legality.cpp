@@ -7,6 +7,7 @@
 
 #include "fusion/reach.h"
 #include "ir/formats.h"
+#include "ir/masks.h"
 
 namespace logos {
 namespace {
@@ -22,7 +23,8 @@ constexpr int64_t kStreamingCost = 16;
 
 bool is_anchor(const Node& node) {
   return node.is<op::Matmul, op::Attention, op::CausalConv, op::GatedDelta, op::TopK, op::SortPairs,
-                 op::Sample>();
+                 op::Sample, op::RowLoop>() ||
+         (node.is<op::Formula>() && tiles_of(node).has_fold);
 }
 
 bool is_contraction(const Node& anchor) { return anchor.is<op::Matmul, op::MixHeads>(); }
@@ -30,7 +32,9 @@ bool is_contraction(const Node& anchor) { return anchor.is<op::Matmul, op::MixHe
 Skeleton skeleton_for(const Node& anchor) {
   if (is_contraction(anchor)) return Skeleton::Contract;
   if (anchor.is<op::Attention>()) return Skeleton::Attend;
-  return anchor.is<op::CausalConv, op::GatedDelta>() ? Skeleton::Scan : Skeleton::Select;
+  if (anchor.is<op::Formula>())
+    return tiles_of(anchor).has_product ? Skeleton::Contract : Skeleton::Row;
+  return anchor.is_recurrent() ? Skeleton::Scan : Skeleton::Select;
 }
 
 /// Some stores, and all that it takes to compute them.
@@ -84,12 +88,12 @@ class StageChecker {
   }
 
   bool is_stored(NodeId id) const {
-    // A recurrent op updates its state as it goes.
-    if (graph_[id].is<op::StateAfter>()) return false;
+    // An op stores its second result as it goes.
+    if (graph_[id].is_second_result()) return false;
     bool read_inside = false;
     for (const NodeId reader : subject_.readers[id]) {
       if (!reach_.contains(reader)) return true;
-      read_inside |= !graph_[reader].is<op::StateAfter>();
+      read_inside |= !graph_[reader].is_second_result();
     }
     return !read_inside || subject_.is_result[id];
   }
@@ -192,10 +196,19 @@ class StageChecker {
       task.anchor = draft.reach.anchors[0];
       task.skeleton = skeleton_for(graph_[task.anchor]);
       check_anchors(task, draft.reach.anchors);
-      if (task.skeleton == Skeleton::Contract) check_parallelism(task);
+      if (is_contraction(graph_[task.anchor])) check_parallelism(task);
+      if (graph_[task.anchor].is<op::RowLoop>()) check_state_tile(task);
     }
     order_scatter(task);
     return task;
+  }
+
+  void check_state_tile(const Task& task) const {
+    const Node& loop = graph_[task.anchor];
+    const int64_t cols = task.whole_head ? task.domain.cols / task.heads : task.column_unit;
+    if (cols == 1 || cols * graph_[overwritten_by(loop)].type.cols <= limits_.tile_elements) return;
+    throw Refusal{
+        fmt::format("{} cannot hold the state of {} columns at once", mention(loop), cols)};
   }
 
   /// Two rows may name one place, and the later must win. So one task takes them all in turn.
@@ -249,7 +262,7 @@ class StageChecker {
     for (const NodeId id : task.nodes) {
       const Node& node = graph_[id];
       const bool shares_work_between_rows =
-          node.is<op::Attention>() ? !node.as<op::Attention>().goes_row_by_row()
+          node.is<op::Attention>() ? !goes_row_by_row(graph_, node)
                                    : node.is<op::Matmul>() && experts_of(node) == kNone &&
                                          task.skeleton != Skeleton::Scan;
       if (shares_work_between_rows) {

@@ -9,7 +9,7 @@ Partition::Partition(const Subject& subject)
     : successors_(subject.readers), place_of_(subject.graph.nodes.size(), kNone) {
   const Graph& graph = subject.graph;
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].is<op::StateAfter>()) {
+    if (graph[id].is_second_result() && place_of_[id - 1] != kNone) {
       place_of_[id] = place_of_[graph[id].operands[0]];
       groups_[place_of_[id]].push_back(id);
     } else if (subject.is_op[id]) {

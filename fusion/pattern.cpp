@@ -6,6 +6,8 @@
 #include <set>
 #include <span>
 
+#include "ir/masks.h"
+
 namespace logos {
 namespace {
 
@@ -17,21 +19,29 @@ constexpr ptrdiff_t kWindow = 4;
 /// For each node of the pattern, the subject's node that it stands for, or kNone.
 using Assignment = std::vector<NodeId>;
 
-bool is_op(const Node& node) { return !node.is_leaf() && !node.is<op::StateAfter>(); }
+bool is_op(const Node& node) { return !node.is_leaf() && !node.is_second_result(); }
 
 bool has_clauses_of(const Node& found, const Node& wanted) {
   const auto clauses = [](const Node& node) {
     const auto& attention = node.as<op::Attention>();
-    return std::array{
-        attention.window != 0,   attention.chunk != 0,     attention.prefix.has_value(),
-        attention.has_sinks,     attention.has_row_starts, node.body != nullptr,
-        attention.has_positions, attention.page_rows == 1, attention.page_rows > 1};
+    return std::array{attention.window != 0,
+                      attention.chunk != 0,
+                      attention.prefix.has_value(),
+                      attention.has_sinks,
+                      attention.has_row_starts,
+                      result_named(node.body.get(), "score") != kNone,
+                      result_named(node.body.get(), "mask") != kNone,
+                      !attention.normalizes,
+                      attention.has_positions,
+                      attention.page_rows == 1,
+                      attention.page_rows > 1};
   };
   return std::ranges::equal(clauses(found), clauses(wanted), std::greater_equal{});
 }
 
 bool is_same_op(const Node& found, const Node& wanted) {
   if (found.op.index() != wanted.op.index()) return false;
+  if (found.is<op::Formula, op::RowLoop>()) return true;
   if (found.operands.size() < wanted.operands.size()) return false;
   if (found.is<op::Map>()) return found.as<op::Map>().function == wanted.as<op::Map>().function;
   if (found.is<op::Norm>()) return found.as<op::Norm>().kind == wanted.as<op::Norm>().kind;
@@ -109,7 +119,7 @@ class ComponentSearch {
     const Node& counted =
         node.is<op::SetRows, op::Argmax>() ? subject_.graph[node.operands.back()] : node;
     const bool is_one = counted.type.is_one_row() ||
-                        (node.is<op::Attention>() && node.as<op::Attention>().goes_row_by_row());
+                        (node.is<op::Attention>() && goes_row_by_row(subject_.graph, node));
     return is_one == (pattern_.rows == RowGuard::One);
   }
 
@@ -136,7 +146,7 @@ class ComponentSearch {
   }
 
   /// Pairs operand `index` of op `step` with one of its match's operands that is not `taken`.
-  void wire(size_t step, size_t index, unsigned taken) {
+  void wire(size_t step, size_t index, uint64_t taken) {
     if (step == ops_.size()) return found_.push_back(at_);
     const Node& op = pattern_.graph[ops_[step]];
     if (index == op.operands.size()) return wire(step + 1, 0, 0);
@@ -144,10 +154,12 @@ class ComponentSearch {
     const NodeId wanted = op.operands[index];
     const Family family = pattern_.family[ops_[step]];
     const bool free = is_free(wanted, ops_[step]);
-    if (free && family != Family::Itself) return wire(step, index + 1, taken);
+    if (free && (family != Family::Itself || op.is<op::Formula, op::RowLoop>()))
+      return wire(step, index + 1, taken);
 
     const Node& match = subject_.graph[at_[ops_[step]]];
-    const bool any_order = family == Family::Pointwise || family == Family::Anything ||
+    const bool any_order = op.is<op::Formula, op::RowLoop>() || family == Family::Pointwise ||
+                           family == Family::Anything ||
                            (op.is<op::Map>() && info(op.as<op::Map>().function).commutes);
     const NodeId before = at_[wanted];
     for (size_t place = 0; place < match.operands.size(); ++place) {
@@ -156,7 +168,7 @@ class ComponentSearch {
       if (before != kNone && before != id) continue;
       if (subject_.graph[id].is<op::Number>() != pattern_.graph[wanted].is<op::Number>()) continue;
       if (!free && !subject_.graph[id].is<op::Number>()) at_[wanted] = id;
-      wire(step, index + 1, taken | 1U << place);
+      wire(step, index + 1, taken | uint64_t{1} << place);
       at_[wanted] = before;
     }
   }

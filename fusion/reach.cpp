@@ -6,6 +6,8 @@
 #include <numeric>
 #include <set>
 
+#include "ir/masks.h"
+
 namespace logos {
 namespace {
 
@@ -98,6 +100,8 @@ Reach ReachAnalysis::compute(NodeId id) {
           [&](const op::Matmul&) { return of_matmul(id); },
           [&](const op::Attention&) { return of_attention(id); },
           [&](const op::CausalConv&) { return of_convolution(id); },
+          [&](const op::Formula&) { return of_body(id); },
+          [&](const op::RowLoop&) { return of_body(id); },
           [&](const op::GatedDelta&) { return of_gated_delta(id); },
           [&](const op::Argmax&) {
             require_in_parts(node, node.operands[0], 1);
@@ -258,6 +262,28 @@ Reach ReachAnalysis::of_convolution(NodeId id) {
   return combine({.anchors = {id}}, recomputed(node, node.operands[0]));
 }
 
+/// A body may ask for any part of a tensor, so only what suits any tile is its prologue.
+Reach ReachAnalysis::of_body(NodeId id) {
+  const Node& node = graph_[id];
+  for (const NodeId operand : node.operands) {
+    const Reach& reach = recomputed(node, operand);
+    const bool needs_memory =
+        graph_[operand].type.kind == Kind::Int || operand == overwritten_by(node);
+    if (reach.heads != 1 || reach.whole_head || reach.row_by_row ||
+        (needs_memory && contains(operand))) {
+      throw must_be_stored(graph_[operand], node);
+    }
+  }
+  const BodyTiles tiles = tiles_of(node);
+  if (node.is<op::RowLoop>()) {
+    require_width(node, graph_[overwritten_by(node)].type.cols);
+    return {.heads = tiles.column_runs, .anchors = {id}};
+  }
+  Reach reach{.heads = tiles.column_runs, .row_by_row = tiles.row_by_row};
+  if (tiles.has_fold) reach.anchors = {id};
+  return reach;
+}
+
 bool ReachAnalysis::are_plain_products(const Reach& reach) const {
   return !reach.anchors.empty() && std::ranges::all_of(reach.anchors, [&](NodeId id) {
     return graph_[id].is<op::Matmul>() && experts_of(graph_[id]) == kNone;
@@ -275,7 +301,7 @@ Reach ReachAnalysis::of_attention(NodeId id) {
   require_stored(node, 3);
   return {.heads = attention.heads,
           .whole_head = true,
-          .row_by_row = attention.goes_row_by_row(),
+          .row_by_row = goes_row_by_row(graph_, node),
           .anchors = {id}};
 }
 

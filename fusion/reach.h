@@ -60,6 +60,7 @@ class ReachAnalysis {
   Reach of_choice(NodeId id);
   Reach of_pick(const Node& node);
   Reach of_convolution(NodeId id);
+  Reach of_body(NodeId id);
   Reach of_attention(NodeId id);
   Reach of_gated_delta(NodeId id);
 

@@ -1,9 +1,11 @@
 #include "fusion/schedule.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "fusion/reach.h"
+#include "ir/masks.h"
 
 namespace logos {
 namespace {
@@ -11,6 +13,12 @@ namespace {
 /// The pairs in a tile of a sorted product. Few, since an expert's last tile is partly wasted: as
 /// many rows as a CPU keeps in registers.
 constexpr int64_t kSortedPairs = 6;
+
+/// Where a tile can be only one column wide, a task takes this many.
+constexpr int64_t kLoneColumns = 32;
+
+/// Of a RowLoop's state, which is read twice and so should stay in the nearest cache.
+constexpr int64_t kStateElements = 2048;
 
 /// Chosen rows are fetched one by one, this many to a step.
 constexpr int64_t kChosenKeys = 8;
@@ -32,6 +40,7 @@ class Scheduler {
     schedule.tile_cols = take_run ? run_ : fit_cols(limits_.row_tile.cols);
     // One task takes all of a wide norm's tiles, so that it finds the statistics once.
     if (reduced >= run_) schedule.tiles_per_task = ceil_div(run_, schedule.tile_cols);
+    if (run_ == 1) schedule.tiles_per_task = std::min(task_.heads, kLoneColumns);
     schedule.tile_rows = fit_rows(limits_.row_tile.rows, schedule.tile_cols);
     return schedule;
   }
@@ -91,18 +100,19 @@ class Scheduler {
     } else if (attention.page_rows != 0) {
       schedule.tile_depth = std::min(schedule.tile_depth, attention.page_rows);
     }
+    const Visibility visibility = visibility_of(graph_, node);
+    if (!visibility.tiles_keys) schedule.tile_depth = 1;
     if (!one_row) return schedule;
 
-    const int64_t span = attention.window != 0  ? attention.window
-                         : attention.chunk != 0 ? attention.chunk
-                                                : keys;
+    const int64_t span = visibility.most_keys != 0 ? visibility.most_keys : keys;
     const int64_t most_splits = std::clamp<int64_t>(std::min(span, keys) / limits_.keys_per_split,
                                                     1, limits_.max_key_splits);
     const int64_t group = attention.heads / attention.groups;
     for (int64_t packed = 2; packed <= within_budget(limits_.packed_heads, width); ++packed) {
       const bool starves = limits_.max_key_splits == 1 && node.type.is_one_row() &&
                            attention.heads / packed < limits_.workers;
-      if (group % packed == 0 && !starves) schedule.tiles_per_task = packed;
+      if (group % packed == 0 && !starves && visibility.tiles_heads)
+        schedule.tiles_per_task = packed;
     }
     if (!node.type.is_one_row()) return schedule;
 
@@ -113,6 +123,14 @@ class Scheduler {
   }
 
   Schedule scan() const {
+    if (task_.anchor != kNone && graph_[task_.anchor].is<op::RowLoop>()) {
+      const int64_t width = graph_[overwritten_by(graph_[task_.anchor])].type.cols;
+      const auto fitting = static_cast<int64_t>(std::bit_floor(
+          static_cast<uint64_t>(ceil_div(std::min(kStateElements, limits_.tile_elements), width))));
+      const int64_t cols =
+          task_.whole_head ? run_ : fit_cols(std::min(fitting, limits_.row_tile.cols));
+      return {.tile_cols = cols};
+    }
     if (task_.anchor == kNone || graph_[task_.anchor].is<op::CausalConv>()) {
       return {.tile_cols = task_.whole_head ? run_ : fit_cols(limits_.row_tile.cols)};
     }

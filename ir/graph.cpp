@@ -30,16 +30,21 @@ AttentionOperands optional_operands(const Node& attention) {
   size_t next = 3;
   const auto take = [&](bool present) { return present ? attention.operands[next++] : kNone; };
   return {.sinks = take(attributes.has_sinks),
-          .head_values = take(attributes.has_head_values),
+
           .row_starts = take(attributes.has_row_starts),
           .positions = take(attributes.has_positions),
-          .pages = take(attributes.page_rows != 0)};
+          .pages = take(attributes.page_rows != 0),
+          .end = next};
 }
 
 Position key_count(const Graph& graph, const Node& attention) {
   const NodeId pages = optional_operands(attention).pages;
   if (pages == kNone) return graph[attention.operands[1]].type.actual_rows();
   return {graph[pages].type.cols * attention.as<op::Attention>().page_rows};
+}
+
+NodeId second_result_of(const Graph& graph, NodeId id) {
+  return id + 1 < graph.size() && graph[id + 1].is_second_result() ? id + 1 : kNone;
 }
 
 NodeId experts_of(const Node& node) {
@@ -52,8 +57,9 @@ NodeId sorted_pairs_of(const Node& node) {
 
 NodeId sequences_of(const Node& node) {
   const size_t count = node.operands.size();
-  const bool has_them =
-      (node.is<op::CausalConv>() && count == 4) || (node.is<op::GatedDelta>() && count == 9);
+  const bool has_them = (node.is<op::CausalConv>() && count == 4) ||
+                        (node.is<op::GatedDelta>() && count == 9) ||
+                        (node.is<op::RowLoop>() && node.as<op::RowLoop>().has_sequences);
   return has_them ? node.operands[count - 2] : kNone;
 }
 
@@ -81,7 +87,7 @@ MatmulShape matmul_shape(const Graph& graph, const Node& matmul) {
 
 NodeId overwritten_by(const Node& node) {
   if (node.is<op::SetRows>()) return node.operands.front();
-  return node.is<op::CausalConv, op::GatedDelta>() ? node.operands.back() : kNone;
+  return node.is_recurrent() ? node.operands.back() : kNone;
 }
 
 NodeId previous_version(const Graph& graph, NodeId id) {
@@ -127,8 +133,10 @@ bool reads_a_scalar(const Node& node) {
                          [&](const op::Attention& attention) {
                            return varies(attention.first_query) || varies(attention.prefix);
                          },
+                         [&](const op::RunTime& number) { return varies(number.value); },
                          [](const auto&) { return false; }};
-  return node.type.row_count != kNone || std::visit(cases, node.op);
+  return node.type.row_count != kNone || std::visit(cases, node.op) ||
+         (node.body && std::ranges::any_of(node.body->nodes, reads_a_scalar));
 }
 
 std::vector<bool> load_time_nodes(const Graph& graph) {

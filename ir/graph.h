@@ -4,7 +4,6 @@
 // maxima hold the program's own numbers, which count from 1.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -55,6 +54,15 @@ struct TensorType {
   bool operator==(const TensorType&) const = default;
 };
 
+/// How a tensor of the interface lies in the caller's memory. It changes no value.
+struct Storage {
+  int64_t row_stride = 0;  ///< In elements; 0 leaves it to the target.
+  bool is_i32 = false;
+  bool counts_from_zero = false;  ///< Each Int is stored less 1.
+
+  bool operator==(const Storage&) const = default;
+};
+
 struct Graph;
 
 namespace op {
@@ -63,11 +71,13 @@ namespace op {
 struct Input {
   int slot = 0;
   DType dtype = DType::F32;  ///< F32, F16, BF16, Q8_0 or I64. What is given is rounded to it.
+  Storage storage{};
 };
 
 /// Kept between runs under the node's name, and zero at first. See `Graph::updates`.
 struct State {
   DType format = DType::F32;  ///< Of a Real one: F32, F16, BF16 or Q8_0.
+  Storage storage{};
 };
 
 /// A checkpoint's weight, or a table that the program spelled out. Whatever depends on constants
@@ -129,19 +139,20 @@ struct Matmul {
   bool out_by_in = false;
 };
 
-/// (q, k, v [, sinks] [, head values] [, row starts] [, positions] [, pages]), with the optional
-/// operands as flagged. Row r stands at key n = `first_query` + r, and sees keys up to n inclusive.
+/// (q, k, v [, sinks] [, row starts] [, positions] [, pages], tensors that the body reads...), with
+/// the optional operands as flagged. Row r stands at key n = `first_query` + r, and sees keys up to
+/// n inclusive. A body may have the results "score", which replaces each scaled score, and "mask",
+/// which hides a key where it is 0. The window and its like are shorthand for masks (ir/masks.h).
 struct Attention {
   int64_t heads = 1;
   int64_t groups = 1;
   double scale = 1;
   Position first_query{};
-  bool sees_all_keys = false;        ///< No mask; `first_query` is then unused.
+  bool sees_all_keys = false;        ///< Later keys too.
   int64_t window = 0;                ///< If not 0, the first key seen is n - window + 1.
   int64_t chunk = 0;                 ///< If not 0, the first key seen starts n's chunk.
   std::optional<Position> prefix{};  ///< Every row sees as far as this key.
   bool has_sinks = false;            ///< 1 by heads; exp(sink) joins the denominator.
-  bool has_head_values = false;      ///< 1 by heads; an argument of the body.
   bool has_row_starts = false;       ///< Int, one row or one column: each row's first key.
   bool has_positions = false;        ///< Int, one column: each row's n, in place of `first_query`.
 
@@ -149,12 +160,12 @@ struct Attention {
   /// its row of `pages` (Int) names, end to end. It sees no further than the last of them.
   int64_t page_rows = 0;
 
-  /// Whether each query has keys of its own, so that no two can share a pass over them.
-  bool goes_row_by_row() const { return has_positions || page_rows != 0; }
+  bool normalizes = true;  ///< If not, there is no softmax: the scores are the weights.
 };
 
-/// The input slots of an attention's body, which maps a scaled score to the score that is used.
-enum class ScoreArgument : uint8_t { Score, HeadValue, QueryPosition, KeyPosition };
+/// (an Attention node) -> rows by heads: the logarithm of each softmax's denominator. It stands
+/// directly after that node.
+struct LogSumExp {};
 
 /// (x, weight [, sequences], state). The weight and the state are taps by width. Given `sequences`
 /// (Int, one column) the state is a stack of such states, and each row advances the one it names.
@@ -170,7 +181,17 @@ struct GatedDelta {
   bool groups_neighbours = false;  ///< Head h reads group h div (heads / groups), not h mod groups.
 };
 
-/// (a CausalConv or GatedDelta node) -> the next version of that node's state. It stands directly
+/// (tensors that the body reads...). Each item is the body's one result, for its row and column.
+struct Formula {};
+
+/// (tensors that the body reads... [, sequences], state). The state has a row for each column of
+/// the result. For each row in turn, every item of the state becomes the body's first result, and
+/// then the body's second is that row's item. Both read only their own column's row of the state.
+struct RowLoop {
+  bool has_sequences = false;  ///< As for CausalConv.
+};
+
+/// (a recurrent op) -> the next version of that node's state. It stands directly
 /// after that node.
 struct StateAfter {};
 
@@ -218,12 +239,13 @@ struct Sample {
 
   bool searches_weights() const { return temperature != 0 && (top_k != 0 || top_p < 1); }
 
-  /// Column c's noise, for c from 1: x = seed * `kSeedFactor` + c; for each of `kMixers` in turn,
-  /// x = (x + (x >> 31)) * mixer; and x's top `kNoiseBits`, signed, are then spread over (0, 1).
+  /// Column c's noise, for c from 1, is Widynski's Squares of the counter seed * `kSeedFactor` + c.
+  /// With y the counter times `kKey`, x starts as y and becomes x * x + y + k * `kKey`, for k = 0,
+  /// 1, 0 and 1; between rounds it becomes x * 2^32 + (x >> 32). Its top `kNoiseBits`, signed, are
+  /// then spread over (0, 1).
   static constexpr int64_t kSeedFactor = 0x2545F4914F6CDD1D;
-  static constexpr std::array<int64_t, 3> kMixers{0x5851F42D4C957F2D, 0x3C79AC492BA7B653,
-                                                  0x1C69B3F74AC4AE35};
-  static constexpr int kMixShift = 31;
+  static constexpr int64_t kKey = 0x3C79AD4F2BA7E653;
+  static constexpr int kRounds = 4;
   static constexpr int kNoiseBits = 23;
 };
 
@@ -270,6 +292,28 @@ struct SetRows {
 /// (x). Only the planner makes these, to keep a version that a write would destroy.
 struct Copy {};
 
+// These three stand only in a body.
+
+/// (row, column), from 1: an item of one of the operands of the node that has the body.
+struct Item {
+  int operand = 0;          ///< kNone for a RowLoop's state.
+  bool checks_row = false;  ///< An index that is not checked is known to be in range.
+  bool checks_column = false;
+  double outside = 0;  ///< The item, where a checked index is out of range.
+};
+
+/// (first, last, term) -> Real: the sum or the maximum of the term, as Input `slot` goes from the
+/// first Int to the last. With no terms it is 0, or minus infinity.
+struct Fold {
+  Reduction reduction;
+  int slot = 0;
+};
+
+/// An Int that the outer graph is given for each run.
+struct RunTime {
+  Position value;
+};
+
 }  // namespace op
 
 using Op =
@@ -277,7 +321,8 @@ using Op =
                  op::Rope, op::Matmul, op::Attention, op::CausalConv, op::GatedDelta,
                  op::StateAfter, op::Quantize, op::Hadamard, op::Argmax, op::TopK, op::SortPairs,
                  op::Sample, op::Pick, op::MixHeads, op::Slice, op::Rows, op::Gather, op::Transpose,
-                 op::Reshape, op::Join, op::SetRows, op::Copy>;
+                 op::Reshape, op::Join, op::SetRows, op::Copy, op::LogSumExp, op::Formula,
+                 op::RowLoop, op::Item, op::Fold, op::RunTime>;
 
 /// An op that gives a Real result converts its Int operands, except those that name rows.
 struct Node {
@@ -287,8 +332,7 @@ struct Node {
   Span span{};         ///< The sentence that it came from.
   std::string name{};  ///< The program's name for it, if it has one.
 
-  /// A function of 1 by 1 tensors (Input, Number and Map nodes, one result) that fills a hole in
-  /// the op's skeleton. Attention's takes the `ScoreArgument`s, all Real, positions from 1.
+  /// A function of single numbers that fills a hole in the op's skeleton; see ir/body.h.
   std::shared_ptr<const Graph> body{};
 
   template <class... Ops>
@@ -300,11 +344,16 @@ struct Node {
     return std::get<T>(op);
   }
   bool is_leaf() const { return is<op::Input, op::State, op::Constant, op::Number>(); }
+  bool is_recurrent() const { return is<op::CausalConv, op::GatedDelta, op::RowLoop>(); }
+
+  /// It is the second result of the node before it, whose kernel stores it.
+  bool is_second_result() const { return is<op::StateAfter, op::LogSumExp>(); }
 };
 
 struct Result {
   std::string name;
   NodeId node;
+  Storage storage{};
 };
 
 /// What a State node holds after the run: `version` is that node after some number of writes.
@@ -328,15 +377,19 @@ struct Graph {
 /// The optional operands of an Attention node, or kNone.
 struct AttentionOperands {
   NodeId sinks = kNone;
-  NodeId head_values = kNone;
+
   NodeId row_starts = kNone;
   NodeId positions = kNone;
   NodeId pages = kNone;
+  size_t end = 3;  ///< The place of the operand after them all.
 };
 AttentionOperands optional_operands(const Node& attention);
 
 /// How many keys a query of an Attention node has, seen or not.
 Position key_count(const Graph& graph, const Node& attention);
+
+/// The StateAfter or LogSumExp of a node, or kNone.
+NodeId second_result_of(const Graph& graph, NodeId id);
 
 /// These give an optional operand, or kNone. The node may be of any op.
 NodeId experts_of(const Node& node);

@@ -18,6 +18,11 @@ std::string show(const Position& position) {
   return fmt::format("${}{:+}", position.scalar, position.offset);
 }
 
+std::string show(const Storage& storage) {
+  return (storage.row_stride == 0 ? "" : fmt::format(" row_stride={}", storage.row_stride)) +
+         (storage.is_i32 ? " i32" : "") + (storage.counts_from_zero ? " from_zero" : "");
+}
+
 /// A weight is known by its name, a small table by its values, and a large one by their hash.
 std::string identity_of(const op::Constant& constant) {
   const Tensor& data = constant.data;
@@ -34,16 +39,35 @@ std::string identity_of(const op::Constant& constant) {
   return fmt::format("[{}]", fmt::join(values, ", "));
 }
 
-/// A body as one nested expression, with `@0` for its first argument.
-std::string formula(const Graph& body, NodeId id) {
-  const Node& node = body[id];
-  if (node.is<op::Input>()) return fmt::format("@{}", node.as<op::Input>().slot);
-  if (node.operands.empty()) return describe(node);
-  std::vector<std::string> operands;
-  operands.reserve(node.operands.size());
-  for (const NodeId operand : node.operands) operands.push_back(formula(body, operand));
-  return fmt::format("{}({})", describe(node), fmt::join(operands, ", "));
-}
+/// A body as nested expressions, with `@0` for its first variable. A part with several readers is
+/// numbered where it first stands.
+class BodyPrinter {
+ public:
+  explicit BodyPrinter(const Graph& body)
+      : body_(body), reads_(body.nodes.size()), is_printed_(body.nodes.size()) {
+    for (const Node& node : body.nodes) {
+      for (const NodeId operand : node.operands) ++reads_[operand];
+    }
+  }
+
+  std::string formula(NodeId id) {
+    const Node& node = body_[id];
+    if (node.is<op::Input>()) return fmt::format("@{}", node.as<op::Input>().slot);
+    if (node.operands.empty()) return describe(node);
+    if (reads_[id] > 1 && is_printed_[id]) return fmt::format("#{}", id);
+    is_printed_[id] = true;
+    std::vector<std::string> operands;
+    for (const NodeId operand : node.operands) operands.push_back(formula(operand));
+    // An Int op and a Real one of the same Ints differ where the first wraps.
+    return fmt::format("{}{}{}({})", reads_[id] > 1 ? fmt::format("#{}=", id) : "", describe(node),
+                       node.type.kind == Kind::Int ? ":int" : "", fmt::join(operands, ", "));
+  }
+
+ private:
+  const Graph& body_;
+  std::vector<int> reads_;
+  std::vector<bool> is_printed_;
+};
 
 std::string attributes_of(const op::Attention& attention) {
   std::string text = fmt::format(" heads={} groups={} scale={}", attention.heads, attention.groups,
@@ -53,7 +77,7 @@ std::string attributes_of(const op::Attention& attention) {
   if (attention.chunk != 0) text += fmt::format(" chunk={}", attention.chunk);
   if (attention.prefix) text += " prefix=" + show(*attention.prefix);
   if (attention.has_sinks) text += " sinks";
-  if (attention.has_head_values) text += " head_values";
+  if (!attention.normalizes) text += " no_softmax";
   if (attention.has_row_starts) text += " row_starts";
   if (attention.has_positions) text += " positions";
   if (attention.page_rows != 0) text += fmt::format(" page_rows={}", attention.page_rows);
@@ -63,10 +87,13 @@ std::string attributes_of(const op::Attention& attention) {
 std::string attributes_of(const Node& node) {
   const TensorType& type = node.type;
   const Overloaded cases{
-      [](const op::Input& op) { return fmt::format(" slot={} {}", op.slot, name_of(op.dtype)); },
+      [](const op::Input& op) {
+        return fmt::format(" slot={} {}{}", op.slot, name_of(op.dtype), show(op.storage));
+      },
       [&](const op::State& op) {
-        return fmt::format(" {:?}{}", node.name,
-                           op.format == DType::F32 ? "" : fmt::format(" {}", name_of(op.format)));
+        return fmt::format(" {:?}{}{}", node.name,
+                           op.format == DType::F32 ? "" : fmt::format(" {}", name_of(op.format)),
+                           show(op.storage));
       },
       [](const op::Quantize& op) { return fmt::format(" {}", name_of(op.format)); },
       [&](const op::Constant& op) {
@@ -102,6 +129,13 @@ std::string attributes_of(const Node& node) {
         return fmt::format(" temperature={} top_k={} top_p={} min_p={} penalty={}", op.temperature,
                            op.top_k, op.top_p, op.min_p, op.penalty);
       },
+      [](const op::RowLoop& op) { return std::string(op.has_sequences ? " sequences" : ""); },
+      [](const op::Item& op) {
+        return (op.operand == kNone ? " state" : fmt::format(" {}", op.operand)) +
+               (op.checks_row || op.checks_column ? fmt::format(" or {}", op.outside) : "");
+      },
+      [](const op::Fold& op) { return fmt::format(" @{}", op.slot); },
+      [](const op::RunTime& op) { return ' ' + show(op.value); },
       [](const op::Slice& op) {
         return fmt::format(" keep={} skip={} unit={}", op.keep, op.skip, op.unit);
       },
@@ -171,13 +205,25 @@ std::string op_name(const Node& node) {
                          [](const op::Reshape&) -> Name { return "reshape"; },
                          [](const op::Join&) -> Name { return "join"; },
                          [](const op::SetRows&) -> Name { return "set_rows"; },
+                         [](const op::LogSumExp&) -> Name { return "log_sum_exp"; },
+                         [](const op::Formula&) -> Name { return "formula"; },
+                         [](const op::RowLoop&) -> Name { return "row_loop"; },
+                         [](const op::Item&) -> Name { return "item"; },
+                         [](const op::Fold& op) -> Name {
+                           return op.reduction == op::Reduction::Sum ? "sum_over" : "max_over";
+                         },
+                         [](const op::RunTime&) -> Name { return "run_time"; },
                          [](const op::Copy&) -> Name { return "copy"; }};
   return std::string(std::visit(cases, node.op));
 }
 
 std::string describe(const Node& node) {
   std::string text = op_name(node) + attributes_of(node);
-  if (node.body) text += " body=" + formula(*node.body, node.body->results.at(0).node);
+  if (!node.body) return text;
+  BodyPrinter printer(*node.body);
+  for (const Result& result : node.body->results) {
+    text += fmt::format(" {}={}", result.name, printer.formula(result.node));
+  }
   return text;
 }
 
@@ -195,7 +241,7 @@ std::string to_string(const Graph& graph) {
   }
   for (NodeId id = 0; id < graph.size(); ++id) text += line_of(graph, id);
   for (const Result& result : graph.results) {
-    text += fmt::format("result {} = %{}\n", result.name, result.node);
+    text += fmt::format("result {} = %{}{}\n", result.name, result.node, show(result.storage));
   }
   for (const Update& update : graph.updates) {
     text += fmt::format("update %{} = %{}\n", update.state, update.version);

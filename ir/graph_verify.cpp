@@ -5,6 +5,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "ir/body.h"
 #include "ir/formats.h"
 #include "ir/graph.h"
 
@@ -40,7 +41,8 @@ class NodeCheck {
     }
     for (const NodeId id : node_.operands) {
       require(id >= 0 && id < id_, "an operand does not stand before it");
-      require(node_.is<op::Map>() || !graph_[id].is<op::Number>(), "only a map may read a number");
+      require(node_.is<op::Map, op::Item, op::Fold>() || !graph_[id].is<op::Number>(),
+              "only a map may read a number");
     }
     std::visit([this](const auto& attributes) { check(attributes); }, node_.op);
     check_format();
@@ -98,21 +100,66 @@ class NodeCheck {
   }
 
   void check_body(const Graph& body) const {
-    require(node_.is<op::Attention>(), "this op takes no body");
-    require(body.results.size() == 1, "its body needs exactly one result");
+    using namespace variable;
+    require(node_.is<op::Attention, op::Formula, op::RowLoop>(), "this op takes no body");
     verify(body);
     for (const Node& node : body.nodes) {
-      require(node.is<op::Input, op::Number, op::Map>() && has_shape(node.type, 1, 1),
+      require(node.is<op::Input, op::Number, op::Map, op::Item, op::Fold, op::RunTime>() &&
+                  has_shape(node.type, 1, 1),
               "its body is not a function of single numbers");
-      if (!node.is<op::Input>()) continue;
-      const int slot = node.as<op::Input>().slot;
-      require(
-          slot <= static_cast<int>(op::ScoreArgument::KeyPosition) && node.type.kind == Kind::Real,
-          "its body reads something that is not a score argument");
-      require(slot != static_cast<int>(op::ScoreArgument::HeadValue) ||
-                  node_.as<op::Attention>().has_head_values,
-              "its body reads head values that it is not given");
+      if (node.is<op::RunTime>()) check_position(node.as<op::RunTime>().value);
+      if (!node.is<op::Item>()) continue;
+      const int place = node.as<op::Item>().operand;
+      require(place == kNone ? node_.is<op::RowLoop>() : place < std::ssize(node_.operands),
+              "its body reads a tensor that it is not given");
     }
+    const std::vector<Variables> read = variables_read(body);
+    for (const Result& result : body.results) {
+      Variables given = only(kRow) | only(kColumn);
+      if (node_.is<op::RowLoop>() && &result == body.results.data()) given |= only(kItem);
+      if (node_.is<op::Attention>()) {
+        given = only(kRow) | only(kHead) | only(kQuery) | only(kKey) |
+                (result.name == "score" ? only(kScore) : 0);
+      }
+      require((read[result.node] & ~given) == 0, "its body reads a variable that it is not given");
+    }
+  }
+
+  void check(const op::Item&) const {
+    takes(2);
+    require(operand(0).kind == Kind::Int && operand(1).kind == Kind::Int, "an index is not Int");
+  }
+
+  void check(const op::Fold& fold) const {
+    takes(3);
+    require(operand(0).kind == Kind::Int && operand(1).kind == Kind::Int &&
+                type_.kind == Kind::Real && fold.slot >= variable::kFirstCounter &&
+                fold.slot < variable::kCount,
+            "it does not count through Ints");
+  }
+
+  void check(const op::RunTime&) const { takes(0); }
+
+  void check(const op::Formula&) const {
+    require(!node_.operands.empty() && node_.body && node_.body->results.size() == 1,
+            "it needs an operand, and a body of one result");
+    require(type_.kind == Kind::Real ||
+                (*node_.body)[node_.body->results[0].node].type.kind == Kind::Int,
+            "its result is of the wrong kind");
+  }
+
+  void check(const op::RowLoop&) const {
+    require(!node_.operands.empty() && node_.body && node_.body->results.size() == 2 &&
+                type_.kind == Kind::Real,
+            "it needs a state, and a body of two results");
+    check_state(type_.cols, graph_[node_.operands.back()].type.cols);
+  }
+
+  void check(const op::LogSumExp&) const {
+    takes(1);
+    require(node_.operands[0] == id_ - 1 && graph_[id_ - 1].is<op::Attention>(),
+            "it does not stand directly after its attention");
+    gives(Kind::Real, operand(0), graph_[id_ - 1].as<op::Attention>().heads);
   }
 
   void check(const op::Input& input) const {
@@ -149,8 +196,13 @@ class NodeCheck {
       require((same_rows(x, type_) || x.is_one_row()) && (x.cols == type_.cols || x.cols == 1),
               "an operand does not repeat to its shape");
     }
+    const Node& amount = graph_[node_.operands.back()];
+    if (map.function == Pointwise::FloorDivide || map.function == Pointwise::Modulo) {
+      require(
+          type_.kind == Kind::Int && amount.is<op::Number>() && amount.as<op::Number>().integer > 0,
+          "this division is of Ints, by a positive number");
+    }
     if (map.function != Pointwise::ShiftRight) return;
-    const Node& amount = graph_[node_.operands[1]];
     require(type_.kind == Kind::Int && amount.is<op::Number>() &&
                 amount.as<op::Number>().integer >= 0 && amount.as<op::Number>().integer <= 63,
             "a shift is of Ints, by a number from 0 to 63");
@@ -210,9 +262,9 @@ class NodeCheck {
   }
 
   void check(const op::Attention& attention) const {
-    takes(3 + int{attention.has_sinks} + int{attention.has_head_values} +
-          int{attention.has_row_starts} + int{attention.has_positions} +
-          int{attention.page_rows != 0});
+    const size_t own = 3 + size_t{attention.has_sinks} + size_t{attention.has_row_starts} +
+                       size_t{attention.has_positions} + size_t{attention.page_rows != 0};
+    takes(own, node_.body ? SIZE_MAX : own);
     const TensorType& q = operand(0);
     const TensorType& k = operand(1);
     const TensorType& v = operand(2);
@@ -227,12 +279,12 @@ class NodeCheck {
     if (attention.prefix) check_position(*attention.prefix);
 
     const AttentionOperands optional = optional_operands(node_);
-    for (const NodeId id : {optional.sinks, optional.head_values}) {
-      require(id == kNone || has_shape(graph_[id].type, 1, attention.heads),
-              "its sinks or head values are not 1 by heads");
-    }
+    require(optional.sinks == kNone || (attention.normalizes &&
+                                        has_shape(graph_[optional.sinks].type, 1, attention.heads)),
+            "its sinks are not 1 by heads, for a softmax");
     check_int_column(optional.positions, q);
-    require(!attention.sees_all_keys || !attention.goes_row_by_row(), "it has no positions");
+    require(!attention.sees_all_keys || (!attention.has_positions && attention.page_rows == 0),
+            "it has no positions");
     require(optional.pages == kNone || (is_fixed(k) && divides(attention.page_rows, k.rows) &&
                                         graph_[optional.pages].type.kind == Kind::Int &&
                                         same_rows(graph_[optional.pages].type, q)),
@@ -273,7 +325,7 @@ class NodeCheck {
 
   void check(const op::StateAfter&) const {
     takes(1);
-    require(node_.operands[0] == id_ - 1 && graph_[id_ - 1].is<op::CausalConv, op::GatedDelta>(),
+    require(node_.operands[0] == id_ - 1 && graph_[id_ - 1].is_recurrent(),
             "it does not stand directly after its recurrent op");
     require(type_ == graph_[previous_version(graph_, id_)].type, "it lacks its state's type");
   }

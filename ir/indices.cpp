@@ -3,21 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <map>
 
 namespace logos {
 namespace {
 
-size_t place_of(const Node& node, NodeId operand) {
-  return std::find(node.operands.rbegin(), node.operands.rend(), operand).base() - 1 -
-         node.operands.begin();
-}
-
 std::vector<IndexUse> attention_uses(const Graph& graph, const Node& node) {
   const auto& attention = node.as<op::Attention>();
-  const size_t positions = 3 + size_t{attention.has_sinks} + size_t{attention.has_head_values} +
-                           size_t{attention.has_row_starts};
+  const size_t positions = 3 + size_t{attention.has_sinks} + size_t{attention.has_row_starts};
   std::vector<IndexUse> uses;
   if (attention.has_positions) uses.push_back({positions, last_position(graph, node), "position"});
   if (attention.page_rows != 0) {
@@ -32,63 +27,22 @@ std::vector<IndexUse> attention_uses(const Graph& graph, const Node& node) {
 int64_t pages_reached(const Node& node, std::span<const Tensor* const> operands,
                       std::span<const int64_t> scalars, int64_t row) {
   const auto& attention = node.as<op::Attention>();
-  const NodeId positions = optional_operands(node).positions;
-  if (positions == kNone) {
+  if (!attention.has_positions) {
     return ceil_div(attention.first_query.value(scalars) + row + 1, attention.page_rows);
   }
-  const Tensor* given = operands[place_of(node, positions)];
+  const Tensor* given = operands[optional_operands(node).end - 2];
   return given != nullptr ? ceil_div(given->int_at(row), attention.page_rows)
                           : std::numeric_limits<int64_t>::max();
 }
 
-constexpr double kUnbounded = std::numeric_limits<double>::infinity();
-constexpr double kLargestExact = 0x1p53;
-
-/// Ends that may be infinite, so that a clamp can bound what nothing else does.
-struct Ends {
-  double low = -kUnbounded;
-  double high = kUnbounded;
-
-  bool is_bounded() const { return low > -kLargestExact && high < kLargestExact; }
-};
-
-Ends hull(Ends a, Ends b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
-
-Ends ends_of_map(Pointwise function, const std::vector<Ends>& operands) {
-  using enum Pointwise;
-  const Ends a = operands.front();
-  const Ends b = operands.back();
-  switch (function) {
-    case Max: return {std::max(a.low, b.low), std::max(a.high, b.high)};
-    case Min: return {std::min(a.low, b.low), std::min(a.high, b.high)};
-    case Relu: return {std::max(a.low, 0.0), std::max(a.high, 0.0)};
-    case Where: return hull(operands[1], b);
-    case Less:
-    case LessOrEqual:
-    case Equal:
-    case NotEqual: return {0, 1};
-    default: break;
-  }
-  // The rest may wrap.
-  if (!a.is_bounded() || !b.is_bounded()) return {};
-  Ends result;
-  if (function == Add) result = {a.low + b.low, a.high + b.high};
-  if (function == Subtract) result = {a.low - b.high, a.high - b.low};
-  if (function == Negate) result = {-a.high, -a.low};
-  if (function == Abs) result = {std::max({a.low, -a.high, 0.0}), std::max(-a.low, a.high)};
-  if (function == Multiply) {
-    const auto [low, high] =
-        std::minmax({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
-    result = {low, high};
-  }
-  return result.is_bounded() ? result : Ends{};
-}
+/// Within this a double holds every Int, and no sum or product has wrapped.
+bool is_bounded(Interval x) { return x.is_within(-(int64_t{1} << 53), int64_t{1} << 53); }
 
 class Bounds {
  public:
   explicit Bounds(const Graph& graph) : graph_(graph) {}
 
-  Ends of(NodeId id, int depth = 0) {
+  Interval of(NodeId id, int depth = 0) {
     if (const auto known = known_.find(id); known != known_.end()) return known->second;
     if (depth > kDeepest) return {};
     return known_[id] = compute(graph_[id], depth + 1);
@@ -97,20 +51,13 @@ class Bounds {
  private:
   static constexpr int kDeepest = 200;
 
-  static Ends counting_to(int64_t last) { return {1, static_cast<double>(last)}; }
+  static Interval counting_to(int64_t last) { return {1, static_cast<double>(last)}; }
 
-  Ends compute(const Node& node, int depth) {
+  Interval compute(const Node& node, int depth) {
     if (const auto* number = std::get_if<op::Number>(&node.op)) {
       return {static_cast<double>(number->integer), static_cast<double>(number->integer)};
     }
-    if (const auto* constant = std::get_if<op::Constant>(&node.op)) {
-      const Tensor data = constant->whole();
-      Ends ends{kUnbounded, -kUnbounded};
-      for (int64_t index = 0; index < data.size(); ++index) {
-        ends = hull(ends, {data.real_at(index), data.real_at(index)});
-      }
-      return ends;
-    }
+    if (node.is<op::Constant>()) return interval_of(node.as<op::Constant>().whole());
     if (node.is_leaf()) return {};
     const TensorType& first = graph_[node.operands[0]].type;
     if (node.is<op::TopK, op::Sample>()) return counting_to(first.cols);
@@ -122,13 +69,13 @@ class Bounds {
       return hull(of(node.operands[0], depth), of(node.operands[1], depth));
     }
     if (!node.is<op::Map>()) return {};
-    std::vector<Ends> operands;
+    std::vector<Interval> operands;
     for (const NodeId operand : node.operands) operands.push_back(of(operand, depth));
-    return ends_of_map(node.as<op::Map>().function, operands);
+    return interval_of(node.as<op::Map>().function, operands);
   }
 
   const Graph& graph_;
-  std::map<NodeId, Ends> known_;
+  std::map<NodeId, Interval> known_;
 };
 
 }  // namespace
@@ -175,10 +122,48 @@ void check_indices(const Graph& graph, const Node& node, std::span<const Tensor*
   }
 }
 
-std::optional<Interval> bounds_of(const Graph& graph, NodeId id) {
-  const Ends ends = Bounds(graph).of(id);
-  if (!ends.is_bounded()) return std::nullopt;
-  return Interval{static_cast<int64_t>(ends.low), static_cast<int64_t>(ends.high)};
+Interval hull(Interval a, Interval b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
+
+Interval interval_of(Pointwise function, const std::vector<Interval>& operands) {
+  using enum Pointwise;
+  const Interval a = operands.front();
+  const Interval b = operands.back();
+  switch (function) {
+    case Max: return {std::max(a.low, b.low), std::max(a.high, b.high)};
+    case Min: return {std::min(a.low, b.low), std::min(a.high, b.high)};
+    case Relu: return {std::max(a.low, 0.0), std::max(a.high, 0.0)};
+    case Modulo: return {0, b.high - 1};
+    case Where: return hull(operands[1], b);
+    case Less:
+    case LessOrEqual:
+    case Equal:
+    case NotEqual: return {0, 1};
+    default: break;
+  }
+  // The rest may wrap.
+  if (!is_bounded(a) || !is_bounded(b)) return {};
+  Interval result;
+  if (function == Add) result = {a.low + b.low, a.high + b.high};
+  if (function == Subtract) result = {a.low - b.high, a.high - b.low};
+  if (function == FloorDivide) result = {std::floor(a.low / b.low), std::floor(a.high / b.low)};
+  if (function == Negate) result = {-a.high, -a.low};
+  if (function == Abs) result = {std::max({a.low, -a.high, 0.0}), std::max(-a.low, a.high)};
+  if (function == Multiply) {
+    const auto [low, high] =
+        std::minmax({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
+    result = {low, high};
+  }
+  return is_bounded(result) ? result : Interval{};
 }
+
+Interval interval_of(const Tensor& items) {
+  Interval ends = Interval::of(items.int_at(0), items.int_at(0));
+  for (int64_t index = 1; index < items.size(); ++index) {
+    ends = hull(ends, Interval::of(items.int_at(index), items.int_at(index)));
+  }
+  return ends;
+}
+
+Interval interval_of(const Graph& graph, NodeId id) { return Bounds(graph).of(id); }
 
 }  // namespace logos

@@ -2,7 +2,7 @@
 // when it is given or known to be in range from how it is computed.
 #pragma once
 
-#include <optional>
+#include <limits>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -28,12 +28,24 @@ void check_indices(const Graph& graph, const Node& node, std::span<const Tensor*
 /// The furthest position at which a query of an Attention node may stand.
 Position last_position(const Graph& graph, const Node& attention);
 
+/// Bounds on Ints. An end may be infinite, so that a clamp can bound what nothing else does.
 struct Interval {
-  int64_t low;
-  int64_t high;
+  double low = -std::numeric_limits<double>::infinity();
+  double high = std::numeric_limits<double>::infinity();
+
+  static Interval of(int64_t low, int64_t high) {
+    return {static_cast<double>(low), static_cast<double>(high)};
+  }
+  bool is_within(int64_t least, int64_t most) const {
+    return low >= static_cast<double>(least) && high <= static_cast<double>(most);
+  }
 };
 
-/// Bounds on all the items of an Int node, whatever the inputs; nothing where none are known.
-std::optional<Interval> bounds_of(const Graph& graph, NodeId id);
+Interval hull(Interval a, Interval b);
+Interval interval_of(Pointwise function, const std::vector<Interval>& operands);
+Interval interval_of(const Tensor& items);
+
+/// Of all the items of an Int node, whatever the inputs.
+Interval interval_of(const Graph& graph, NodeId id);
 
 }  // namespace logos

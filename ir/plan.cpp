@@ -196,7 +196,9 @@ std::vector<NodeId> stores_of(const Graph& graph, const Task& task) {
       stored.insert(store.destination);
   }
   for (const NodeId id : task.nodes) {
-    if (graph[id].is<op::CausalConv, op::GatedDelta>()) stored.insert(id + 1);
+    const NodeId second = second_result_of(graph, id);
+    const bool is_unfinished = id == task.anchor && task.phase == Phase::Part;
+    if (second != kNone && !is_unfinished) stored.insert(second);
   }
   return {stored.begin(), stored.end()};
 }

@@ -24,6 +24,10 @@ struct Layout {
   /// A block format's panel is a sequence of PanelBlocks.
   int64_t panel_width = 0;
 
+  bool counts_from_zero = false;  ///< Each Int is stored less 1.
+
+  bool holds_ints() const { return dtype == DType::I64 || dtype == DType::I32; }
+
   int64_t row_bytes() const;  ///< Of a row-major buffer.
   int64_t bytes() const;
   bool operator==(const Layout&) const = default;

@@ -20,6 +20,8 @@ const PointwiseInfo& info(Pointwise function) {
       {.function = NotEqual, .name = "not_equal", .arity = 2, .keeps_int = true, .commutes = true},
       {.function = Where, .name = "where", .arity = 3, .keeps_int = true},
       {.function = ShiftRight, .name = "shift_right", .arity = 2, .keeps_int = true},
+      {.function = FloorDivide, .name = "floor_divide", .arity = 2, .keeps_int = true},
+      {.function = Modulo, .name = "modulo", .arity = 2, .keeps_int = true},
       {.function = Power, .name = "power", .arity = 2},
       {.function = Cap, .name = "cap", .arity = 2},
       {.function = AddError, .name = "add_error", .arity = 2, .commutes = true},

@@ -17,11 +17,13 @@ enum class Pointwise : uint8_t {
   LessOrEqual,
   Equal,
   NotEqual,
-  Where,       ///< (condition, a, b): a where the condition is not 0, otherwise b.
-  ShiftRight,  ///< Int only, arithmetic, by a Number from 0 to 63.
-  Power,       ///< exp(b ln a), for a > 0.
-  Cap,         ///< (x, c): c tanh(x / c).
-  AddError,    ///< (a, b): exactly what rounding took from a + b.
+  Where,        ///< (condition, a, b): a where the condition is not 0, otherwise b.
+  ShiftRight,   ///< Int only, arithmetic, by a Number from 0 to 63.
+  FloorDivide,  ///< Int only, by a positive Number.
+  Modulo,       ///< What FloorDivide leaves, which is never negative.
+  Power,        ///< exp(b ln a), for a > 0.
+  Cap,          ///< (x, c): c tanh(x / c).
+  AddError,     ///< (a, b): exactly what rounding took from a + b.
   Negate,
   Abs,
   Relu,

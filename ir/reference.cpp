@@ -1,11 +1,13 @@
 #include "ir/reference.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <stdexcept>
 #include <utility>
 
 #include "ir/indices.h"
+#include "ir/reference_body.h"
 #include "ir/reference_ops.h"
 
 namespace logos {
@@ -90,17 +92,12 @@ class Evaluation {
       return operands[0].converted(node.as<op::Quantize>().format).converted(DType::F64);
     if (node.is<op::State>()) return states_.at(node.name);
     if (node.is<op::Constant>()) return node.as<op::Constant>().whole();
-    if (node.is<op::StateAfter>()) return std::move(state_after_);
+    if (node.is_second_result()) return std::move(second_result_);
     if (node.is<op::Copy>()) return operands[0];
     if (node.is<op::Reshape>()) return operands[0].reshaped(node.type.rows, node.type.cols);
     if (node.is<op::SetRows>()) return set_rows(node, std::move(operands));
 
-    // A body is written for one score but given a row of them, so its maps widen to their operands.
-    int64_t cols = node.type.cols;
-    if (node.is<op::Map>()) {
-      for (const Tensor& operand : operands) cols = std::max(cols, operand.cols());
-    }
-    Tensor out(widest(node.type.kind), node.type.actual_rows().value(scalars_), cols);
+    Tensor out(widest(node.type.kind), node.type.actual_rows().value(scalars_), node.type.cols);
     compute(node, operands, out);
     return out;
   }
@@ -118,13 +115,6 @@ class Evaluation {
     return table;
   }
 
-  reference::ScoreFunction body_of(const Node& node) const {
-    if (!node.body) return nullptr;
-    return [this, &body = *node.body](Operands arguments) {
-      return Evaluation(body, {}, arguments, states_).values_of({body.results[0].node})[0];
-    };
-  }
-
   void compute(const Node& node, Operands in, Tensor& out) {
     const Overloaded cases{
         [&](const op::Number& op) {
@@ -139,15 +129,22 @@ class Evaluation {
         },
         [&](const op::Matmul& op) { reference::matmul(op, matmul_shape(graph_, node), in, out); },
         [&](const op::Attention& op) {
-          reference::attention(op, scalars_, body_of(node), in, out);
+          second_result_ = Tensor(DType::F64, out.rows(), op.heads);
+          reference::attention(node, scalars_, in, out, second_result_);
+        },
+        [&](const op::Formula&) { reference::formula({*node.body, in, scalars_}, node, out); },
+        [&](const op::RowLoop& op) {
+          second_result_ = in.back().converted(DType::F64);
+          const Tensor* sequences = op.has_sequences ? &in[in.size() - 2] : nullptr;
+          reference::row_loop({*node.body, in, scalars_}, node, sequences, second_result_, out);
         },
         [&](const op::CausalConv&) {
-          state_after_ = in.back().converted(DType::F64);
-          reference::causal_conv(in, state_after_, out);
+          second_result_ = in.back().converted(DType::F64);
+          reference::causal_conv(in, second_result_, out);
         },
         [&](const op::GatedDelta& op) {
-          state_after_ = in.back().converted(DType::F64);
-          reference::gated_delta(op, in, state_after_, out);
+          second_result_ = in.back().converted(DType::F64);
+          reference::gated_delta(op, in, second_result_, out);
         },
         [&](const op::Hadamard&) { reference::hadamard(in[0], in[1].cols(), out); },
         [&](const op::Argmax&) { reference::argmax(in[0], out); },
@@ -197,7 +194,7 @@ class Evaluation {
   std::span<const int64_t> scalars_;
   Operands inputs_;
   const States& states_;
-  Tensor state_after_;  ///< Left by a recurrent op for the StateAfter that follows it.
+  Tensor second_result_;  ///< Left by an op for the node that follows it.
 };
 
 class ReferenceExecutable final : public Executable {

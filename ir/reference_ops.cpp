@@ -8,6 +8,8 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "ir/reference_body.h"
+
 namespace logos::reference {
 namespace {
 
@@ -120,7 +122,9 @@ double apply(Pointwise function, double a, double b, double c) {
     case Sqrt: return std::sqrt(a);
     case Sin: return std::sin(a);
     case Cos: return std::cos(a);
-    case ShiftRight: break;
+    case ShiftRight:
+    case FloorDivide:
+    case Modulo: break;
   }
   throw std::logic_error("this function has no Real form");
 }
@@ -141,6 +145,8 @@ int64_t apply(Pointwise function, int64_t a, int64_t b, int64_t c) {
     case NotEqual: return a != b ? 1 : 0;
     case Where: return a != 0 ? b : c;
     case ShiftRight: return a >> b;
+    case FloorDivide: return a / b - (a % b < 0 ? 1 : 0);
+    case Modulo: return a % b + (a % b < 0 ? b : 0);
     case Negate: return wrapped(-bits(a));
     case Abs: return a < 0 ? wrapped(-bits(a)) : a;
     case Relu: return std::max<int64_t>(a, 0);
@@ -224,9 +230,11 @@ std::vector<bool> kept_groups(const op::TopK& top, const Tensor& scores, int64_t
 
 double noise(int64_t seed, int64_t column) {
   using Sample = op::Sample;
-  uint64_t x = static_cast<uint64_t>(seed) * Sample::kSeedFactor + column;
-  for (const int64_t mixer : Sample::kMixers) {
-    x = (x + (static_cast<int64_t>(x) >> Sample::kMixShift)) * mixer;
+  const uint64_t y = (static_cast<uint64_t>(seed) * Sample::kSeedFactor + column) * Sample::kKey;
+  uint64_t x = y;
+  for (int round = 0; round < Sample::kRounds; ++round) {
+    if (round > 0) x = (x << 32U) + (static_cast<int64_t>(x) >> 32);
+    x = x * x + y + (round % 2 == 0 ? 0 : Sample::kKey);
   }
   const auto bits = static_cast<double>(static_cast<int64_t>(x) >> (64 - Sample::kNoiseBits));
   return std::ldexp(bits + 0.5, -Sample::kNoiseBits) + 0.5;
@@ -248,27 +256,13 @@ double least_kept_weight(const op::Sample& sample, Vector weights) {
   return std::max(least, sample.min_p);
 }
 
-/// The first and last keys that the query at key `n` sees, before any row start.
-std::pair<int64_t, int64_t> visible_keys(const op::Attention& attention,
-                                         std::span<const int64_t> scalars, int64_t n) {
-  int64_t first = 0;
-  if (attention.window != 0) first = std::max(first, n - attention.window + 1);
-  if (attention.chunk != 0) first = std::max(first, n / attention.chunk * attention.chunk);
-  return {first, attention.prefix ? std::max(n, attention.prefix->value(scalars)) : n};
-}
-
-/// Gives the scores of the query at key `n`, for the keys from `first`, to the attention's body.
-void apply_body(const ScoreFunction& change_scores, double head_value, int64_t n, int64_t first,
-                Vector& scores) {
-  Vector key_positions(scores.size());
-  std::iota(key_positions.begin(), key_positions.end(), static_cast<double>(first + 1));
-  const std::array arguments{as_row(scores), as_row({head_value}),
-                             as_row({static_cast<double>(n + 1)}), as_row(key_positions)};
-  const Tensor changed = change_scores(arguments);
-  for (int64_t j = 0; j < std::ssize(scores); ++j) scores[j] = at(changed, 0, j);
-}
-
 }  // namespace
+
+Number apply(Pointwise function, Kind kind, std::span<const Number> operands) {
+  if (kind == Kind::Real)
+    return {apply(function, operands[0].real, operands[1].real, operands[2].real)};
+  return Number::of(apply(function, operands[0].integer, operands[1].integer, operands[2].integer));
+}
 
 void map(Pointwise function, Operands operands, Tensor& out) {
   for (int64_t row = 0; row < out.rows(); ++row) {
@@ -417,58 +411,6 @@ void argmax(const Tensor& x, Tensor& out) {
     if (outranks(x, index, best)) best = index;
   }
   out.set_int(0, best + 1);
-}
-
-void attention(const op::Attention& attention, std::span<const int64_t> scalars,
-               const ScoreFunction& change_scores, Operands operands, Tensor& out) {
-  const Tensor& q = operands[0];
-  const Tensor& k = operands[1];
-  const Tensor& v = operands[2];
-  size_t next = 3;
-  const Tensor* sinks = attention.has_sinks ? &operands[next++] : nullptr;
-  const Tensor* head_values = attention.has_head_values ? &operands[next++] : nullptr;
-  const Tensor* row_starts = attention.has_row_starts ? &operands[next++] : nullptr;
-  const Tensor* positions = attention.has_positions ? &operands[next++] : nullptr;
-  const Tensor* pages = attention.page_rows != 0 ? &operands[next] : nullptr;
-  const int64_t key_width = k.cols() / attention.groups;
-  const int64_t value_width = v.cols() / attention.groups;
-
-  for (int64_t row = 0; row < q.rows(); ++row) {
-    const int64_t n = positions != nullptr ? positions->int_at(row) - 1
-                                           : row + attention.first_query.value(scalars);
-    const auto row_of = [&](int64_t key) {
-      if (pages == nullptr) return key;
-      const int64_t page = pages->int_at(row * pages->cols() + key / attention.page_rows) - 1;
-      return page * attention.page_rows + key % attention.page_rows;
-    };
-    auto [first, last] = attention.sees_all_keys ? std::pair<int64_t, int64_t>(0, k.rows() - 1)
-                                                 : visible_keys(attention, scalars, n);
-    if (row_starts != nullptr) first = std::max(first + 1, row_starts->int_at(row)) - 1;
-    if (pages != nullptr) last = std::min(last, pages->cols() * attention.page_rows - 1);
-    if (first > last) continue;
-
-    for (int64_t head = 0; head < attention.heads; ++head) {
-      const int64_t group = head / (attention.heads / attention.groups);
-      const Vector query = read(q, row, head, key_width);
-      Vector scores;
-      for (int64_t key = first; key <= last; ++key) {
-        scores.push_back(dot(query, read(k, row_of(key), group, key_width)) * attention.scale);
-      }
-      if (change_scores) {
-        const double head_value = head_values != nullptr ? head_values->real_at(head) : 0;
-        apply_body(change_scores, head_value, n, first, scores);
-      }
-      if (sinks != nullptr) scores.push_back(sinks->real_at(head));
-      if (max_of(scores) == -kInfinity) continue;  // The body hid every key.
-      softmax(scores);
-
-      Vector sum(value_width);
-      for (int64_t key = first; key <= last; ++key) {
-        add_scaled(sum, scores[key - first], read(v, row_of(key), group, value_width));
-      }
-      write(out, row, head, sum);
-    }
-  }
 }
 
 void causal_conv(Operands operands, Tensor& state, Tensor& out) {

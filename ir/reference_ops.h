@@ -2,7 +2,6 @@
 // tensor. Operands come in any stored type; results are F64 or I64.
 #pragma once
 
-#include <functional>
 #include <span>
 
 #include "ir/graph.h"
@@ -25,11 +24,9 @@ void sample(const op::Sample& sample, Operands operands, Tensor& out);
 void argmax(const Tensor& x, Tensor& out);
 void hadamard(const Tensor& x, int64_t size, Tensor& out);
 
-/// Maps a row of scores, given with the other `ScoreArgument`s, to the scores that are used.
-using ScoreFunction = std::function<Tensor(Operands arguments)>;
-
-void attention(const op::Attention& attention, std::span<const int64_t> scalars,
-               const ScoreFunction& change_scores, Operands operands, Tensor& out);
+/// Also fills `log_sum_exp`, which is rows by heads.
+void attention(const Node& node, std::span<const int64_t> scalars, Operands operands, Tensor& out,
+               Tensor& log_sum_exp);
 
 /// These two advance `state`, an F64 copy of their last operand.
 void causal_conv(Operands operands, Tensor& state, Tensor& out);

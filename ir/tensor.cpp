@@ -41,7 +41,7 @@ uint16_t to_bf16(float value) {
 }  // namespace
 
 int64_t size_of(DType dtype) {
-  constexpr std::array<int64_t, 5> kSizes{4, 2, 2, 8, 8};
+  constexpr std::array<int64_t, 6> kSizes{4, 2, 2, 8, 8, 4};
   return kSizes.at(static_cast<size_t>(dtype));
 }
 
@@ -52,8 +52,8 @@ int64_t bytes_of(DType dtype, int64_t elements) {
 }
 
 std::string_view name_of(DType dtype) {
-  constexpr std::array kNames{"f32",  "f16",  "bf16", "f64",  "i64", "q8_0",
-                              "q4_0", "q5_0", "q4_k", "q5_k", "q6_k"};
+  constexpr std::array kNames{"f32",  "f16",  "bf16", "f64",  "i64",  "i32",
+                              "q8_0", "q4_0", "q5_0", "q4_k", "q5_k", "q6_k"};
   return kNames.at(static_cast<size_t>(dtype));
 }
 
@@ -99,6 +99,7 @@ double Tensor::real_at(int64_t index) const {
     case DType::BF16: return std::bit_cast<float>(uint32_t{read<uint16_t>(bytes(), index)} << 16U);
     case DType::F64: return read<double>(bytes(), index);
     case DType::I64: return static_cast<double>(read<int64_t>(bytes(), index));
+    case DType::I32: return read<int32_t>(bytes(), index);
     default: break;
   }
   double value = 0;
@@ -133,6 +134,10 @@ void Tensor::set_real(int64_t index, double value) {
     case DType::BF16: return write(data, index, to_bf16(static_cast<float>(value)));
     case DType::F64: return write(data, index, value);
     case DType::I64: return write<int64_t>(data, index, std::llround(value));
+    case DType::I32:
+      if (value > INT32_MAX || value < INT32_MIN)
+        throw Error(fmt::format("{} does not fit in an i32", value));
+      return write(data, index, static_cast<int32_t>(std::lround(value)));
     default: throw std::logic_error("an element of a block cannot be set alone");
   }
 }
@@ -161,6 +166,14 @@ Tensor Tensor::converted(DType dtype) const {
     }
     std::ranges::copy(values, narrowed.begin());
     encode_block(dtype, narrowed, result.data_.get() + bytes_of(dtype, first));
+  }
+  return result;
+}
+
+Tensor Tensor::plus(int64_t number) const {
+  Tensor result = *this;
+  for (int64_t index = 0; index < size(); ++index) {
+    result.set_int(index, static_cast<int64_t>(static_cast<uint64_t>(int_at(index)) + number));
   }
   return result;
 }

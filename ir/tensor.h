@@ -10,8 +10,8 @@
 namespace logos {
 
 /// How elements are stored. Those from Q8_0 on are GGUF's block formats (see formats.h), whose
-/// blocks run along a row and divide it.
-enum class DType : uint8_t { F32, F16, BF16, F64, I64, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K, Q6_K };
+/// blocks run along a row and divide it. I32 is only ever a device buffer's type.
+enum class DType : uint8_t { F32, F16, BF16, F64, I64, I32, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K, Q6_K };
 
 /// Of one element, for a type that has no blocks.
 int64_t size_of(DType dtype);
@@ -63,6 +63,9 @@ class Tensor {
 
   /// Rounds to nearest, or encodes blocks. Shares the storage if the type is already right.
   Tensor converted(DType dtype) const;
+
+  /// Of a tensor of Ints.
+  Tensor plus(int64_t number) const;
 
   /// The same storage seen with another shape, of no more elements.
   Tensor reshaped(int64_t rows, int64_t cols) const;

@@ -209,7 +209,7 @@ class Verifier {
       const BufferParameter& buffer = kernel_.buffers.at(instruction.as<Store>().buffer);
       require(buffer.written && !operand(2).is_scalar,
               "the store is not of a tile to a written buffer");
-      require((buffer.layout.dtype == DType::I64) == (operand(2).element == Element::Int),
+      require(buffer.layout.holds_ints() == (operand(2).element == Element::Int),
               "the buffer holds another type");
     }
   }

@@ -91,8 +91,8 @@ struct Iota {
   Direction direction;
 };
 
-/// (row, col) -> the tile that starts there, widened or decoded to Real; or one Int, as a scalar.
-/// As a Dot's right side, a tile of a buffer in panels starts at a panel's edge.
+/// (row, col) -> the tile that starts there, widened or decoded to Real or Int; or one Int, as a
+/// scalar. As a Dot's right side, a tile of a buffer in panels starts at a panel's edge.
 struct Load {
   int buffer;
 };

@@ -77,10 +77,32 @@ TensorsByName read_weights(const fs::path& folder) {
   return weights;
 }
 
+constexpr std::string_view kNotFinite = "__float__";
+
+/// Python writes a bare Infinity, which is not JSON. It becomes the object that transformers now
+/// writes in its place.
+Json read_config(const fs::path& path) {
+  const std::string text = read_file(path);
+  refuse_lfs_pointer(path, text);
+  std::string strict;
+  bool is_in_text = false;
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view word = rest.substr(0, rest.starts_with('-') ? 9 : 8);
+    const bool is_infinity = !is_in_text && (word == "Infinity" || word == "-Infinity");
+    const size_t length = is_infinity       ? word.size()
+                          : rest[0] == '\\' ? std::min<size_t>(2, rest.size())
+                                            : 1;
+    is_in_text ^= rest[0] == '"';
+    strict += is_infinity ? Json{{kNotFinite, word}}.dump() : std::string(rest.substr(0, length));
+    rest.remove_prefix(length);
+  }
+  return parse_json_object(strict, path);
+}
+
 class FolderCheckpoint final : public LoadedCheckpoint {
  public:
   explicit FolderCheckpoint(const fs::path& folder)
-      : config_path_(folder / kConfig), config_(read_json_object(config_path_)) {
+      : config_path_(folder / kConfig), config_(read_config(config_path_)) {
     weights_ = read_weights(folder);
   }
 
@@ -107,6 +129,9 @@ class FolderCheckpoint final : public LoadedCheckpoint {
   }
 
   Setting to_setting(const Json& json, const std::string& path, int depth) const {
+    if (const Json& word = member(json, kNotFinite); word.is_string()) {
+      return {std::strtod(word.get<std::string>().c_str(), nullptr)};
+    }
     if (json.is_null() || depth > kDeepestSetting) {
       throw file_error(config_path_, fmt::format("the list {} holds a null, or is nested more than "
                                                  "{} deep",

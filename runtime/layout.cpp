@@ -124,14 +124,16 @@ Tensor constant_value(const Plan& plan, const Buffer& buffer) {
 void lay_out(const Tensor& tensor, const Buffer& buffer, std::span<std::byte> bytes) {
   if (buffer.layout.panel_width != 0) return pack_panels(tensor, buffer, bytes.data());
   if (block_format(tensor.dtype()) != nullptr) return write_planes(tensor, bytes.data());
-  copy_rows(tensor.bytes(), tensor.cols(), bytes.data(), buffer.layout.row_stride, tensor);
+  const Tensor stored = buffer.layout.counts_from_zero ? tensor.plus(-1) : tensor;
+  copy_rows(stored.bytes(), stored.cols(), bytes.data(), buffer.layout.row_stride, stored);
 }
 
 Tensor gather_rows(std::span<const std::byte> bytes, const Layout& layout, int64_t rows) {
   if (block_format(layout.dtype) != nullptr) return read_planes(bytes.data(), layout, rows);
   Tensor tensor(layout.dtype, rows, layout.cols);
   copy_rows(bytes.data(), layout.row_stride, tensor.mutable_bytes(), layout.cols, tensor);
-  return tensor;
+  if (layout.dtype == DType::I32) tensor = tensor.converted(DType::I64);
+  return layout.counts_from_zero ? tensor.plus(1) : tensor;
 }
 
 }  // namespace logos

@@ -11,7 +11,8 @@ namespace logos {
 /// Whether a tensor of the buffer's type is already laid out as the buffer is.
 inline bool is_dense(const Layout& layout) {
   return layout.panel_width == 0 && layout.row_stride == layout.cols &&
-         block_format(layout.dtype) == nullptr;
+         block_format(layout.dtype) == nullptr && layout.dtype != DType::I32 &&
+         !layout.counts_from_zero;
 }
 
 /// The value of a Constant buffer's node, in the buffer's stored type and not yet transposed.

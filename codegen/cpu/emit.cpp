@@ -77,8 +77,9 @@ class PartEmitter {
                                                                             : frame_.grid_col;
     }
     if (instruction.is<tile::Load>()) {
-      Value* pointer = in_buffer(instruction.as<tile::Load>().buffer, instruction).base;
-      return builder_.load(builder_.getInt64Ty(), pointer);
+      const Place place = in_buffer(instruction.as<tile::Load>().buffer, instruction);
+      return builder_.CreateSExt(builder_.load(builder_.stored_type(place.dtype), place.base),
+                                 builder_.getInt64Ty());
     }
     Values operands;
     for (const ValueId operand : instruction.operands) operands.push_back(scalars_[operand]);

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
+#include "codegen/c_interface.h"
 #include "codegen/cpu/native.h"
-#include "codegen/names.h"
 #include "runtime/files.h"
 #include "runtime/process.h"
 
@@ -25,9 +25,7 @@ extern "C" {{
 #endif
 
 enum {{
-{names}  LOGOS_BUFFERS = {buffers},
-  LOGOS_SCALARS = {scalars},
-  LOGOS_STAGES = {stages},
+{names}  LOGOS_STAGES = {stages},
   LOGOS_SCRATCH_BYTES = {scratch}
 }};
 
@@ -77,36 +75,9 @@ void logos_run(void *const *buffers, const int64_t *scalars, void *scratch) {{
 }}
 )";
 
-std::string expression_of(const tile::ArgumentValue& argument) {
-  const auto& [position, divisor] = argument;
-  if (position.scalar == kNone) return std::to_string(argument.value({}));
-  return fmt::format("((scalars[{}] + {}) / {})", position.scalar, position.offset + divisor - 1,
-                     divisor);
-}
-
 std::string header_of(const Plan& plan, const Processor& processor, int64_t scratch_bytes) {
-  std::string names;
-  Identifiers buffer_names;
-  const auto name_buffer = [&](const std::string& label, BufferId id) {
-    names += fmt::format("  LOGOS_BUFFER_{} = {},\n", buffer_names.make(label), id);
-  };
-  for (BufferId id = 0; id < std::ssize(plan.buffers); ++id) {
-    const Buffer& buffer = plan.buffers[id];
-    if (buffer.role == Role::Input || buffer.role == Role::State)
-      name_buffer(label_of(plan, buffer), id);
-  }
-  for (const Result& result : plan.graph.results) {
-    const BufferId id = plan.buffer_of[result.node];
-    if (plan.buffers[id].role == Role::Result) name_buffer(result.name, id);
-  }
-  Identifiers scalar_names;
-  for (size_t id = 0; id < plan.graph.scalars.size(); ++id) {
-    names += fmt::format("  LOGOS_SCALAR_{} = {},\n",
-                         scalar_names.make(plan.graph.scalars[id].name), id);
-  }
-  return fmt::format(kHeader, fmt::arg("processor", processor.name), fmt::arg("names", names),
-                     fmt::arg("buffers", plan.buffers.size()),
-                     fmt::arg("scalars", plan.graph.scalars.size()),
+  return fmt::format(kHeader, fmt::arg("processor", processor.name),
+                     fmt::arg("names", interface_enumerators(plan)),
                      fmt::arg("stages", plan.stages.size()), fmt::arg("scratch", scratch_bytes));
 }
 
@@ -126,7 +97,7 @@ std::string launcher_of(const Plan& plan, const tile::Module& module) {
     const tile::Kernel& kernel = module.kernels[launch.kernel];
     std::vector<std::string> arguments;
     for (const tile::ArgumentValue& argument : launch.arguments)
-      arguments.push_back(expression_of(argument));
+      arguments.push_back(c_expression(argument));
     std::vector<std::string> grids;
     for (const tile::Part& part : kernel.parts) {
       grids.push_back(

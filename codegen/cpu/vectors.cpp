@@ -99,6 +99,7 @@ Values VectorBuilder::for_vectors(Value* total, int width, const Values& initial
 
 llvm::Type* VectorBuilder::stored_type(DType dtype) {
   if (dtype == DType::I64) return getInt64Ty();
+  if (dtype == DType::I32) return getInt32Ty();
   if (dtype == DType::BF16) return getInt16Ty();
   return dtype == DType::F16 ? getHalfTy() : getFloatTy();
 }
@@ -133,6 +134,7 @@ Value* VectorBuilder::read(const Place& place, const Cursor& at) {
     vector = load(type, first);
   }
 
+  if (place.dtype == DType::I32) return CreateSExt(vector, type->getWithNewType(getInt64Ty()));
   if (place.dtype == DType::F16) return CreateFPExt(vector, real_vector(at.width));
   if (place.dtype != DType::BF16) return vector;
   return CreateBitCast(CreateShl(CreateZExt(vector, type->getWithNewType(getInt32Ty())), 16),
@@ -141,6 +143,7 @@ Value* VectorBuilder::read(const Place& place, const Cursor& at) {
 
 void VectorBuilder::write(const Place& place, const Cursor& at, Value* vector) {
   llvm::Type* stored = vector->getType()->getWithNewType(stored_type(place.dtype));
+  if (place.dtype == DType::I32) vector = CreateTrunc(vector, stored);
   if (place.dtype == DType::F16) vector = CreateFPTrunc(vector, stored);
   if (place.dtype == DType::BF16) {
     // To nearest, and a half to even. A NaN might carry over into a number.

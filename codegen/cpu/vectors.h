@@ -93,8 +93,9 @@ class VectorBuilder : public llvm::IRBuilder<> {
   /// Any address will do: nothing is read from it yet.
   void prefetch(llvm::Value* pointer);
 
- private:
   llvm::Type* stored_type(DType dtype);
+
+ private:
   llvm::Value* mask(llvm::Value* count, int width);
 
   const Processor& processor_;

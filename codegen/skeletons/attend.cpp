@@ -3,8 +3,9 @@
 #include <array>
 #include <limits>
 
-#include "codegen/skeletons/math.h"
+#include "codegen/skeletons/body_writer.h"
 #include "codegen/skeletons/skeletons.h"
+#include "ir/masks.h"
 
 namespace logos::tile {
 namespace {
@@ -31,6 +32,7 @@ class AttendWriter {
         node_(writer.graph()[id_]),
         attention_(node_.as<op::Attention>()),
         optional_(optional_operands(node_)),
+        visibility_(visibility_of(writer.graph(), node_)),
         schedule_(writer.task().schedule),
         key_width_(writer.graph()[node_.operands[0]].type.cols / attention_.heads),
         value_width_(node_.type.cols / attention_.heads),
@@ -56,6 +58,7 @@ class AttendWriter {
  private:
   bool has_one_query() const { return rows_.axis.size == 1; }
   Value first_query() {
+    if (attention_.sees_all_keys) return rows_.start;
     if (optional_.positions != kNone) {
       return writer_.index_at(optional_.positions, rows_.start, writer_.integer(0));
     }
@@ -71,73 +74,54 @@ class AttendWriter {
     return writer_.transpose(writer_.real_tile(id, writer_.whole(1), {first_head_, {packed_}}));
   }
 
-  /// These two take one query's position, or a column of them.
-  Value first_key(Value query) const {
-    if (attention_.window != 0) return max(query - (attention_.window - 1), query.like(0));
-    return query.like(0);
+  /// The body's variables for some of the tile's rows, which are queries or else heads.
+  BodyWriter body_for(Range rows) {
+    return BodyWriter(writer_, node_, visibility_.body)
+        .with(variable::kRow, Direction::Rows, rows.from(rows_.start + rows.start))
+        .with(variable::kQuery, Direction::Rows, rows.from(first_query() + rows.start))
+        .with(variable::kHead, Direction::Rows, {first_head_, {packed_}});
   }
-  Value last_key(Value query) {
-    return attention_.prefix ? max(query, writer_.position(id_, "prefix", *attention_.prefix))
-                             : query;
-  }
-
-  Value chunk_start(Value query) const { return query / attention_.chunk * attention_.chunk; }
+  BodyWriter body_for_tile() { return body_for(rows_.from(writer_.integer(0))); }
 
   /// From the first key that any of the tile's queries sees to one past the last.
   std::pair<Value, Value> keys_seen() {
-    if (attention_.sees_all_keys) {
-      return {writer_.integer(0), writer_.row_count(writer_.graph()[node_.operands[1]].type)};
-    }
-    const Value query = first_query();
-    Value begin = attention_.chunk != 0 ? chunk_start(query) : first_key(query);
-    if (optional_.row_starts != kNone && has_one_query()) {
-      const bool is_row = writer_.graph()[optional_.row_starts].type.is_one_row();
-      const Value zero = writer_.integer(0);
-      const int starts = writer_.buffer_of(optional_.row_starts);
-      begin = max(
-          begin,
-          writer_.load_index(starts, is_row ? zero : rows_.start, is_row ? rows_.start : zero) - 1);
-    }
     const Value count = rows_.axis.count == kNone ? writer_.integer(rows_.axis.size)
                                                   : Value{&writer_, rows_.axis.count};
-    const Value end = last_key(query + count - 1) + 1;
-    if (optional_.pages == kNone) return {begin, end};
-    return {begin, min(end, writer_.size(key_count(writer_.graph(), node_).offset))};
+    Value begin = writer_.integer(0);
+    Value end = optional_.pages == kNone
+                    ? writer_.row_count(writer_.graph()[node_.operands[1]].type)
+                    : writer_.size(key_count(writer_.graph(), node_).offset);
+    for (const auto& [first, rises] : visibility_.firsts) {
+      if (rises || has_one_query())
+        begin = max(begin, body_for({writer_.integer(0)}).value_of(first) - 1);
+    }
+    for (const auto& [last, rises] : visibility_.lasts) {
+      if (rises || has_one_query()) end = min(end, body_for({count - 1}).value_of(last));
+    }
+    return {begin, end};
   }
 
-  Value queries() {
-    return has_one_query()
-               ? first_query()
-               : first_query() + writer_.iota(Direction::Rows, rows_.axis, Element::Int);
-  }
-
-  /// Which of the keys each query sees. Distances from the tile's first key are compared as Reals:
-  /// those that decide anything are small, and so exact.
-  Value mask(Range keys) {
-    const Value key = writer_.iota(Direction::Cols, keys.axis, Element::Real);
-    Value seen = key <= to_real(last_key(queries()) - keys.start);
-    const auto require_from = [&](Value first) {
-      seen = both(seen, to_real(first - keys.start) <= key);
-    };
-    if (attention_.window != 0) require_from(first_key(queries()));
-    if (attention_.chunk != 0) require_from(chunk_start(queries()));
-    if (optional_.row_starts != kNone) {
-      const Range one = writer_.whole(1);
-      const bool is_row = writer_.graph()[optional_.row_starts].type.is_one_row();
-      require_from((is_row ? writer_.transpose(writer_.tile(optional_.row_starts, one, rows_))
-                           : writer_.tile(optional_.row_starts, rows_, one)) -
-                   1);
+  /// Which of the keys each query sees, unless all of them see all. Distances from the tile's first
+  /// key are compared as Reals: those that decide anything are small, and so exact.
+  std::optional<Value> mask(Range keys) {
+    std::optional<Value> seen;
+    const auto require = [&](Value condition) { seen = seen ? both(*seen, condition) : condition; };
+    if (!has_one_query()) {
+      const Value key = writer_.iota(Direction::Cols, keys.axis, Element::Real);
+      const auto distance = [&](const KeyBound& bound) {
+        const Value column =
+            writer_.broadcast(body_for_tile().value_of(bound.node), rows_.axis, {});
+        return to_real(column - (keys.start + 1));
+      };
+      for (const KeyBound& first : visibility_.firsts) require(distance(first) <= key);
+      for (const KeyBound& last : visibility_.lasts) require(key <= distance(last));
+    }
+    if (visibility_.rest != kNone) {
+      const Value rest =
+          body_for_tile().with(variable::kKey, Direction::Cols, keys).value_of(visibility_.rest);
+      require(rest.like(0) < rest);
     }
     return seen;
-  }
-
-  Value changed_by_body(Value scores, Range keys) {
-    const Value head_value =
-        optional_.head_values == kNone ? writer_.real(0) : per_head(optional_.head_values);
-    const Value query = to_real(queries() + 1);
-    const Value key =
-        to_real(keys.start + 1) + writer_.iota(Direction::Cols, keys.axis, Element::Real);
-    return apply_body(*node_.body, {scores, head_value, query, key});
   }
 
   Running attend(Value begin, Value end) {
@@ -157,7 +141,7 @@ class AttendWriter {
       return attend_to_run(query, begin, end, writer_.integer(0), nothing);
 
     const int64_t size = attention_.page_rows;
-    return fold(begin / size, (end + (size - 1)) / size, 1, nothing,
+    return fold(begin / size, (max(end, writer_.integer(0)) + (size - 1)) / size, 1, nothing,
                 [&](Value page, const Running& before) {
                   const Value shift =
                       (writer_.index_at(optional_.pages, rows_.start, page) - page) * size;
@@ -168,6 +152,13 @@ class AttendWriter {
 
   Running fold(Value begin, Value end, int64_t step, const Running& start,
                const std::function<Running(Value, const Running&)>& body) {
+    if (!attention_.normalizes) {
+      const auto step_sum = [&](Value index, const Builder::Values& sum) {
+        return Builder::Values{body(index, {start.peak, start.total, sum[0]}).weighted};
+      };
+      return {start.peak, start.total,
+              writer_.loop(begin, end, step, {start.weighted}, step_sum)[0]};
+    }
     const Builder::Values last =
         writer_.loop(begin, end, step, {start.peak, start.total, start.weighted},
                      [&](Value index, const Builder::Values& carried) {
@@ -181,7 +172,7 @@ class AttendWriter {
   Running attend_to_run(Value query, Value begin, Value end, Value shift, const Running& start) {
     const int64_t step = schedule_.tile_depth;
     return fold(begin, end, step, start, [&](Value first, const Running& before) {
-      const Range keys = writer_.bounded(first, step, end);
+      const Range keys = writer_.bounded(first, step, end, begin.known_integer() == 0);
       return absorb(before, query, keys, std::nullopt, [&](NodeId table, Range cols) {
         return writer_.real_tile(table, keys.from(first + shift), cols);
       });
@@ -213,18 +204,26 @@ class AttendWriter {
     keys.axis = key.type().rows;
 
     Value scores = writer_.dot(query, writer_.transpose(key)) * attention_.scale;
-    if (node_.body)
-      scores = writer_.broadcast(changed_by_body(scores, keys), scores.type().rows, keys.axis);
-    if (!has_one_query() && !attention_.sees_all_keys) {
+    const Axis height = scores.type().rows;
+    if (visibility_.score != kNone) {
+      BodyWriter body = body_for_tile()
+                            .with(variable::kKey, Direction::Cols, keys)
+                            .with(variable::kScore, scores);
+      scores = to_real(writer_.broadcast(body.value_of(visibility_.score), height, keys.axis));
+    }
+    const Value hidden = writer_.real(attention_.normalizes ? -kInfinity : 0);
+    if (const std::optional<Value> seen = mask(keys)) {
       // A zero weight would not hide a NaN value from a query that does not see it. So the NaN
       // moves into the key's score, where the mask decides who gets it.
       const Value nan_or_zero = value * 0;
       value = select(equal(nan_or_zero, value.like(0)), value, value.like(0));
       scores = scores + writer_.transpose(writer_.reduce(Primitive::Add, nan_or_zero));
-      scores = select(mask(keys), scores, writer_.real(-kInfinity));
+      scores = select(*seen, scores, hidden);
     }
-
-    if (exists) scores = select(*exists, scores, writer_.real(-kInfinity));
+    if (exists) scores = select(*exists, scores, hidden);
+    if (!attention_.normalizes) {
+      return {before.peak, before.total, writer_.dot(scores, value, before.weighted)};
+    }
 
     const Value peak = max(writer_.reduce(Primitive::Max, scores), before.peak);
     const Value weights = exp(scores - peak);
@@ -257,11 +256,26 @@ class AttendWriter {
     return {peak, total, writer_.dot(fades, parts(0, value_width_))};
   }
 
+  Value log_sum_exp(const Running& all) {
+    const auto ln = [&](Value x) { return writer_.apply(Primitive::Ln, {x}); };
+    if (optional_.sinks == kNone) return all.peak + ln(all.total);
+    const Value sink = per_head(optional_.sinks);
+    const Value peak = max(sink, all.peak);
+    return peak + ln(all.total * exp(all.peak - peak) + exp(sink - peak));
+  }
+
   void finish(const Running& all) {
     Value total = all.total;
     if (optional_.sinks != kNone) total = total + exp(per_head(optional_.sinks) - all.peak);
     // A query that sees no key gives zeros.
-    const Value result = all.weighted * select(equal(total, total.like(0)), total, 1 / total);
+    const Value result = attention_.normalizes
+                             ? all.weighted * select(equal(total, total.like(0)), total, 1 / total)
+                             : all.weighted;
+    if (const NodeId second = second_result_of(writer_.graph(), id_); second != kNone) {
+      const Value column = log_sum_exp(all);
+      writer_.store(writer_.buffer_of(second), rows_.start, first_head_,
+                    packed_ == 1 ? column : writer_.transpose(column));
+    }
     for (int64_t index = 0; index < packed_; ++index) {
       const Range cols = head_columns(index, value_width_);
       writer_.define(id_, rows_, cols,
@@ -275,6 +289,7 @@ class AttendWriter {
   const Node& node_;
   const op::Attention& attention_;
   AttentionOperands optional_;
+  Visibility visibility_;
   const Schedule& schedule_;
   int64_t key_width_;
   int64_t value_width_;

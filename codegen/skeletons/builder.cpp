@@ -172,20 +172,25 @@ Value Builder::iota(Direction direction, Axis axis, Element element) {
 }
 
 Value Builder::load(int buffer, Range rows, Range cols) {
-  const Element element =
-      buffers_[buffer].layout.dtype == DType::I64 ? Element::Int : Element::Real;
+  const Element element = buffers_[buffer].layout.holds_ints() ? Element::Int : Element::Real;
   Instruction instruction{
       Load{buffer}, {rows.start.id, cols.start.id}, tile_of(element, rows.axis, cols.axis)};
-  if (!buffers_[buffer].written) return add_pure(std::move(instruction), {buffer});
+  if (!buffers_[buffer].written)
+    return from_one(buffer, add_pure(std::move(instruction), {buffer}));
   scopes_.back().has_effects = true;
-  return add(std::move(instruction), static_cast<int>(scopes_.size()) - 1);
+  return from_one(buffer, add(std::move(instruction), static_cast<int>(scopes_.size()) - 1));
 }
 
 Value Builder::load_index(int buffer, Value row, Value col) {
-  return add_pure({Load{buffer}, {row.id, col.id}, {}}, {buffer});
+  return from_one(buffer, add_pure({Load{buffer}, {row.id, col.id}, {}}, {buffer}));
+}
+
+Value Builder::from_one(int buffer, Value stored) const {
+  return buffers_[buffer].layout.counts_from_zero ? stored + 1 : stored;
 }
 
 void Builder::store(int buffer, Value row, Value col, Value tile) {
+  if (buffers_[buffer].layout.counts_from_zero) tile = tile - 1;
   scopes_.back().has_effects = true;
   add({Store{buffer}, {row.id, col.id, tile.id}, {}}, static_cast<int>(scopes_.size()) - 1);
 }
@@ -264,9 +269,9 @@ void Builder::for_each(Value begin, Value end, int64_t step,
   });
 }
 
-Range Builder::bounded(Value start, int64_t size, Value end) {
+Range Builder::bounded(Value start, int64_t size, Value end, bool is_aligned) {
   const std::optional<int64_t> total = end.known_integer();
-  if (size == 1 || (total && *total % size == 0)) return {start, {size}};
+  if (size == 1 || (is_aligned && total && *total % size == 0)) return {start, {size}};
   const Value count = min(end - start, integer(size));
   if (const std::optional<int64_t> known = count.known_integer()) return {start, {*known}};
   return {start, {size, count.id}};

@@ -61,8 +61,9 @@ class Builder {
   /// A loop that carries nothing.
   void for_each(Value begin, Value end, int64_t step, const std::function<void(Value)>& body);
 
-  /// At most `size` elements from `start`, a multiple of `size`, that end by `end`.
-  Range bounded(Value start, int64_t size, Value end);
+  /// At most `size` elements from `start` that end by `end`. If `is_aligned`, `start` is a multiple
+  /// of `size`.
+  Range bounded(Value start, int64_t size, Value end, bool is_aligned = true);
 
   const Instruction& operator[](Value value) const { return values_[value.id]; }
 
@@ -86,6 +87,7 @@ class Builder {
   Value add(Instruction instruction, int depth, bool listed = true);
   Value add_pure(Instruction instruction, std::vector<int64_t> key);
   std::optional<Value> fold(Primitive primitive, const Values& operands);
+  Value from_one(int buffer, Value stored) const;
   int depth_needed(const Instruction& instruction) const;
 
   const std::vector<BufferParameter>& buffers_;

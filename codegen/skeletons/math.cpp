@@ -55,6 +55,12 @@ Value softplus(Value x) {
          s * polynomial(s * s, {2.0 / 13, 2.0 / 11, 2.0 / 9, 2.0 / 7, 0.4, 2.0 / 3, 2});
 }
 
+/// The primitive divides only what is not negative, and -1 - x mirrors the rest onto that.
+Value floor_divide(Value x, Value divisor) {
+  const Value quotient = select(x < 0, -1 - x, x) / divisor;
+  return select(x < 0, -1 - quotient, quotient);
+}
+
 /// Knuth's two-sum, which needs no comparison.
 Value add_error(Value a, Value b) {
   const Value sum = a + b;
@@ -88,6 +94,8 @@ Value pointwise(Pointwise function, const std::vector<Value>& operands) {
     case NotEqual: return select(equal(x, y), x.like(0), x.like(1));
     case Where: return select(equal(x, x.like(0)), operands[2], operands[1]);
     case ShiftRight: return builder.apply(Primitive::ShiftRight, operands);
+    case FloorDivide: return floor_divide(x, y);
+    case Modulo: return x - floor_divide(x, y) * y;
     case Power: return exp(y * builder.apply(Primitive::Ln, {x}));
     case Cap: return tanh(x / y) * y;
     case AddError: return add_error(x, y);
@@ -118,15 +126,10 @@ Value apply_map(Builder& builder, const Node& node, std::vector<Value> operands)
   return pointwise(node.as<op::Map>().function, operands);
 }
 
-Value apply_body(const Graph& body, const std::vector<Value>& arguments) {
-  std::vector<Value> values;
-  for (const Node& node : body.nodes) {
-    std::vector<Value> operands;
-    for (const NodeId operand : node.operands) operands.push_back(values[operand]);
-    values.push_back(node.is<op::Input>() ? arguments.at(node.as<op::Input>().slot)
-                                          : apply_map(*arguments[0].builder, node, operands));
-  }
-  return values[body.results[0].node];
+Value row_maxima(Value tile) {
+  const Value nan_or_zero = select(equal(tile, tile), tile.like(0), tile);
+  return tile.builder->reduce(Primitive::Max, tile) +
+         tile.builder->reduce(Primitive::Add, nan_or_zero);
 }
 
 }  // namespace logos::tile

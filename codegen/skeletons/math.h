@@ -8,10 +8,10 @@ namespace logos::tile {
 /// The operands are all Real or all Int.
 Value pointwise(Pointwise function, const std::vector<Value>& operands);
 
-/// A node's body, applied to `arguments` by input slot.
-Value apply_body(const Graph& body, const std::vector<Value>& arguments);
-
 /// A Number or Map node, given its operands in their own element types.
 Value apply_map(Builder& builder, const Node& node, std::vector<Value> operands);
+
+/// One column, with NaN for a row that holds one.
+Value row_maxima(Value tile);
 
 }  // namespace logos::tile

@@ -64,9 +64,12 @@ class SampleWriter {
       return writer_.apply(Primitive::ShiftRight, {x, writer_.integer(bits)});
     };
     const Value seed = writer_.tile(node_.operands[1], row_, writer_.whole(1));
-    Value x = seed * writer_.integer(Sample::kSeedFactor) + columns(cols);
-    for (const int64_t mixer : Sample::kMixers) {
-      x = (x + shifted(x, Sample::kMixShift)) * writer_.integer(mixer);
+    const Value key = writer_.integer(Sample::kKey);
+    const Value y = (seed * writer_.integer(Sample::kSeedFactor) + columns(cols)) * key;
+    Value x = y;
+    for (int round = 0; round < Sample::kRounds; ++round) {
+      if (round > 0) x = x * writer_.integer(int64_t{1} << 32) + shifted(x, 32);
+      x = x * x + (round % 2 == 0 ? y : y + key);
     }
     const Value bits = shifted(x, 64 - Sample::kNoiseBits) + (1 << (Sample::kNoiseBits - 1));
     return (to_real(bits) + 0.5) * std::ldexp(1.0, -Sample::kNoiseBits);

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "codegen/skeletons/body_writer.h"
 #include "codegen/skeletons/math.h"
 #include "codegen/skeletons/skeletons.h"
 
@@ -101,6 +102,37 @@ Value convolve(TaskWriter& writer, const Node& node, Range row, Range cols) {
     sum = tap == 0 ? term : sum + term;
   }
   return sum;
+}
+
+/// The result's columns are the rows of the state, and so of the tiles here.
+Value advance(TaskWriter& writer, const Node& node, Range row, Range cols) {
+  const Graph& body = *node.body;
+  const NodeId state = overwritten_by(node);
+  const NodeId step = body.results[0].node;
+  const Range items = writer.whole(writer.graph()[state].type.cols);
+  const Value first = first_state_row(writer, node, row, node.type.cols);
+  const BodyWriter columns = BodyWriter(writer, node, body)
+                                 .with_state_from(first)
+                                 .with(variable::kRow, row.start + 1)
+                                 .with(variable::kColumn, Direction::Rows, cols);
+  const auto filled = [&](Value value, Axis width) {
+    return to_real(writer.broadcast(value, cols.axis, width));
+  };
+
+  Value next;
+  if (tiles_freely(body, step, only(variable::kColumn), only(variable::kItem))) {
+    next = filled(columns.with(variable::kItem, Direction::Cols, items).value_of(step), items.axis);
+  } else {
+    const Value numbers = writer.iota(Direction::Cols, items.axis, Element::Int);
+    next = writer.for_steps(
+        items.axis.size, 1, {filled(writer.real(0), items.axis)},
+        [&](Range item, const Builder::Values& before) {
+          const Value value = columns.with(variable::kItem, item.start + 1).value_of(step);
+          return Builder::Values{select(equal(numbers, item.start), filled(value, {}), before[0])};
+        })[0];
+  }
+  writer.store(writer.buffer_of(state), first + cols.start, writer.integer(0), next);
+  return writer.transpose(filled(BodyWriter(columns).value_of(body.results[1].node), {}));
 }
 
 }  // namespace logos::tile

@@ -12,6 +12,7 @@ Value normalize(TaskWriter& writer, NodeId id, Range rows, Range cols);
 Value reduce_rows(TaskWriter& writer, const Node& node, Range rows);
 Value rotate(TaskWriter& writer, NodeId id, Range rows, Range cols);
 Value mix_heads(TaskWriter& writer, const Node& node, Range rows, Range cols);
+Value formula(TaskWriter& writer, const Node& node, Range rows, Range cols);
 
 // Contract: a task owns output tiles, with an accumulator for each product.
 Value multiply(TaskWriter& writer, NodeId id, Range rows, Range cols);
@@ -23,6 +24,7 @@ void write_attend(TaskWriter& writer);
 // Scan: a task owns a slice of the state, and takes the rows in turn.
 void write_scan(TaskWriter& writer);
 Value convolve(TaskWriter& writer, const Node& node, Range row, Range cols);
+Value advance(TaskWriter& writer, const Node& node, Range row, Range cols);
 
 // Select: a task owns rows of candidates.
 void write_select(TaskWriter& writer);

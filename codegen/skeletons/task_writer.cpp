@@ -69,6 +69,9 @@ Value TaskWriter::compute(NodeId id, Range rows, Range cols) {
           [&](const op::Matmul&) { return multiply(*this, id, rows, cols); },
           [&](const op::CausalConv&) { return convolve(*this, node, rows, cols); },
 
+          [&](const op::Formula&) { return formula(*this, node, rows, cols); },
+          [&](const op::RowLoop&) { return advance(*this, node, rows, cols); },
+
           // A view only changes where its operand is read.
           [&](const op::Copy&) { return tile(source, rows, cols); },
           [&](const op::Transpose&) { return transpose(tile(source, cols, rows)); },

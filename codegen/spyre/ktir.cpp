@@ -51,6 +51,7 @@ std::string_view stored_type_of(DType dtype) {
   switch (dtype) {
     case DType::F16: return "f16";
     case DType::BF16: return "i32";  // KTIR has no bf16, so they are read in pairs.
+    case DType::I32: return "i32";
     case DType::I64: return "i64";
     default: return "f32";
   }
@@ -167,6 +168,7 @@ class PartPrinter : PartNames {
     const TensorKind stored{kind.block, stored_type_of(table.layout.dtype)};
     std::string loaded = load_block(base, stride, row, col, stored);
     if (table.layout.dtype == DType::F16) return out_.convert("extf", loaded, stored, kind);
+    if (table.layout.dtype == DType::I32) loaded = out_.convert("extsi", loaded, stored, kind);
     if (!part_[id].type.is_scalar) return loaded;
     return out_.let("arith.index_cast {} : i64 to index", out_.only_element(loaded, kind));
   }
@@ -214,8 +216,10 @@ class PartPrinter : PartNames {
                                 stored_type_of(table.layout.dtype));
 
     const TensorKind stored{kind_of(value).block, stored_type_of(table.layout.dtype)};
-    const std::string whole = table.layout.dtype == DType::F16
-                                  ? out_.convert("truncf", names_[value], kind_of(value), stored)
+    const DType dtype = table.layout.dtype;
+    const std::string whole = dtype == DType::F16 || dtype == DType::I32
+                                  ? out_.convert(dtype == DType::F16 ? "truncf" : "trunci",
+                                                 names_[value], kind_of(value), stored)
                                   : names_[value];
     const std::vector<Stretch> across = peel(type.cols, kStickBytes / size_of(table.layout.dtype));
     for (const Stretch& rows : peel(type.rows, 1)) {

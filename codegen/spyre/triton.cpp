@@ -215,11 +215,13 @@ class PartPrinter : PartNames {
     }
     std::string name = cut(loaded, 0, block.cols);
     if (size_of(table.layout.dtype) < size_of(DType::F32)) name = let("{}.to(tl.float32)", name);
+    if (table.layout.dtype == DType::I32) name = let("{}.to(tl.int64)", name);
     wide_.insert(id);
     return type.is_scalar ? let("tl.sum({})", name) : name;
   }
 
   std::string stored_value(ValueId id, const Table& table) {
+    if (table.layout.dtype == DType::I32) return let("{}.to(tl.int32)", operand(id, 2));
     if (table.layout.dtype != DType::F16) return operand(id, 2);
     return let("{}.to(tl.float16)", operand(id, 2));
   }

@@ -4,37 +4,72 @@
 #include <cmath>
 
 #include "frontend/phrases/phrases.h"
+#include "frontend/tracing/terms.h"
+#include "ir/body.h"
 
 namespace logos::frontend {
 namespace {
 
 enum class Mask : uint8_t { OneQuery, Causal, Full };
 
-/// What the cap and the linear biases do to a scaled score; null if there is neither.
-std::shared_ptr<const Graph> score_body(Call& call) {
-  if (!call.has("C") && !call.has("M")) return nullptr;
-  using enum Pointwise;
-  using enum op::ScoreArgument;
-  Graph body;
-  const auto add = [&](Op op, std::vector<NodeId> operands = {}) {
-    return body.add({std::move(op), std::move(operands), {}, call.builder().sentence()});
-  };
-  const auto argument = [&](op::ScoreArgument which) {
-    return add(op::Input{static_cast<int>(which)});
-  };
+/// The positions at which the queries can stand.
+TensorRef query_variable(Call& call, const op::Attention& attention, int64_t keys) {
+  const TensorType& queries = call.tensor("Q")->type;
+  const Span& span = call.expr().span;
+  if (attention.sees_all_keys) return row_variable(call, queries);
+  if (attention.has_positions || attention.first_query.scalar != kNone) {
+    const Position last =
+        attention.page_rows == 0 ? call.tensor("K")->type.actual_rows() : Position{keys};
+    return counting_term(1, last, keys, span);
+  }
+  const int64_t before = attention.first_query.offset;
+  return counting_term(before + 1, {before + queries.actual_rows().offset, queries.row_count},
+                       std::min(before + queries.rows, keys), span);
+}
 
-  NodeId score = argument(Score);
+/// The cap, the linear biases and the program's own score and mask; null if there are none.
+std::shared_ptr<const Graph> make_body(Call& call, const op::Attention& attention,
+                                       std::vector<TensorRef>& operands) {
+  using enum Pointwise;
+  const Span& span = call.expr().span;
+  const TensorType& keys = call.tensor("K")->type;
+  const int64_t key_count =
+      attention.page_rows == 0 ? keys.rows : operands.back()->type.cols * attention.page_rows;
+  const TensorRef row = row_variable(call, call.tensor("Q")->type);
+  const TensorRef head = counting_term(1, {attention.heads}, attention.heads, span);
+  const TensorRef query = query_variable(
+      call, attention, attention.page_rows == 1 ? std::max(key_count, keys.rows) : key_count);
+  const TensorRef key = counting_term(1, keys.actual_rows(), key_count, span);
+  const TensorRef given = real_variable(span);
+
+  TensorRef score = given;
   if (call.has("C")) {
     if (call.real("C") == 0) call.fail_range("C", "other than 0");
-    score = add(op::Map{Cap}, {score, add(op::Number{call.real("C")})});
+    score = map_terms(Cap, {score, call.real("C")}, span);
   }
   if (call.has("M")) {
-    const NodeId gap = add(op::Map{Subtract}, {argument(QueryPosition), argument(KeyPosition)});
-    const NodeId bias = add(op::Map{Multiply}, {argument(HeadValue), add(op::Map{Abs}, {gap})});
-    score = add(op::Map{Subtract}, {score, bias});
+    const TensorRef slope = item_term(call, call.vector_of("M", attention.heads), int64_t{1}, head);
+    const TensorRef gap =
+        map_terms(Abs, {map_terms(Subtract, {query, key}, span, Kind::Real)}, span);
+    score = map_terms(Subtract, {score, map_terms(Multiply, {slope, gap}, span)}, span);
   }
-  body.results.push_back({"score", score});
-  return std::make_shared<const Graph>(std::move(body));
+
+  BodyMaker body(operands, span);
+  body.bind(row, variable::kRow);
+  body.bind(head, variable::kHead);
+  body.bind(query, variable::kQuery);
+  body.bind(key, variable::kKey);
+  body.bind(given, variable::kScore);
+  std::vector<std::pair<Call::SlotName, TensorRef>> names{
+      {"h", head}, {"q", query}, {"k", key}, {"r", row}};
+  if (call.has("MASK")) body.add_result("mask", call.term("MASK", names));
+  names.emplace_back("s", score);
+  if (call.has("SCORE")) {
+    body.add_result("score", call.term("SCORE", names));
+  } else if (score != given) {
+    body.add_result("score", score);
+  }
+  return std::move(body).finish();
 }
 
 TensorRef row_starts(Call& call) {
@@ -120,15 +155,23 @@ Value attend(Call& call, Mask mask) {
   place_queries(call, mask, attention);
   attention.scale = call.has("S") ? call.real("S") : 1 / std::sqrt(static_cast<double>(head_width));
   attention.has_sinks = call.has("SINKS");
-  attention.has_head_values = call.has("M");
   attention.has_row_starts = call.has("STARTS");
-  for (const Call::SlotName slot : {"SINKS", "M"}) {
-    if (call.has(slot)) operands.push_back(call.vector_of(slot, attention.heads));
+  attention.normalizes = !call.has_clause("without");
+  for (const Call::SlotName slot : {"SINKS", "LSE"}) {
+    if (attention.normalizes || !call.has(slot)) continue;
+    fail(Fault::Misplaced, call.operand(slot).span, "this clause",
+         "in an attention with a softmax");
   }
+  if (attention.has_sinks) operands.push_back(call.vector_of("SINKS", attention.heads));
   if (attention.has_row_starts) operands.push_back(row_starts(call));
   add_own_keys(call, attention, operands);
   const TensorType type = with_width(operands[0]->type, call.product(attention.heads, value_width));
-  return call.builder().add(attention, operands, type, score_body(call));
+  const std::shared_ptr<const Graph> body = make_body(call, attention, operands);
+  const TensorType per_head = with_width(type, attention.heads);
+  if (call.has("LSE")) call.tensor_shaped("LSE", per_head);
+  const TensorRef result = call.builder().add(attention, operands, type, body);
+  if (call.has("LSE")) call.replace("LSE", call.builder().add(op::LogSumExp{}, {result}, per_head));
+  return result;
 }
 
 }  // namespace
@@ -139,8 +182,13 @@ void add_attention_phrases(Vocabulary& vocabulary) {
   const std::string clauses =
       " [within a window of <#W>] [within chunks of <#CHUNK>] [scaled by <#S>] [capped at <#C>]"
       " [with sinks <SINKS>] [with linear biases <M>]";
+  const std::string own =
+      " [for head <$h> query <$q> key <$k> [row <$r>] [scoring <$s> as <*SCORE?>] [seeing "
+      "<*MASK?>]]"
+      " [without softmax] [with its log sum exp in <LSE!>]";
   const auto add = [&](const std::string& pattern, Mask mask) {
-    Phrase& phrase = vocabulary.add(pattern, [mask](Call& call) { return attend(call, mask); });
+    Phrase& phrase =
+        vocabulary.add(pattern + own, [mask](Call& call) { return attend(call, mask); });
     phrase.role = Role::Attention;
   };
   add(grouped + " [up to <#P>]" + clauses, Mask::OneQuery);
@@ -152,7 +200,7 @@ void add_attention_phrases(Vocabulary& vocabulary) {
   add("causal " + grouped + " at positions <POSITIONS>" + own_keys + clauses +
           " [with rows starting at <STARTS>]",
       Mask::Causal);
-  add("full " + common, Mask::Full);
+  add("full " + common + " [<#G> groups|group]", Mask::Full);
 }
 
 }  // namespace logos::frontend

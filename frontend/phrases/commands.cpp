@@ -114,7 +114,7 @@ const Vocabulary& built_in_vocabulary() {
     for (const auto add :
          {add_operators, add_pointwise_phrases, add_item_phrases, add_shape_phrases, add_commands,
           add_declarations, add_checkpoint_phrases, add_layer_phrases, add_attention_phrases,
-          add_recurrent_phrases, add_expert_phrases, add_numerics_phrases}) {
+          add_recurrent_phrases, add_expert_phrases, add_numerics_phrases, add_formula_phrases}) {
       add(vocabulary);
     }
     return vocabulary;

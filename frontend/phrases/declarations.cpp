@@ -28,11 +28,26 @@ std::string declared_name(Call& call, std::string_view what, bool needs_entry = 
   return name;
 }
 
+bool is_stored_as_i32(Call& call) { return call.has("FORMAT") && call.text("FORMAT") == "i32"; }
+
 DType declared_format(Call& call, const TensorType& type) {
+  if (type.kind == Kind::Int && is_stored_as_i32(call) && call.phrase().role != Role::Declaration)
+    return DType::F32;
   if (call.has("FORMAT") && type.kind == Kind::Int) {
     call.fail(Fault::WrongType, "KIND", {}, "a tensor with a format", "of Real", "of Int");
   }
   return call.format("FORMAT", type);
+}
+
+Storage declared_storage(Call& call, const TensorType& type) {
+  if (call.has("ORIGIN") && type.kind != Kind::Int) {
+    fail(Fault::Misplaced, call.operand("ORIGIN").span, "`counting from`", "on a tensor of Int");
+  }
+  return {.row_stride = call.has("STRIDE")
+                            ? call.integer("STRIDE", type.cols, limit::kTensorItems / type.rows)
+                            : 0,
+          .is_i32 = type.kind == Kind::Int && is_stored_as_i32(call),
+          .counts_from_zero = call.has("ORIGIN") && call.integer("ORIGIN", 0, 1) == 0};
 }
 
 TensorRef zeros(Call& call, const TensorType& type) {
@@ -46,8 +61,9 @@ TensorRef zeros(Call& call, const TensorType& type) {
 
 TensorRef bound_input(Call& call, const std::string& name, const TensorType& type, bool is_opaque) {
   const DType format = declared_format(call, type);
-  Tensor data = call.outside().input(name, type);
-  if (is_opaque) return call.builder().opaque_input(type, std::move(data), name, format);
+  const Storage storage = declared_storage(call, type);
+  Tensor data = call.outside().input(name, type, storage.counts_from_zero);
+  if (is_opaque) return call.builder().opaque_input(type, std::move(data), name, format, storage);
   return call.builder().input(std::move(data), name, format);
 }
 
@@ -74,7 +90,8 @@ Value state_tensor(Call& call) {
   const TensorType type = fixed_type(call);
   if (call.builder().can_run()) return bound_input(call, name, type, /*is_opaque=*/false);
   call.outside().declare(name);
-  const TensorRef state = call.builder().add(op::State{declared_format(call, type)}, {}, type);
+  const TensorRef state = call.builder().add(
+      op::State{declared_format(call, type), declared_storage(call, type)}, {}, type);
   call.builder().name(state, name);
   return state;
 }
@@ -121,8 +138,17 @@ Value output(Call& call) {
     fail(Fault::Malformed, call.expr().span, "`Output NAME.` or `Output VALUE as \"NAME\".`",
          "a value with no name");
   }
-  if (!tensor_in(call.lazy("X"))) call.fail_type("X", "a tensor");
-  call.interpreter().add_output(call.has("NAME") ? call.text("NAME") : name->text, call.lazy("X"));
+  TensorRef tensor = tensor_in(call.lazy("X"));
+  if (!tensor) call.fail_type("X", "a tensor");
+  const TensorType type = tensor->type;
+  if (call.has("FORMAT") && type.kind == Kind::Int && !is_stored_as_i32(call)) {
+    call.fail(Fault::WrongType, "X", {}, "a tensor with a format", "of Real", "of Int");
+  }
+  const bool is_rounded = call.has("FORMAT") && type.kind == Kind::Real;
+  call.interpreter().add_output(
+      call.has("NAME") ? call.text("NAME") : name->text,
+      is_rounded ? call.builder().round(tensor, call.format("FORMAT", type)) : call.lazy("X"),
+      declared_storage(call, type));
   return {};
 }
 
@@ -203,16 +229,20 @@ TensorRef local_tensor(Call& call, Tensor data) {
 void add_declarations(Vocabulary& vocabulary) {
   vocabulary.add("a|an <#R> by <#C> tensor [of <:KIND>] [stored as <'FORMAT>]", plain_tensor).role =
       Role::Declaration;
-  vocabulary.add("a|an <#R> by <#C> input tensor [of <:KIND>] [stored as <'FORMAT>]", input_tensor)
-      .role = Role::InputDeclaration;
+  const std::string storage =
+      " [stored as <'FORMAT>] [counting from <#ORIGIN>] [with rows <#STRIDE> apart]";
+  vocabulary.add("a|an <#R> by <#C> input tensor [of <:KIND>]" + storage, input_tensor).role =
+      Role::InputDeclaration;
   vocabulary
-      .add("a|an <#R> by <#C> state tensor [of <:KIND>] [stored as <'FORMAT>] [named <NAME>]",
-           state_tensor)
+      .add(
+          "a|an <#R> by <#C> state tensor [of <:KIND>] [stored as <'FORMAT>] [with rows <#STRIDE> "
+          "apart] [named <NAME>]",
+          state_tensor)
       .role = Role::StateDeclaration;
   vocabulary.add("a size up to <#N>", size).role = Role::Declaration;
   vocabulary.add("an input from <#LO> to <#HI>", scalar_input).role = Role::Declaration;
   vocabulary.add("<SIZE> is fixed at <N>", Level::Comparison, is_fixed_at);
-  vocabulary.add("Output <*X> [as <NAME>]", Level::Sentence, output);
+  vocabulary.add("Output <*X> [as <NAME>]" + storage, Level::Sentence, output);
 
   vocabulary.add("the tensor <ROWS> [of <:KIND>]", literal);
   vocabulary.add("a random <#R> by <#C> tensor [of <:KIND>] [from <#LO> to <#HI>] [with seed <#S>]",

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "frontend/phrases/phrases.h"
+#include "frontend/tracing/terms.h"
 
 namespace logos::frontend {
 namespace {
@@ -37,7 +38,7 @@ IntResult checked_power(int64_t base, int64_t exponent) {
 }
 
 struct Arithmetic {
-  std::optional<Pointwise> on_tensors;
+  Pointwise on_tensors;
   IntResult (*on_ints)(int64_t, int64_t);
   double (*on_reals)(double, double);
   bool divides = false;
@@ -50,9 +51,9 @@ constexpr Arithmetic kMultiply{Pointwise::Multiply, checked_multiply,
                                [](double a, double b) { return a * b; }};
 constexpr Arithmetic kDivide{Pointwise::Divide, checked_divide,
                              [](double a, double b) { return a / b; }, true};
-constexpr Arithmetic kFloorDivide{std::nullopt, checked_floor_divide,
+constexpr Arithmetic kFloorDivide{Pointwise::FloorDivide, checked_floor_divide,
                                   [](double a, double b) { return std::floor(a / b); }, true};
-constexpr Arithmetic kRemainder{std::nullopt, checked_remainder,
+constexpr Arithmetic kRemainder{Pointwise::Modulo, checked_remainder,
                                 [](double a, double b) { return std::fmod(a, b); }, true};
 constexpr Arithmetic kPower{Pointwise::Power, checked_power,
                             [](double a, double b) { return std::pow(a, b); }};
@@ -91,11 +92,41 @@ void check_unambiguous(Call& call) {
   if (trails && !is<TensorRef>(call.value("B"))) call.fail(Fault::Ambiguous, "B", {});
 }
 
+bool holds_ints(const Value& value) {
+  return is<TensorRef>(value) ? std::get<TensorRef>(value)->type.kind == Kind::Int
+                              : is<int64_t>(value);
+}
+
+/// Within a formula `/` is as it is for scalars, where for Int tensors it gives Reals.
+bool divides_ints(Pointwise function, Call& call) {
+  if (function != Pointwise::Divide)
+    return function == Pointwise::FloorDivide || function == Pointwise::Modulo;
+  const Value& left = call.value("A");
+  const Value& right = call.value("B");
+  return (is_term(left) || is_term(right)) && holds_ints(left) && holds_ints(right);
+}
+
+Value divide_ints(Pointwise function, Call& call) {
+  using enum Pointwise;
+  const Value& x = call.value("A");
+  if (!holds_ints(x) || !is<int64_t>(call.value("B"))) fail_operands(call);
+  const int64_t divisor = call.count("B");
+  Builder& builder = call.builder();
+  const Pointwise floored = function == Divide ? FloorDivide : function;
+  if (function == FloorDivide || (is_term(x) && term_of(x, {})->interval.low >= 0)) {
+    return builder.map(floored, {x, divisor});
+  }
+  // The others round towards zero.
+  const Value size = builder.map(floored, {builder.map(Abs, {x}), divisor});
+  return builder.map(Where,
+                     {builder.map(Less, {x, int64_t{0}}), builder.map(Negate, {size}), size});
+}
+
 Value apply(const Arithmetic& arithmetic, Call& call) {
   if (has_tensor(call)) {
-    if (!arithmetic.on_tensors) fail_operands(call);
     check_unambiguous(call);
-    return map_slots(call, *arithmetic.on_tensors, {"A", "B"});
+    if (divides_ints(arithmetic.on_tensors, call)) return divide_ints(arithmetic.on_tensors, call);
+    return map_slots(call, arithmetic.on_tensors, {"A", "B"});
   }
   if (auto unknown = unknown_operand(call)) return *unknown;
   const Value& left = call.value("A");
@@ -188,9 +219,15 @@ Value compare(const Comparison& comparison, Call& call) {
 
 /// The right side is evaluated only if the left is not `decisive`.
 Value connect(bool decisive, Call& call) {
+  if (is_term(call.value("A"))) {
+    const Span& span = call.expr().span;
+    if (!is_term(call.value("B"))) call.truth("B");
+    return map_terms(decisive ? Pointwise::Max : Pointwise::Min,
+                     {truth_term(call.value("A"), span), truth_term(call.value("B"), span)}, span);
+  }
   if (!is<Unknown>(call.value("A")) && call.truth("A") == decisive) return decisive;
   if (auto unknown = unknown_operand(call)) return *unknown;
-  return call.truth("B");
+  return is_term(call.value("B")) ? call.value("B") : call.truth("B");
 }
 
 void add_arithmetic(Vocabulary& vocabulary) {
@@ -268,6 +305,8 @@ void add_operators(Vocabulary& vocabulary) {
   vocabulary.add("<A> and <B?>", Level::And, [](Call& call) { return connect(false, call); });
   vocabulary.add("<A> or <B?>", Level::Or, [](Call& call) { return connect(true, call); });
   vocabulary.add("not <A>", Level::Not, [](Call& call) -> Value {
+    if (is_term(call.value("A")))
+      return call.builder().map(Pointwise::Equal, {call.value("A"), int64_t{0}});
     return is<Unknown>(call.value("A")) ? call.value("A") : !call.truth("A");
   });
 }

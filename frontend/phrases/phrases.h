@@ -20,6 +20,18 @@ void add_attention_phrases(Vocabulary& vocabulary);
 void add_recurrent_phrases(Vocabulary& vocabulary);
 void add_expert_phrases(Vocabulary& vocabulary);
 void add_numerics_phrases(Vocabulary& vocabulary);
+void add_formula_phrases(Vocabulary& vocabulary);
+
+/// An item of a tensor, as a term. Fails unless the indices stay inside it or it is padded.
+TensorRef item_term(Call& call, const TensorRef& table, const Value& row, const Value& column);
+
+/// A variable that counts a tensor's rows.
+TensorRef row_variable(Call& call, const TensorType& type);
+
+/// Adds a recurrent op, whose last operand is the state in the slot S, and moves that state on.
+TensorRef advance_state(Call& call, const Op& op, std::vector<TensorRef> operands,
+                        const TensorType& state_type, const TensorType& type,
+                        std::shared_ptr<const Graph> body = nullptr);
 
 /// `function` of the tensors and numbers in `slots`. Later tensors repeat to the first one's shape.
 TensorRef map_slots(Call& call, Pointwise function, const std::vector<Call::SlotName>& slots);

@@ -6,22 +6,11 @@
 namespace logos::frontend {
 namespace {
 
-/// Adds `op`, whose last operand is the state in the slot S, and moves that state on.
-Value step(Call& call, const Op& op, std::vector<TensorRef> operands, const TensorType& state_type,
-           const TensorType& type) {
-  operands.push_back(call.tensor_shaped("S", state_type));
-  if (operands.back()->type.kind != Kind::Real) call.fail_type("S", "a tensor of Real");
-  if (operands.back()->format != DType::F32) call.fail_type("S", "a tensor that is not rounded");
-  const TensorRef result = call.builder().add(op, operands, type);
-  call.replace("S", call.builder().add(op::StateAfter{}, {result}, state_type));
-  return result;
-}
-
 Value causal_conv(Call& call) {
   const TensorRef& x = call.tensor("X");
   const TensorType taps{Kind::Real, call.count("T"), x->type.cols};
-  return step(call, op::CausalConv{}, {x, call.tensor_shaped("W", taps)}, taps,
-              with_width(x->type, x->type.cols));
+  return advance_state(call, op::CausalConv{}, {x, call.tensor_shaped("W", taps)}, taps,
+                       with_width(x->type, x->type.cols));
 }
 
 Value gated_delta(Call& call) {
@@ -39,14 +28,26 @@ Value gated_delta(Call& call) {
   const int64_t value_width = call.part_width("V", delta.heads, "heads");
   const TensorType values = with_width(queries->type, delta.heads * value_width);
   const TensorType per_head = with_width(queries->type, delta.heads);
-  return step(call, delta,
-              {queries, call.tensor_shaped("K", queries->type), call.tensor_shaped("V", values),
-               call.tensor_shaped("Z", values), call.tensor_shaped("B", per_head),
-               call.tensor_shaped("A", per_head), call.vector_of("N", value_width)},
-              {Kind::Real, values.cols, key_width}, values);
+  return advance_state(
+      call, delta,
+      {queries, call.tensor_shaped("K", queries->type), call.tensor_shaped("V", values),
+       call.tensor_shaped("Z", values), call.tensor_shaped("B", per_head),
+       call.tensor_shaped("A", per_head), call.vector_of("N", value_width)},
+      {Kind::Real, values.cols, key_width}, values);
 }
 
 }  // namespace
+
+TensorRef advance_state(Call& call, const Op& op, std::vector<TensorRef> operands,
+                        const TensorType& state_type, const TensorType& type,
+                        std::shared_ptr<const Graph> body) {
+  operands.push_back(call.tensor_shaped("S", state_type));
+  if (operands.back()->type.kind != Kind::Real) call.fail_type("S", "a tensor of Real");
+  if (operands.back()->format != DType::F32) call.fail_type("S", "a tensor that is not rounded");
+  const TensorRef result = call.builder().add(op, operands, type, std::move(body));
+  call.replace("S", call.builder().add(op::StateAfter{}, {result}, state_type));
+  return result;
+}
 
 void add_recurrent_phrases(Vocabulary& vocabulary) {
   vocabulary.add("causal conv of <X> with weight <W> state <S!> over <#T> taps|tap", causal_conv);

@@ -179,6 +179,7 @@ class FunctionReader {
     try {
       if (program_.faults.size() < limit::kErrors) {
         const Expr* expr = match(terms, level, scope_, program_);
+        bound_.clear();
         note_uses(*expr, /*is_changed=*/false);
         return expr;
       }
@@ -190,6 +191,7 @@ class FunctionReader {
 
   void note_uses(const Expr& expr, bool is_changed) {
     if (const auto* name = expr.as<Name>()) {
+      if (!is_changed && std::ranges::count(bound_, name->text) != 0) return;
       if (name->variable == kNone) throw Failure(unknown_name(name->text, expr.span));
       VariableInfo& variable = function_.variables[name->variable];
       variable.last_use = outermost_index_;
@@ -198,11 +200,16 @@ class FunctionReader {
     }
     if (is_changed && !expr.has_role(Role::Item)) fail(Fault::NotAVariable, expr.span);
     const auto* application = expr.as<Application>();
+    const size_t outer = bound_.size();
     for (size_t slot = 0; slot < expr.operands.size(); ++slot) {
       if (expr.operands[slot] == nullptr) continue;
       const bool changes = application != nullptr && application->phrase->slots[slot].is_changed;
       note_uses(*expr.operands[slot], changes || (is_changed && slot == 1));
+      if (application != nullptr && application->phrase->slots[slot].takes == Slot::Takes::Binder) {
+        bound_.push_back(std::get<std::string>(*expr.operands[slot]->as<Value>()));
+      }
     }
+    bound_.resize(outer);
   }
 
   Diagnostic unknown_name(const std::string& name, const Span& span) const {
@@ -301,6 +308,7 @@ class FunctionReader {
   Function& function_;
   Program& program_;
   std::vector<Hidden> declared_;
+  std::vector<std::string> bound_;  ///< By the phrases around the one that is being checked.
   size_t outermost_index_ = 0;
   int loop_depth_ = 0;
 };

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <set>
 
 #include "frontend/faults.h"
 
@@ -26,6 +27,7 @@ struct Attempt {
   Program& program;
   bool any_word_is_name = false;
   bool records_obstacle = false;
+  std::set<std::string> binders{};  ///< Names that a phrase of the sentence may itself declare.
   Obstacle obstacle{};
   std::map<const Terms*, const Expr*> bracketed{};
   int depth = 0;
@@ -246,9 +248,10 @@ class Matcher {
     if (options.empty()) {
       const Slot::Takes takes = phrase.slots[slot].takes;
       note_obstacle(position,
-                    takes == Slot::Takes::Type   ? "a type"
-                    : takes == Slot::Takes::Word ? "a word"
-                                                 : "a value",
+                    takes == Slot::Takes::Type     ? "a type"
+                    : takes == Slot::Takes::Word   ? "a word"
+                    : takes == Slot::Takes::Binder ? "a name"
+                                                   : "a value",
                     &phrase);
     }
     for (const Reading& operand : options) {
@@ -266,6 +269,9 @@ class Matcher {
       case Slot::Takes::Word:
         if (!is_at(position, Term::Kind::Word)) return {};
         return {{make({terms_[position].span, Value(terms_[position].keyword)}), position + 1}};
+      case Slot::Takes::Binder:
+        if (!is_at(position, Term::Kind::Word)) return {};
+        return {{make({terms_[position].span, Value(terms_[position].text)}), position + 1}};
       case Slot::Takes::Type: {
         size_t end = position;
         const Type* type = match_type(terms_, end, attempt_.program);
@@ -332,16 +338,20 @@ class Matcher {
     }
   }
 
-  /// Adds `reading`, and `reading[i]` for each index that follows it.
+  /// Adds `reading`, and `reading[i]` or `reading[row, column]` for each index that follows it.
   void add_with_indices(Reading reading, Readings& found) {
     static const Phrase* const kItem = built_in_vocabulary().phrases_at("item").front();
+    static const Phrase* const kLookup =
+        &*std::ranges::find(built_in_vocabulary().phrases(), Role::Lookup, &Phrase::role);
     found.push_back(reading);
-    while (is_at(reading.end, Term::Kind::Brackets) && terms_[reading.end].items.size() == 1) {
+    while (is_at(reading.end, Term::Kind::Brackets)) {
       const Term& brackets = terms_[reading.end];
-      const Expr* index = bracketed(brackets.items[0]);
-      if (index == nullptr) return;
-      const Span span = covering(reading.expr->span, brackets.span);
-      reading = {make({span, Application{kItem}, {index, reading.expr}}), reading.end + 1};
+      const size_t count = brackets.items.size();
+      Expr item{covering(reading.expr->span, brackets.span),
+                Application{count == 1 ? kItem : kLookup}};
+      if (count < 1 || count > 2 || !read_items(brackets.items, item)) return;
+      item.operands.push_back(reading.expr);
+      reading = {make(std::move(item)), reading.end + 1};
       found.push_back(reading);
     }
   }
@@ -398,13 +408,46 @@ class Matcher {
     if (word.keyword == "true" || word.keyword == "false") {
       return make({word.span, Value(word.keyword == "true")});
     }
-    return attempt_.any_word_is_name ? make({word.span, Name{kNone, word.text}}) : nullptr;
+    return attempt_.any_word_is_name || attempt_.binders.contains(word.text)
+               ? make({word.span, Name{kNone, word.text}})
+               : nullptr;
   }
 
   std::span<const Term> terms_;
   Attempt& attempt_;
   std::map<std::pair<size_t, Level>, Readings> memo_;
 };
+
+/// Adds each word that stands between the two words that some phrase has around a binder.
+void find_binders(std::span<const Term> terms, std::set<std::string>& binders) {
+  static const std::set<std::pair<std::string, std::string>> kAround = [] {
+    std::set<std::pair<std::string, std::string>> around;
+    for (const Phrase& phrase : built_in_vocabulary().phrases()) {
+      const std::vector<Element>& elements = phrase.elements;
+      for (size_t index = 1; index < elements.size(); ++index) {
+        const Element& element = elements[index];
+        if (element.kind != Element::Kind::Slot ||
+            phrase.slots[element.slot].takes != Slot::Takes::Binder) {
+          continue;
+        }
+        const bool is_closed =
+            index + 1 < elements.size() && !elements[index + 1].spellings.empty();
+        for (const std::string& before : elements[index - 1].spellings) {
+          around.emplace(before, is_closed ? elements[index + 1].spellings[0] : "");
+        }
+      }
+    }
+    return around;
+  }();
+  for (size_t index = 0; index < terms.size(); ++index) {
+    for (const Terms& inner : terms[index].items) find_binders(inner, binders);
+    if (index == 0 || index + 1 == terms.size() || terms[index].kind != Term::Kind::Word) continue;
+    const std::string& before = terms[index - 1].keyword;
+    if (kAround.contains({before, terms[index + 1].keyword}) || kAround.contains({before, ""})) {
+      binders.insert(terms[index].text);
+    }
+  }
+}
 
 }  // namespace
 
@@ -419,10 +462,15 @@ const Expr* match(std::span<const Term> terms, Level level, const Scope& scope, 
   Attempt strict{scope, program};
   if (const Expr* expr = Matcher(terms, strict).whole(level)) return expr;
 
+  Attempt binding{scope, program};
+  find_binders(terms, binding.binders);
+  if (const Expr* expr = Matcher(terms, binding).whole(level)) return expr;
+
   Attempt lenient{.scope = scope, .program = program, .any_word_is_name = true};
   if (const Expr* expr = Matcher(terms, lenient).whole(level)) return expr;
 
-  Attempt recorded{.scope = scope, .program = program, .records_obstacle = true};
+  Attempt recorded{
+      .scope = scope, .program = program, .records_obstacle = true, .binders = binding.binders};
   Matcher(terms, recorded).whole(level);
   throw Failure(explain_mismatch(terms, recorded.obstacle, scope));
 }

@@ -24,6 +24,7 @@ Slot parse_slot(std::string_view part) {
   if (part.starts_with('*')) slot.takes = Slot::Takes::Expression;
   if (part.starts_with(':')) slot.takes = Slot::Takes::Type;
   if (part.starts_with('\'')) slot.takes = Slot::Takes::Word;
+  if (part.starts_with('$')) slot.takes = Slot::Takes::Binder;
   if (slot.takes != Slot::Takes::Operand) part.remove_prefix(1);
   slot.is_changed = part.ends_with('!');
   slot.is_deferred = slot.is_changed || part.ends_with('?');

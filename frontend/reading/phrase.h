@@ -38,6 +38,7 @@ struct Slot {
     Expression,  ///< `<*E>`: anything.
     Type,        ///< `<:T>`
     Word,        ///< `<'W>`: any one word, as a Text in lower case.
+    Binder,  ///< `<$i>`: a name, as a Text, that the phrase gives a meaning in its deferred slots.
   };
 
   std::string name;
@@ -60,6 +61,7 @@ struct Element {
 enum class Role : uint8_t {
   None,
   Item,
+  Lookup,
   Attention,
   Declaration,
   InputDeclaration,

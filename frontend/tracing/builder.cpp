@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "frontend/faults.h"
+#include "frontend/tracing/terms.h"
 #include "ir/formats.h"
 #include "ir/reference.h"
 
@@ -53,8 +54,10 @@ TensorRef Builder::constant(Tensor data, const std::string& weight_name) {
 }
 
 TensorRef Builder::opaque_input(const TensorType& type, Tensor data, const std::string& name,
-                                DType format) {
-  TensorRef tensor = add(bind(std::move(data), format), {}, type);
+                                DType format, const Storage& storage) {
+  op::Input input = bind(std::move(data), format);
+  input.storage = storage;
+  TensorRef tensor = add(input, {}, type);
   this->name(tensor, name);
   return tensor;
 }
@@ -77,6 +80,7 @@ void Builder::attach(const TensorRef& tensor, Node node) {
 }
 
 NodeId Builder::node_of(const TensorRef& tensor) {
+  if (tensor->term) fail(Fault::DependsOnIndex, sentence_, "stand for a whole tensor");
   if (tensor->node == kNone) {
     Op leaf = tensor->is_constant ? Op(op::Constant{tensor->data, tensor->weight_name})
                                   : Op(bind(tensor->data, tensor->format));
@@ -129,11 +133,14 @@ TensorRef Builder::number(const op::Number& value, Kind kind, const NumberPlace&
 }
 
 TensorRef Builder::map(Pointwise function, const std::vector<Value>& operands) {
+  if (std::ranges::any_of(operands, is_term)) return map_terms(function, operands, sentence_);
   const bool gives_int = info(function).keeps_int && std::ranges::all_of(operands, is_int);
   TensorType type{gives_int ? Kind::Int : Kind::Real};
-  // A shift's amount has to be fixed, and a map of constants has to stay a constant.
+  // A shift's amount or a divisor of Ints has to be fixed, and a map of constants has to stay a
+  // constant.
   const bool numbers_may_change =
-      can_run() && function != Pointwise::ShiftRight && !std::ranges::all_of(operands, is_constant);
+      can_run() && function != Pointwise::ShiftRight && function != Pointwise::FloorDivide &&
+      function != Pointwise::Modulo && !std::ranges::all_of(operands, is_constant);
   std::vector<TensorRef> tensors;
   for (const Value& operand : operands) {
     if (is<TensorRef>(operand)) {
@@ -188,6 +195,7 @@ void Builder::name(const TensorRef& tensor, const std::string& name) {
 }
 
 const Tensor* Builder::contents(const TensorRef& tensor) {
+  if (tensor->term) fail(Fault::DependsOnIndex, sentence_, "be looked at");
   if (tensor->data.empty() && tensor->is_constant) {
     tensor->data = evaluate_constant(graph_, tensor->node);
   }
@@ -259,7 +267,10 @@ std::string Builder::describe(const Value& value) const {
                  [](bool truth) { return fmt::format("the Bool {}", truth); },
                  [](const Text& text) { return fmt::format("the Text \"{:.40}\"", text); },
                  [](const ListRef&) -> Text { return "a list"; },
-                 [&](const TensorRef& tensor) {
+                 [&](const TensorRef& tensor) -> Text {
+                   if (tensor->term)
+                     return tensor->type.kind == Kind::Int ? "an Int within a formula"
+                                                           : "a Real within a formula";
                    if (tensor->format == DType::F32) return describe(tensor->type);
                    return fmt::format("{} stored as {}", describe(tensor->type),
                                       logos::name_of(tensor->format));

@@ -39,8 +39,8 @@ class Builder {
   TensorRef constant(Tensor data, const std::string& weight_name = "");
 
   /// An Input of a traced program whose contents the program cannot look at.
-  TensorRef opaque_input(const TensorType& type, Tensor data, const std::string& name,
-                         DType format);
+  TensorRef opaque_input(const TensorType& type, Tensor data, const std::string& name, DType format,
+                         const Storage& storage);
 
   RunTimeInt add_scalar(Scalar scalar, int64_t value);
   const Scalar& scalar(ScalarId id) const { return graph_.scalars[id]; }

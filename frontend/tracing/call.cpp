@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/tracing/terms.h"
 #include "ir/formats.h"
 #include "ir/indices.h"
 
@@ -17,8 +18,7 @@ bool same_rows(const TensorType& left, const TensorType& right) {
 
 bool cannot_leave(const Graph& graph, const TensorRef& numbers, int64_t count) {
   if (numbers->node == kNone || numbers->is_constant) return false;
-  const std::optional<Interval> bounds = bounds_of(graph, numbers->node);
-  return bounds && bounds->low >= 1 && bounds->high <= count;
+  return interval_of(graph, numbers->node).is_within(1, count);
 }
 
 }  // namespace
@@ -68,6 +68,29 @@ Value& Call::lazy(SlotName slot) {
 const Value& Call::value(SlotName slot) {
   Value& value = lazy(slot);
   if (is<PendingInt>(value)) value = interpreter_.settled(value);
+  if (is<RunTimeInt>(value) && std::ranges::any_of(values_, is_term)) value = as_term(value);
+  return value;
+}
+
+Value Call::as_term(const Value& value) const {
+  if (const auto* unknown = std::get_if<Unknown>(&value))
+    interpreter_.fail_on_unknown(*unknown, expr_.span);
+  const auto* number = std::get_if<RunTimeInt>(&value);
+  if (number == nullptr) return value;
+  return run_time_term(number->value, builder().scalar(number->value.scalar), expr_.span);
+}
+
+Value Call::term(SlotName slot, const std::vector<std::pair<SlotName, TensorRef>>& binders) {
+  std::vector<NamedValue> bound;
+  for (const auto& [binder, variable] : binders) {
+    if (!has(binder)) continue;
+    if (std::ranges::count(bound, text(binder), &NamedValue::name) != 0) {
+      fail(Fault::DefinedTwice, binder, {}, text(binder));
+    }
+    bound.push_back({text(binder), variable});
+  }
+  Value value = as_term(interpreter_.settled(interpreter_.evaluate_with(operand(slot), bound)));
+  term_of(value, operand(slot).span);
   return value;
 }
 

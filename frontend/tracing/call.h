@@ -37,6 +37,13 @@ class Call {
   /// The operand, which may be Unknown or a run-time Int. Those below may not.
   const Value& value(SlotName slot);
 
+  /// A deferred operand as a number within a formula, where the names in these slots stand for
+  /// these variables.
+  Value term(SlotName slot, const std::vector<std::pair<SlotName, TensorRef>>& binders);
+
+  /// A run-time Int becomes a term, and other values stay as they are.
+  Value as_term(const Value& value) const;
+
   const Value& known(SlotName slot);
   int64_t integer(SlotName slot);
   int64_t integer(SlotName slot, int64_t least, int64_t most);

@@ -157,8 +157,14 @@ NamedValues Interpreter::results() const {
   return results;
 }
 
-void Interpreter::add_output(const std::string& name, Value value) {
+void Interpreter::add_output(const std::string& name, Value value, const Storage& storage) {
   outputs_.put(name, std::move(value));
+  output_storage_[name] = storage;
+}
+
+Storage Interpreter::storage_of(const std::string& result) const {
+  const auto found = output_storage_.find(result);
+  return found == output_storage_.end() ? Storage{} : found->second;
 }
 
 void Interpreter::add_shown(const std::string& name, Value value) {

@@ -160,7 +160,11 @@ Value Interpreter::evaluate(const Expr& expr) {
     fail(Fault::PastLimit, expr.span, "6 MB", "of calls and phrases in progress");
   }
   if (const auto* literal = expr.as<Value>()) return *literal;
-  if (expr.as<Name>() != nullptr) {
+  if (const auto* name = expr.as<Name>()) {
+    const std::vector<NamedValue>& bound = frame_->bound;
+    const auto inner =
+        std::ranges::find(bound.rbegin(), bound.rend(), name->text, &NamedValue::name);
+    if (inner != bound.rend()) return inner->value;
     Variable& variable = variable_of(expr);
     variable.is_read = true;
     return variable.value;
@@ -194,8 +198,24 @@ Value Interpreter::evaluate(const Expr& expr) {
   return list;
 }
 
+Value Interpreter::evaluate_with(const Expr& expr, const std::vector<NamedValue>& bound) {
+  // A fault ends the sentence, and the later ones must not find its names.
+  struct Restorer {
+    std::vector<NamedValue>& names;
+    size_t count;
+    int& depth;
+    ~Restorer() {
+      names.resize(count);
+      --depth;
+    }
+  } const restorer{frame_->bound, frame_->bound.size(), ++formula_depth_};
+  frame_->bound.insert(frame_->bound.end(), bound.begin(), bound.end());
+  return evaluate(expr);
+}
+
 Value Interpreter::evaluate_as(Base base, const Expr& expr, std::string_view role) {
   Value value = settled(evaluate(expr));
+  if (is_term(value)) fail(Fault::DependsOnIndex, expr.span, fmt::format("be {}", role));
   if (const auto* unknown = std::get_if<Unknown>(&value)) fail_on_unknown(*unknown, expr.span);
   if (const auto* number = std::get_if<RunTimeInt>(&value)) {
     fail(Fault::RunTimeNumber, expr.span, builder_.scalar(number->value.scalar).name);
@@ -284,6 +304,7 @@ void Interpreter::fail_on_unknown(const Unknown& unknown, const Span& span) cons
 Variable& Interpreter::variable_of(const Expr& expr) {
   const auto* name = expr.as<Name>();
   if (name == nullptr) fail(Fault::NotAVariable, expr.span);
+  if (name->variable == kNone) fail(Fault::UnknownName, expr.span, name->text);
   const VariableRef& variable = frame_->variables[name->variable];
   if (!variable || variable->is_poisoned) throw Poisoned();
   return *variable;

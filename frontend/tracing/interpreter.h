@@ -69,6 +69,7 @@ class Interpreter {
   const std::vector<VariableRef>& states() const { return states_; }
   const std::vector<NamedType>& names() const { return names_; }
   bool declares_outputs() const { return !outputs_.all().empty(); }
+  Storage storage_of(const std::string& result) const;
 
   // The rest is for the phrases.
 
@@ -76,6 +77,10 @@ class Interpreter {
   Outside& outside() { return outside_; }
 
   Value evaluate(const Expr& expr);
+
+  /// With these names standing for these values, which hide any variables of the same names.
+  Value evaluate_with(const Expr& expr, const std::vector<NamedValue>& bound);
+  bool is_in_formula() const { return formula_depth_ > 0; }
 
   /// A value that is known and of `base`. `role` says in an error what it was for.
   Value evaluate_as(Base base, const Expr& expr, std::string_view role);
@@ -107,7 +112,7 @@ class Interpreter {
   /// `name`, with a number if an earlier state took it.
   std::string unique_state_name(const std::string& name);
 
-  void add_output(const std::string& name, Value value);
+  void add_output(const std::string& name, Value value, const Storage& storage);
   void add_shown(const std::string& name, Value value);
 
   [[noreturn]] void fail_on_unknown(const Unknown& unknown, const Span& span) const;
@@ -120,6 +125,7 @@ class Interpreter {
     std::vector<VariableRef> variables;
     Value returned{};
     const Let* declaring = nullptr;
+    std::vector<NamedValue> bound{};
   };
 
   // entry.cpp
@@ -162,11 +168,13 @@ class Interpreter {
   int64_t most_sentences_;
   int64_t sentences_traced_ = 0;
   bool declares_inputs_ = false;
+  int formula_depth_ = 0;
 
   std::vector<Diagnostic> faults_;
   std::vector<VariableRef> states_;
   std::map<std::string, int> state_names_;
   NamedValues outputs_;
+  std::map<std::string, Storage> output_storage_;
   NamedValues shown_;
   std::set<NodeId> shown_nodes_;
   std::map<std::string, int> shown_names_;

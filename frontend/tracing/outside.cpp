@@ -37,14 +37,15 @@ Value to_value(const Setting& setting) {
 
 }  // namespace
 
-Tensor Outside::input(const std::string& name, const TensorType& type) {
+Tensor Outside::input(const std::string& name, const TensorType& type, bool counts_from_zero) {
   declare(name);
   const TensorType actual{type.kind, builder_.bound_value(type.actual_rows()), type.cols};
   const auto given = environment_.inputs.find(name);
   if (given == environment_.inputs.end()) {
     if (environment_.fill) return environment_.fill(name, actual);
     const DType real = builder_.can_run() ? builder_.real_type() : DType::F32;
-    return {type.kind == Kind::Int ? DType::I64 : real, actual.rows, actual.cols};
+    const Tensor zeros(type.kind == Kind::Int ? DType::I64 : real, actual.rows, actual.cols);
+    return counts_from_zero ? zeros.plus(1) : zeros;
   }
   const Tensor& data = given->second;
   const TensorType found{data.dtype() == DType::I64 ? Kind::Int : Kind::Real, data.rows(),
@@ -53,7 +54,7 @@ Tensor Outside::input(const std::string& name, const TensorType& type) {
     fail(Fault::WrongInput, builder_.sentence(), name, builder_.describe(actual),
          builder_.describe(found));
   }
-  return data;
+  return counts_from_zero ? data.plus(1) : data;
 }
 
 std::optional<Value> Outside::given_setting(const std::string& name, bool as_text) {

@@ -21,7 +21,7 @@ class Outside {
   const Environment& environment() const { return environment_; }
 
   /// The contents of a declared tensor: what was given, or filled in, or zeros.
-  Tensor input(const std::string& name, const TensorType& type);
+  Tensor input(const std::string& name, const TensorType& type, bool counts_from_zero = false);
 
   /// Notes that the program has a tensor of this name, without taking its contents.
   void declare(const std::string& name) { declared_inputs_.insert(name); }

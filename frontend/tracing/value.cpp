@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "frontend/faults.h"
+#include "frontend/tracing/terms.h"
 
 namespace logos::frontend {
 namespace {
@@ -58,6 +59,12 @@ List& owned(ListRef& list) {
 
 bool convert_to(Base base, Value& value) {
   if (is<Unknown>(value)) return base != Base::Tensor;
+  if (is_term(value)) {
+    const TensorCell& cell = *std::get<TensorRef>(value);
+    if (base == Base::Int) return cell.type.kind == Kind::Int;
+    if (base == Base::Real) value = real_term(value, cell.origin);
+    return base != Base::Text && base != Base::List;
+  }
   switch (base) {
     case Base::Int: return is<int64_t>(value) || is<PendingInt>(value) || is<RunTimeInt>(value);
     case Base::Real:

@@ -14,6 +14,8 @@ namespace logos::frontend {
 
 enum class Base : uint8_t { Int, Real, Bool, Text, List, Tensor };
 
+struct BodyTerm;
+
 /// One version of a tensor: data on the host, a node of the graph being built, or both. The
 /// builder computes a node only while something still refers to its cell.
 struct TensorCell {
@@ -25,6 +27,10 @@ struct TensorCell {
   bool is_constant = false;  ///< It depends on weights and numbers alone.
   std::string weight_name{};
   DType format = DType::F32;  ///< What the program has rounded it to, and rounds its writes to.
+
+  /// If set, the cell is no tensor but a number within a formula. It passes for a 1 by 1 tensor, so
+  /// that the item-by-item phrases apply to it.
+  std::shared_ptr<const BodyTerm> term{};
 };
 using TensorRef = std::shared_ptr<TensorCell>;
 
@@ -64,6 +70,10 @@ bool is(const Value& value) {
 }
 
 inline bool is_number(const Value& value) { return is<int64_t>(value) || is<double>(value); }
+
+inline bool is_term(const Value& value) {
+  return is<TensorRef>(value) && std::get<TensorRef>(value)->term;
+}
 
 /// The value of an Int or a Real.
 double to_real(const Value& number);

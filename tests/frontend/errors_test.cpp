@@ -99,6 +99,14 @@ std::vector<Case> tracing_cases() {
       {"E0314", kX + "Let Y be X rounded to int8.\nLet C be a 2 by 48 tensor stored as Q8_0."},
       {"E0315", "Let X be a 2 by 32 tensor of Real.\nLet Y be X rounded to q4_0."},
       {"E0315", "Let W be the numbers from 1 to 32 rounded to q5_0.\nSet item 1 of W to 0."},
+      {"E0316", kX + "Let Y be a 2 by 3 tensor whose item at i and j is X * i."},
+      {"E0316",
+       "## To sign (n: Int):\n    If n > 1:\n        Return 1.\n    Return 0.\n## Main\n"
+       "Let Y be a 2 by 3 tensor whose item at i and j is sign(i)."},
+      {"E0317", kX + "Let Y be a 2 by 3 tensor whose item at i and j is X[i + 1, j].\n"
+                     "Let I be a 2 by 1 tensor of Int.\n"
+                     "Let Z be a 2 by 3 tensor whose item at i and j is X[i, I[i, 1]]."},
+      {"E0317", kSized + "Let Y be an 8 by 4 tensor whose item at i and j is X[i, j].", {}, true},
       {"E0401", "Show 2 ** 63."},
       {"E0402", "Show 1.5 / 0."},
       {"E0403", "Let xs be [1, 2].\nShow item 3 of xs."},

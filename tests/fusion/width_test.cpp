@@ -37,9 +37,8 @@ Graph interleaved(const Graph& graph) {
   Graph both{graph.scalars, {}, {}, {}};
   std::array<std::vector<NodeId>, 2> copies;
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].is<op::StateAfter>()) continue;
-    const NodeId last =
-        overwritten_by(graph[id]) != kNone && !graph[id].is<op::SetRows>() ? id + 1 : id;
+    if (graph[id].is_second_result()) continue;
+    const NodeId last = std::max(id, second_result_of(graph, id));
     for (std::vector<NodeId>& copy : copies) {
       for (NodeId original = id; original <= last; ++original) {
         Node node = graph[original];

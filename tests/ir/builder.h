@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "ir/body.h"
 #include "ir/reference.h"
 
 namespace logos::testing {
@@ -58,21 +59,18 @@ struct Builder {
   }
 };
 
-/// The body `score - head value * |query position - key position|`.
+/// The body `score - slope * |query position - key position|`, with the slopes as operand 3.
 inline std::shared_ptr<const Graph> linear_bias_body() {
-  Builder body;
-  const auto argument = [&](op::ScoreArgument slot) {
-    return body.add(op::Input{static_cast<int>(slot)}, {}, real(1, 1));
-  };
-  const auto map = [&](Pointwise function, std::vector<NodeId> operands) {
-    return body.add(op::Map{function}, std::move(operands), real(1, 1));
-  };
-  using enum op::ScoreArgument;
-  const NodeId offset = map(Pointwise::Subtract, {argument(QueryPosition), argument(KeyPosition)});
-  const NodeId bias =
-      map(Pointwise::Multiply, {argument(HeadValue), map(Pointwise::Abs, {offset})});
-  body.graph.results = {{"score", map(Pointwise::Subtract, {argument(Score), bias})}};
-  return std::make_shared<Graph>(body.graph);
+  using enum Pointwise;
+  Graph body;
+  BodyBuilder add(body);
+  const NodeId query = add.variable(variable::kQuery);
+  const NodeId gap = add.map(Abs, {add.map(Subtract, {query, add.variable(variable::kKey)})});
+  const NodeId one = add.integer(1);
+  const NodeId slope = add.item({3}, Kind::Real, one, add.variable(variable::kHead));
+  const NodeId bias = add.map(Multiply, {slope, gap});
+  body.results = {{"score", add.map(Subtract, {add.variable(variable::kScore), bias})}};
+  return std::make_shared<Graph>(body);
 }
 
 }  // namespace logos::testing

@@ -22,10 +22,8 @@ struct Step : Builder {
   NodeId cache = add(op::State{}, {}, real(8, 2), "Cache");
   NodeId x = add(op::Gather{}, {table, tokens}, block, "X");
   NodeId written = add(op::SetRows{{-1, position}}, {cache, x}, real(8, 2), "Cache");
-  NodeId y = add(
-      op::Attention{
-          .heads = 2, .groups = 2, .first_query = {-1, position}, .has_head_values = true},
-      {x, written, written, slopes}, block, "Y");
+  NodeId y = add(op::Attention{.heads = 2, .groups = 2, .first_query = {-1, position}},
+                 {x, written, written, slopes}, block, "Y");
 
   Step() {
     const auto source = std::make_shared<Source>("step.lg", std::vector<std::string>{"Set rows."});

@@ -179,7 +179,7 @@ TEST_CASE("attention scales its scores, and head h reads key head h div (H / G)"
 TEST_CASE("an attention's body changes its scores") {
   Builder b;
   const NodeId attention =
-      b.apply(op::Attention{.first_query = {1}, .has_head_values = true},
+      b.apply(op::Attention{.first_query = {1}},
               {column({0, 0}), column({0, 0, 0}), column({21, 42, 0}), row({ln2})}, real(2, 1));
   b.graph.nodes[attention].body = linear_bias_body();
   expect(b.run(attention), {35, 15});
