@@ -264,7 +264,7 @@ def test_generation_stops_where_the_models_positions_end(logosc, checkpoint):
 
 def test_generate_refuses(logosc, checkpoint):
     words = ["generate", checkpoint("llama"), "--prompt"]
-    assert "greedy" in logosc(*words, "a", "--temperature", 0.7, status=2).stderr
+    assert "--top-p" in logosc(*words, "a", "--top-p", 0, status=2).stderr
     assert "empty" in logosc(*words, "", status=1).stderr
     assert "chat" in logosc(*words, "a", "--chat", status=1).stderr
 
