@@ -1,5 +1,6 @@
 #include "codegen/cpu/block_dot.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "codegen/cpu/byte_products.h"
@@ -17,8 +18,10 @@ constexpr int64_t kScaleField = kRun;
 constexpr int64_t kSumsField = kScaleField + 4;
 constexpr int64_t kRecordBytes = 48;
 
-/// The loop over rows takes this many at a time. Any extra one works on scratch that nothing reads.
-constexpr int kRowsUnrolled = 2;
+/// Bytes are multiplied in blocks of this many rows by this many panels, so that each vector that
+/// is loaded serves several sums. Any extra row works on scratch that nothing reads.
+constexpr int64_t kBlockRows = 4;
+constexpr int64_t kBlockPanels = 2;
 
 int groups_in_run(const BlockFormat& format) { return format.group == 0 ? 1 : kRun / format.group; }
 
@@ -26,7 +29,8 @@ int zero_of(const Processor& processor, const BlockFormat& format) {
   return format.zero + ByteProducts::bias(processor, format);
 }
 
-int64_t padded_rows(int64_t rows) { return rows == 1 ? 1 : round_up(rows, kRowsUnrolled); }
+int block_rows(int64_t rows) { return static_cast<int>(std::min(rows, kBlockRows)); }
+int64_t padded_rows(int64_t rows) { return round_up(rows, block_rows(rows)); }
 
 /// One run of one panel, in registers: a weight is its group's scale * (quant - zero) - minimum.
 struct Run {
@@ -35,7 +39,7 @@ struct Run {
   Value* negated_minimum = nullptr;
 };
 
-/// For one row, each of several panels has an accumulator in a register. For many, one panel's run
+/// For one row, each of several panels has an accumulator in a register. For many, a run
 /// is decoded once and every row in turn is multiplied by it, with its accumulator in memory.
 class BlockKernel {
  public:
@@ -48,33 +52,41 @@ class BlockKernel {
         words_(llvm::FixedVectorType::get(builder.getInt32Ty(), lanes_)) {}
 
   void write() {
-    Value* zero = builder_.index(0);
-    Value* cols = product_.cols.count;
-    if (product_.rows.size > 1)
-      return builder_.for_each(zero, cols, lanes_, [&](Value* col) { write_many_rows(col); });
-
-    for_streams(builder_, product_.cols, lanes_, panel_bytes(),
-                [&](const Values& starts) { write_one_row(starts); });
+    if (product_.rows.size == 1) {
+      return for_streams(builder_, product_.cols, lanes_, panel_bytes(),
+                         [&](const Values& starts) { write_one_row(starts); });
+    }
+    const int64_t panels =
+        has_bytes() ? std::min(kBlockPanels, ceil_div(product_.cols.size, lanes_)) : 1;
+    builder_.for_each(builder_.index(0), product_.cols.count, panels * lanes_,
+                      [&](Value* col) { write_many_rows(col, panels); });
   }
 
  private:
-  /// Adds a part of one run's products to a row's accumulator.
-  using Update = std::function<Value*(Value* row, Value* sum)>;
+  /// Replaces the accumulator of one of a block's rows and panels.
+  using Change = std::function<Value*(Value* sum)>;
+  using Accumulate = std::function<void(int row, int64_t panel, const Change&)>;
+
+  /// Adds a part of one run's products to each block of rows.
+  using Update = std::function<void(Value* first_row, const Accumulate&)>;
+  using ForBlocks = std::function<void(const Update&)>;
+
+  bool has_bytes() const { return product_.records != nullptr; }
+  int height() const { return has_bytes() ? block_rows(product_.rows.size) : 1; }
 
   void write_one_row(const Values& cols) {
     Value* zero = builder_.index(0);
     Values panels;
     for (Value* col : cols) panels.push_back(panel_at(col));
-    const int64_t run_bytes = fields_.bytes * kRun / format_.size;
     const Values zeros(cols.size(), builder_.zeros(lanes_));
     const Values sums = builder_.loop(
         zero, builder_.index(product_.depth / kRun), 1, zeros, [&](Value* run, Values next) {
           for (size_t stream = 0; stream < panels.size(); ++stream) {
-            prefetch_stream(builder_,
-                            builder_.CreatePtrAdd(panels[stream], builder_.times(run, run_bytes)),
-                            run_bytes);
-            multiply_run(panels[stream], run,
-                         [&](const Update& update) { next[stream] = update(zero, next[stream]); });
+            const auto accumulate = [&](int, int64_t, const Change& change) {
+              next[stream] = change(next[stream]);
+            };
+            multiply_run({panels[stream]}, run,
+                         [&](const Update& update) { update(zero, accumulate); });
           }
           return next;
         });
@@ -82,65 +94,89 @@ class BlockKernel {
       builder_.write(product_.result, result_at(zero, cols[stream]), sums[stream]);
   }
 
-  void write_many_rows(Value* col) {
-    const int unrolled = product_.records != nullptr ? kRowsUnrolled : 1;
-    const auto for_rows = [&](const Update& update) {
-      builder_.for_each(builder_.index(0), product_.rows.count, unrolled, [&](Value* first) {
-        for (int step = 0; step < unrolled; ++step) {
-          const Cursor at = result_at(builder_.plus(first, step), col);
-          builder_.write(product_.result, at, update(at.row, builder_.read(product_.result, at)));
-        }
+  /// A panel past the last repeats it, into the result's padding.
+  void write_many_rows(Value* col, int64_t count) {
+    const auto for_blocks = [&](const Update& update) {
+      builder_.for_each(builder_.index(0), product_.rows.count, height(), [&](Value* first) {
+        update(first, [&](int row, int64_t panel, const Change& change) {
+          const Cursor at =
+              result_at(builder_.plus(first, row), builder_.plus(col, panel * lanes_));
+          builder_.write(product_.result, at, change(builder_.read(product_.result, at)));
+        });
       });
     };
-    for_rows([&](Value*, Value*) { return builder_.zeros(lanes_); });
-    Value* panel = panel_at(col);
-    builder_.for_each(builder_.index(0), builder_.index(product_.depth / kRun), 1,
-                      [&](Value* run) { multiply_run(panel, run, for_rows); });
-  }
-
-  void multiply_run(Value* panel, Value* number,
-                    const std::function<void(const Update&)>& for_rows) {
-    const Run run = read_run(panel, number);
-    product_.records != nullptr ? multiply_bytes(run, number, for_rows)
-                                : multiply_reals(run, number, for_rows);
-  }
-
-  void multiply_bytes(const Run& run, Value* number,
-                      const std::function<void(const Update&)>& for_rows) {
-    const auto steps = static_cast<ptrdiff_t>(kSteps / run.scales.size());
-    std::vector<ByteProducts> groups;
-    for (auto first = run.steps.begin(); first != run.steps.end(); first += steps) {
-      groups.emplace_back(builder_, format_, Values(first, first + steps));
+    Values panels;
+    for (int64_t panel = 0; panel < count; ++panel) {
+      panels.push_back(panel_at(builder_.least(builder_.plus(col, panel * lanes_),
+                                               builder_.plus(product_.cols.count, -1))));
     }
+    for_blocks([&](Value*, const Accumulate& accumulate) {
+      for (int which = 0; which < height() * count; ++which)
+        accumulate(which % height(), which / height(),
+                   [&](Value*) { return builder_.zeros(lanes_); });
+    });
+    builder_.for_each(builder_.index(0), builder_.index(product_.depth / kRun), 1,
+                      [&](Value* run) { multiply_run(panels, run, for_blocks); });
+  }
+
+  void multiply_run(const Values& panels, Value* number, const ForBlocks& for_blocks) {
+    const int64_t run_bytes = fields_.bytes * kRun / format_.size;
+    std::vector<Run> runs;
+    for (Value* panel : panels) {
+      prefetch_stream(builder_, builder_.CreatePtrAdd(panel, builder_.times(number, run_bytes)),
+                      run_bytes);
+      runs.push_back(read_run(panel, number));
+    }
+    if (!has_bytes()) return multiply_reals(runs[0], number, for_blocks);
+    for (int group = 0; group < groups_in_run(format_); ++group)
+      multiply_bytes(runs, number, group, for_blocks);
+  }
+
+  void multiply_bytes(const std::vector<Run>& runs, Value* number, int64_t group,
+                      const ForBlocks& for_blocks) {
+    const int64_t steps = kSteps / groups_in_run(format_);
+    std::vector<Values> weights;
+    for (const Run& run : runs) {
+      const auto first = run.steps.begin() + group * steps;
+      weights.emplace_back(first, first + steps);
+    }
+    ByteProducts products(builder_, format_, weights, product_.rows.size > 1);
     Value* records = builder_.CreatePtrAdd(
         product_.records, builder_.times(number, padded_rows(product_.rows.size) * kRecordBytes));
-    for_rows([&](Value* row, Value* sum) {
-      Value* record = builder_.CreatePtrAdd(records, builder_.times(row, kRecordBytes));
-      const auto field = [&](llvm::Type* type, int64_t at) {
-        return builder_.CreateVectorSplat(lanes_, builder_.load(type, offset(record, at)));
+    for_blocks([&](Value* first_row, const Accumulate& accumulate) {
+      Value* first = builder_.CreatePtrAdd(records, builder_.times(first_row, kRecordBytes));
+      const auto field = [&](int row, llvm::Type* type, int64_t at) {
+        return builder_.CreateVectorSplat(
+            lanes_, builder_.load(type, offset(first, row * kRecordBytes + at)));
       };
-      for (int64_t group = 0; group < std::ssize(groups); ++group) {
-        Values activations;
-        for (int64_t step = 0; step < steps; ++step)
-          activations.push_back(field(builder_.getInt32Ty(), 4 * (group * steps + step)));
-        Value* dot = builder_.CreateSIToFP(groups[group].sum(activations), sum->getType());
-        Value* scale = field(builder_.getFloatTy(), kScaleField);
-        const auto correction = [&] {
-          return field(builder_.getFloatTy(), kSumsField + 4 * group);
-        };
-        dot = zero_of(builder_.processor(), format_) == 0
-                  ? builder_.CreateFMul(dot, scale)
-                  : builder_.multiply_add(dot, scale, correction());
-        sum = builder_.multiply_add(dot, run.scales[group], sum);
-        if (format_.has_minima) sum = builder_.multiply_add(correction(), run.negated_minimum, sum);
+      const std::vector<Values> dots = products.sums(height(), [&](int row, int step) {
+        return field(row, builder_.getInt32Ty(), 4 * (group * steps + step));
+      });
+      for (int row = 0; row < height(); ++row) {
+        Value* scale = field(row, builder_.getFloatTy(), kScaleField);
+        Value* correction = field(row, builder_.getFloatTy(), kSumsField + 4 * group);
+        for (int64_t panel = 0; panel < std::ssize(runs); ++panel) {
+          accumulate(row, panel, [&](Value* sum) {
+            return add_scaled(sum, dots[row][panel], scale, correction, runs[panel], group);
+          });
+        }
       }
-      return sum;
     });
   }
 
+  /// `scale` and `correction` are from the row's record.
+  Value* add_scaled(Value* sum, Value* dot, Value* scale, Value* correction, const Run& run,
+                    int64_t group) {
+    dot = builder_.CreateSIToFP(dot, sum->getType());
+    dot = zero_of(builder_.processor(), format_) == 0
+              ? builder_.CreateFMul(dot, scale)
+              : builder_.multiply_add(dot, scale, correction);
+    sum = builder_.multiply_add(dot, run.scales[group], sum);
+    return format_.has_minima ? builder_.multiply_add(correction, run.negated_minimum, sum) : sum;
+  }
+
   /// Eight terms' weights are decoded at a time, which is what the registers hold.
-  void multiply_reals(const Run& run, Value* number,
-                      const std::function<void(const Update&)>& for_rows) {
+  void multiply_reals(const Run& run, Value* number, const ForBlocks& for_blocks) {
     constexpr int kTerms = 8;
     for (int first = 0; first < kRun; first += kTerms) {
       Value* scale = run.scales[first * run.scales.size() / kRun];
@@ -155,15 +191,17 @@ class BlockKernel {
         weights.push_back(
             builder_.multiply_add(builder_.CreateSIToFP(quant, scale->getType()), scale, base));
       }
-      for_rows([&](Value* row, Value* sum) {
-        for (int term = 0; term < kTerms; ++term) {
-          Value* x = builder_.address(product_.left, row,
-                                      builder_.plus(builder_.times(number, kRun), first + term));
-          sum = builder_.multiply_add(
-              builder_.CreateVectorSplat(lanes_, builder_.load(builder_.getFloatTy(), x)),
-              weights[term], sum);
-        }
-        return sum;
+      for_blocks([&](Value* row, const Accumulate& accumulate) {
+        accumulate(0, 0, [&](Value* sum) {
+          for (int term = 0; term < kTerms; ++term) {
+            Value* x = builder_.address(product_.left, row,
+                                        builder_.plus(builder_.times(number, kRun), first + term));
+            sum = builder_.multiply_add(
+                builder_.CreateVectorSplat(lanes_, builder_.load(builder_.getFloatTy(), x)),
+                weights[term], sum);
+          }
+          return sum;
+        });
       });
     }
   }

@@ -1,8 +1,6 @@
 // Sums of products of bytes, by whichever instructions the processor has for them.
 #pragma once
 
-#include <span>
-
 #include "codegen/cpu/vectors.h"
 #include "ir/formats.h"
 
@@ -11,26 +9,53 @@ namespace logos::cpu {
 /// All vectors here have 32-bit lanes of four bytes each.
 class ByteProducts {
  public:
-  /// `weights` are quants of the format. Work that depends on them alone is done here, once.
-  ByteProducts(VectorBuilder& builder, const BlockFormat& format, Values weights);
+  /// `panels` holds each panel's steps of quants. Work that depends on them alone is done here,
+  /// once. If `is_reused`, more is done here and less in `sums`, and what it gives waits in memory,
+  /// which leaves the registers to the sums.
+  ByteProducts(VectorBuilder& builder, const BlockFormat& format, const std::vector<Values>& panels,
+               bool is_reused);
 
-  /// What `sum` in effect adds to each weight, and its caller must take off again.
+  /// What `sums` in effect adds to each weight, and its caller must take off again.
   static int bias(const Processor& processor, const BlockFormat& format);
 
-  /// In each lane, the sum over all the vectors of the four products of weights and activations.
-  /// Activations are signed and within 127.
-  llvm::Value* sum(std::span<llvm::Value* const> activations);
+  /// They are signed and within 127.
+  using Activations = std::function<llvm::Value*(int row, int step)>;
+
+  /// By row and then by panel: in each lane, the sum over all the steps of the four products of
+  /// weights and activations.
+  std::vector<Values> sums(int rows, const Activations& activations);
 
  private:
-  llvm::Value* call(const std::string& intrinsic, const Values& operands);
-  llvm::Value* sum_by_pairs(std::span<llvm::Value* const> activations);
-  llvm::Value* widened_products(llvm::Value* weights, llvm::Value* activations);
+  /// A step's weights as the instructions take them.
+  struct Operand {
+    llvm::Value* weights;
+    llvm::Value* signs = nullptr;  ///< If not null, `weights` are magnitudes.
+  };
+
+  struct Panel {
+    std::vector<Operand> steps;
+    llvm::Value* start = nullptr;  ///< Of each sum; null for zero.
+  };
+
+  struct Sum {
+    llvm::Value* total;
+    llvm::Value* pairs = nullptr;  ///< In 16 bits, and not yet in the total.
+  };
+
+  Panel prepare(const Values& steps);
+  llvm::Value* put_aside(llvm::Value* vector);
+  llvm::Value* take_up(llvm::Value* kept);
+  void add_step(Sum& sum, const Operand& operand, llvm::Value* activations);
+  void widen_pairs(Sum& sum);
+  llvm::Value* add(llvm::Value* sum, llvm::Value* term);
   llvm::Value* with_sign_of(llvm::Value* bytes, llvm::Value* signs);
+  llvm::Value* widened_products(llvm::Value* weights, llvm::Value* activations);
+  llvm::Value* call(const std::string& intrinsic, const Values& operands);
 
   VectorBuilder& builder_;
   const BlockFormat& format_;
-  Values weights_;
-  Values unsigned_weights_;  ///< For the instructions that need one side so.
+  bool is_reused_;
+  std::vector<Panel> panels_;
 };
 
 }  // namespace logos::cpu

@@ -19,8 +19,8 @@ constexpr int kRowsAtOnce = 4;
 constexpr int64_t kRowsAhead = 16;
 constexpr int64_t kCacheLine = 64;
 
-void prefetch_ahead(VectorBuilder& builder, const Place& place, Value* row, Value* col,
-                    int64_t cols) {
+void prefetch_rows(VectorBuilder& builder, const Place& place, Value* row, Value* col,
+                   int64_t cols) {
   if (place.is_padded || place.row_stride <= cols) return;
   for (int64_t offset = 0; offset < cols; offset += kCacheLine / size_of(place.dtype)) {
     Value* address =
@@ -29,10 +29,22 @@ void prefetch_ahead(VectorBuilder& builder, const Place& place, Value* row, Valu
   }
 }
 
+/// Having read `done` elements of the right side, and before `count` more, asks for as much of what
+/// is upcoming. A burst of such requests would stall, so they come from the innermost loop.
+void prefetch_upcoming(VectorBuilder& builder, const Product& product, Value* done, int64_t count) {
+  const int64_t element = size_of(product.right.dtype);
+  Value* start = builder.CreatePtrAdd(product.upcoming, builder.times(done, element));
+  for (int64_t offset = 0; offset < count * element; offset += kCacheLine) {
+    builder.prefetch(builder.CreatePtrAdd(start, builder.index(offset)),
+                     VectorBuilder::CacheLevel::Second);
+  }
+}
+
 /// Of weights, for one row: how many streams, the fewest bytes in one, and its prefetch's lead.
+/// On Zen 3, a lead of 1 KB is a tenth to a fifth slower than this one.
 constexpr int64_t kMostStreams = 4;
 constexpr int64_t kShortestStream = 16 << 10;
-constexpr int64_t kBytesAhead = 1024;
+constexpr int64_t kBytesAhead = 320;
 
 /// The height of the fewest equal blocks, none above `most`, that cover `rows`.
 int block_height(int64_t rows, int64_t most) {
@@ -185,7 +197,7 @@ class BroadcastKernel {
         builder_.index(0), product_.depth.count, unrolled, sums, [&](Value* first, Values next) {
           for (int step = 0; step < unrolled; ++step) {
             Value* term = builder_.plus(first, step);
-            const Values weights = read_weights(term, col, vectors, remaining);
+            const Values weights = read_weights(term, col, vectors, remaining, step == 0);
             for (int offset = 0; offset < height_; ++offset) {
               Value* x = builder_.load(builder_.getFloatTy(),
                                        builder_.address(left[offset], builder_.index(0), term));
@@ -204,18 +216,26 @@ class BroadcastKernel {
     }
   }
 
-  Values read_weights(Value* term, Value* col, int vectors, Value* remaining) {
+  Values read_weights(Value* term, Value* col, int vectors, Value* remaining, bool prefetches) {
     if (product_.right.panel_stride != 0) {
       Values weights;
       for (int64_t first = 0; first < vectors; first += 2) {
-        const auto pair = read_panel_row(
-            builder_, panel_at(builder_, product_.right, builder_.plus(col, first * lanes_)), term);
+        const Place panel = panel_at(builder_, product_.right, builder_.plus(col, first * lanes_));
+        if (prefetches)
+          prefetch_stream(builder_, builder_.address(panel, term, builder_.index(0)), kCacheLine);
+        const auto pair = read_panel_row(builder_, panel, term);
         weights.insert(weights.end(), pair.begin(), pair.end());
       }
       return weights;
     }
-    if (product_.rows.size <= height_)
-      prefetch_ahead(builder_, product_.right, term, col, int64_t{vectors} * lanes_);
+    const int64_t width = int64_t{vectors} * lanes_;
+    if (product_.upcoming != nullptr) {
+      Value* done =
+          builder_.CreateAdd(builder_.times(col, product_.depth.size), builder_.times(term, width));
+      prefetch_upcoming(builder_, product_, done, width);
+    } else if (product_.rows.size <= height_) {
+      prefetch_rows(builder_, product_.right, term, col, width);
+    }
     Values weights;
     for (int64_t vector = 0; vector < vectors; ++vector) {
       Cursor at{term, builder_.plus(col, vector * lanes_), kAlongRow, lanes_};
@@ -261,11 +281,18 @@ void write_across_lanes(VectorBuilder& builder, const Product& product, Value* r
   const std::vector<Place> left = clamped_rows(builder, product.left, row, height, product.rows);
   const std::vector<Place> right =
       clamped_rows(builder, product.right, col, kRowsAtOnce, product.cols);
-  for (const Place& place : right)
-    prefetch_ahead(builder, place, builder.index(0), builder.index(0), product.depth.size);
+  if (product.upcoming == nullptr) {
+    for (const Place& place : right)
+      prefetch_rows(builder, place, builder.index(0), builder.index(0), product.depth.size);
+  }
   const Values zeros(static_cast<size_t>(height) * kRowsAtOnce, builder.zeros(lanes));
   const Values sums = builder.for_vectors(
       product.depth.count, lanes, zeros, [&](Value* term, Value* count, Values next) {
+        if (product.upcoming != nullptr) {
+          Value* done = builder.CreateAdd(builder.times(col, product.depth.size),
+                                          builder.times(term, kRowsAtOnce));
+          prefetch_upcoming(builder, product, done, int64_t{kRowsAtOnce} * lanes);
+        }
         const auto read = [&](const Place& place) {
           return builder.blend(
               count, builder.read(place, {builder.index(0), term, kAlongRow, lanes, count}),

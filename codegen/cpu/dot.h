@@ -19,6 +19,9 @@ struct Product {
   Extent depth;
   Extent cols;
   bool accumulates;  ///< The product is added to what `result` holds.
+
+  /// If not null, one run of memory as large as the right side, which the task will soon read.
+  llvm::Value* upcoming = nullptr;
 };
 
 /// One row is bound by memory, which serves several long runs at once faster than one, and short

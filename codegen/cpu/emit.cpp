@@ -19,7 +19,7 @@ using tile::ValueId;
 constexpr int64_t kCacheLine = 64;
 
 /// Rows that are a multiple of this many bytes apart would fight over a few of the cache's sets.
-constexpr int64_t kConflictingStride = 1024;
+constexpr int64_t kConflictingStride = 256;
 
 /// What a task is given.
 struct Frame {
@@ -178,10 +178,24 @@ class PartEmitter {
                           .rows = extent(dot.type.rows),
                           .depth = extent(part_[dot.operands[0]].type.cols),
                           .cols = extent(dot.type.cols),
-                          .accumulates = dot.operands.size() > 2};
+                          .accumulates = dot.operands.size() > 2,
+                          .upcoming = upcoming_after(right)};
     if (product.accumulates) fill(home, dot.operands[2]);
     across_lanes ? multiply_across_lanes(builder_, product)
                  : multiply_by_broadcast(builder_, product);
+  }
+
+  /// Where tiles side by side take whole rows of a buffer, each has a share of the rows after them.
+  Value* upcoming_after(ValueId id) {
+    const Instruction& load = part_[id];
+    if (!load.is<tile::Load>() || held_[id] || !takes_whole_rows(kernel_, part_, load))
+      return nullptr;
+    const int buffer = load.as<tile::Load>().buffer;
+    const Layout& layout = kernel_.buffers[buffer].layout;
+    const int64_t rows = load.type.rows.size;
+    return builder_.address({frame_.buffers[buffer], layout.dtype, layout.row_stride},
+                            builder_.plus(scalars_[load.operands[0]], rows),
+                            builder_.times(scalars_[load.operands[1]], rows));
   }
 
   void emit_reduce(const Instruction& reduce, const Place& home) {

@@ -107,6 +107,18 @@ bool sums_across_lanes(const tile::Part& part, const tile::Instruction& dot) {
          right.type.rows.size > 1;
 }
 
+bool takes_whole_rows(const tile::Kernel& kernel, const tile::Part& part,
+                      const tile::Instruction& load) {
+  const int buffer = load.as<tile::Load>().buffer;
+  int64_t cols = 0;
+  for (const tile::Instruction& other : part.values) {
+    if (other.is<tile::Load>() && other.as<tile::Load>().buffer == buffer &&
+        other.operands[0] == load.operands[0])
+      cols += other.type.cols.size;
+  }
+  return cols > load.type.cols.size && cols == kernel.buffers[buffer].layout.cols;
+}
+
 const Layout* block_layout_of(const tile::Kernel& kernel, const tile::Instruction& tile) {
   if (!tile.is<tile::Load>()) return nullptr;
   const Layout& layout = kernel.buffers[tile.as<tile::Load>().buffer].layout;

@@ -15,6 +15,10 @@ std::vector<bool> held_tiles(const tile::Kernel& kernel, const tile::Part& part)
 /// a few rows against a transposed tile, which would cost more to transpose than to multiply.
 bool sums_across_lanes(const tile::Part& part, const tile::Instruction& dot);
 
+/// Whether a load is one of several, side by side, that take all of their buffer's columns.
+bool takes_whole_rows(const tile::Kernel& kernel, const tile::Part& part,
+                      const tile::Instruction& load);
+
 /// The layout of the buffer that a tile is loaded from, if that is in a block format; or else null.
 const Layout* block_layout_of(const tile::Kernel& kernel, const tile::Instruction& tile);
 

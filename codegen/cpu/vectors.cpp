@@ -1,5 +1,7 @@
 #include "codegen/cpu/vectors.h"
 
+#include <llvm/IR/InlineAsm.h>
+
 #include <numeric>
 
 namespace logos::cpu {
@@ -180,10 +182,17 @@ Values VectorBuilder::transposed(Values vectors) {
   return vectors;
 }
 
-void VectorBuilder::prefetch(Value* pointer) {
-  // For reading, into every level of the data cache.
+void VectorBuilder::prefetch(Value* pointer, CacheLevel level) {
+  // For reading, with this much locality, as data.
+  const int locality = level == CacheLevel::First ? 3 : 2;
   CreateIntrinsic(llvm::Intrinsic::prefetch, {getPtrTy()},
-                  {pointer, getInt32(0), getInt32(3), getInt32(1)});
+                  {pointer, getInt32(0), getInt32(locality), getInt32(1)});
+}
+
+Value* VectorBuilder::pinned(Value* vector) {
+  auto* type = llvm::FunctionType::get(vector->getType(), {vector->getType()}, false);
+  const char* constraints = processor_.triple.starts_with("x86") ? "=v,0" : "=w,0";
+  return CreateCall(llvm::InlineAsm::get(type, "", constraints, /*hasSideEffects=*/true), {vector});
 }
 
 Value* VectorBuilder::multiply_add(Value* a, Value* b, Value* c) {

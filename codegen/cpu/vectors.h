@@ -90,8 +90,14 @@ class VectorBuilder : public llvm::IRBuilder<> {
   }
   llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c);
 
+  enum class CacheLevel : uint8_t { First, Second };
+
   /// Any address will do: nothing is read from it yet.
-  void prefetch(llvm::Value* pointer);
+  void prefetch(llvm::Value* pointer, CacheLevel level = CacheLevel::First);
+
+  /// The same vector, in a register at this point. Left to itself, LLVM reorders a block of integer
+  /// sums until it no longer fits the registers.
+  llvm::Value* pinned(llvm::Value* vector);
 
   llvm::Type* stored_type(DType dtype);
 

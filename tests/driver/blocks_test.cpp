@@ -102,12 +102,15 @@ TEST_CASE("products of every block format, with Real and int8 activations, at ra
 }
 
 TEST_CASE("byte products do not saturate at the ends of their ranges") {
-  Tensor ones(DType::F32, 1, kDepth);
-  for (int64_t index = 0; index < kDepth; ++index) ones.set_real(index, 1);
   Problem problem;
-  for (const DType dtype : kBlockTypes) {
-    problem.project(problem.input(ones, DType::Q8_0),
-                    random_blocks(dtype, 8, dtype == DType::Q8_0 ? 0x80 : 0xFF));
+  for (const int64_t rows : {1, 3}) {
+    Tensor ones(DType::F32, rows, kDepth);
+    for (int64_t index = 0; index < ones.size(); ++index)
+      ones.set_real(index, index / kDepth == 1 ? -1 : 1);
+    for (const DType dtype : kBlockTypes) {
+      problem.project(problem.input(ones, DType::Q8_0),
+                      random_blocks(dtype, 8, dtype == DType::Q8_0 ? 0x80 : 0xFF));
+    }
   }
   problem.check(1e-5);
 }
