@@ -1,11 +1,17 @@
 // ceilings THREADS: how fast this machine reads memory and multiplies, as JSON.
+// With --paced, it measures again for each line of input.
 #include <fmt/format.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cstdio>
 #include <cstdlib>
 #include <functional>
+#include <iostream>
+#include <memory>
+#include <string>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -31,10 +37,11 @@ using Floats = float __attribute__((vector_size(kLanes * sizeof(float))));
 using Words = unsigned __attribute__((vector_size(kLanes * sizeof(unsigned))));
 
 constexpr size_t kBufferBytes = size_t{1} << 30U;
+[[maybe_unused]] constexpr size_t kHugePage = size_t{2} << 20U;
 constexpr size_t kLineBytes = 64;
 constexpr size_t kMostStreams = 8;
 constexpr int kPasses = 3;
-constexpr int64_t kSteps = 50'000'000;
+constexpr int64_t kSteps = 20'000'000;
 
 struct alignas(kLineBytes) Line {
   std::array<Words, kLineBytes / sizeof(Words)> words;
@@ -83,11 +90,26 @@ double bytes_per_second(const std::vector<Line>& buffer, int threads) {
   return static_cast<double>(threads * Streams * length * kLineBytes) / seconds;
 }
 
+using Bandwidth = double (*)(const std::vector<Line>& buffer, int threads);
+
 template <size_t... Index>
-std::array<double, kMostStreams> bandwidths(int threads, std::index_sequence<Index...>) {
+std::array<Bandwidth, kMostStreams> by_streams(std::index_sequence<Index...>) {
+  return {bytes_per_second<Index + 1>...};
+}
+
+/// In huge pages, as weights are.
+std::vector<Line> filled_buffer() {
+  std::vector<Line> buffer;
+  buffer.reserve(kBufferBytes / kLineBytes);
+#ifdef MADV_HUGEPAGE
+  void* start = buffer.data();
+  size_t bytes = kBufferBytes;
+  std::align(kHugePage, kHugePage, start, bytes);
+  madvise(start, bytes, MADV_HUGEPAGE);
+#endif
   // Untouched pages would all be one shared page of zeros.
-  const std::vector<Line> buffer(kBufferBytes / kLineBytes, Line{{Words{} + 1}});
-  return {bytes_per_second<Index + 1>(buffer, threads)...};
+  buffer.assign(kBufferBytes / kLineBytes, Line{{Words{} + 1}});
+  return buffer;
 }
 
 void multiply_and_add(int thread) {
@@ -106,15 +128,26 @@ void multiply_and_add(int thread) {
 }  // namespace
 
 int main(int count, char** words) {
-  const int threads = count == 2 ? std::atoi(words[1]) : 0;
+  const bool is_paced = count == 3 && std::string(words[2]) == "--paced";
+  const int threads = count == 2 || is_paced ? std::atoi(words[1]) : 0;
   if (threads < 1) {
-    fmt::print(stderr, "usage: ceilings THREADS\n");
+    fmt::print(stderr, "usage: ceilings THREADS [--paced]\n");
     return 2;
   }
-  const auto rates = bandwidths(threads, std::make_index_sequence<kMostStreams>());
-  const auto* best = std::ranges::max_element(rates);
-  const double flops = 2.0 * kLanes * kChains * kSteps * threads;
-  fmt::print("{{\"bytes_per_second\": {:.0f}, \"streams\": {}, \"flops_per_second\": {:.0f}}}\n",
-             *best, best - rates.begin() + 1, flops / seconds_for(threads, multiply_and_add));
+  const std::vector<Line> buffer = filled_buffer();
+  const auto bandwidths = by_streams(std::make_index_sequence<kMostStreams>());
+  std::vector<double> trials;
+  for (const Bandwidth bandwidth : bandwidths) trials.push_back(bandwidth(buffer, threads));
+  const auto best = std::ranges::max_element(trials) - trials.begin();
+
+  const auto measure = [&] {
+    const double flops = 2.0 * kLanes * kChains * kSteps * threads;
+    fmt::print("{{\"bytes_per_second\": {:.0f}, \"streams\": {}, \"flops_per_second\": {:.0f}}}\n",
+               bandwidths[best](buffer, threads), best + 1,
+               flops / seconds_for(threads, multiply_and_add));
+    std::fflush(stdout);
+  };
+  if (!is_paced) measure();
+  for (std::string line; is_paced && std::getline(std::cin, line);) measure();
   return 0;
 }

@@ -20,7 +20,17 @@ from compare import positive
 from divergence import measure_divergence
 from race_report import CELLS, RESULTS_VERSION, Results, chart, tables
 from random_models import SHAPES, Shape, write_model
-from runners import BUILD, Logosc, Peer, RaceError, Runner, Work, check_peer, run, seconds_to_run
+from runners import (
+    BUILD,
+    Ceilings,
+    Logosc,
+    Peer,
+    RaceError,
+    Runner,
+    Work,
+    check_peer,
+    seconds_to_run,
+)
 
 PROMPT_TOKENS = 512
 DEPTH = 2048
@@ -53,8 +63,9 @@ def decode_bytes(shape: Shape, mix: str, work: Work) -> int:
 
 
 class Race:
-    def __init__(self, options: argparse.Namespace) -> None:
+    def __init__(self, options: argparse.Namespace, ceilings: Ceilings) -> None:
         self.options = options
+        self.ceilings = ceilings
 
     def model(self, shape: str, mix: str) -> Path:
         path = Path(self.options.models, f"{shape}-{mix}.gguf")
@@ -73,7 +84,7 @@ class Race:
 
     def take_turns(self, shape: str, mix: str, work: Work, peers: list[Peer]) -> Entry:
         model, threads = self.model(shape, mix), self.options.threads
-        ceilings = json.loads(run(BUILD / "ceilings", threads))
+        ceilings = []
         ours = {"logosc": Logosc(model, work, threads, "--fast")}
         if self.options.unfused:
             ours["unfused"] = Logosc(model, work, threads, "--fast", "--no-fuse")
@@ -84,17 +95,19 @@ class Race:
             for _ in range(self.options.turns):
                 for each, times in seconds.items():
                     times.append(each.take_turn())
+                    if each is ours["logosc"]:
+                        ceilings.append(self.ceilings.measure())
             peer = min(peers, key=lambda each: statistics.median(seconds[each]))
             peaks = {"logosc": ours["logosc"].peak_bytes(), "peer": peer.peak_bytes()}
 
         if work.prompt:
-            least = prompt_flops(SHAPES[shape], work.prompt) / ceilings["flops_per_second"]
+            amount, rate = prompt_flops(SHAPES[shape], work.prompt), "flops_per_second"
         else:
-            least = decode_bytes(SHAPES[shape], mix, work) / ceilings["bytes_per_second"]
+            amount, rate = decode_bytes(SHAPES[shape], mix, work), "bytes_per_second"
         return {
             "tokens": work.prompt + work.steps,
             "seconds": {name: seconds[each] for name, each in [*ours.items(), ("peer", peer)]},
-            "seconds_at_ceiling": least,
+            "seconds_at_ceiling": [amount / each[rate] for each in ceilings],
             "ceilings": ceilings,
             "flash_attention": peer.flash_attention,
             # At a depth, llama-bench also holds a copy of the cache.
@@ -153,7 +166,7 @@ def load(path: Path) -> Results:
     return results
 
 
-def run_race(options: argparse.Namespace) -> Results:
+def run_race(options: argparse.Namespace, ceilings: Ceilings) -> Results:
     # The narrowest format comes first, since the peer fills its depth with that one.
     chosen = {
         shape: [mix for mix in reversed(SHAPES[shape].formats) if mix in options.formats]
@@ -168,7 +181,7 @@ def run_race(options: argparse.Namespace) -> Results:
         if results["threads"] != options.threads:
             raise RaceError(f"{options.results} is for {results['threads']} threads")
 
-    race, start = Race(options), time.perf_counter()
+    race, start = Race(options, ceilings), time.perf_counter()
     shape, mixes = next(iter(chosen.items()))
     check_peer(options.llama_bench, race.model(shape, mixes[0]))
     for shape, mixes in chosen.items():
@@ -218,7 +231,8 @@ def main() -> None:
     # Its runners are stopped between turns, and would stay so if it did not unwind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        results = load(options.results) if options.report else run_race(options)
+        with closing(Ceilings(options.threads)) as ceilings:
+            results = load(options.results) if options.report else run_race(options, ceilings)
         print(tables(results))
         if options.chart:
             options.chart.write_text(chart(results))

@@ -6,7 +6,7 @@ from html import escape
 from statistics import median
 from typing import Any
 
-RESULTS_VERSION = 1
+RESULTS_VERSION = 2
 SPEED_CELLS = {"decode": "decode", "depth": "decode at depth 2048", "prompt": "512-token prompt"}
 CELLS = [*SPEED_CELLS, "launch"]
 COLOURS = {"decode": "#2a6fb0", "depth": "#63a9dc", "prompt": "#e08a2c"}
@@ -49,7 +49,8 @@ def speed(cell: str) -> Callable[[Cells], str]:
         if not (entry := cells.get(cell)):
             return ""
         ours, theirs = (entry["tokens"] / seconds(entry, name) for name in ("logosc", "peer"))
-        share = entry["seconds_at_ceiling"] / seconds(entry, "logosc")
+        turns = zip(entry["seconds_at_ceiling"], entry["seconds"]["logosc"], strict=True)
+        share = median(least / taken for least, taken in turns)
         return f"**{ours / theirs:.2f}x** ({ours:.1f} / {theirs:.1f}; {share:.0%})"
 
     return spell
@@ -78,7 +79,10 @@ def launch(cells: Cells) -> str:
 
 def ceilings(rows: dict[str, Cells]) -> str:
     found = [
-        cells[cell]["ceilings"] for cells in rows.values() for cell in SPEED_CELLS if cell in cells
+        each
+        for cells in rows.values()
+        for entry in cells.values()
+        for each in entry.get("ceilings", [])
     ]
 
     def span(name: str) -> str:
@@ -88,7 +92,7 @@ def ceilings(rows: dict[str, Cells]) -> str:
     if not found:
         return ""
     return (
-        f"The ceilings, measured before each cell, were {span('bytes_per_second')} GB/s and"
+        f"The ceilings, measured in each turn, were {span('bytes_per_second')} GB/s and"
         f" {span('flops_per_second')} GFLOP/s. Products of 8-bit numbers can pass the latter.\n"
     )
 

@@ -50,19 +50,15 @@ def seconds_to_run(*words: object) -> float:
     return time.perf_counter() - start
 
 
-class Runner:
-    """Prints a line for each timed run. It is stopped between turns, so no idle thread spins."""
+class Paced:
+    """Prints a line for each turn. It is stopped between turns, so no idle thread spins."""
 
     def __init__(self, *words: object) -> None:
         self.words = list(map(str, words))
         self.process: subprocess.Popen[str] | None = None
         self.errors = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
 
-    def seconds_in(self, line: str) -> float:
-        raise NotImplementedError
-
-    def take_turn(self) -> float:
-        start = time.perf_counter()
+    def next_line(self) -> str:
         self.process = self.process or subprocess.Popen(
             self.words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.errors, text=True
         )
@@ -75,9 +71,7 @@ class Runner:
         if not line:
             self.errors.seek(0)
             raise RaceError(f"{self.words[0]} failed:\n{self.errors.read()[-2000:]}")
-        if self.seconds_in(line) > time.perf_counter() - start:
-            raise RaceError(f"{self.words[0]} was stopped within a timed run; the machine is busy")
-        return self.seconds_in(line)
+        return str(line)
 
     def process_file(self, name: str) -> Path:
         assert self.process is not None
@@ -93,6 +87,28 @@ class Runner:
             self.process.communicate()
             self.process = None
         self.errors.close()
+
+
+class Ceilings(Paced):
+    def __init__(self, threads: int) -> None:
+        super().__init__(BUILD / "ceilings", threads, "--paced")
+
+    def measure(self) -> dict[str, float]:
+        return dict(json.loads(self.next_line()))
+
+
+class Runner(Paced):
+    """Each turn is one timed run."""
+
+    def seconds_in(self, line: str) -> float:
+        raise NotImplementedError
+
+    def take_turn(self) -> float:
+        start = time.perf_counter()
+        seconds = self.seconds_in(self.next_line())
+        if seconds > time.perf_counter() - start:
+            raise RaceError(f"{self.words[0]} was stopped within a timed run; the machine is busy")
+        return seconds
 
 
 class Logosc(Runner):

@@ -64,8 +64,8 @@ def test_the_report_takes_medians():
     decode = {
         "tokens": 10,
         "seconds": {"logosc": [1, 9, 0.5], "peer": [2.5, 2, 30]},
-        "seconds_at_ceiling": 0.8,
-        "ceilings": {"bytes_per_second": 3e10, "flops_per_second": 2e11},
+        "seconds_at_ceiling": [0.9, 7.2, 0.2],
+        "ceilings": [{"bytes_per_second": 3e10, "flops_per_second": 2e11}] * 3,
         "peak_bytes": {"logosc": 11e6, "peer": 10e6},
     }
     results = {"threads": 2, "files": {"<Tiny> Q8_0": {"decode": decode}}, "kl": {}}
