@@ -14,8 +14,10 @@ from test_models import (
     STRETCHED,
     TOKENS,
     VOCABULARY,
+    byte_tokenizer,
     change_json,
     check_logits,
+    expected_tokens,
     randomize,
     rotation,
     stored_type,
@@ -30,6 +32,7 @@ SIZES = {
     "num_attention_heads": 6,
     "num_key_value_heads": 2,
     "max_position_embeddings": 64,
+    "eos_token_id": None,
 }
 EXPERTS = {"moe_intermediate_size": 19, "num_experts_per_tok": 3}
 GRANITE = SIZES | {
@@ -142,6 +145,7 @@ def checkpoint(tmp_path_factory):
         model.to(stored_type(name)).save_pretrained(
             folder, save_original_format="joined" not in name
         )
+        byte_tokenizer().save(str(folder / "tokenizer.json"))
         return folder
 
     return make
@@ -170,6 +174,16 @@ def test_logits_match_however_the_tokens_are_split(checkpoint, assert_matches, n
 def test_logits_match_on_a_simulated_target(checkpoint, assert_matches, name, target):
     options = ["--target", target, "--simulate", "--chunk", 3]
     assert_matches(checkpoint(name), *options, tokens=TOKENS[:7])
+
+
+@pytest.mark.parametrize("name", [name for name in CONFIGS if CONFIGS[name]["model_type"] == name])
+def test_a_batch_gives_each_prompt_its_own_greedy_tokens(logosc, checkpoint, name):
+    prompts = ["Why so blue? ", "Ah", "Seven or so"]
+    words = [word for prompt in prompts for word in ("--prompt", prompt)]
+    done = logosc("generate", checkpoint(name), *words, "--max-tokens", 4, "--json")
+    for prompt, found in zip(prompts, json.loads(done.stdout)["continuations"], strict=True):
+        expected = expected_tokens(checkpoint(name), prompt, 4)
+        assert found["tokens"] == expected
 
 
 OLDER_YARN = {"type": "yarn", "mscale": 0.7, "mscale_all_dim": 0.7} | STRETCHED
