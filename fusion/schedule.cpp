@@ -26,6 +26,12 @@ constexpr int64_t kChosenKeys = 8;
 /// The columns in each step of a pass over a row of logits.
 constexpr int64_t kSampleStep = 4096;
 
+/// A task that takes every head has code for each, and fetches its next keys while it works on
+/// these, so both must fit a core's caches.
+constexpr int64_t kMostHeadsInSweep = 32;
+constexpr int64_t kMostGroupsInSweep = 8;
+constexpr int64_t kKeysInSweep = 16;
+
 class Scheduler {
  public:
   Scheduler(const Graph& graph, const Task& task, const Limits& limits)
@@ -116,6 +122,18 @@ class Scheduler {
     }
     if (!node.type.is_one_row()) return schedule;
 
+    // One group's keys are short runs far apart, which a processor reads at half the speed of whole
+    // rows. So where the keys alone can occupy the workers, a task takes every group.
+    const bool is_plain =
+        attention.page_rows == 0 && visibility.tiles_heads && visibility.rest == kNone;
+    const bool can_sweep = streams && is_plain && attention.groups > 1 &&
+                           limits_.panel_width != 0 && limits_.packed_heads > 1 &&
+                           attention.heads <= kMostHeadsInSweep &&
+                           attention.groups <= kMostGroupsInSweep;
+    if (can_sweep && most_splits > 1 && most_splits == limits_.workers) {
+      schedule.tiles_per_task = attention.heads;
+      schedule.tile_depth = std::min(schedule.tile_depth, kKeysInSweep);
+    }
     // Splitting costs a stage, so it goes no further than giving each worker an equal share.
     const int64_t packs = attention.heads / schedule.tiles_per_task;
     schedule.key_splits = std::min(most_splits, limits_.workers / std::gcd(packs, limits_.workers));

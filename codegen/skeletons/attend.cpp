@@ -2,6 +2,7 @@
 
 #include <array>
 #include <limits>
+#include <optional>
 
 #include "codegen/skeletons/body_writer.h"
 #include "codegen/skeletons/skeletons.h"
@@ -22,8 +23,8 @@ struct Running {
   Value weighted;
 };
 
-/// The tile's rows are a block of one head's queries, or one query of several heads that share
-/// keys.
+/// The tile's rows are a block of one head's queries, or one query of several heads: a part
+/// of a group that shares keys, or whole groups.
 class AttendWriter {
  public:
   explicit AttendWriter(TaskWriter& writer)
@@ -196,14 +197,40 @@ class AttendWriter {
     });
   }
 
-  Running absorb(const Running& before, Value query, Range keys, std::optional<Value> exists,
-                 const std::function<Value(NodeId table, Range cols)>& fetch) {
-    const Value group = first_head_ / (attention_.heads / attention_.groups);
-    const Value key = fetch(node_.operands[1], {group * key_width_, {key_width_}});
-    Value value = fetch(node_.operands[2], {group * value_width_, {value_width_}});
-    keys.axis = key.type().rows;
+  using Fetch = std::function<Value(NodeId table, Range cols)>;
 
-    Value scores = writer_.dot(query, writer_.transpose(key)) * attention_.scale;
+  /// A tile of keys or values for each of the task's groups.
+  Builder::Values group_tiles(const Fetch& fetch, NodeId id, int64_t width) {
+    const int64_t group_heads = attention_.heads / attention_.groups;
+    const Value first = first_head_ / group_heads;
+    Builder::Values tiles;
+    for (int64_t group = 0; group < ceil_div(packed_, group_heads); ++group)
+      tiles.push_back(fetch(id, {(first + group) * width, {width}}));
+    return tiles;
+  }
+
+  /// Each group's rows of `left` times its own tile.
+  Value dot_by_group(Value left, const Builder::Values& tiles, std::optional<Value> addend = {}) {
+    const int64_t height = left.type().rows.size / std::ssize(tiles);
+    Builder::Values products;
+    for (const Value tile : tiles) {
+      const auto rows_of = [&](Value all) {
+        return writer_.slice(all, Direction::Rows, std::ssize(products) * height, height);
+      };
+      products.push_back(addend ? writer_.dot(rows_of(left), tile, rows_of(*addend))
+                                : writer_.dot(rows_of(left), tile));
+    }
+    return writer_.concat(Direction::Rows, products);
+  }
+
+  Running absorb(const Running& before, Value query, Range keys, std::optional<Value> exists,
+                 const Fetch& fetch) {
+    Builder::Values key_tiles = group_tiles(fetch, node_.operands[1], key_width_);
+    Builder::Values values = group_tiles(fetch, node_.operands[2], value_width_);
+    keys.axis = key_tiles[0].type().rows;
+    for (Value& tile : key_tiles) tile = writer_.transpose(tile);
+
+    Value scores = dot_by_group(query, key_tiles) * attention_.scale;
     const Axis height = scores.type().rows;
     if (visibility_.score != kNone) {
       BodyWriter body = body_for_tile()
@@ -214,7 +241,9 @@ class AttendWriter {
     const Value hidden = writer_.real(attention_.normalizes ? -kInfinity : 0);
     if (const std::optional<Value> seen = mask(keys)) {
       // A zero weight would not hide a NaN value from a query that does not see it. So the NaN
-      // moves into the key's score, where the mask decides who gets it.
+      // moves into the key's score, where the mask decides who gets it. A task with a mask has one
+      // group.
+      Value& value = values[0];
       const Value nan_or_zero = value * 0;
       value = select(equal(nan_or_zero, value.like(0)), value, value.like(0));
       scores = scores + writer_.transpose(writer_.reduce(Primitive::Add, nan_or_zero));
@@ -222,14 +251,14 @@ class AttendWriter {
     }
     if (exists) scores = select(*exists, scores, hidden);
     if (!attention_.normalizes) {
-      return {before.peak, before.total, writer_.dot(scores, value, before.weighted)};
+      return {before.peak, before.total, dot_by_group(scores, values, before.weighted)};
     }
 
     const Value peak = max(writer_.reduce(Primitive::Max, scores), before.peak);
     const Value weights = exp(scores - peak);
     const Value fade = exp(before.peak - peak);
     const Value total = before.total * fade + writer_.reduce(Primitive::Add, weights);
-    return {peak, total, writer_.dot(weights, value, before.weighted * fade)};
+    return {peak, total, dot_by_group(weights, values, before.weighted * fade)};
   }
 
   void store_part(const Running& part, Value split) {
