@@ -83,7 +83,7 @@ TEST_CASE("verify names the node and the rule that it breaks") {
     expected = "%6 (attention): its result has the wrong shape";
   }
   SUBCASE("operand count") {
-    nodes[step.y].operands.pop_back();
+    nodes[step.y].operands.resize(2);
     expected = "wrong number of operands";
   }
   SUBCASE("bounds") {
