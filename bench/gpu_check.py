@@ -12,9 +12,10 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,8 @@ TINY = LLAMA | {
     "num_key_value_heads": 2,
     "head_dim": 16,
 }
+# Of whole blocks, and deep enough to fill a product's pipeline.
+SMALL = TINY | {"hidden_size": 224, "intermediate_size": 352, "head_dim": 32}
 LLAMA_1B = LLAMA | {
     "vocab_size": 128256,
     "hidden_size": 2048,
@@ -52,6 +55,24 @@ LLAMA_1B = LLAMA | {
     "num_key_value_heads": 8,
     "head_dim": 64,
 }
+
+# Between them they use each instruction of the tensor cores, and each way of staging a side.
+ROUNDINGS = [
+    "--fast",
+    "--activations bf16 --cache bf16",
+    "--activations f16 --weights f16 --cache int8",
+    "--fast --weights q8_0",
+    "--fast --weights q5_0",
+    "--fast --weights q4_0 --arch sm_80",
+]
+WAYS_TO_SCORE = [
+    "--block 512",
+    "--block 1",
+    "--block 1 --launch plain --arch sm_80",
+    "--block 1 --launch megakernel",
+    "--block 1 --cache-in host",
+]
+WAYS_TO_RUN = ["", "--fast", "--launch plain", "--launch megakernel"]
 
 
 class Failure(Exception):
@@ -67,6 +88,19 @@ def attempt(work: Callable[[], Result]) -> Result:
         return {"status": "ok"} | work()
     except Failure as failure:
         return {"status": failure.status, "detail": str(failure)}
+
+
+def summary(cases: dict[str, Result]) -> Result:
+    counts = Counter(result["status"] for result in cases.values())
+    return {
+        "status": next((bad for bad in ("failed", "out of time") if bad in counts), "ok"),
+        "detail": ", ".join(f"{count} {status}" for status, count in counts.most_common()),
+    }
+
+
+def in_parallel(work: Callable[[str], Result], cases: Sequence[str]) -> dict[str, Result]:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_PROCESSES)) as pool:
+        return dict(zip(cases, pool.map(work, cases), strict=True))
 
 
 @dataclass
@@ -138,31 +172,47 @@ class Check:
 
     def exemplars(self) -> Result:
         every_class = sorted(file.stem for file in (ROOT / "fusion" / "classes").glob("*.lg"))
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_PROCESSES)) as pool:
-            classes = pool.map(self.class_exemplars, self.options.classes or every_class)
-            results = {name: result for each in classes for name, result in each.items()}
-        counts = Counter(result["status"] for result in results.values())
-        return {
-            "status": next((bad for bad in ("failed", "out of time") if bad in counts), "ok"),
-            "detail": ", ".join(f"{count} {status}" for status, count in counts.most_common()),
-            "exemplars": results,
-        }
+        classes = in_parallel(self.class_exemplars, self.options.classes or every_class)
+        results = {name: result for each in classes.values() for name, result in each.items()}
+        return summary(results) | {"exemplars": results}
 
     def tiny_model(self) -> Result:
         return {"detail": self.on_ptx("verify", self.model(TINY), "--context", 32)}
 
+    def roundings(self) -> Result:
+        words = ("verify", self.model(SMALL), "--context", 160)
+        cases = in_parallel(
+            lambda flags: attempt(lambda: {"detail": self.on_ptx(*words, *flags.split())}),
+            ROUNDINGS,
+        )
+        return summary(cases) | {"cases": cases}
+
     def logits(self) -> Result:
         folder = self.model(TINY if self.options.simulate else LLAMA_1B)
         target = "cpu" if self.options.simulate else "ptx"
-        tokens = ",".join(map(str, SCORED_TOKENS))
-        words = ("--target", target, "--tokens", tokens, "--output", folder.with_suffix(".logits"))
-        self.run(self.options.logosc, "score", folder, *words)
-        result = self.torch("compare", folder, "--tokens", *SCORED_TOKENS)
-        detail = f"{target} agrees with PyTorch: off by {result['error']:.2g} of the largest"
-        return result | {"detail": detail}
+        ways = WAYS_TO_SCORE[:2] if self.options.simulate else WAYS_TO_SCORE
+        words = ("--target", target, "--tokens", ",".join(map(str, SCORED_TOKENS)))
 
-    def logosc_speed(self) -> Result:
-        return json.loads(self.on_ptx("bench", self.model(LLAMA_1B), *SIZES, "--json"))
+        def score(flags: str) -> Result:
+            output = ("--output", folder / f"{flags}.logits")
+            return {
+                "detail": self.run(
+                    self.options.logosc, "score", folder, *words, *output, *flags.split()
+                )
+            }
+
+        in_parallel(score, ways)
+        errors = self.torch("compare", folder, "--tokens", *SCORED_TOKENS)
+        error = max(errors.values())
+        detail = (
+            f"{target} agrees with PyTorch in {len(errors)} ways: off by {error:.2g} of the largest"
+        )
+        return {"error": error, "errors": errors, "detail": detail}
+
+    def logosc_speed(self, flags: str) -> Result:
+        return json.loads(
+            self.on_ptx("bench", self.model(LLAMA_1B), *SIZES, "--json", *flags.split())
+        )
 
     def torch_speed(self, *flags: str) -> Result:
         return self.torch("speed", self.model(LLAMA_1B), *SIZES, *flags)
@@ -179,8 +229,9 @@ class Check:
         return [
             ("card", 2, self.card),
             *verifying,
+            ("roundings", 8, self.roundings),
             ("bandwidth", 4, lambda: self.torch("bandwidth")),
-            ("logosc", 14, self.logosc_speed),
+            *((f"logosc {way}".strip(), 6, partial(self.logosc_speed, way)) for way in WAYS_TO_RUN),
             ("PyTorch eager", 8, self.torch_speed),
             ("PyTorch compiled", 22, lambda: self.torch_speed("--compile")),
         ]
@@ -190,9 +241,9 @@ def print_step(name: str, result: Result) -> None:
     def indented(text: str) -> str:
         return text.replace("\n", "\n    ")
 
-    start = f"{name:<18}{result['status']:<12}{result['seconds']:>4.0f} s"
+    start = f"{name:<28}{result['status']:<12}{result['seconds']:>4.0f} s"
     print(f"{start}  {indented(result.get('detail', ''))}".rstrip())
-    for exemplar, each in result.get("exemplars", {}).items():
+    for exemplar, each in (result.get("exemplars") or result.get("cases", {})).items():
         if each["status"] == "failed":
             print(f"  {exemplar}\n    {indented(each['detail'])}")
     sys.stdout.flush()
@@ -205,7 +256,7 @@ def speed_table(results: dict[str, Result]) -> str:
     bandwidth = good["bandwidth"]["bytes_per_second"] if "bandwidth" in good else None
     lines = [
         f"Llama-3.2-1B's shapes in BF16, in tokens/s, on {card}",
-        f"{'':<18}{f'prefill {PREFILL}':>14}{f'decode {DECODE}':>14}{'of bandwidth':>14}",
+        f"{'':<28}{f'prefill {PREFILL}':>14}{f'decode {DECODE}':>14}{'of bandwidth':>14}",
     ]
     for name, result in good.items():
         if "decode_tokens_per_second" not in result:
@@ -215,7 +266,7 @@ def speed_table(results: dict[str, Result]) -> str:
         if bandwidth and "logosc" in good:
             step_bytes = good["logosc"]["decode"]["weight_bytes"] / DECODE
             share = f"{decode * step_bytes / bandwidth:.0%}"
-        lines.append(f"{name:<18}{prefill:>14.0f}{decode:>14.1f}{share:>14}")
+        lines.append(f"{name:<28}{prefill:>14.0f}{decode:>14.1f}{share:>14}")
     if bandwidth:
         lines.append(f"The card's measured bandwidth: {bandwidth / 1e9:.0f} GB/s")
     return "\n".join(lines)
@@ -225,6 +276,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev gpu-check", description=__doc__)
     parser.add_argument("--simulate", action="store_true", help="no card, and no timing")
     parser.add_argument("--classes", nargs="+", metavar="ID", help="default: all")
+    parser.add_argument("--skip", nargs="+", default=[], metavar="STEP", help="by name")
     parser.add_argument("--seconds", type=float, default=450, help="for all steps; default: 450")
     parser.add_argument("--logosc", type=Path, default=ROOT / "build" / "logosc", help="the binary")
     return parser.parse_args()
@@ -236,7 +288,7 @@ def main() -> None:
     report = {"version": 1, "simulated": options.simulate, "steps": results}
     with tempfile.TemporaryDirectory() as scratch:
         check = Check(options, Path(scratch), time.monotonic())
-        steps = check.steps()
+        steps = [step for step in check.steps() if step[0] not in options.skip]
         for name, share, work in steps:
             check.deadline += options.seconds * share / sum(each for _, each, _ in steps)
             start = time.monotonic()

@@ -143,17 +143,19 @@ class Llama:
 
 
 def compare_logits(folder: Path, device: str, ids: list[int]) -> dict[str, float]:
-    """Half the tokens as a prompt and the rest as steps, in float32, against logosc's file."""
+    """Half the tokens as a prompt and the rest as steps, in float32, against logosc's files."""
     model = Llama(folder, device, torch.float32, len(ids))
     tokens, prompt = torch.tensor(ids, device=device), len(ids) // 2
     rows = [model.prefill(tokens[:prompt])]
     rows += [model.decode(tokens[[n]], model.positions[[n]]) for n in range(prompt, len(ids))]
     expected = torch.cat(rows).cpu()
-    found = load_file(folder.with_suffix(".logits"))["logits"][prompt - 1 :]
-    error = float((found - expected).abs().max() / expected.abs().max())
-    if not error <= LOGITS_TOLERANCE:
-        raise SystemExit(f"logosc's logits differ from PyTorch's by {error:.2g} of the largest")
-    return {"error": error}
+    errors = {}
+    for file in sorted(folder.glob("*.logits")):
+        found = load_file(file)["logits"][prompt - 1 :]
+        error = errors[file.stem] = float((found - expected).abs().max() / expected.abs().max())
+        if not error <= LOGITS_TOLERANCE:
+            raise SystemExit(f"with {file.stem}, the logits are off by {error:.2g} of the largest")
+    return errors
 
 
 def median_seconds(work: Callable[[], object]) -> float:
@@ -230,7 +232,7 @@ def main() -> None:
     parser.add_argument("command", choices=commands)
     parser.add_argument("model", type=Path, nargs="?", help="a folder with a config.json")
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--tokens", type=int, nargs="+", help="whose logits are in MODEL.logits")
+    parser.add_argument("--tokens", type=int, nargs="+", help="whose logits are in MODEL/*.logits")
     parser.add_argument("--prefill", type=int)
     parser.add_argument("--decode", type=int)
     parser.add_argument("--compile", action="store_true", help="and replay CUDA graphs")

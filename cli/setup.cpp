@@ -8,6 +8,7 @@
 
 #include "codegen/kernel_cache.h"
 #include "driver/numerics.h"
+#include "driver/plan_schedules.h"
 #include "ir/formats.h"
 #include "runtime/checkpoint.h"
 #include "runtime/tensor_file.h"
@@ -41,7 +42,8 @@ TensorsByName read_input(const std::string& word) {
 /// Has each graph rounded as the options ask, and warns in the end of those that rounded nothing.
 void apply_numerics(const Arguments& arguments, Environment& environment) {
   const Numerics numerics{narrow_format(arguments.weights), narrow_format(arguments.activations),
-                          narrow_format(arguments.cache), arguments.fast};
+                          narrow_format(arguments.cache), arguments.fast,
+                          arguments.target == "ptx" || arguments.target == "msl"};
   if (!numerics.asks_for_any()) return;
   const auto counts = std::make_shared<RoundingCounts>();
   environment.rewrite = [=](const Graph& graph) { return with_numerics(graph, numerics, *counts); };
@@ -69,6 +71,11 @@ Environment make_environment(const Arguments& arguments) {
   };
   apply_numerics(arguments, environment);
   return environment;
+}
+
+Launching launching_of(const Arguments& arguments) {
+  if (arguments.launch == "plain") return Launching::Plain;
+  return arguments.launch == "megakernel" ? Launching::Megakernel : Launching::Graph;
 }
 
 /// A target knows its own architectures.
@@ -106,7 +113,9 @@ Compiler make_compiler(const Arguments& arguments) {
       .target_options = {.threads = arguments.threads,
                          .simulate = arguments.simulate,
                          .reverse_threads = arguments.reverse_threads,
-                         .arch = arguments.arch},
+                         .arch = arguments.arch,
+                         .launching = launching_of(arguments),
+                         .cache_in_host = arguments.cache_in == "host"},
       .fusion = {!arguments.no_fuse, {arguments.disabled.begin(), arguments.disabled.end()}}};
   for (const std::string& folder : arguments.class_folders)
     options.class_folders.emplace_back(folder);
@@ -122,6 +131,11 @@ Compiler make_compiler(const Arguments& arguments) {
       std::make_shared<Registry>(load_registry(options.class_folders, stdlib_folder()));
   for (const std::string& id : arguments.disabled) named_class(*registry, id);
   for (const std::string& id : arguments.required) named_class(*registry, id);
+  try {
+    check_schedules(options, *registry);
+  } catch (const Error& error) {
+    throw UsageError(error.message());
+  }
   return Compiler(std::move(options), registry);
 }
 

@@ -16,12 +16,21 @@
 
 namespace logos {
 
+/// How a step's launches are made.
+enum class Launching : uint8_t {
+  Plain,
+  Graph,       ///< Recorded once and replayed, where the target can; elsewhere plain.
+  Megakernel,  ///< As one resident launch.
+};
+
 struct TargetOptions {
   int threads = 0;  ///< 0 means the physical cores that the process may use.
   bool simulate = false;
   bool reverse_threads = false;          ///< A simulator runs a block's threads last to first.
   std::string arch{};                    ///< Empty means the target's default.
   std::filesystem::path kernel_cache{};  ///< A folder for compiled kernels; empty means none.
+  Launching launching = Launching::Graph;
+  bool cache_in_host = false;
 };
 
 struct GeneratedFile {
@@ -42,6 +51,16 @@ struct GeneratedCode {
 struct Backend {
   std::shared_ptr<Device> device;
   std::function<std::vector<KernelHandle>(std::span<const tile::Kernel>)> load;
+
+  /// Makes one kernel of them all. The launcher knows each by its place.
+  std::function<Launcher(std::span<const tile::Kernel>)> load_megakernel{};
+};
+
+/// Why a target has no use for each of these ways to run a plan, or nothing if it has.
+struct Declines {
+  std::string_view graph = "the target does not ask for it";
+  std::string_view megakernel = graph;
+  std::string_view host_cache = graph;
 };
 
 struct Target {
@@ -55,6 +74,8 @@ struct Target {
   /// For a target whose kernels may not fit: nothing if they do, or else the limits to plan with
   /// next. It throws an Error, with the numbers, when there are none tighter.
   std::optional<Limits> (*tighten)(const tile::Module& module, Limits limits) = nullptr;
+
+  Declines declines{};
 };
 
 /// Every compiled target, the CPU first.

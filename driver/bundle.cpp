@@ -74,7 +74,11 @@ class ConstantPool {
 
 class Bundle {
  public:
-  explicit Bundle(const Compiler& compiler) : compiler_(compiler) {}
+  explicit Bundle(const Compiler& compiler) : compiler_(compiler) {
+    if (compiler.options().target_options.launching == Launching::Megakernel) {
+      throw Error("a bundle has a launch for each stage; --launch megakernel is for running");
+    }
+  }
 
   void add(const Trace& trace, const fs::path& subfolder, std::optional<ModelFacts> model) {
     const Compiled compiled = compiler_.compile(trace.graph);

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "driver/explanation.h"
+#include "driver/plan_schedules.h"
 #include "driver/retarget.h"
 #include "driver/wording.h"
 
@@ -53,7 +54,11 @@ Outcome why_not_fired(const Compiler& compiler, const FusionClass& fusion_class,
   }
   const auto declined = std::ranges::find(plan.declined, fusion_class.id, &Declined::class_id);
   if (declined != plan.declined.end()) return {Verdict::Parts, declined->reason};
-  if (is_property(fusion_class)) return {Verdict::Inapplicable, "the target does not ask for it"};
+  if (is_property(fusion_class)) {
+    const std::string_view reason =
+        why_declined(find_target(compiler.options().target), fusion_class.grant);
+    return {Verdict::Inapplicable, std::string(reason.empty() ? Declines{}.graph : reason)};
+  }
   return {Verdict::Parts, "no kernel carries the class"};
 }
 
@@ -105,7 +110,10 @@ std::string_view name_of(Verdict verdict) {
 ClassSurvey survey_class(const Compiler& compiler, const FusionClass& fusion_class) {
   ClassSurvey survey{&fusion_class, {}};
   for (const Target& target : all_targets()) {
-    survey.answers.push_back(answer(retargeted(compiler, target), fusion_class));
+    CompilerOptions options = retargeted(compiler, target).options();
+    options.target_options.launching = Launching::Plain;
+    ask_for(fusion_class.grant, options.target_options);
+    survey.answers.push_back(answer(Compiler(options, compiler.registry()), fusion_class));
   }
   return survey;
 }

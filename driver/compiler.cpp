@@ -1,8 +1,10 @@
 #include "driver/compiler.h"
 
 #include <map>
+#include <numeric>
 
 #include "codegen/lower.h"
+#include "driver/plan_schedules.h"
 #include "ir/reference.h"
 
 namespace logos {
@@ -18,14 +20,27 @@ class CompiledEngine : public Engine {
   std::unique_ptr<Executable> prepare(const Graph& graph) override {
     Compiled compiled = compiler_.compile(graph);
     if (compiler_.on_compiled) compiler_.on_compiled(compiled);
-    const std::vector<KernelHandle> handles = load(compiled.module.kernels);
-    return make_executable(std::move(compiled.plan), std::move(compiled.module), handles,
+    Loaded loaded = load(compiled);
+    return make_executable(std::move(compiled.plan), std::move(compiled.module), std::move(loaded),
                            residence_, compiler_.observer);
   }
 
   void reset_state() override { residence_.reset_state(); }
 
  private:
+  Loaded load(const Compiled& compiled) {
+    const std::vector<tile::Kernel>& kernels = compiled.module.kernels;
+    if (compiled.launching == Launching::Megakernel) {
+      std::vector<KernelHandle> places(kernels.size());
+      std::iota(places.begin(), places.end(), 0);
+      return {places, backend_.load_megakernel(kernels), compiled.in_host};
+    }
+    Device& device = *backend_.device;
+    const Launcher plain = [&device](std::span<const Call> calls) { device.run(calls); };
+    return {load(kernels), compiled.launching == Launching::Graph ? device.replayer() : plain,
+            compiled.in_host};
+  }
+
   /// A loop in a program gives a new graph on each pass, but the same kernels.
   std::vector<KernelHandle> load(const std::vector<tile::Kernel>& kernels) {
     std::vector<std::string> keys;
@@ -100,8 +115,13 @@ Compiled Compiler::compile(const Graph& graph) const {
     for (const tile::Kernel& kernel : module.kernels) verify(kernel);
 
     const auto tighter = target.tighten != nullptr ? target.tighten(module, limits) : std::nullopt;
-    if (!tighter) return {std::move(plan), std::move(module)};
-    limits = *tighter;
+    if (tighter) {
+      limits = *tighter;
+      continue;
+    }
+    Compiled compiled{std::move(plan), std::move(module)};
+    apply_schedules(compiled, options_, *registry_);
+    return compiled;
   }
 }
 
@@ -111,8 +131,11 @@ GeneratedCode Compiler::emit(const Compiled& compiled) const {
 
 std::unique_ptr<Engine> Compiler::make_engine() const {
   if (options_.target == "reference") return make_reference_engine();
-  return std::make_unique<CompiledEngine>(
-      *this, find_target(options_.target).open(options_.target_options));
+  return make_engine(find_target(options_.target).open(options_.target_options));
+}
+
+std::unique_ptr<Engine> Compiler::make_engine(Backend backend) const {
+  return std::make_unique<CompiledEngine>(*this, std::move(backend));
 }
 
 }  // namespace logos

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,8 @@ struct CompilerOptions {
 struct Compiled {
   Plan plan;
   tile::Module module;
+  Launching launching = Launching::Plain;
+  std::set<BufferId> in_host{};  ///< The states that stay in the host's memory.
 };
 
 class Compiler {
@@ -42,6 +45,9 @@ class Compiler {
 
   /// Runs graphs on the target, compiling each distinct kernel once. It must not outlive this.
   std::unique_ptr<Engine> make_engine() const;
+
+  /// The same, on a device of the target's kind that the caller has opened.
+  std::unique_ptr<Engine> make_engine(Backend backend) const;
 
   /// Called with each graph that an engine compiles, before it runs.
   std::function<void(const Compiled&)> on_compiled;

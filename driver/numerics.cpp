@@ -26,13 +26,19 @@ bool is_real_product(const Graph& graph, const std::vector<bool>& is_constant, N
   return graph[id].is<op::Matmul>() && graph[id].type.kind == Kind::Real && !is_constant[id];
 }
 
+/// A GPU streams the weights for a product of no more rows, and has no use for matrix units.
+constexpr int64_t kFewRows = 8;
+
+DType weight_format(const Graph& graph, const std::vector<bool>& is_constant, const Node& product) {
+  const NodeId weight = product.operands[1];
+  return is_constant[weight] ? constant_type(graph, weight) : format_of(graph, weight);
+}
+
 /// Whether a product's weight is stored in blocks that run along the product's depth.
 bool has_block_weight(const Graph& graph, const std::vector<bool>& is_constant,
                       const Node& product) {
-  const NodeId weight = product.operands[1];
-  const DType stored =
-      is_constant[weight] ? constant_type(graph, weight) : format_of(graph, weight);
-  return block_format(stored) != nullptr && product.as<op::Matmul>().out_by_in;
+  return block_format(weight_format(graph, is_constant, product)) != nullptr &&
+         product.as<op::Matmul>().out_by_in;
 }
 
 /// Decides which operands are read through a Quantize and which tables are narrow, and then copies
@@ -66,6 +72,19 @@ class Rounder {
       if (!is_real_product(graph_, is_constant_, id)) continue;
       if (only_for_block_weights && !has_block_weight(graph_, is_constant_, graph_[id])) continue;
       if (!is_narrow(graph_, graph_[id].operands[0])) round_operand(id, 0, request);
+    }
+  }
+
+  void match_narrow_weights(std::string_view option, int& count) {
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const Node& node = graph_[id];
+      if (!is_real_product(graph_, is_constant_, id) || node.type.rows <= kFewRows ||
+          is_narrow(graph_, node.operands[0])) {
+        continue;
+      }
+      const DType format = weight_format(graph_, is_constant_, node);
+      if (format == DType::F16 || format == DType::BF16)
+        round_operand(id, 0, {option, format, &count});
     }
   }
 
@@ -247,6 +266,9 @@ Graph with_numerics(const Graph& graph, const Numerics& numerics, RoundingCounts
               ? Request{"--activations", *numerics.activations, &counts.activations}
               : Request{"--fast", DType::Q8_0, &counts.fast},
           /*only_for_block_weights=*/!numerics.activations);
+      if (numerics.has_matrix_units && !numerics.activations) {
+        rounder.match_narrow_weights("--fast", counts.fast);
+      }
     });
   }
   return result;

@@ -21,9 +21,9 @@ constexpr std::array<std::string_view, 7> kKeys{"kind", "origin", "priority", "r
 /// The versions of the class file's format that can be read. A file that names none is of the
 /// first.
 constexpr std::array<std::string_view, 1> kFormats{"1"};
-constexpr std::array<std::string_view, 7> kGrants{"grouping",     "packed_heads", "split_keys",
-                                                  "needed_rows",  "sorted_pairs", "direct_pairs",
-                                                  "run_time_maps"};
+constexpr std::array<std::string_view, 10> kGrants{
+    "grouping",     "packed_heads",  "split_keys", "needed_rows", "sorted_pairs",
+    "direct_pairs", "run_time_maps", "graph",      "megakernel",  "host_cache"};
 constexpr std::array<std::string_view, 5> kKinds{"primitive", "fused", "placement", "numerics",
                                                  "schedule"};
 constexpr std::array<std::string_view, 3> kRowGuards{"any", "one", "many"};
@@ -157,6 +157,7 @@ FusionClass load_class(const std::filesystem::path& file, const std::filesystem:
     if (key == "grants") result.grant = static_cast<Grant>(field.choice(1, kGrants));
     if (key == "vary") read_varied(field, graphs, guards);
   }
+  if (result.concerns_whole_plan()) return result;
   for (const Graph& graph : graphs) result.patterns.push_back(make_pattern(graph, guards));
   return result;
 }

@@ -21,6 +21,11 @@ enum class Grant : uint8_t {
   SortedPairs,  ///< An expert's product takes all the rows that chose it together.
   DirectPairs,  ///< Where few rows choose each expert, they are not sorted.
   RunTimeMaps,  ///< A map of constants is left to its reader's kernel, and never stored.
+
+  // These concern a whole plan, so their classes have no patterns.
+  Graph,       ///< The launches are recorded once, and replayed.
+  Megakernel,  ///< The stages run in one launch.
+  HostCache,   ///< The tables that attention reads stay in the host's memory.
 };
 
 struct FusionClass {
@@ -37,7 +42,9 @@ struct FusionClass {
   std::vector<std::string> near_misses;  ///< Those whose names start with "miss".
   std::shared_ptr<const Program> program;
 
-  std::vector<Pattern> patterns;  ///< One for each exemplar.
+  std::vector<Pattern> patterns;  ///< One for each exemplar, unless it concerns a whole plan.
+
+  bool concerns_whole_plan() const { return grant >= Grant::Graph; }
 };
 
 /// By falling priority, and then by id.

@@ -8,7 +8,13 @@
 
 namespace logos {
 
+class CudaCard : public Gpu {
+ public:
+  /// 90 for compute capability 9.0.
+  virtual int capability() const = 0;
+};
+
 /// It loads PTX, and is for use on the calling thread. Every failure of the driver is an Error.
-std::shared_ptr<Gpu> open_cuda(const std::string& driver_library = "libcuda.so.1");
+std::shared_ptr<CudaCard> open_cuda(const std::string& driver_library = "libcuda.so.1");
 
 }  // namespace logos

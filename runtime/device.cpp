@@ -6,6 +6,12 @@
 
 namespace logos {
 
+Memory Device::allocate_in_host(int64_t bytes) { return {allocate_zeroed(bytes), bytes}; }
+
+Launcher Device::replayer() {
+  return [this](std::span<const Call> calls) { run(calls); };
+}
+
 Memory HostDevice::allocate(int64_t bytes) { return {allocate_zeroed(bytes), bytes}; }
 
 void HostDevice::write(const Memory& memory, std::span<const std::byte> data) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -16,6 +17,9 @@ struct Memory {
   int64_t bytes = 0;
 };
 
+/// A smaller result is not worth a place in memory from `allocate_in_host`.
+inline constexpr int64_t kLeastPinnedResult = 64 << 10;
+
 /// A device's own number for a kernel that it has loaded.
 using KernelHandle = int;
 
@@ -24,7 +28,13 @@ struct Call {
   std::vector<const Memory*> buffers;
   std::vector<int64_t> arguments;
   int64_t tasks = 0;  ///< Of all its parts together.
+
+  /// Memory that the kernel finds by addresses in its buffers.
+  std::vector<const Memory*> reached{};
 };
+
+/// Runs the calls in order, and returns when they are done.
+using Launcher = std::function<void(std::span<const Call>)>;
 
 class Device {
  public:
@@ -36,6 +46,10 @@ class Device {
   /// For values that are written before they are read. A simulator fills it with NaNs.
   virtual Memory allocate_scratch(int64_t bytes) { return allocate(bytes); }
 
+  /// Zeros in the host's own memory, which the device copies to and from at its best speed. A
+  /// CUDA card's kernels can also use it as they use its own.
+  virtual Memory allocate_in_host(int64_t bytes);
+
   /// Both copy from the start of the block, and wait for the calls that went before.
   virtual void write(const Memory& memory, std::span<const std::byte> data) = 0;
   virtual void read(const Memory& memory, std::span<std::byte> data) = 0;
@@ -45,6 +59,9 @@ class Device {
 
   /// Runs the calls in order, and returns when they are done.
   virtual void run(std::span<const Call> calls) = 0;
+
+  /// For calls that come again and again with other arguments. It must not outlive the device.
+  virtual Launcher replayer();
 };
 
 /// A device whose memory is the host's: the CPU and the simulators.

@@ -78,14 +78,16 @@ std::string expression_of(const Node& node, const std::vector<int>& numbers) {
 
 class PlanExecutable : public Executable {
  public:
-  PlanExecutable(Plan plan, tile::Module module, const std::vector<KernelHandle>& kernels,
-                 Residence& residence, const Observer& observer)
+  PlanExecutable(Plan plan, tile::Module module, Loaded loaded, Residence& residence,
+                 const Observer& observer)
       : plan_(std::move(plan)),
         module_(std::move(module)),
         device_(residence.device()),
         observer_(observer),
-        memory_(residence.load(plan_)),
-        host_(plan_.buffers.size()) {
+        launcher_(std::move(loaded.launcher)),
+        memory_(residence.load(plan_, loaded.in_host)),
+        host_(plan_.buffers.size()),
+        pinned_(plan_.buffers.size()) {
     std::vector<Memory> slots;
     for (const int64_t bytes : plan_.slot_bytes) slots.push_back(device_.allocate_scratch(bytes));
     for (BufferId id = 0; id < std::ssize(plan_.buffers); ++id) {
@@ -98,7 +100,7 @@ class PlanExecutable : public Executable {
     }
     for (const tile::Launch& launch : module_.launches) {
       Call& call = calls_.emplace_back();
-      call.kernel = kernels[launch.kernel];
+      call.kernel = loaded.kernels[launch.kernel];
       for (const BufferId id : launch.buffers) call.buffers.push_back(&memory_[id]);
       call.arguments.resize(launch.arguments.size());
     }
@@ -111,7 +113,7 @@ class PlanExecutable : public Executable {
     if (observer_) {
       run_observed(bindings.scalars);
     } else {
-      device_.run(calls_);
+      launcher_(calls_);
     }
 
     std::vector<Tensor> results;
@@ -165,7 +167,7 @@ class PlanExecutable : public Executable {
     using Clock = std::chrono::steady_clock;
     for (int stage = 0; stage < std::ssize(calls_); ++stage) {
       const Clock::time_point start = Clock::now();
-      device_.run({&calls_[stage], 1});
+      launcher_({&calls_[stage], 1});
       const std::chrono::duration<double> taken = Clock::now() - start;
       observer_(
           {plan_, module_, stage, taken.count(), [&](NodeId id) { return copy_of(id, scalars); }});
@@ -178,9 +180,27 @@ class PlanExecutable : public Executable {
                     plan_.graph[id].type.actual_rows().value(scalars));
   }
 
-  Tensor value_of(NodeId id, std::span<const int64_t> scalars) const {
+  /// A wide row, such as a step's logits, comes to the same pinned memory each time that the caller
+  /// has let go of the one before.
+  Tensor fetch(NodeId id, std::span<const int64_t> scalars) {
+    const BufferId buffer = plan_.buffer_of[id];
+    const Layout& layout = plan_.buffers[buffer].layout;
+    if (layout.rows != 1 || !is_dense(layout) || layout.bytes() < kLeastPinnedResult) {
+      return copy_of(id, scalars);
+    }
+    Tensor& row = pinned_[buffer];
+    if (row.empty()) {
+      row = Tensor::adopted(layout.dtype, 1, layout.cols,
+                            device_.allocate_in_host(layout.bytes()).address);
+    }
+    if (!row.is_sole_owner()) return copy_of(id, scalars);
+    device_.read(memory_[buffer], {row.mutable_bytes(), static_cast<size_t>(row.byte_size())});
+    return row;
+  }
+
+  Tensor value_of(NodeId id, std::span<const int64_t> scalars) {
     const Tensor& tensor = host_[plan_.buffer_of[id]];
-    if (tensor.empty()) return copy_of(id, scalars);
+    if (tensor.empty()) return fetch(id, scalars);
     return tensor.reshaped(plan_.graph[id].type.actual_rows().value(scalars), tensor.cols());
   }
 
@@ -188,15 +208,17 @@ class PlanExecutable : public Executable {
   tile::Module module_;
   Device& device_;
   const Observer& observer_;
+  Launcher launcher_;
   std::vector<Memory> memory_;     ///< By buffer. The calls point into it.
   std::vector<Tensor> host_;       ///< By buffer: the tensors that kernels work on in place.
+  std::vector<Tensor> pinned_;     ///< By buffer.
   std::vector<BufferId> per_run_;  ///< The inputs and results.
   std::vector<Call> calls_;
 };
 
 }  // namespace
 
-std::vector<Memory> Residence::load(const Plan& plan) {
+std::vector<Memory> Residence::load(const Plan& plan, const std::set<BufferId>& in_host) {
   const Graph& graph = plan.graph;
   const std::vector<bool> is_constant = load_time_nodes(graph);
   std::vector<int> numbers(graph.nodes.size(), kNone);
@@ -218,7 +240,11 @@ std::vector<Memory> Residence::load(const Plan& plan) {
     } else if (buffer.role == Role::State) {
       Memory& known =
           states_[fmt::format("{} {} {}", describe(graph[buffer.node]), layout.rows, layout.cols)];
-      if (!known.address) known = device_.allocate(layout.bytes());
+      if (!known.address) {
+        known = in_host.contains(static_cast<BufferId>(id))
+                    ? device_.allocate_in_host(layout.bytes())
+                    : device_.allocate(layout.bytes());
+      }
       memory[id] = known;
     }
   }
@@ -231,11 +257,10 @@ void Residence::reset_state() {
   }
 }
 
-std::unique_ptr<Executable> make_executable(Plan plan, tile::Module module,
-                                            const std::vector<KernelHandle>& kernels,
+std::unique_ptr<Executable> make_executable(Plan plan, tile::Module module, Loaded loaded,
                                             Residence& residence, const Observer& observer) {
-  return std::make_unique<PlanExecutable>(std::move(plan), std::move(module), kernels, residence,
-                                          observer);
+  return std::make_unique<PlanExecutable>(std::move(plan), std::move(module), std::move(loaded),
+                                          residence, observer);
 }
 
 }  // namespace logos

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,8 +22,9 @@ class Residence {
   Device& device() const { return device_; }
 
   /// For each of the plan's buffers, its memory if it is a constant or a state. A constant is
-  /// computed and packed only the first time that any plan asks for it.
-  std::vector<Memory> load(const Plan& plan);
+  /// computed and packed only the first time that any plan asks for it. A state lies in the
+  /// host's memory if that plan has it among `in_host`.
+  std::vector<Memory> load(const Plan& plan, const std::set<BufferId>& in_host = {});
 
   void reset_state();
 
@@ -46,10 +48,15 @@ struct FinishedStage {
 /// While it holds a function, stages run one at a time and it is called after each.
 using Observer = std::function<void(const FinishedStage&)>;
 
-/// `kernels` has the device's handle for each of the module's. The residence and the observer
-/// must outlive the result.
-std::unique_ptr<Executable> make_executable(Plan plan, tile::Module module,
-                                            const std::vector<KernelHandle>& kernels,
+/// How a module's launches reach the device.
+struct Loaded {
+  std::vector<KernelHandle> kernels;  ///< What the launcher calls each of the module's.
+  Launcher launcher;
+  std::set<BufferId> in_host{};
+};
+
+/// The residence and the observer must outlive the result.
+std::unique_ptr<Executable> make_executable(Plan plan, tile::Module module, Loaded loaded,
                                             Residence& residence, const Observer& observer);
 
 }  // namespace logos

@@ -9,10 +9,12 @@
 
 namespace logos {
 
-/// A kernel in the text. It is launched as one block of `threads` for each task.
+/// A kernel in the text. It is launched as one block of `threads` for each task, and is given
+/// its buffers and then the address of its arguments.
 struct GpuEntry {
   std::string name;
   int64_t threads;
+  bool starts_early = false;  ///< It waits by itself for the launches before it.
 };
 
 class Gpu : public Device {

@@ -56,6 +56,16 @@ Backend open(const TargetOptions& options) {
 
 }  // namespace
 
-Target target() { return {.name = "cpu", .limits = limits, .emit = emit, .open = open}; }
+Target target() {
+  return {
+      .name = "cpu",
+      .limits = limits,
+      .emit = emit,
+      .open = open,
+      .declines = {
+          .graph = "a stage is a call, and there is no launch to record",
+          .megakernel = "there are no launches to merge: the threads stay, and meet at a counter",
+          .host_cache = "all its memory is the host's"}};
+}
 
 }  // namespace logos::cpu

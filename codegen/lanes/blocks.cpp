@@ -1,6 +1,7 @@
 #include "codegen/lanes/blocks.h"
 
 #include <bit>
+#include <cstdlib>
 #include <limits>
 
 namespace logos::lanes {
@@ -52,16 +53,23 @@ Value BlockBuffer::field(const Plane& plane, Offset row, Offset col) {
   return builder_.bit_field(word, shift, {plane.bits, plane.is_signed});
 }
 
-Value BlockBuffer::decode(Offset row, Offset col) {
-  const auto multiplier = [&](int64_t halves, int64_t bytes) {
-    const Value half =
-        builder_.from_bits(field({halves, 16, false, format_.size}, row, col), DType::F16);
-    if (format_.group == 0) return half;
-    const Value of_group =
-        builder_.apply(ToReal, {field({bytes, 8, true, format_.group}, row, col)});
-    return builder_.apply(Multiply, {half, of_group});
-  };
+Value BlockBuffer::multiplier(int64_t halves, int64_t bytes, Offset row, Offset col) {
+  const Value half =
+      builder_.from_bits(field({halves, 16, false, format_.size}, row, col), DType::F16);
+  if (format_.group == 0) return half;
+  const Value of_group = builder_.apply(ToReal, {field({bytes, 8, true, format_.group}, row, col)});
+  return builder_.apply(Multiply, {half, of_group});
+}
 
+Value BlockBuffer::scale(Offset row, Offset col) {
+  return builder_.named(multiplier(planes_.scales, planes_.group_scales, row, col), "scale");
+}
+
+Value BlockBuffer::minimum(Offset row, Offset col) {
+  return multiplier(planes_.minima, planes_.group_minima, row, col);
+}
+
+Value BlockBuffer::steps(Offset row, Offset col) {
   Value quant = field({0, format_.low_bits, format_.low_bits == 8}, row, col);
   if (format_.high_bits != 0) {
     const Value high = field({planes_.high, format_.high_bits, false}, row, col);
@@ -70,13 +78,67 @@ Value BlockBuffer::decode(Offset row, Offset col) {
   const Value raised = builder_.from_bits(
       builder_.apply(Add, builder_.named(quant, "quant"), std::bit_cast<int32_t>(kWholeNumbers)),
       DType::F32);
-  const Value steps = builder_.apply(
-      Subtract, {raised, builder_.real(kWholeNumbers + static_cast<float>(format_.zero))});
-  const Value scale = builder_.named(multiplier(planes_.scales, planes_.group_scales), "scale");
-  if (!format_.has_minima) return builder_.apply(Multiply, {scale, steps});
-  const Value minimum = multiplier(planes_.minima, planes_.group_minima);
-  return builder_.multiply_add(scale, steps,
-                               builder_.apply(Multiply, {minimum, builder_.real(-1)}));
+  return builder_.apply(Subtract,
+                        {raised, builder_.real(kWholeNumbers + static_cast<float>(format_.zero))});
+}
+
+Value BlockBuffer::decode(Offset row, Offset col) {
+  const Value count = steps(row, col);
+  const Value unit = scale(row, col);
+  if (!format_.has_minima) return builder_.apply(Multiply, {unit, count});
+  return builder_.multiply_add(unit, count,
+                               builder_.apply(Multiply, {minimum(row, col), builder_.real(-1)}));
+}
+
+/// A run has as many words of a plane as each of its elements has bits there.
+std::vector<Value> BlockBuffer::words_of_run(int64_t start, int bits, Offset row, Value col) {
+  const Value byte = builder_.times(divided(builder_.convert(col, Type::Index), 8), bits);
+  const Value first = place(row, builder_.apply(Add, byte, start));
+  if (bits == 1) return {builder_.read(array_, {first})};
+  std::vector<Value> words;
+  words.reserve(bits);
+  for (int word = 0; word < bits; ++word) {
+    words.push_back(builder_.read_from_run(array_, first, bits, builder_.index(word)));
+  }
+  return words;
+}
+
+std::vector<Value> BlockBuffer::quant_words(Offset row, Value col) {
+  std::vector<Value> low = words_of_run(0, format_.low_bits, row, col);
+  if (format_.low_bits == 8) return low;
+  const int bits = format_.high_bits;
+  const std::vector<Value> high =
+      bits == 0 ? std::vector<Value>{} : words_of_run(planes_.high, bits, row, col);
+
+  const auto shifted = [&](Value word, int up) {
+    if (up == 0) return word;
+    return builder_.bitwise(up > 0 ? Bitwise::ShiftLeft : Bitwise::ShiftRight, word,
+                            builder_.index(std::abs(up)));
+  };
+  const auto either = [&](Value a, Value b) { return builder_.bitwise(Bitwise::Or, a, b); };
+  const auto ones = [](int count) { return (1U << count) - 1; };
+  // The high bits of eight elements, with those of each pair at the bottom of a byte.
+  const auto high_pairs = [&](int eight) {
+    const int first = eight * 8 * bits;
+    Value word = builder_.bit_field(high[first / kWordBits], builder_.index(first % kWordBits),
+                                    {8 * bits, false});
+    word = builder_.masked(either(word, shifted(word, 16 - 4 * bits)), ones(4 * bits) * 0x10001);
+    return either(word, shifted(word, 8 - 2 * bits));
+  };
+
+  constexpr uint32_t kEachByte = 0x01010101;
+  std::vector<Value> words;
+  for (int eight = 0; eight < std::ssize(low); ++eight) {
+    for (const int odd : {0, 1}) {
+      Value word = builder_.masked(shifted(low[eight], -4 * odd), ones(4) * kEachByte);
+      if (bits != 0) {
+        const Value raised = shifted(high_pairs(eight), 4 - bits * odd);
+        word = either(word, builder_.masked(raised, (ones(bits) << 4) * kEachByte));
+      }
+      words.push_back(word);
+    }
+  }
+  return words;
 }
 
 void BlockBuffer::encode(const Spread& cols, Value step,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "codegen/lanes/spread.h"
 #include "ir/formats.h"
@@ -14,6 +15,20 @@ class BlockBuffer {
 
   /// Along a run of columns, the quants come by one vector load and each scale is read once.
   Value decode(Offset row, Offset col);
+
+  /// What `decode` is made of: the scale times the steps, less the minimum if the format has one.
+  Value steps(Offset row, Offset col);
+  Value scale(Offset row, Offset col);
+  Value minimum(Offset row, Offset col);
+
+  /// The `kRun` quants from `col` on, four to a word, with the format's zero not yet taken off.
+  /// Those of 4 low bits come as the even and then the odd ones of each eight.
+  std::vector<Value> quant_words(Offset row, Value col);
+
+  const BlockFormat& format() const { return format_; }
+
+  /// How many neighbouring elements have the same scale and minimum.
+  int64_t group() const { return format_.group != 0 ? format_.group : format_.size; }
 
   /// Encodes a step of `cols`, which deals whole blocks to neighbouring threads. They go to `row`,
   /// if it exists, from `first_col` on.
@@ -31,6 +46,8 @@ class BlockBuffer {
   };
 
   Value field(const Plane& plane, Offset row, Offset col);
+  Value multiplier(int64_t halves, int64_t bytes, Offset row, Offset col);
+  std::vector<Value> words_of_run(int64_t start, int bits, Offset row, Value col);
   Value place(Offset row, Value byte);
   Value divided(Value x, int64_t power_of_two);
 

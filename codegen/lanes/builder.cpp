@@ -167,8 +167,24 @@ Value Builder::from_bits(Value bits, DType dtype) {
   return share({FromBits{dtype}, {bits}, Type::Real}, static_cast<int64_t>(dtype), {});
 }
 
+Value Builder::to_bits(Value x) { return share({ToBits{}, {x}}, 0, {}); }
+
+Value Builder::bitwise(Bitwise::Kind kind, Value a, Value b) {
+  return share({Bitwise{kind}, {a, b}}, kind, {});
+}
+
+Value Builder::masked(Value word, uint32_t mask) {
+  return bitwise(Bitwise::And, word, index(static_cast<int32_t>(mask)));
+}
+
+Value Builder::alternate_bytes(Value a, Value b, int first) {
+  return share({AlternateBytes{first}, {a, b}}, first, {});
+}
+
+Value Builder::byte_dot(Value a, Value b, Value c) { return share({ByteDot{}, {a, b, c}}, 0, {}); }
+
 Value Builder::multiply_add(Value a, Value b, Value c) {
-  return share({MultiplyAdd{}, {a, b, c}, Type::Real}, 0, {});
+  return share({MultiplyAdd{}, {a, b, c}, type_of(c)}, 0, {});
 }
 
 Value Builder::shuffle(Value x, Value mask) {
@@ -202,8 +218,8 @@ ArrayId Builder::declare_at(int depth, Array array) {
   return id;
 }
 
-ArrayId Builder::declare(Space space, Type type, int64_t size, std::string name) {
-  return declare_at(innermost(), {space, type, size, std::move(name)});
+ArrayId Builder::declare(Space space, Type type, int64_t size, std::string name, DType dtype) {
+  return declare_at(innermost(), {space, type, size, std::move(name), dtype});
 }
 
 /// The length of the offset's run if one access, made outside the run's loop, can serve all its

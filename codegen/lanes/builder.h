@@ -48,6 +48,11 @@ class Builder {
   Value convert(Value x, Type type);
   Value bit_field(Value word, Value first_bit, BitField field);
   Value from_bits(Value bits, DType dtype);
+  Value to_bits(Value x);
+  Value bitwise(Bitwise::Kind kind, Value a, Value b);
+  Value masked(Value word, uint32_t mask);
+  Value alternate_bytes(Value a, Value b, int first);
+  Value byte_dot(Value a, Value b, Value c);
   Value multiply_add(Value a, Value b, Value c);
   Value shuffle(Value x, Value mask);
   Value sum(Offset offset);
@@ -57,7 +62,10 @@ class Builder {
   bool is_multiple(Value x, int64_t power_of_two) const;
   Value named(Value value, std::string name);
 
-  ArrayId declare(Space space, Type type, int64_t size, std::string name);
+  ArrayId declare(Space space, Type type, int64_t size, std::string name, DType dtype = DType::F32);
+
+  /// An instruction that stays where it is put.
+  Value perform(Instruction instruction) { return append(std::move(instruction), innermost()); }
 
   /// A read may be lifted out of any condition, so its offset must always be valid.
   Value read(ArrayId array, Offset offset);

@@ -7,7 +7,8 @@
 #include <limits>
 
 #include "codegen/lanes/blocks.h"
-#include "codegen/lanes/dot.h"
+#include "codegen/lanes/prefetch.h"
+#include "codegen/lanes/product.h"
 #include "codegen/lanes/shared_memory.h"
 #include "ir/formats.h"
 
@@ -17,24 +18,30 @@ namespace {
 using tile::Direction;
 using tile::ValueId;
 
-constexpr int64_t kMostThreads = 256;
-
-/// What a product may take of shared memory: the most that helps, and the least that is tried.
-constexpr int64_t kMostWorkspace = 20 << 10;
+/// The least shared memory that a product is asked to make do with.
 constexpr int64_t kLeastWorkspace = 5 << 10;
 
 class PartLowering {
  public:
   /// `task` counts from the part's first.
   PartLowering(Builder& builder, const tile::Kernel& kernel, const tile::Part& part, Value task,
-               int64_t workspace_bytes)
+               const Hardware& hardware, int64_t workspace_bytes)
       : builder_(builder),
         kernel_(kernel),
         part_(part),
         tiles_(builder, kernel, part),
         task_(task),
+        hardware_(hardware),
         workspace_bytes_(workspace_bytes) {}
 
+  void lower() {
+    if (hardware_.has_prefetch)
+      prefetch_loads(tiles_, task_, [&](ValueId id) { return scalar(id); });
+    if (hardware_.starts_early) builder_.perform({AwaitLaunches{}});
+    lower(part_.body);
+  }
+
+ private:
   void lower(const std::vector<ValueId>& block) {
     for (const ValueId id : block) {
       const tile::Instruction& instruction = part_[id];
@@ -45,7 +52,7 @@ class PartLowering {
       } else if (instruction.type.is_scalar) {
         tiles_.scalar(id) = scalar(id);
       } else if (instruction.is<tile::Dot>()) {
-        lower_dot(tiles_, id, workspace_bytes_);
+        lower_dot({tiles_, id, workspace_bytes_}, hardware_);
       } else if (instruction.is<tile::Reduce>()) {
         lower_reduce(id);
       } else if (instruction.is<tile::Concat>()) {
@@ -58,7 +65,6 @@ class PartLowering {
     }
   }
 
- private:
   Value scalar(ValueId id) {
     const tile::Instruction& instruction = part_[id];
     return std::visit(
@@ -261,6 +267,7 @@ class PartLowering {
   const tile::Part& part_;
   Tiles tiles_;
   Value task_;
+  const Hardware& hardware_;
   int64_t workspace_bytes_;
 };
 
@@ -299,25 +306,25 @@ Program signature_of(const tile::Kernel& kernel) {
   }
   program.arguments = kernel.arguments;
   program.buffer_count = static_cast<int>(kernel.buffers.size());
-  program.threads = threads_for(kernel);
   for (const auto& [name, layout, written] : kernel.buffers) {
     const bool has_blocks = block_format(layout.dtype) != nullptr;
-    const Type type = has_blocks                   ? Type::Index
-                      : layout.dtype == DType::I64 ? Type::Int
-                                                   : Type::Real;
+    const Type type = has_blocks ? Type::Index : layout.holds_ints() ? Type::Int : Type::Real;
     const int64_t size = has_blocks ? layout.bytes() : layout.rows * layout.row_stride;
     program.arrays.push_back({Space::Global, type, size, name, layout.dtype, !written});
   }
   return program;
 }
 
-Program lower_kernel(const tile::Kernel& kernel, int64_t workspace_bytes) {
+Program lower_kernel(const tile::Kernel& kernel, const Hardware& hardware,
+                     int64_t workspace_bytes) {
   Program program = signature_of(kernel);
+  program.threads = hardware.threads != 0 ? hardware.threads : threads_for(kernel);
+  program.starts_early = hardware.starts_early;
   Builder builder(program);
   Value task = builder.task();
   for (const tile::Part& part : kernel.parts) {
     const auto lower_part = [&] {
-      PartLowering(builder, kernel, part, task, workspace_bytes).lower(part.body);
+      PartLowering(builder, kernel, part, task, hardware, workspace_bytes).lower();
     };
     if (kernel.parts.size() == 1) {
       lower_part();
@@ -337,10 +344,11 @@ Program lower_kernel(const tile::Kernel& kernel, int64_t workspace_bytes) {
 }
 
 /// With the most workspace that fits, or the least if none does.
-Program lower_to_fit(const tile::Kernel& kernel, int64_t shared_bytes) {
-  for (int64_t workspace = kMostWorkspace;; workspace /= 2) {
-    Program program = lower_kernel(kernel, workspace);
-    if (program.shared_bytes <= shared_bytes || workspace <= kLeastWorkspace) return program;
+Program lower_to_fit(const tile::Kernel& kernel, const Hardware& hardware) {
+  for (int64_t workspace = hardware.shared_bytes;; workspace = workspace * 2 / 3) {
+    Program program = lower_kernel(kernel, hardware, workspace);
+    if (program.shared_bytes <= hardware.shared_bytes || workspace <= kLeastWorkspace)
+      return program;
   }
 }
 
@@ -383,19 +391,21 @@ Limits block_limits() {
   };
 }
 
-std::vector<Program> lower(std::span<const tile::Kernel> kernels, int64_t shared_bytes) {
+std::vector<Program> lower(std::span<const tile::Kernel> kernels, const Hardware& hardware) {
+  const int64_t shared_bytes = hardware.shared_bytes;
   std::vector<Program> programs;
   for (const tile::Kernel& kernel : kernels) {
-    const Program& program = programs.emplace_back(lower_to_fit(kernel, shared_bytes));
+    const Program& program = programs.emplace_back(lower_to_fit(kernel, hardware));
     if (program.shared_bytes > shared_bytes) throw too_large(kernel, program, shared_bytes);
   }
   return programs;
 }
 
 std::optional<Limits> tighten(std::span<const tile::Kernel> kernels, Limits limits,
-                              int64_t shared_bytes) {
+                              const Hardware& hardware) {
+  const int64_t shared_bytes = hardware.shared_bytes;
   for (const tile::Kernel& kernel : kernels) {
-    const Program program = lower_to_fit(kernel, shared_bytes);
+    const Program program = lower_to_fit(kernel, hardware);
     if (program.shared_bytes <= shared_bytes) continue;
     // A tile of one row has no rows to drop, but a narrower limit undoes the fusion that made it.
     int64_t& limit =
@@ -409,7 +419,8 @@ std::optional<Limits> tighten(std::span<const tile::Kernel> kernels, Limits limi
 
 std::vector<GpuEntry> entries_of(std::span<const Program> programs) {
   std::vector<GpuEntry> entries;
-  for (const Program& program : programs) entries.push_back({program.name, program.threads});
+  for (const Program& program : programs)
+    entries.push_back({program.name, program.threads, program.starts_early});
   return entries;
 }
 

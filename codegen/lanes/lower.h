@@ -13,12 +13,14 @@ namespace logos::lanes {
 /// The tiles that suit a block of threads.
 Limits block_limits();
 
-/// Nothing if each kernel can do with `shared_bytes` a block; otherwise limits with smaller tiles.
+inline constexpr int64_t kMostThreads = 256;
+
+/// Nothing if each kernel can do with a block's shared memory; otherwise limits with smaller tiles.
 /// Throws an Error, with the numbers, if there are none.
 std::optional<Limits> tighten(std::span<const tile::Kernel> kernels, Limits limits,
-                              int64_t shared_bytes);
+                              const Hardware& hardware);
 
-std::vector<Program> lower(std::span<const tile::Kernel> kernels, int64_t shared_bytes);
+std::vector<Program> lower(std::span<const tile::Kernel> kernels, const Hardware& hardware);
 
 /// What a launcher needs to know of each.
 std::vector<KernelFacts> facts_of(std::span<const Program> programs);

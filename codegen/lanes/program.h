@@ -24,8 +24,11 @@ inline constexpr int64_t kWarpSize = 32;
 /// The widest access that a thread can make, and the alignment of every array that is not private.
 inline constexpr int64_t kVectorBytes = 16;
 
-/// An Index has 32 bits and never overflows. The rest are as in the tile program.
-enum class Type : uint8_t { Index, Int, Real, Bool };
+/// An Index has 32 bits and never overflows. A Matrix is 8 by 8 Reals that a warp holds together,
+/// and its only constant is 0. The rest are as in the tile program.
+enum class Type : uint8_t { Index, Int, Real, Bool, Matrix };
+
+inline constexpr int64_t kMatrixSize = 8;
 
 enum class Space : uint8_t {
   Global,
@@ -40,7 +43,7 @@ struct Array {
   Type type;
   int64_t size;
   std::string name;
-  DType dtype = DType::F32;   ///< How a Real is stored. Only a buffer can be narrower.
+  DType dtype = DType::F32;   ///< How a Real is stored, or I32 for a buffer of narrow Ints.
   bool is_constant = false;   ///< A buffer that nothing writes during the launch.
   int64_t shared_offset = 0;  ///< In bytes. Arrays that are never live together overlap.
 
@@ -48,7 +51,7 @@ struct Array {
 
   /// Of what one Read gives.
   int64_t element_bytes() const {
-    return type == Type::Real ? size_of(dtype) : type == Type::Int ? 8 : 4;
+    return type == Type::Real ? size_of(dtype) : type == Type::Int && dtype != DType::I32 ? 8 : 4;
   }
 };
 
@@ -88,7 +91,23 @@ struct FromBits {
   DType dtype;
 };
 
-/// (a, b, c) -> a b + c, rounded once.
+/// (Real) -> its bits, as an Index.
+struct ToBits {};
+
+/// (a, b) -> Index, on their 32 bits alone. A shift brings in zeros.
+struct Bitwise {
+  enum Kind : uint8_t { And, Or, ShiftLeft, ShiftRight } kind;
+};
+
+/// (a, b) -> every other one of their eight bytes, from `first` on.
+struct AlternateBytes {
+  int first;
+};
+
+/// (a, b, c) -> c plus the products of a's four signed bytes with b's.
+struct ByteDot {};
+
+/// (a, b, c) -> a b + c: of Reals, rounded once, or of Matrices.
 struct MultiplyAdd {};
 
 /// (x, mask) -> the x of the lane whose number differs from this one's in the mask's bits.
@@ -99,12 +118,19 @@ struct Read {
   ArrayId array;
 };
 
+/// (offset) -> the Matrix that starts there in a shared array.
+struct ReadMatrix {
+  ArrayId array;
+  int64_t stride;
+};
+
 /// A private or shared array, from here to the end of the block. This and the rest give no value.
 struct Declare {
   ArrayId array;
 };
 
-/// (offset, x). A Real is rounded to the array's type, to nearest even.
+/// (offset, x). A Real is rounded to a buffer's type, to nearest even. A shared array of BF16 takes
+/// the upper half of its bits.
 struct Write {
   ArrayId array;
 };
@@ -121,6 +147,52 @@ struct WriteRun {
   ArrayId array;
   ArrayId run;
 };
+
+/// (offset, Matrix)
+struct WriteMatrix {
+  ArrayId array;
+  int64_t stride;
+};
+
+/// (offset). Fills the four words of `run` from four 8 by 8 squares of a shared array of 16-bit
+/// Reals. Lane l names row l % 8 of square l / 8, and gets elements 2 (l % 4) and the next of each
+/// square's row l / 4, or of that column if `transposed`.
+struct ReadFragments {
+  ArrayId array;
+  ArrayId run;
+  bool transposed;
+};
+
+/// (slot, four words of a, two words of b). The warp adds a b, of 16 by 16 by 8, to the result of
+/// which each lane has four Reals of the private array `sums`, from `slot` on.
+///
+/// Words are as ReadFragments gives them, with the depth along a square's rows. Those of a go down
+/// and then along the depth. Lane l has columns 2 (l % 4) and the next, of rows l / 4 and l / 4
+/// + 8.
+struct MultiplyFragments {
+  ArrayId sums;
+  DType dtype;
+};
+
+/// (offset in `from`, offset in `to`, exists). Starts to copy `kVectorBytes` from a buffer to a
+/// shared array, or zeros if they do not exist.
+struct StartCopy {
+  ArrayId from;
+  ArrayId to;
+};
+
+/// Ends a group of this thread's copies, and waits for all but the latest `pending` groups.
+struct AwaitCopies {
+  int pending;
+};
+
+/// (offset, bytes). Asks the cache for that much of a buffer. Both are whole vectors.
+struct Prefetch {
+  ArrayId array;
+};
+
+/// No buffer is read or written before this, so the block may start while earlier launches run.
+struct AwaitLaunches {};
 
 struct Barrier {
   bool orders_buffers = false;  ///< As well as shared memory.
@@ -146,8 +218,10 @@ struct Section {
 };
 
 using Op = std::variant<Constant, Argument, TaskIndex, ThreadIndex, Counter, Apply, Convert,
-                        BitField, FromBits, MultiplyAdd, Shuffle, Read, Declare, Write, ReadRun,
-                        WriteRun, Barrier, For, If, Section>;
+                        BitField, FromBits, ToBits, Bitwise, AlternateBytes, ByteDot, MultiplyAdd,
+                        Shuffle, Read, ReadMatrix, Declare, Write, ReadRun, WriteRun, WriteMatrix,
+                        ReadFragments, MultiplyFragments, StartCopy, AwaitCopies, Prefetch,
+                        AwaitLaunches, Barrier, For, If, Section>;
 
 struct Instruction {
   Op op;
@@ -164,12 +238,25 @@ struct Instruction {
     return std::get<T>(op);
   }
   bool gives_value() const {
-    return !is<Declare, Write, ReadRun, WriteRun, Barrier, For, If, Section>();
+    return !is<Declare, Write, ReadRun, WriteRun, WriteMatrix, ReadFragments, MultiplyFragments,
+               StartCopy, AwaitCopies, Prefetch, AwaitLaunches, Barrier, For, If, Section>();
   }
 
   /// Null unless this is a For, an If or a Section.
   const Block* body() const;
   Block* body();
+};
+
+enum class MatrixUnits : uint8_t { None, Fragments, Matrices };
+
+/// What a program may use.
+struct Hardware {
+  int64_t shared_bytes;
+  MatrixUnits matrix_units = MatrixUnits::None;  ///< Fragments come with StartCopy.
+  bool has_byte_dot = false;
+  bool has_prefetch = false;
+  bool starts_early = false;  ///< Each task has an AwaitLaunches.
+  int64_t threads = 0;        ///< Of every block, if not 0.
 };
 
 /// A launch has one block of `threads` for each task. It takes the buffers, then the arguments.
@@ -180,6 +267,7 @@ struct Program {
   int buffer_count = 0;  ///< The first of the arrays.
   int64_t threads = kWarpSize;
   int64_t shared_bytes = 0;
+  bool starts_early = false;
 
   std::vector<Array> arrays;
   std::vector<Instruction> values;

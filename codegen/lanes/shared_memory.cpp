@@ -26,6 +26,10 @@ void collect(const Program& program, Value value, Accesses& accesses) {
                  [&](const ReadRun& read) { note(read.array, false); },
                  [&](const Write& write) { note(write.array, true); },
                  [&](const WriteRun& write) { note(write.array, true); },
+                 [&](const ReadMatrix& read) { note(read.array, false); },
+                 [&](const WriteMatrix& write) { note(write.array, true); },
+                 [&](const ReadFragments& read) { note(read.array, false); },
+                 [&](const StartCopy& copy) { note(copy.to, true); },
                  [](const auto&) {},
              },
              program[value].op);

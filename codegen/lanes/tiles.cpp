@@ -104,9 +104,10 @@ Value Tiles::read(const Storage& storage, const tile::Type& type, const Element&
     if (at.slot == kNone) throw std::logic_error("a thread reads another's registers");
     return builder_.read(storage.array, {at.slot});
   }
+  const int64_t stride = storage.stride != 0 ? storage.stride : type.cols.size;
   const auto copy = [&](int64_t number) {
     const Element place = moved(builder_, at, Direction::Rows, number * type.rows.size);
-    return builder_.read(storage.array, flatten(builder_, place.row, type.cols.size, place.col));
+    return builder_.read(storage.array, flatten(builder_, place.row, stride, place.col));
   };
   Value value = copy(0);
   for (int64_t number = 1; number < storage.copies; ++number) {

@@ -25,6 +25,8 @@ struct Storage {
   /// A shared array may hold several partial copies, one after another, that its readers combine.
   int64_t copies = 1;
   Primitive combine = Primitive::Add;
+
+  int64_t stride = 0;  ///< Between the rows of a shared array, if they are padded.
 };
 
 /// The way that the loads behind a tile run through memory.
@@ -42,6 +44,7 @@ class Tiles {
 
   Builder& builder() const { return builder_; }
   const tile::Part& part() const { return part_; }
+  const Layout& layout_of(int buffer) const { return kernel_.buffers[buffer].layout; }
   int64_t threads() const { return builder_.program().threads; }
   Type type_of(tile::ValueId id) const;
   const Placement& placement(tile::ValueId id) const { return placements_[id]; }

@@ -2,6 +2,7 @@
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitReader.h>
+#include <llvm-c/BitWriter.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/LLJIT.h>
 #include <llvm-c/TargetMachine.h>
@@ -78,6 +79,12 @@ IrModule IrModule::from_bitcode(std::string_view bitcode) {
   LLVMDisposeMemoryBuffer(buffer);
   if (failed) throw std::logic_error("LLVM: the bitcode cannot be read");
   return parsed;
+}
+
+IrModule IrModule::clone() const {
+  const std::unique_ptr<LLVMOpaqueMemoryBuffer, void (*)(LLVMMemoryBufferRef)> bitcode(
+      LLVMWriteBitcodeToMemoryBuffer(module_), LLVMDisposeMemoryBuffer);
+  return from_bitcode({LLVMGetBufferStart(bitcode.get()), LLVMGetBufferSize(bitcode.get())});
 }
 
 Machine::Machine(const std::string& triple, const std::string& processor,

@@ -18,6 +18,8 @@ class IrModule {
   IrModule();
   static IrModule from_bitcode(std::string_view bitcode);
 
+  IrModule clone() const;
+
   LLVMModuleRef get() const { return module_; }
 
  private:

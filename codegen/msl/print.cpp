@@ -103,6 +103,19 @@ inline float from_half_bits(int bits) { return widen(as_type<half>(ushort(bits))
 inline int nearest(float x) { return int(rint(x)); }
 inline void store_field(device uchar* to, int quant) { *to = uchar(quant); }
 inline void store_field(device uchar* to, float scale) { *(device ushort*)to = half_bits(scale); }
+
+// A SIMD group holds a matrix together.
+inline simdgroup_float8x8 load_matrix(const threadgroup float* from, ulong stride) {
+  simdgroup_float8x8 matrix;
+  simdgroup_load(matrix, from, stride);
+  return matrix;
+}
+inline simdgroup_float8x8 multiply_add(simdgroup_float8x8 a, simdgroup_float8x8 b,
+                                       simdgroup_float8x8 c) {
+  simdgroup_float8x8 sum;
+  simdgroup_multiply_accumulate(sum, a, b, c);
+  return sum;
+}
 )";
 
 /// An expression that is longer than this gets a line and a name of its own.
@@ -122,6 +135,7 @@ std::string_view name_of(Type type) {
     case Type::Int: return "long";
     case Type::Real: return "float";
     case Type::Bool: return "bool";
+    case Type::Matrix: return "simdgroup_float8x8";
   }
   throw std::logic_error("unknown type");
 }
@@ -129,11 +143,13 @@ std::string_view name_of(Type type) {
 std::string_view stored_type(const Array& array) {
   if (array.has_blocks()) return "uchar";
   if (array.dtype == DType::F16) return "half";
+  if (array.dtype == DType::I32) return "int";
   return array.dtype == DType::BF16 ? "ushort" : name_of(array.type);
 }
 
 std::string literal(const Constant& constant, Type type) {
   if (type == Type::Bool) return constant.integer != 0 ? "true" : "false";
+  if (type == Type::Matrix) return "make_filled_simdgroup_matrix<float, 8, 8>(0.0f)";
   if (type == Type::Index) return std::to_string(constant.integer);
   if (type == Type::Int) {
     return constant.integer == INT64_MIN ? "long(1UL << 63)" : fmt::format("{}L", constant.integer);
@@ -292,12 +308,19 @@ class KernelPrinter {
             [&](const FromBits& op) {
               return call(op.dtype == DType::F16 ? "from_half_bits" : "as_type<float>", operands);
             },
-            [&](const MultiplyAdd&) { return call("fma", operands); },
+            [&](const MultiplyAdd&) {
+              return call(instruction.type == Type::Matrix ? "multiply_add" : "fma", operands);
+            },
+            [&](const ReadMatrix& read) {
+              return Expression{
+                  fmt::format("load_matrix(&{}, {})", place(read.array, operands[0]), read.stride)};
+            },
             [&](const Shuffle&) { return call("exchange", operands); },
             [&](const Read& read) {
               const Array& array = program_.arrays[read.array];
               const std::string element = place(read.array, operands[0]);
               if (array.has_blocks()) return Expression{"load_word(&" + element + ")"};
+              if (array.dtype == DType::I32) return Expression{"long(" + element + ")"};
               return Expression{array.element_bytes() == 2 ? "widen(" + element + ")" : element};
             },
             [](const auto&) -> Expression { throw std::logic_error("this op gives no value"); },
@@ -360,6 +383,7 @@ class KernelPrinter {
   void print_write(ArrayId id, Value offset, Value x) {
     const Array& array = program_.arrays[id];
     if (array.has_blocks()) return line("store_field(&{}, {});", place(id, offset), text(x));
+    if (array.dtype == DType::I32) return line("{} = int({});", place(id, offset), text(x));
     const char* narrow = array.dtype == DType::F16 ? "half" : "bfloat_bits";
     line("{} = {};", place(id, offset),
          array.element_bytes() == 2 ? call(narrow, {x}).text : text(x));
@@ -377,6 +401,10 @@ class KernelPrinter {
                    [&](const WriteRun& op) {
                      line("store_run<{}>(&{}, {});", program_.arrays[op.run].size,
                           place(op.array, operands[0]), array_names_[op.run]);
+                   },
+                   [&](const WriteMatrix& op) {
+                     line("simdgroup_store({}, &{}, {});", text(operands[1]),
+                          place(op.array, operands[0]), op.stride);
                    },
                    [&](const Barrier& op) {
                      line("threadgroup_barrier(mem_flags::mem_threadgroup{});",

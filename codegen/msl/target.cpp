@@ -9,7 +9,8 @@
 namespace logos::msl {
 namespace {
 
-constexpr int64_t kThreadgroupBytes = 32 << 10;
+constexpr lanes::Hardware kHardware{.shared_bytes = 32 << 10,
+                                    .matrix_units = lanes::MatrixUnits::Matrices};
 
 /// Metal has 31 buffer indices, and the arguments take one.
 constexpr int64_t kMostBuffers = 30;
@@ -25,12 +26,12 @@ Limits limits(const TargetOptions& /*options*/) {
 }
 
 std::optional<Limits> tighten(const tile::Module& module, Limits limits) {
-  return lanes::tighten(module.kernels, limits, kThreadgroupBytes);
+  return lanes::tighten(module.kernels, limits, kHardware);
 }
 
 GeneratedCode emit(const Plan& /*plan*/, const tile::Module& module,
                    const TargetOptions& /*options*/) {
-  const std::vector<lanes::Program> programs = lanes::lower(module.kernels, kThreadgroupBytes);
+  const std::vector<lanes::Program> programs = lanes::lower(module.kernels, kHardware);
   return {{{"kernels.metal", print(programs)}}, lanes::facts_of(programs)};
 }
 
@@ -38,19 +39,28 @@ Backend open(const TargetOptions& options) {
   if (options.simulate) {
     const auto simulator = std::make_shared<simulate::Simulator>(options.reverse_threads);
     return {simulator, [=](std::span<const tile::Kernel> kernels) {
-              const std::vector<lanes::Program> programs = lanes::lower(kernels, kThreadgroupBytes);
+              const std::vector<lanes::Program> programs = lanes::lower(kernels, kHardware);
               return simulator->load(simulate::compile_metal(print(programs)), programs);
             }};
   }
   const std::shared_ptr<Gpu> gpu = open_metal();
   return {gpu, [=](std::span<const tile::Kernel> kernels) {
-            const std::vector<lanes::Program> programs = lanes::lower(kernels, kThreadgroupBytes);
+            const std::vector<lanes::Program> programs = lanes::lower(kernels, kHardware);
             return gpu->load(print(programs), lanes::entries_of(programs));
           }};
 }
 
 }  // namespace
 
-Target target() { return {"msl", limits, emit, open, tighten}; }
+Target target() {
+  return {"msl",
+          limits,
+          emit,
+          open,
+          tighten,
+          {.graph = "a step is already one command buffer",
+           .megakernel = "Metal does not promise that one threadgroup runs while another waits",
+           .host_cache = "an Apple GPU's memory is the host's"}};
+}
 
 }  // namespace logos::msl

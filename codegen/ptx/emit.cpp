@@ -1,331 +1,226 @@
 #include "codegen/ptx/emit.h"
 
-#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
-#include "codegen/llvm/arithmetic.h"
+#include <algorithm>
+
+#include "codegen/ptx/task.h"
+#include "runtime/megakernel.h"
 
 namespace logos::ptx {
 namespace {
 
-using namespace lanes;
-using lanes::Block;
+using lanes::Program;
 namespace Intrinsic = llvm::Intrinsic;
 
-constexpr unsigned kGlobalSpace = 1;
-constexpr unsigned kSharedSpace = 3;
+/// Left alone, ptxas saves registers for the sake of occupancy, and waits for each load in turn.
+constexpr int64_t kLeastBlocksResident = 1;
 
-class KernelEmitter {
+/// A kernel's function and its shared memory, with a builder at its start.
+struct Kernel {
+  Kernel(const Program& program, Arguments arguments, llvm::Module& module)
+      : ir(module.getContext()) {
+    llvm::Type* pointer = ir.getPtrTy(kGlobalSpace);
+    std::vector<llvm::Type*> parameters(program.buffer_count, pointer);
+    if (arguments == Arguments::InMemory) {
+      parameters.push_back(pointer);
+    } else {
+      parameters.insert(parameters.end(), program.arguments.size(), ir.getInt64Ty());
+    }
+    function = llvm::Function::Create(llvm::FunctionType::get(ir.getVoidTy(), parameters, false),
+                                      llvm::Function::ExternalLinkage, program.name, module);
+    function->setCallingConv(llvm::CallingConv::PTX_Kernel);
+    function->addFnAttr("nvvm.reqntid", std::to_string(program.threads));
+    function->addFnAttr("nvvm.minctasm", std::to_string(kLeastBlocksResident));
+    ir.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "entry", function));
+
+    if (program.shared_bytes == 0) return;
+    auto* bytes = llvm::ArrayType::get(ir.getInt8Ty(), program.shared_bytes);
+    shared_memory = new llvm::GlobalVariable(
+        module, bytes, false, llvm::GlobalValue::InternalLinkage, llvm::UndefValue::get(bytes),
+        "shared_of_" + program.name, nullptr, llvm::GlobalValue::NotThreadLocal, kSharedSpace);
+    shared_memory->setAlignment(llvm::Align(lanes::kVectorBytes));
+  }
+
+  llvm::Value* word_at(llvm::Value* words, int64_t index) {
+    return ir.CreateConstInBoundsGEP1_64(ir.getInt64Ty(), words, index);
+  }
+
+  llvm::Value* read_word(llvm::Value* words, int64_t index) {
+    return load_constant(ir, ir.getInt64Ty(), word_at(words, index));
+  }
+
+  llvm::IRBuilder<> ir;
+  llvm::Function* function;
+  llvm::GlobalVariable* shared_memory = nullptr;
+};
+
+/// As text, since LLVM's intrinsic does not keep loads behind it.
+void await_earlier_launches(llvm::IRBuilder<>& ir) {
+  auto* type = llvm::FunctionType::get(ir.getVoidTy(), false);
+  ir.CreateCall(llvm::InlineAsm::get(type, "griddepcontrol.wait;", "~{memory}", true));
+}
+
+class Megakernel : Kernel {
  public:
-  KernelEmitter(const Program& program, llvm::Module& module)
-      : program_(program),
-        module_(module),
-        ir_(module.getContext()),
-        values_(program.values.size()),
-        arrays_(program.arrays.size()) {}
+  Megakernel(std::span<const Program> programs, const Program& signature, llvm::Module& module)
+      : Kernel(signature, Arguments::InMemory, module),
+        programs_(programs),
+        table_(function->getArg(0)),
+        is_leader_(ir.CreateIsNull(ir.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_tid_x, {}))),
+        scope_(module.getContext().getOrInsertSyncScopeID("device")) {}
 
   void emit() {
-    declare_kernel();
-    ir_.SetInsertPoint(new_block("entry"));
-    bind_arrays();
-    for (size_t value = 0; value < values_.size(); ++value) {
-      values_[value] = leaf(program_.values[value]);
+    llvm::Value* entry_slot = ir.CreateAlloca(table_->getType());
+    llvm::Value* begin_slot = ir.CreateAlloca(ir.getInt64Ty());
+    ir.CreateStore(word_at(table_, megakernel::kEntries), entry_slot);
+    ir.CreateStore(ir.getInt64(0), begin_slot);
+    llvm::BasicBlock* next_task = start_block("next_task");
+    llvm::Value* number = claim();
+
+    llvm::BasicBlock* seek = start_block("seek");
+    llvm::Value* entry = ir.CreateLoad(table_->getType(), entry_slot);
+    llvm::Value* begin = ir.CreateLoad(ir.getInt64Ty(), begin_slot);
+    llvm::Value* end = read_word(entry, megakernel::kEnd);
+    llvm::BasicBlock* skip = new_block(ir, "skip");
+    llvm::BasicBlock* found = new_block(ir, "found");
+    ir.CreateCondBr(ir.CreateICmpSLT(number, end), found, skip);
+    ir.SetInsertPoint(skip);
+    ir.CreateStore(word_at(entry, megakernel_entry_words(programs_)), entry_slot);
+    ir.CreateStore(end, begin_slot);
+    ir.CreateBr(seek);
+
+    ir.SetInsertPoint(found);
+    llvm::BasicBlock* leave = new_block(ir, "leave");
+    llvm::BasicBlock* finished = new_block(ir, "finished");
+    llvm::SwitchInst* choice = ir.CreateSwitch(read_word(entry, megakernel::kKernel), leave);
+    for (size_t place = 0; place < programs_.size(); ++place) {
+      ir.SetInsertPoint(new_block(ir, "task"));
+      choice->addCase(ir.getInt64(place), ir.GetInsertBlock());
+      emit_task(ir, programs_[place], frame_for(programs_[place], entry, begin, number));
+      ir.CreateBr(finished);
     }
-    emit(program_.body);
-    ir_.CreateRetVoid();
+
+    ir.SetInsertPoint(finished);
+    emit_barrier(ir);
+    emit_if(ir, is_leader_, [&] {
+      ir.CreateFence(llvm::AtomicOrdering::AcquireRelease, scope_);
+      count(megakernel::kFinished);
+    });
+    ir.CreateBr(next_task);
+    ir.SetInsertPoint(leave);
+    ir.CreateRetVoid();
   }
 
  private:
-  llvm::Type* type_of(Type type) {
-    switch (type) {
-      case Type::Index: return ir_.getInt32Ty();
-      case Type::Int: return ir_.getInt64Ty();
-      case Type::Real: return ir_.getFloatTy();
-      case Type::Bool: return ir_.getInt1Ty();
+  llvm::BasicBlock* start_block(const char* name) {
+    llvm::BasicBlock* block = new_block(ir, name);
+    ir.CreateBr(block);
+    ir.SetInsertPoint(block);
+    return block;
+  }
+
+  /// LLVM drops an atomic's own ordering, so fences stand beside it.
+  llvm::Value* count(int64_t counter) {
+    return ir.CreateAtomicRMW(llvm::AtomicRMWInst::Add, word_at(table_, counter), ir.getInt64(1),
+                              {}, llvm::AtomicOrdering::Monotonic, scope_);
+  }
+
+  /// The number passes through shared memory, which the task touches only after `await`'s barrier.
+  llvm::Value* claim() {
+    emit_if(ir, is_leader_, [&] { ir.CreateStore(count(megakernel::kClaimed), shared_memory); });
+    emit_barrier(ir);
+    return ir.CreateLoad(ir.getInt64Ty(), shared_memory);
+  }
+
+  void await(llvm::Value* tasks) {
+    emit_if(ir, is_leader_, [&] {
+      llvm::BasicBlock* poll = start_block("poll");
+      llvm::LoadInst* finished =
+          ir.CreateLoad(ir.getInt64Ty(), word_at(table_, megakernel::kFinished));
+      finished->setAtomic(llvm::AtomicOrdering::Monotonic, scope_);
+      llvm::BasicBlock* ready = new_block(ir, "ready");
+      ir.CreateCondBr(ir.CreateICmpSLT(finished, tasks), poll, ready);
+      ir.SetInsertPoint(ready);
+      ir.CreateFence(llvm::AtomicOrdering::AcquireRelease, scope_);
+    });
+    emit_barrier(ir);
+  }
+
+  Frame frame_for(const Program& program, llvm::Value* entry, llvm::Value* begin,
+                  llvm::Value* number) {
+    Frame frame;
+    int64_t word = megakernel::kParameters;
+    for (int buffer = 0; buffer < program.buffer_count; ++buffer) {
+      frame.buffers.push_back(load_constant(ir, table_->getType(), word_at(entry, word++)));
     }
-    throw std::logic_error("unknown type");
-  }
-
-  llvm::Type* stored_type(const Array& array) {
-    if (array.dtype == DType::F16) return ir_.getHalfTy();
-    return array.dtype == DType::BF16 ? ir_.getInt16Ty() : type_of(array.type);
-  }
-
-  llvm::BasicBlock* new_block(const char* name) {
-    return llvm::BasicBlock::Create(module_.getContext(), name, kernel_);
-  }
-
-  void declare_kernel() {
-    std::vector<llvm::Type*> parameters(program_.buffer_count, ir_.getPtrTy(kGlobalSpace));
-    parameters.insert(parameters.end(), program_.arguments.size(), ir_.getInt64Ty());
-    kernel_ = llvm::Function::Create(llvm::FunctionType::get(ir_.getVoidTy(), parameters, false),
-                                     llvm::Function::ExternalLinkage, program_.name, module_);
-    kernel_->setCallingConv(llvm::CallingConv::PTX_Kernel);
-    kernel_->addFnAttr("nvvm.reqntid", std::to_string(program_.threads));
-    // Left alone, ptxas saves registers for the sake of occupancy, and waits for each load in turn.
-    kernel_->addFnAttr("nvvm.minctasm", "1");
-  }
-
-  void bind_arrays() {
-    auto* bytes = llvm::ArrayType::get(ir_.getInt8Ty(), program_.shared_bytes);
-    auto* shared = new llvm::GlobalVariable(
-        module_, bytes, false, llvm::GlobalValue::InternalLinkage, llvm::UndefValue::get(bytes),
-        "shared_of_" + program_.name, nullptr, llvm::GlobalValue::NotThreadLocal, kSharedSpace);
-    shared->setAlignment(llvm::Align(kVectorBytes));
-
-    for (size_t id = 0; id < arrays_.size(); ++id) {
-      const Array& array = program_.arrays[id];
-      if (array.space == Space::Global) {
-        arrays_[id] = kernel_->getArg(id);
-      } else if (array.space == Space::Shared) {
-        arrays_[id] = ir_.CreateConstInBoundsGEP1_64(ir_.getInt8Ty(), shared, array.shared_offset);
-      } else {
-        arrays_[id] = ir_.CreateAlloca(llvm::ArrayType::get(type_of(array.type), array.size));
-      }
+    while (frame.arguments.size() < program.arguments.size()) {
+      frame.arguments.push_back(read_word(entry, word++));
     }
-    if (program_.shared_bytes == 0) shared->eraseFromParent();
+    frame.task = ir.CreateTrunc(ir.CreateSub(number, begin), ir.getInt32Ty());
+    frame.shared_memory = shared_memory;
+    frame.await_launches = [this, begin] { await(begin); };
+    return frame;
   }
 
-  llvm::Value* leaf(const Instruction& instruction) {
-    if (const auto* constant = std::get_if<Constant>(&instruction.op)) {
-      llvm::Type* type = type_of(instruction.type);
-      if (instruction.type == Type::Real) return llvm::ConstantFP::get(type, constant->real);
-      return llvm::ConstantInt::get(type, constant->integer, constant->integer < 0);
-    }
-    if (instruction.is<Argument>()) {
-      return kernel_->getArg(program_.buffer_count + instruction.as<Argument>().index);
-    }
-    if (instruction.is<TaskIndex>()) {
-      return ir_.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_ctaid_x, {});
-    }
-    if (instruction.is<ThreadIndex>()) {
-      return ir_.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_tid_x, {});
-    }
-    return nullptr;
-  }
-
-  llvm::Value* apply(const Apply& apply, const std::vector<llvm::Value*>& operands) {
-    llvm::Value* result = emit_primitive(ir_, apply.primitive, operands);
-    // Knowing that offsets do not wrap lets their constant parts become immediates.
-    if (!apply.wraps && llvm::isa<llvm::OverflowingBinaryOperator>(result)) {
-      if (auto* made = llvm::dyn_cast<llvm::Instruction>(result)) made->setHasNoSignedWrap();
-    }
-    return result;
-  }
-
-  llvm::Value* shuffle(llvm::Value* x, llvm::Value* mask) {
-    llvm::Type* type = x->getType();
-    if (type->isFloatTy()) {
-      return ir_.CreateBitCast(shuffle(ir_.CreateBitCast(x, ir_.getInt32Ty()), mask), type);
-    }
-    if (type->isIntegerTy(64)) {
-      const auto half = [&](llvm::Value* bits) {
-        return ir_.CreateZExt(shuffle(ir_.CreateTrunc(bits, ir_.getInt32Ty()), mask), type);
-      };
-      llvm::Value* low = half(x);
-      return ir_.CreateOr(ir_.CreateShl(half(ir_.CreateLShr(x, 32)), 32), low);
-    }
-    llvm::Value* all_lanes = ir_.getInt32(UINT32_MAX);
-    return ir_.CreateIntrinsic(Intrinsic::nvvm_shfl_sync_bfly_i32,
-                               {all_lanes, x, mask, ir_.getInt32(kWarpSize - 1)});
-  }
-
-  llvm::Value* address(ArrayId array, llvm::Value* offset) {
-    const Array& memory = program_.arrays[array];
-    return ir_.CreateInBoundsGEP(memory.has_blocks() ? ir_.getInt8Ty() : stored_type(memory),
-                                 arrays_[array], offset);
-  }
-
-  llvm::Value* load(ArrayId array, llvm::Value* place, llvm::Type* type) {
-    llvm::LoadInst* load = ir_.CreateLoad(type, place);
-    if (program_.arrays[array].is_constant) {
-      // This becomes ld.global.nc.
-      load->setMetadata(llvm::LLVMContext::MD_invariant_load,
-                        llvm::MDNode::get(module_.getContext(), {}));
-    }
-    return load;
-  }
-
-  llvm::Value* widen(llvm::Value* stored) {
-    if (stored->getType()->isHalfTy()) return ir_.CreateFPExt(stored, ir_.getFloatTy());
-    if (!stored->getType()->isIntegerTy(16)) return stored;
-    return ir_.CreateBitCast(ir_.CreateShl(ir_.CreateZExt(stored, ir_.getInt32Ty()), 16),
-                             ir_.getFloatTy());
-  }
-
-  llvm::Value* narrow(llvm::Value* x, const Array& array) {
-    if (array.has_blocks() && x->getType()->isIntegerTy())
-      return ir_.CreateTrunc(x, ir_.getInt8Ty());
-    if (array.has_blocks() || array.dtype == DType::F16)
-      return ir_.CreateFPTrunc(x, ir_.getHalfTy());
-    if (array.dtype != DType::BF16) return x;
-    llvm::Value* bits = ir_.CreateBitCast(x, ir_.getInt32Ty());
-    llvm::Value* is_odd = ir_.CreateAnd(ir_.CreateLShr(bits, 16), 1);
-    llvm::Value* raised = ir_.CreateAdd(ir_.CreateAdd(bits, ir_.getInt32(0x7FFF)), is_odd);
-    return ir_.CreateSelect(ir_.CreateFCmpUNO(x, x), ir_.getInt16(0x7FC0),
-                            ir_.CreateTrunc(ir_.CreateLShr(raised, 16), ir_.getInt16Ty()));
-  }
-
-  llvm::Value* convert(llvm::Value* x, llvm::Type* type) {
-    if (!x->getType()->isFloatTy()) return ir_.CreateSExtOrTrunc(x, type);
-    return ir_.CreateFPToSI(ir_.CreateUnaryIntrinsic(Intrinsic::rint, x), type);
-  }
-
-  llvm::Value* bit_field(const BitField& field, llvm::Value* word, llvm::Value* first_bit) {
-    llvm::Value* bits = ir_.CreateTrunc(ir_.CreateLShr(word, first_bit), ir_.getIntNTy(field.bits));
-    return ir_.CreateIntCast(bits, word->getType(), field.is_signed);
-  }
-
-  llvm::Value* from_bits(DType dtype, llvm::Value* bits) {
-    if (dtype == DType::F32) return ir_.CreateBitCast(bits, ir_.getFloatTy());
-    return widen(ir_.CreateBitCast(ir_.CreateTrunc(bits, ir_.getInt16Ty()), ir_.getHalfTy()));
-  }
-
-  /// Calls `access` with the place and the elements of each vector that a run is made of.
-  template <class Access>
-  void for_vectors(ArrayId array, ArrayId run, llvm::Value* offset, const Access& access) {
-    const Array& memory = program_.arrays[array];
-    const int64_t elements = program_.arrays[run].size;
-    const int64_t length = std::min(elements, kVectorBytes / memory.element_bytes());
-    for (int64_t first = 0; first < elements; first += length) {
-      access(ir_.CreateConstInBoundsGEP1_64(stored_type(memory), address(array, offset), first),
-             first, length);
-    }
-  }
-
-  void read_run(const ReadRun& read, llvm::Value* offset) {
-    const Array& memory = program_.arrays[read.array];
-    const int64_t per_word = 4 / memory.element_bytes();
-    for_vectors(
-        read.array, read.run, offset, [&](llvm::Value* place, int64_t first, int64_t length) {
-          llvm::Type* word_type = per_word == 1 ? stored_type(memory) : ir_.getInt32Ty();
-          llvm::Value* words =
-              load(read.array, place, llvm::FixedVectorType::get(word_type, length / per_word));
-          for (int64_t next = 0; next < length; ++next) {
-            llvm::Value* element = ir_.CreateExtractElement(words, next / per_word);
-            if (per_word == 2) {
-              element = ir_.CreateTrunc(ir_.CreateLShr(element, next % 2 * 16), ir_.getInt16Ty());
-              element = widen(ir_.CreateBitCast(element, stored_type(memory)));
-            }
-            ir_.CreateStore(element, address(read.run, ir_.getInt64(first + next)));
-          }
-        });
-  }
-
-  void write_run(const WriteRun& write, llvm::Value* offset) {
-    const Array& memory = program_.arrays[write.array];
-    for_vectors(
-        write.array, write.run, offset, [&](llvm::Value* place, int64_t first, int64_t length) {
-          llvm::Value* vector =
-              llvm::PoisonValue::get(llvm::FixedVectorType::get(stored_type(memory), length));
-          for (int64_t next = 0; next < length; ++next) {
-            llvm::Value* slot = address(write.run, ir_.getInt64(first + next));
-            llvm::Value* element = narrow(ir_.CreateLoad(ir_.getFloatTy(), slot), memory);
-            vector = ir_.CreateInsertElement(vector, element, next);
-          }
-          ir_.CreateStore(vector, place);
-        });
-  }
-
-  void emit_loop(const For& loop, llvm::Value* begin, llvm::Value* end) {
-    llvm::Type* type = begin->getType();
-    if (loop.unrolled) {
-      const int64_t passes = llvm::cast<llvm::ConstantInt>(end)->getSExtValue();
-      for (int64_t pass = 0; pass < passes; ++pass) {
-        values_[loop.counter] = llvm::ConstantInt::get(type, pass);
-        emit(loop.body);
-      }
-      return;
-    }
-    llvm::BasicBlock* before = ir_.GetInsertBlock();
-    llvm::BasicBlock* body = new_block("loop");
-    llvm::BasicBlock* after = new_block("after_loop");
-    ir_.CreateCondBr(ir_.CreateICmpSLT(begin, end), body, after);
-
-    ir_.SetInsertPoint(body);
-    llvm::PHINode* counter = ir_.CreatePHI(type, 2);
-    values_[loop.counter] = counter;
-    emit(loop.body);
-    llvm::Value* next = ir_.CreateNSWAdd(counter, llvm::ConstantInt::get(type, loop.step));
-    counter->addIncoming(begin, before);
-    counter->addIncoming(next, ir_.GetInsertBlock());
-    keep_rolled(*ir_.CreateCondBr(ir_.CreateICmpSLT(next, end), body, after));
-    ir_.SetInsertPoint(after);
-  }
-
-  /// The lanes program has already unrolled as far as the registers allow; ptxas would go on.
-  void keep_rolled(llvm::BranchInst& back_edge) {
-    llvm::LLVMContext& context = module_.getContext();
-    llvm::Metadata* hint =
-        llvm::MDNode::get(context, llvm::MDString::get(context, "llvm.loop.unroll.disable"));
-    llvm::MDNode* loop = llvm::MDNode::getDistinct(context, {nullptr, hint});
-    loop->replaceOperandWith(0, loop);
-    back_edge.setMetadata(llvm::LLVMContext::MD_loop, loop);
-  }
-
-  void emit_branch(const If& branch, llvm::Value* condition) {
-    llvm::BasicBlock* body = new_block("then");
-    llvm::BasicBlock* after = new_block("after_if");
-    ir_.CreateCondBr(condition, body, after);
-    ir_.SetInsertPoint(body);
-    emit(branch.body);
-    ir_.CreateBr(after);
-    ir_.SetInsertPoint(after);
-  }
-
-  void emit(const Block& block) {
-    for (const Value value : block) {
-      const Instruction& instruction = program_[value];
-      std::vector<llvm::Value*> operands;
-      operands.reserve(instruction.operands.size());
-      for (const Value operand : instruction.operands) operands.push_back(values_[operand]);
-      llvm::Value*& result = values_[value];
-      std::visit(
-          Overloaded{
-              [&](const Apply& op) { result = apply(op, operands); },
-              [&](const Convert&) { result = convert(operands[0], type_of(instruction.type)); },
-              [&](const BitField& op) { result = bit_field(op, operands[0], operands[1]); },
-              [&](const FromBits& op) { result = from_bits(op.dtype, operands[0]); },
-              [&](const MultiplyAdd&) {
-                result = ir_.CreateFMA(operands[0], operands[1], operands[2]);
-              },
-              [&](const Shuffle&) { result = shuffle(operands[0], operands[1]); },
-              [&](const Read& op) {
-                llvm::Type* type = stored_type(program_.arrays[op.array]);
-                result = widen(load(op.array, address(op.array, operands[0]), type));
-              },
-              [&](const Write& op) {
-                ir_.CreateStore(narrow(operands[1], program_.arrays[op.array]),
-                                address(op.array, operands[0]));
-              },
-              [&](const ReadRun& op) { read_run(op, operands[0]); },
-              [&](const WriteRun& op) { write_run(op, operands[0]); },
-              [&](const Barrier&) {
-                ir_.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all,
-                                    {ir_.getInt32(0)});
-              },
-              [&](const For& op) { emit_loop(op, operands[0], operands[1]); },
-              [&](const If& op) { emit_branch(op, operands[0]); },
-              [&](const Section& op) { emit(op.body); },
-              [](const auto&) {},
-          },
-          instruction.op);
-    }
-  }
-
-  const Program& program_;
-  llvm::Module& module_;
-  llvm::IRBuilder<> ir_;
-  llvm::Function* kernel_ = nullptr;
-  std::vector<llvm::Value*> values_;
-  std::vector<llvm::Value*> arrays_;
+  std::span<const Program> programs_;
+  llvm::Value* table_;
+  llvm::Value* is_leader_;
+  llvm::SyncScope::ID scope_;
 };
 
 }  // namespace
 
-void emit_kernel(const Program& program, const IrModule& module) {
-  KernelEmitter(program, *llvm::unwrap(module.get())).emit();
+void emit_kernel(const Program& program, Arguments arguments, const IrModule& module) {
+  Kernel kernel(program, arguments, *llvm::unwrap(module.get()));
+  llvm::IRBuilder<>& ir = kernel.ir;
+  Frame frame;
+  for (int buffer = 0; buffer < program.buffer_count; ++buffer) {
+    frame.buffers.push_back(kernel.function->getArg(buffer));
+  }
+  for (int index = 0; index < std::ssize(program.arguments); ++index) {
+    frame.arguments.push_back(
+        arguments == Arguments::InMemory
+            ? kernel.read_word(kernel.function->getArg(program.buffer_count), index)
+            : kernel.function->getArg(program.buffer_count + index));
+  }
+  frame.task = ir.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_ctaid_x, {});
+  frame.shared_memory = kernel.shared_memory;
+  if (program.starts_early) {
+    // The next launch waits for all of this one, so it may as well take any room that is free.
+    ir.CreateIntrinsic(Intrinsic::nvvm_griddepcontrol_launch_dependents, {});
+    frame.await_launches = [&] { await_earlier_launches(ir); };
+  }
+  emit_task(ir, program, frame);
+  ir.CreateRetVoid();
+}
+
+Program megakernel_signature(std::span<const Program> programs) {
+  Program signature;
+  signature.name = "logos_megakernel";
+  signature.buffer_count = 1;
+  signature.arrays = {{lanes::Space::Global, lanes::Type::Int, INT32_MAX, "table", DType::I64}};
+  signature.shared_bytes = lanes::kVectorBytes;
+  for (const Program& program : programs) {
+    signature.heading.push_back("Runs " + program.name);
+    signature.threads = program.threads;
+    signature.shared_bytes = std::max(signature.shared_bytes, program.shared_bytes);
+  }
+  return signature;
+}
+
+int64_t megakernel_entry_words(std::span<const Program> programs) {
+  int64_t parameters = 0;
+  for (const Program& program : programs) {
+    parameters = std::max(parameters, program.buffer_count + std::ssize(program.arguments));
+  }
+  return megakernel::kParameters + parameters;
+}
+
+void emit_megakernel(std::span<const Program> programs, const IrModule& module) {
+  Megakernel(programs, megakernel_signature(programs), *llvm::unwrap(module.get())).emit();
 }
 
 }  // namespace logos::ptx

@@ -1,13 +1,26 @@
 // Lanes programs as LLVM IR for the NVPTX target.
 #pragma once
 
+#include <span>
+
 #include "codegen/lanes/program.h"
 #include "codegen/llvm/toolchain.h"
 
 namespace logos::ptx {
 
-/// Adds the program's kernel to the module. It takes a pointer for each buffer, and then a 64-bit
-/// integer for each argument.
-void emit_kernel(const lanes::Program& program, const IrModule& module);
+/// What a kernel takes after a pointer for each buffer.
+enum class Arguments : uint8_t {
+  AsParameters,  ///< A 64-bit integer each.
+  InMemory,      ///< A pointer to them all, so that one recorded launch serves for any values.
+};
+
+/// Adds the program's kernel to the module.
+void emit_kernel(const lanes::Program& program, Arguments arguments, const IrModule& module);
+
+/// The name, parameters and sizes of the one kernel that runs any of the programs, which must start
+/// early and have equal blocks. Its buffer is the table of runtime/megakernel.h.
+lanes::Program megakernel_signature(std::span<const lanes::Program> programs);
+int64_t megakernel_entry_words(std::span<const lanes::Program> programs);
+void emit_megakernel(std::span<const lanes::Program> programs, const IrModule& module);
 
 }  // namespace logos::ptx

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "codegen/lanes/lower.h"
-#include "codegen/ptx/emit.h"
+#include "codegen/ptx/launcher.h"
 #include "codegen/simulate/simulator.h"
-#include "runtime/cuda.h"
+#include "runtime/megakernel.h"
 
 namespace logos::ptx {
 namespace {
@@ -15,6 +15,9 @@ constexpr int64_t kSharedBytes = 48 << 10;
 
 /// An H100's.
 constexpr int64_t kMultiprocessors = 132;
+
+/// As many as are likely to be resident. Any more would start only to leave.
+constexpr int64_t kMegakernelBlocks = 4 * kMultiprocessors;
 
 std::string architecture(const TargetOptions& options) {
   std::string arch = options.arch.empty() ? "sm_80" : options.arch;
@@ -43,8 +46,35 @@ std::string heading_of(const lanes::Program& program) {
   return heading;
 }
 
-std::string print(std::span<const lanes::Program> programs, const TargetOptions& options) {
-  std::string text = machine_for(options).assembly(optimized_module(programs, options));
+IrModule optimized(const TargetOptions& options, const std::function<void(const IrModule&)>& fill) {
+  const Machine machine = machine_for(options);
+  IrModule module;
+  machine.adopt(module);
+  fill(module);
+  // Loops are already unrolled and invariants lifted, and ptxas does the scheduling.
+  machine.run_passes(module, "sroa,early-cse,simplifycfg,adce");
+  return module;
+}
+
+struct Megakernel {
+  lanes::Program signature;
+  IrModule module;
+  int64_t entry_words;
+};
+
+Megakernel megakernel_of(std::span<const tile::Kernel> kernels, const TargetOptions& options) {
+  lanes::Hardware shared = hardware(options);
+  shared.starts_early = true;
+  shared.threads = lanes::kMostThreads;
+  const std::vector<lanes::Program> programs = lanes::lower(kernels, shared);
+  return {megakernel_signature(programs),
+          optimized(options, [&](const IrModule& module) { emit_megakernel(programs, module); }),
+          megakernel_entry_words(programs)};
+}
+
+std::string print(const IrModule& module, std::span<const lanes::Program> programs,
+                  const TargetOptions& options) {
+  std::string text = machine_for(options).assembly(module);
   for (const lanes::Program& program : programs) {
     const size_t entry = text.find(fmt::format("\n.visible .entry {}(", program.name));
     text.insert(entry + 1, "\n" + heading_of(program));
@@ -56,45 +86,83 @@ Limits limits(const TargetOptions& options) {
   architecture(options);  // Both have the same limits, but an unknown one is refused here.
   Limits limits = lanes::block_limits();
   limits.workers = kMultiprocessors;
+  // Each element that a product stages should serve as many others as shared memory allows.
+  limits.block_product = {.rows = 128, .cols = 64};
+  limits.tile_elements = limits.block_product.rows * limits.block_product.cols;
   return limits;
 }
 
 std::optional<Limits> tighten(const tile::Module& module, Limits limits) {
-  return lanes::tighten(module.kernels, limits, kSharedBytes);
+  return lanes::tighten(module.kernels, limits, hardware({}));
 }
 
-GeneratedCode emit(const Plan& /*plan*/, const tile::Module& module, const TargetOptions& options) {
-  const std::vector<lanes::Program> programs = lanes::lower(module.kernels, kSharedBytes);
-  return {{{"kernels.ptx", print(programs, options)}}, lanes::facts_of(programs)};
+GeneratedCode emit(const Plan& plan, const tile::Module& module, const TargetOptions& options) {
+  const std::vector<lanes::Program> programs = lanes::lower(module.kernels, hardware(options));
+  if (options.launching == Launching::Megakernel) {
+    const Megakernel whole = megakernel_of(module.kernels, options);
+    return {{{"megakernel.ptx", print(whole.module, {&whole.signature, 1}, options)}},
+            lanes::facts_of(programs)};
+  }
+  std::vector<GeneratedFile> files = launcher_files(plan, module, programs);
+  files.insert(files.begin(),
+               {"kernels.ptx", print(optimized_module(programs, options), programs, options)});
+  return {files, lanes::facts_of(programs)};
 }
 
 Backend open(const TargetOptions& options) {
   if (options.simulate) {
     const auto simulator = std::make_shared<simulate::Simulator>(options.reverse_threads);
-    return {simulator, [=](std::span<const tile::Kernel> kernels) {
-              const std::vector<lanes::Program> programs = lanes::lower(kernels, kSharedBytes);
-              return simulator->load(optimized_module(programs, options), programs);
-            }};
+    return backend(simulator, options, std::bind_front(&simulate::Simulator::load, simulator));
   }
-  const std::shared_ptr<Gpu> card = open_cuda();
-  return {card, [=](std::span<const tile::Kernel> kernels) {
-            const std::vector<lanes::Program> programs = lanes::lower(kernels, kSharedBytes);
-            return card->load(print(programs, options), lanes::entries_of(programs));
-          }};
+  const std::shared_ptr<CudaCard> card = open_cuda();
+  TargetOptions for_card = options;
+  if (options.arch.empty() && card->capability() == 90) for_card.arch = "sm_90a";
+  return backend(card, for_card, card_loader(card, for_card));
 }
 
 }  // namespace
 
-IrModule optimized_module(std::span<const lanes::Program> programs, const TargetOptions& options) {
-  const Machine machine = machine_for(options);
-  IrModule module;
-  machine.adopt(module);
-  for (const lanes::Program& program : programs) emit_kernel(program, module);
-  // Loops are already unrolled and invariants lifted, and ptxas does the scheduling.
-  machine.run_passes(module, "sroa,early-cse,simplifycfg,adce");
-  return module;
+lanes::Hardware hardware(const TargetOptions& options) {
+  const bool is_hopper = architecture(options) == "sm_90a";
+  return {.shared_bytes = kSharedBytes,
+          .matrix_units = lanes::MatrixUnits::Fragments,
+          .has_byte_dot = true,
+          .has_prefetch = is_hopper,
+          .starts_early = is_hopper};
 }
 
-Target target() { return {"ptx", limits, emit, open, tighten}; }
+IrModule optimized_module(std::span<const lanes::Program> programs, const TargetOptions& options,
+                          Arguments arguments) {
+  return optimized(options, [&](const IrModule& module) {
+    for (const lanes::Program& program : programs) emit_kernel(program, arguments, module);
+  });
+}
+
+Backend backend(const std::shared_ptr<Device>& device, const TargetOptions& options,
+                const Loader& load) {
+  return {
+      .device = device,
+      .load =
+          [=](std::span<const tile::Kernel> kernels) {
+            const std::vector<lanes::Program> programs = lanes::lower(kernels, hardware(options));
+            return load(optimized_module(programs, options, Arguments::InMemory), programs);
+          },
+      .load_megakernel =
+          [=](std::span<const tile::Kernel> kernels) {
+            Megakernel whole = megakernel_of(kernels, options);
+            const KernelHandle handle =
+                load(std::move(whole.module), {&whole.signature, 1}).front();
+            return megakernel::launcher(*device, handle, whole.entry_words, kMegakernelBlocks);
+          },
+  };
+}
+
+Loader card_loader(const std::shared_ptr<CudaCard>& card, const TargetOptions& options) {
+  return [=](IrModule module, std::span<const lanes::Program> programs) {
+    return card->load(print(module, programs, options), lanes::entries_of(programs));
+  };
+}
+
+Target target() { return {"ptx", limits, emit, open, tighten, {.graph = ""}}; }
 
 }  // namespace logos::ptx

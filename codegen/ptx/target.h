@@ -3,13 +3,28 @@
 
 #include "codegen/lanes/program.h"
 #include "codegen/llvm/toolchain.h"
+#include "codegen/ptx/emit.h"
 #include "codegen/target.h"
+#include "runtime/cuda.h"
 
 namespace logos::ptx {
 
 Target target();
 
+lanes::Hardware hardware(const TargetOptions& options);
+
 /// The IR that goes to the back end, or to the simulator.
-IrModule optimized_module(std::span<const lanes::Program> programs, const TargetOptions& options);
+IrModule optimized_module(std::span<const lanes::Program> programs, const TargetOptions& options,
+                          Arguments arguments = Arguments::AsParameters);
+
+/// Is given some kernels' IR, and the signature of each.
+using Loader = std::function<std::vector<KernelHandle>(IrModule, std::span<const lanes::Program>)>;
+
+/// Compiles for the options' architecture, and leaves the loading to `load`.
+Backend backend(const std::shared_ptr<Device>& device, const TargetOptions& options,
+                const Loader& load);
+
+/// Prints the IR, and has the card's driver compile it.
+Loader card_loader(const std::shared_ptr<CudaCard>& card, const TargetOptions& options);
 
 }  // namespace logos::ptx

@@ -7,6 +7,7 @@
 
 #include "codegen/lanes/program.h"
 #include "codegen/llvm/toolchain.h"
+#include "codegen/simulate/warp.h"
 
 namespace logos::simulate {
 
@@ -18,6 +19,15 @@ struct Hooks {
   uint32_t (*thread)(void* state);
   void (*barrier)(void* state, uint32_t site);
   uint32_t (*shuffle_xor)(void* state, uint32_t site, uint32_t bits, uint32_t mask);
+  void (*join_warp)(void* state, uint32_t site, WarpOp op, void* record);
+  void (*read_fragments)(void* state, uint32_t site, WarpOp op, const std::byte* row,
+                         uint32_t* words);
+  void (*start_copy)(void* state, std::byte* to, const std::byte* from, uint32_t bytes);
+  void (*commit_copies)(void* state);
+  void (*await_copies)(void* state, uint32_t pending);
+  void (*may_start_next)(void* state);
+  void (*await_launches)(void* state);
+  void (*prefetch)(void* state, const std::byte* address, uint32_t bytes);
 
   /// One of these comes before each load and store.
   using Check = void (*)(void* state, const std::byte* address, uint32_t bytes, uint32_t alignment);

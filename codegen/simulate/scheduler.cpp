@@ -42,12 +42,9 @@ void Scheduler::pause(Stop stop) {
 
 void Scheduler::barrier(uint32_t site) { pause({State::AtBarrier, site}); }
 
-uint32_t Scheduler::shuffle_xor(uint32_t site, uint32_t bits, uint32_t mask) {
-  Fiber& fiber = fibers_[current_];
-  fiber.offered = bits;
-  fiber.mask = mask % kWarpSize;
-  pause({State::AtShuffle, site});
-  return fiber.received;
+void Scheduler::join_warp(uint32_t site, WarpOp op, void* record) {
+  records_[current_ % kWarpSize] = record;
+  pause({State::InWarpOp, site, op});
 }
 
 void Scheduler::fail(std::string&& fault) {
@@ -60,8 +57,10 @@ bool Scheduler::have_met(int first, int count) {
   const auto describe = [&](int thread) {
     const Stop& stop = fibers_[thread].stop;
     if (stop.state == State::Finished) return fmt::format("thread {} has finished", thread);
-    return fmt::format("thread {} waits at {} {}", thread,
-                       stop.state == State::AtBarrier ? "barrier" : "shuffle", stop.site);
+    const char* place = stop.state == State::AtBarrier ? "barrier"
+                        : stop.op == shuffle           ? "shuffle"
+                                                       : "matrix instruction";
+    return fmt::format("thread {} waits at {} {}", thread, place, stop.site);
   };
   for (int thread = first + 1; thread < first + count; ++thread) {
     if (fibers_[thread].stop == fibers_[first].stop) continue;
@@ -82,11 +81,8 @@ void Scheduler::run_warp(int first) {
       fiber.context = jump_fcontext(fiber.context, this).fctx;
       if (!fault_.empty()) return;
     }
-    if (!have_met(first, kWarpSize) || fibers_[first].stop.state != State::AtShuffle) return;
-    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-      Fiber& fiber = fibers_[first + lane];
-      fiber.received = fibers_[first + (lane ^ fiber.mask)].offered;
-    }
+    if (!have_met(first, kWarpSize) || fibers_[first].stop.state != State::InWarpOp) return;
+    fibers_[first].stop.op(records_);
   }
 }
 

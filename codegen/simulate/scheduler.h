@@ -8,9 +8,11 @@
 #include <string>
 #include <vector>
 
+#include "codegen/simulate/warp.h"
+
 namespace logos::simulate {
 
-/// A warp runs on until it reaches a barrier, and each of its threads until it reaches a shuffle.
+/// A warp runs on until it reaches a barrier, and each of its threads until it needs the others.
 /// No order is further from lockstep, so a missing barrier shows in this order or its reverse.
 class Scheduler {
  public:
@@ -23,15 +25,16 @@ class Scheduler {
   /// These four are for the thread that is running. `site` tells apart the places in its code.
   int thread() const { return current_; }
   void barrier(uint32_t site);
-  uint32_t shuffle_xor(uint32_t site, uint32_t bits, uint32_t mask);
+  void join_warp(uint32_t site, WarpOp op, void* record);
   [[noreturn]] void fail(std::string&& fault);
 
  private:
-  enum class State : uint8_t { AtBarrier, AtShuffle, Finished };
+  enum class State : uint8_t { AtBarrier, InWarpOp, Finished };
 
   struct Stop {
     State state = State::Finished;
     uint32_t site = 0;
+    WarpOp op = nullptr;
     bool operator==(const Stop&) const = default;
   };
 
@@ -39,9 +42,6 @@ class Scheduler {
     std::shared_ptr<std::byte> stack;
     void* context = nullptr;
     Stop stop;
-    uint32_t offered = 0;
-    uint32_t mask = 0;
-    uint32_t received = 0;
   };
 
   void start(Fiber& fiber, int number) const;
@@ -51,6 +51,7 @@ class Scheduler {
 
   bool reverse_;
   std::vector<Fiber> fibers_;
+  Records records_{};  ///< Of the warp that is running.
   const std::function<void()>* body_ = nullptr;
   void* scheduler_context_ = nullptr;
   int current_ = 0;

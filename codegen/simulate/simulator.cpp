@@ -14,6 +14,8 @@ constexpr int64_t kSharedBytes = 256 << 10;
 /// Bytes that read as a NaN of any width.
 constexpr int kNanByte = 0xff;
 
+constexpr uint32_t kVectorBytes = lanes::kVectorBytes;
+
 Simulator& simulator_at(void* state) { return *static_cast<Simulator*>(state); }
 
 bool is_aligned(const std::byte* address, uint32_t alignment) {
@@ -33,14 +35,34 @@ Hooks Simulator::hooks() {
       .thread = [](void* state) -> uint32_t { return simulator_at(state).scheduler_.thread(); },
       .barrier = [](void* state, uint32_t site) { simulator_at(state).scheduler_.barrier(site); },
       .shuffle_xor =
-          [](void* state, auto... rest) {
-            return simulator_at(state).scheduler_.shuffle_xor(rest...);
+          [](void* state, uint32_t site, uint32_t bits, uint32_t mask) {
+            ShuffleRecord record{bits, mask, 0};
+            simulator_at(state).scheduler_.join_warp(site, shuffle, &record);
+            return record.received;
+          },
+      .join_warp = [](void* state,
+                      auto... rest) { simulator_at(state).scheduler_.join_warp(rest...); },
+      .read_fragments =
+          [](void* state, uint32_t site, WarpOp op, const std::byte* row, uint32_t* words) {
+            simulator_at(state).check_shared(row, kVectorBytes, kVectorBytes);
+            FragmentRecord record{row, words};
+            simulator_at(state).scheduler_.join_warp(site, op, &record);
+          },
+      .start_copy = [](void* state, auto... rest) { simulator_at(state).start_copy(rest...); },
+      .commit_copies = [](void* state) { ++simulator_at(state).thread().groups; },
+      .await_copies = [](void* state,
+                         uint32_t pending) { simulator_at(state).await_copies(pending); },
+      .may_start_next = [](void* state) { simulator_at(state).thread().is_early = true; },
+      .await_launches = [](void* state) { simulator_at(state).thread().is_early = false; },
+      .prefetch =
+          [](void* state, const std::byte* address, uint32_t bytes) {
+            simulator_at(state).check_buffer(address, bytes, kVectorBytes, false);
           },
       .check_shared = [](void* state, auto... rest) { simulator_at(state).check_shared(rest...); },
       .check_read = [](void* state,
-                       auto... rest) { simulator_at(state).check_buffer(rest..., false); },
+                       auto... rest) { simulator_at(state).check_access(rest..., false); },
       .check_write = [](void* state,
-                        auto... rest) { simulator_at(state).check_buffer(rest..., true); },
+                        auto... rest) { simulator_at(state).check_access(rest..., true); },
   };
 }
 
@@ -85,19 +107,53 @@ void Simulator::run(const Call& call) {
     addresses.push_back(memory.address.get());
     buffers_.push_back({addresses.back(),
                         std::min(memory.bytes, buffer.size * buffer.element_bytes()),
-                        buffer.is_constant});
+                        buffer.is_constant, buffer.name});
   }
+  for (const Memory* memory : call.reached) {
+    buffers_.push_back({memory->address.get(), memory->bytes, false, "a buffer"});
+  }
+  latest_buffer_ = 0;
+  const std::span<const std::byte> arguments = std::as_bytes(std::span(call.arguments));
+  arguments_ = {arguments.data(), std::ssize(arguments)};
+  threads_.resize(kernel_->threads);
 
-  const std::function<void()> thread = [&] {
+  const std::function<void()> body = [&] {
+    thread().copies.clear();
+    thread().is_early = false;
     kernel_->entry(addresses.data(), call.arguments.data());
+    if (!thread().copies.empty()) scheduler_.fail("a thread ends with a copy on its way");
+    if (thread().is_early) scheduler_.fail("a thread ends without waiting for earlier launches");
   };
   for (int64_t turn = 0; turn < call.tasks; ++turn) {
     task_ = reverse_ ? call.tasks - 1 - turn : turn;
     std::memset(shared_memory_.get(), kNanByte, shared_.bytes);
-    if (const std::string fault = scheduler_.run(kernel_->threads, thread); !fault.empty()) {
+    if (const std::string fault = scheduler_.run(kernel_->threads, body); !fault.empty()) {
       throw Error(fmt::format("simulating {}, task {}: {}", kernel_->name, task_, fault));
     }
   }
+}
+
+void Simulator::start_copy(std::byte* to, const std::byte* from, uint32_t bytes) {
+  check_shared(to, kVectorBytes, kVectorBytes);
+  check_access(from, kVectorBytes, kVectorBytes, false);
+  std::memset(to, kNanByte, kVectorBytes);
+  thread().copies.push_back({to, from, bytes, thread().groups});
+}
+
+void Simulator::await_copies(uint32_t pending) {
+  std::deque<Copy>& copies = thread().copies;
+  for (; !copies.empty() && copies.front().group < thread().groups - pending; copies.pop_front()) {
+    const Copy& copy = copies.front();
+    std::memset(copy.to, 0, kVectorBytes);
+    std::memcpy(copy.to, copy.from, copy.bytes);
+  }
+}
+
+void Simulator::check_access(const std::byte* address, uint32_t bytes, uint32_t alignment,
+                             bool writes) {
+  if (!writes && arguments_.holds(address, bytes)) return;
+  if (thread().is_early) scheduler_.fail("a buffer is touched before earlier launches have ended");
+  check_buffer(address, bytes, alignment, writes);
 }
 
 void Simulator::check_shared(const std::byte* address, uint32_t bytes, uint32_t alignment) {
@@ -107,11 +163,13 @@ void Simulator::check_shared(const std::byte* address, uint32_t bytes, uint32_t 
 
 void Simulator::check_buffer(const std::byte* address, uint32_t bytes, uint32_t alignment,
                              bool writes) {
-  for (const Region& buffer : buffers_) {
+  for (size_t tried = 0; tried < buffers_.size(); ++tried) {
+    const Region& buffer = buffers_[latest_buffer_];
     if (buffer.holds(address, bytes) && !(writes && buffer.is_constant) &&
         is_aligned(address, alignment)) {
       return;
     }
+    if (++latest_buffer_ == buffers_.size()) latest_buffer_ = 0;
   }
   scheduler_.fail(describe_fault(address, bytes, alignment, false));
 }
@@ -125,11 +183,9 @@ std::string Simulator::describe_fault(const std::byte* address, uint32_t bytes, 
   const char* fault = !region.holds(address, bytes)     ? "out of bounds"
                       : !is_aligned(address, alignment) ? "misaligned"
                                                         : "a write to a constant";
-  return fmt::format(
-      "{}: thread {} touches {} bytes at offset {} of {}, which has {}", fault, scheduler_.thread(),
-      bytes, address - region.start,
-      is_shared ? "shared memory" : kernel_->buffers[nearest - buffers_.begin()].name,
-      region.bytes);
+  return fmt::format("{}: thread {} touches {} bytes at offset {} of {}, which has {}", fault,
+                     scheduler_.thread(), bytes, address - region.start,
+                     is_shared ? "shared memory" : region.name, region.bytes);
 }
 
 }  // namespace logos::simulate

@@ -1,6 +1,7 @@
 // A device that runs GPU kernels on the host, one block at a time.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <span>
 #include <string>
@@ -13,7 +14,8 @@
 namespace logos::simulate {
 
 /// Scratch buffers, and each block's shared memory, start as NaNs. An access that is misaligned,
-/// out of bounds or a write to a constant buffer is an Error, as are threads that never meet.
+/// out of bounds or a write to a constant buffer is an Error, as are threads that never meet
+/// and a kernel that starts early and touches a buffer before it waits.
 class Simulator : public HostDevice {
  public:
   /// In reverse, tasks and threads both run from last to first.
@@ -40,15 +42,34 @@ class Simulator : public HostDevice {
     const std::byte* start = nullptr;
     int64_t bytes = 0;
     bool is_constant = false;
+    std::string_view name{};
 
     bool holds(const std::byte* address, uint32_t length) const {
       return address >= start && address + length <= start + bytes;
     }
   };
 
+  /// It lands only when its thread waits for it. Until then its place holds NaNs.
+  struct Copy {
+    std::byte* to;
+    const std::byte* from;
+    uint32_t bytes;
+    int64_t group;
+  };
+
+  struct Thread {
+    std::deque<Copy> copies;
+    int64_t groups = 0;
+    bool is_early = false;  ///< Earlier launches may still be running.
+  };
+
   Hooks hooks();
+  Thread& thread() { return threads_[scheduler_.thread()]; }
+  void start_copy(std::byte* to, const std::byte* from, uint32_t bytes);
+  void await_copies(uint32_t pending);
   void run(const Call& call);
   void check_shared(const std::byte* address, uint32_t bytes, uint32_t alignment);
+  void check_access(const std::byte* address, uint32_t bytes, uint32_t alignment, bool writes);
   void check_buffer(const std::byte* address, uint32_t bytes, uint32_t alignment, bool writes);
   std::string describe_fault(const std::byte* address, uint32_t bytes, uint32_t alignment,
                              bool is_shared) const;
@@ -61,7 +82,10 @@ class Simulator : public HostDevice {
   /// Of the launch that is running.
   const Kernel* kernel_ = nullptr;
   std::vector<Region> buffers_;
+  size_t latest_buffer_ = 0;  ///< The next access is most likely to it too.
+  Region arguments_;
   Region shared_;
+  std::vector<Thread> threads_;
   int64_t task_ = 0;
 };
 

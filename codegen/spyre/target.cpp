@@ -84,7 +84,15 @@ Backend open(const TargetOptions& options) {
 }  // namespace
 
 Target target() {
-  return {.name = "spyre", .limits = limits, .emit = emit, .open = open, .tighten = tighter_limits};
+  return {
+      .name = "spyre",
+      .limits = limits,
+      .emit = emit,
+      .open = open,
+      .tighten = tighter_limits,
+      .declines = {.graph = "launches are left to IBM's runtime",
+                   .megakernel = "Spyre-aware Triton has no way for one core to wait for another",
+                   .host_cache = "a descriptor can name only the card's memory"}};
 }
 
 }  // namespace logos::spyre

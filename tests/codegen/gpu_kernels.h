@@ -15,8 +15,14 @@
 
 namespace logos {
 
-inline constexpr int64_t kSharedBytes = 32 << 10;
+inline constexpr lanes::Hardware kPlainHardware{.shared_bytes = 32 << 10};
 inline const std::vector<std::string> kGpus{"ptx", "msl"};
+
+/// With the matrix units that each has.
+inline lanes::Hardware hardware_of(const std::string& gpu) {
+  if (gpu == "ptx") return ptx::hardware({.arch = "sm_90a"});
+  return {.shared_bytes = 32 << 10, .matrix_units = lanes::MatrixUnits::Matrices};
+}
 
 inline Layout layout_of(const Tensor& tensor) {
   return {tensor.dtype(), tensor.rows(), tensor.cols(), tensor.cols()};
@@ -41,8 +47,9 @@ inline tile::Kernel one_task(const std::vector<Layout>& layouts,
 }
 
 inline lanes::Program gpu_kernel(const std::vector<Layout>& layouts,
-                                 const std::function<void(tile::Builder&)>& write) {
-  return lanes::lower(std::vector{one_task(layouts, write)}, kSharedBytes).front();
+                                 const std::function<void(tile::Builder&)>& write,
+                                 const lanes::Hardware& hardware = kPlainHardware) {
+  return lanes::lower(std::vector{one_task(layouts, write)}, hardware).front();
 }
 
 /// Compiles for a GPU's simulator. Calling it gives the last buffer, which starts as NaNs.
@@ -87,8 +94,9 @@ struct GpuProduct {
   bool out_by_in = false;
   DType dtype = DType::F32;
   bool ragged = false;
+  DType left_dtype = DType::F32;
 
-  Tensor x = numbered(DType::F32, rows, depth, 7);
+  Tensor x = numbered(left_dtype, rows, depth, 7);
   Tensor w = out_by_in ? numbered(dtype, cols, depth, 13) : numbered(dtype, depth, cols, 13);
 
   static Tensor numbered(DType dtype, int64_t rows, int64_t cols, int64_t period) {
@@ -99,19 +107,22 @@ struct GpuProduct {
     return tensor;
   }
 
-  lanes::Program program() const {
+  lanes::Program program(const lanes::Hardware& hardware = kPlainHardware) const {
     const Layout result{DType::F32, rows, cols, cols};
-    return gpu_kernel({layout_of(x), layout_of(w), result}, [&](tile::Builder& b) {
-      const auto range = [&](int64_t size, int argument) {
-        return b.bounded(b.integer(0), size, ragged ? b.argument(argument) : b.integer(size));
-      };
-      const tile::Range m = range(rows, 1);
-      const tile::Range k = range(depth, 2);
-      const tile::Range n = range(cols, 3);
-      const tile::Value left = b.load(0, m, k);
-      const tile::Value right = out_by_in ? b.transpose(b.load(1, n, k)) : b.load(1, k, n);
-      b.store(2, m.start, n.start, b.dot(left, right));
-    });
+    return gpu_kernel(
+        {layout_of(x), layout_of(w), result},
+        [&](tile::Builder& b) {
+          const auto range = [&](int64_t size, int argument) {
+            return b.bounded(b.integer(0), size, ragged ? b.argument(argument) : b.integer(size));
+          };
+          const tile::Range m = range(rows, 1);
+          const tile::Range k = range(depth, 2);
+          const tile::Range n = range(cols, 3);
+          const tile::Value left = b.load(0, m, k);
+          const tile::Value right = out_by_in ? b.transpose(b.load(1, n, k)) : b.load(1, k, n);
+          b.store(2, m.start, n.start, b.dot(left, right));
+        },
+        hardware);
   }
 
   /// What does not exist must be left as it was.

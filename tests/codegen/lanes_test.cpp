@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <bit>
 #include <limits>
 
@@ -28,6 +29,48 @@ TEST_CASE("every way of dividing a product among threads is exact") {
       }
     }
   }
+}
+
+TEST_CASE("every way of staging a product for matrix units is exact") {
+  using enum DType;
+  const std::vector<std::array<int64_t, 3>> shapes{{64, 264, 40}, {13, 3, 50}, {33, 72, 64}};
+  const std::vector<std::pair<DType, DType>> formats{
+      {BF16, BF16}, {F16, F16}, {F16, BF16}, {BF16, F32}};
+  size_t turn = 0;
+  for (const auto& [rows, depth, cols] : shapes) {
+    for (const auto& [left, right] : formats) {
+      for (const bool out_by_in : {false, true}) {
+        GpuProduct product{rows, depth, cols, out_by_in, right, ++turn % 3 == 0, left};
+        for (const std::string& gpu : kGpus) {
+          if (gpu == "msl" && turn % 5 != 0) continue;  // It stages every format alike.
+          INFO(gpu, ": ", rows, " x ", depth, " x ", cols, ", turn ", turn);
+          const lanes::Program program = product.program(hardware_of(gpu));
+          CHECK(std::ranges::any_of(program.values, [](const lanes::Instruction& each) {
+            return each.is<lanes::MultiplyFragments, lanes::ReadMatrix>();
+          }));
+          SimulatedKernel kernel(gpu, program, turn % 2 == 0);
+          CHECK(product.is_computed_by(kernel));
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("tensor cores are given every bit of an operand that is wider than they are") {
+  GpuProduct product{16, 16, 16, true, DType::F32, false, DType::F16};
+  for (int64_t index = 0; index < product.x.size(); ++index) {
+    product.x.set_real(index, index % 17 == 0 ? 1 : 0);
+    product.w.set_real(
+        index, std::ldexp(0xffffff - 0x10101 * index / 3, static_cast<int>(index % 64) - 40));
+  }
+  SimulatedKernel kernel("ptx", product.program(hardware_of("ptx")));
+  CHECK(product.is_computed_by(kernel));
+
+  for (int64_t index = 0; index < product.x.size(); ++index) {
+    product.x.set_real(index, 2047 - index);
+    product.w.set_real(index, index % 17 == 0 ? 1 : 0);
+  }
+  CHECK(product.is_computed_by(kernel));
 }
 
 TEST_CASE("a buffer of more than 2^31 elements is addressed with 64 bits") {
@@ -98,7 +141,7 @@ TEST_CASE("a kernel too large for shared memory asks for smaller tiles, and at l
       const tile::Value half = b.load(0, {zero, {rows}}, {zero, {cols / 2}});
       b.store(1, zero, zero, b.concat(tile::Direction::Cols, {half, half}) * 2);
     });
-    return lanes::tighten({&kernel, 1}, limits, kSharedBytes);
+    return lanes::tighten({&kernel, 1}, limits, kPlainHardware);
   };
   Limits limits = lanes::block_limits();
   CHECK_FALSE(tightened(64, 128, limits).has_value());

@@ -46,6 +46,35 @@ TEST_CASE("dropping any barrier gives a wrong result in one order of threads or 
   }
 }
 
+template <class Op>
+lanes::Program changed(lanes::Program program, const lanes::Op& replacement) {
+  for (lanes::Instruction& instruction : program.values) {
+    if (instruction.is<Op>()) instruction.op = replacement;
+  }
+  return program;
+}
+
+TEST_CASE("a pipeline that does not wait for its copies, or for earlier launches, is caught") {
+  GpuProduct product{32, 512, 32, true, DType::BF16, false, DType::BF16};
+  const lanes::Program sound = product.program(hardware_of("ptx"));
+  const auto run = [&](const lanes::Program& program) {
+    SimulatedKernel kernel("ptx", program);
+    return product.is_computed_by(kernel);
+  };
+  CHECK(run(sound));
+  CHECK_THROWS_WITH(run(changed<lanes::AwaitCopies>(sound, lanes::AwaitCopies{99})),
+                    Contains("a copy on its way"));
+  CHECK_THROWS_WITH(run(changed<lanes::AwaitLaunches>(sound, lanes::Section{"No wait."})),
+                    Contains("before earlier launches have ended"));
+
+  lanes::Program hasty = sound;
+  for (lanes::Instruction& instruction : hasty.values) {
+    auto* wait = std::get_if<lanes::AwaitCopies>(&instruction.op);
+    if (wait != nullptr && wait->pending > 0) ++wait->pending;
+  }
+  CHECK_FALSE(run(hasty));
+}
+
 TEST_CASE("a mask that is off by one is caught at the buffer's edge") {
   const Layout row{DType::F32, 1, 50, 50};
   lanes::Program program = gpu_kernel({row, row}, [&](tile::Builder& b) {

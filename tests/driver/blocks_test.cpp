@@ -97,6 +97,8 @@ TEST_CASE("products of every block format, with Real and int8 activations, at ra
                         random_blocks(dtype, 203));
       }
     }
+    problem.project(problem.input(random_reals(3, kDepth), DType::Q8_0), random_blocks(dtype, 21));
+    problem.project(problem.input(random_reals(19, kDepth), DType::F16), random_blocks(dtype, 21));
     problem.check(1e-5);
   }
 }

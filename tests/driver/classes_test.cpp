@@ -9,6 +9,7 @@
 
 #include "driver/class_survey.h"
 #include "driver/explanation.h"
+#include "driver/plan_schedules.h"
 #include "tests/driver/comparison.h"
 #include "tests/flags.h"
 #include "tests/golden.h"
@@ -72,6 +73,14 @@ Graph graph_of(const FusionClass& fusion_class, const std::string& entry) {
 /// Its plans are the same on every machine.
 Compiler fixed_compiler() {
   return Compiler({.target_options = {.threads = 2, .arch = "x86-64-v3"}}, shipped_registry());
+}
+
+/// The same, or else a card's that is asked for what the class grants.
+Compiler compiler_for(const FusionClass& fusion_class) {
+  if (!fusion_class.concerns_whole_plan()) return fixed_compiler();
+  CompilerOptions options{.target = "ptx"};
+  ask_for(fusion_class.grant, options.target_options);
+  return Compiler(options, shipped_registry());
 }
 
 void for_each_exemplar(const std::function<void(const FusionClass&, const std::string&)>& check) {
@@ -154,8 +163,8 @@ TEST_CASE("resizing changes whole numbers, and nothing else") {
 }
 
 TEST_CASE("a class fires on each exemplar, at its own size and at an awkward one") {
-  const Compiler compiler = fixed_compiler();
   for_each_exemplar([&](const FusionClass& fusion_class, const std::string& entry) {
+    const Compiler compiler = compiler_for(fusion_class);
     const Graph awkward = example_of(resized(text_of(fusion_class), &Size::awkward), entry).graph;
     CHECK(to_string(awkward) != to_string(graph_of(fusion_class, entry)));
     for (const Graph& graph : {graph_of(fusion_class, entry), awkward}) {
@@ -165,8 +174,8 @@ TEST_CASE("a class fires on each exemplar, at its own size and at an awkward one
 }
 
 TEST_CASE("a class has near misses, and fires on none of them") {
-  const Compiler compiler = fixed_compiler();
   for (const FusionClass& fusion_class : *shipped_registry()) {
+    const Compiler compiler = compiler_for(fusion_class);
     INFO(fusion_class.id);
     CHECK(fusion_class.near_misses.empty() == fusion_class.exemplars.empty());
     for (const std::string& entry : fusion_class.near_misses) {
@@ -178,8 +187,8 @@ TEST_CASE("a class has near misses, and fires on none of them") {
 
 TEST_CASE(
     "a class of several ops saves launches or bytes, once the classes that cover it are off") {
-  const Compiler compiler = fixed_compiler();
   for_each_exemplar([&](const FusionClass& fusion_class, const std::string& entry) {
+    const Compiler compiler = compiler_for(fusion_class);
     const Graph graph = graph_of(fusion_class, entry);
     const Traffic with = traffic_of(plan_with(compiler, graph, {}));
     FusionOptions off{.disabled = {fusion_class.id}};
@@ -197,8 +206,8 @@ TEST_CASE(
 }
 
 TEST_CASE("the exemplars' plans are as recorded") {
-  const Compiler compiler = fixed_compiler();
   for (const FusionClass& fusion_class : *shipped_registry()) {
+    const Compiler compiler = compiler_for(fusion_class);
     std::vector<std::string> plans;
     for (const std::string& entry : fusion_class.exemplars) {
       const Plan plan = plan_with(compiler, graph_of(fusion_class, entry), {});

@@ -156,9 +156,12 @@ def test_real_layers_assemble_into_parallel_kernels(logosc, shape, tmp_path):
     for kernel in code.split(".visible .entry ")[1:]:
         name = kernel.partition("(")[0]
         if "matmul" in name or "attention" in name:
-            assert re.search(r"ld\.global\.nc\.(v4\.[bfu]32|v2\.[bu]64)", kernel), name
+            assert re.search(r"ld\.global\.(v4\.[bfu]32|v2\.[bu]64)", kernel), name
             assert "shfl.sync.bfly" in kernel, name
-            assert not re.search(r"ld\.global\.nc\.[bu]16", kernel), name
+            assert not re.search(r"ld\.global\.[bu]16", kernel), name
+        # An earlier launch may still be writing, so no load may be taken for a constant's.
+        assert "ld.global.nc" not in kernel, name
+        assert "ld.global" not in kernel.partition("griddepcontrol.wait")[0], name
 
     tasks = {
         launch["kernel"]: sum(grid["rows"] * grid["cols"] for grid in launch["grids"])
@@ -169,6 +172,71 @@ def test_real_layers_assemble_into_parallel_kernels(logosc, shape, tmp_path):
             assert count >= H100_MULTIPROCESSORS
         if "matmul" in name and "rope" not in name:
             assert count >= 0.9 * H100_MULTIPROCESSORS, name
+
+
+def machine_code(folder):
+    """By kernel, once `check_ptx` has assembled them."""
+    listing = tool(TOOLS / "nvdisasm", folder / "kernels.cubin")
+    return dict(re.findall(r"^\.text\.(\w+):$(.*?)(?=^//-|\Z)", listing, re.MULTILINE | re.DOTALL))
+
+
+def test_a_1b_llama_streams_its_steps_and_reads_prompts_on_tensor_cores(logosc, tmp_path):
+    write_blank_llama(tmp_path / "model", 2048, 8192, 32, 8, 64)
+    words = [tmp_path / "model", "--target", "ptx", "--arch", "sm_90a"]
+    logosc("build", *words, "--fast", "-o", tmp_path)
+    (tmp_path / "constants.bin").unlink()
+    for step in (tmp_path, tmp_path / "many_rows"):
+        check_ptx(step, "sm_90a")
+
+    assert len(plan_in(tmp_path)["launches"]) <= 2 * 6 + 1
+    products = [code for name, code in machine_code(tmp_path).items() if "matmul" in name]
+    assert products
+    assert all("LDG.E.128" in code and "UBLKPF" in code for code in products)
+
+    prompt, plan = machine_code(tmp_path / "many_rows"), plan_in(tmp_path / "many_rows")
+    for launch in plan["launches"]:
+        [grid, *_], code = launch["grids"], prompt["logos_" + launch["kernel"]]
+        if grid["rows"] != 1 and grid["skeleton"] != "row":
+            assert "HMMA" in code and "LDSM" in code, launch["kernel"]
+            assert grid["skeleton"] == "attend" or "LDGSTS" in code, launch["kernel"]
+
+    text = logosc("explain", *words, "--launch", "megakernel", "--emit", "code").stdout
+    (tmp_path / "one.ptx").write_text(text)
+    report = tool(TOOLS / "ptxas", "-v", "-arch=sm_90a", tmp_path / "one.ptx", "-o", tmp_path / "o")
+    assert re.findall(r"(\d+) bytes (?:stack frame|spill)", report) == ["0"] * 3
+    assert re.search(r"fence\.acq_rel\.gpu;\s+atom\.\S*add\.u64", text)
+    assert re.search(r"ld\.relaxed\.gpu", text)
+
+
+def test_a_way_to_run_that_a_target_lacks_is_refused_with_the_reason(logosc, tmp_path):
+    def answers(name):
+        [found] = json.loads(logosc("classes", name, "--json").stdout)["classes"]
+        return found
+
+    for name in ("cuda_graphs", "persistent_layer_megakernel", "host_resident_kv"):
+        assert [key for key, each in answers(name)["targets"].items() if each == "fused"] == ["ptx"]
+    reason = answers("host_resident_kv")["reasons"]["cpu"]
+    assert reason in logosc("run", CLASSES[0], "--cache-in", "host", status=2).stderr
+    words = [CLASSES[0], "--target", "ptx", "--launch", "megakernel"]
+    assert "for running" in logosc("build", *words, "-o", tmp_path, status=1).stderr
+    off = ["--disable", "persistent_layer_megakernel"]
+    assert "switched off" in logosc("run", *words, *off, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "options", ["--fast --weights bf16", "--fast --weights q5_0 --launch megakernel"]
+)
+def test_prompts_on_tensor_cores_equal_the_reference(logosc, tmp_path, options):
+    (tmp_path / "layer.lg").write_text("""## Main
+Let X be a 37 by 160 input tensor of Real.
+Let Q be X projected by a random 64 by 160 tensor with seed 1.
+Let K be a 70 by 32 input tensor of Real.
+Let V be a 70 by 32 input tensor of Real.
+Let Mixed be causal attention of Q over K and V with 2 heads 1 groups from 34.
+""")
+    words = [tmp_path / "layer.lg", *options.split(), "--target", "ptx"]
+    assert "mma.sync" in logosc("explain", *words, "--emit", "code").stdout
+    logosc("verify", *words, "--simulate", "--arch", "sm_90a")
 
 
 @pytest.mark.parametrize("weights", ["q8_0", "q5_0"])
@@ -186,6 +254,7 @@ def test_quantized_weights_are_read_sixteen_bytes_at_a_time(logosc, weights, tmp
     for kernel in products:
         assert re.search(r"ld\.global\.nc\.(v4\.[bu]32|v2\.[bu]64)", kernel)
         assert not re.search(r"ld\.global\.nc\.[bsu]8", kernel)
+        assert "dp4a" in kernel
 
 
 def test_a_launch_never_takes_more_buffers_than_metal_has(logosc, tmp_path):

@@ -1,6 +1,5 @@
 #include "runtime/cuda.h"
 
-#include <dlfcn.h>
 #include <doctest/doctest.h>
 
 #include <array>
@@ -13,20 +12,21 @@ namespace {
 
 using doctest::Contains;
 
-const std::string kPtx = ".visible .entry first(...) .visible .entry second(...)";
-const std::vector<GpuEntry> kEntries{{"first", 32}, {"second", 256}};
+const std::string kPtx =
+    ".entry first(.param a, .param b, .param c) .entry second(.param a, .param b)";
+const std::vector<GpuEntry> kEntries{{"first", 32, true}, {"second", 256, true}};
 
-StandInCard& fresh_card() {
-  void* library = dlopen(LOGOS_STAND_IN_DRIVER, RTLD_NOW);
-  REQUIRE(library != nullptr);
-  return *static_cast<StandInCard*>(dlsym(library, "stand_in_card")) = {};
+StandInCard& fresh_card() { return logos::fresh_card(LOGOS_STAND_IN_DRIVER); }
+
+/// A kernel's last parameter is the address of its arguments.
+int64_t first_argument(const StandInCard::Launch& launch) {
+  return *std::bit_cast<const int64_t*>(launch.parameters.back());
 }
 
 std::shared_ptr<Gpu> open_stand_in() { return open_cuda(LOGOS_STAND_IN_DRIVER); }
 
 TEST_CASE("the CUDA launcher copies, launches in order, waits, and frees all that it took") {
   StandInCard& card = fresh_card();
-  card.parameters = 3;
   Memory outlives_the_device;
   {
     const std::shared_ptr<Gpu> gpu = open_stand_in();
@@ -43,20 +43,62 @@ TEST_CASE("the CUDA launcher copies, launches in order, waits, and frees all tha
                                {kernels[1], {&memory}, {7, -1}, 0},
                                {kernels[0], {&empty, &memory}, {9}, 1}});
     REQUIRE(card.launches.size() == 2);
-    CHECK(card.finished_launches == 2);
     CHECK(card.launches[0].kernel == "second");
     CHECK(card.launches[0].blocks == 132);
     CHECK(card.launches[0].threads == 256);
     const auto address = std::bit_cast<uint64_t>(memory.address.get());
-    CHECK(card.launches[0].parameters == std::vector<uint64_t>{address, 7, UINT64_MAX});
+    CHECK(card.launches[0].parameters[0] == address);
+    CHECK(first_argument(card.launches[0]) == 7);
+    CHECK(first_argument(card.launches[1]) == 9);
     CHECK(card.launches[1].kernel == "first");
     CHECK(card.launches[1].parameters[1] == address);
   }
   CHECK(card.contexts == 1);
   outlives_the_device = {};
-  CHECK(card.allocations == 0);
-  CHECK(card.modules == 0);
+  CHECK(card.allocations.empty());
+  CHECK(card.handles == 0);
   CHECK(card.contexts == 0);
+}
+
+TEST_CASE(
+    "launches that repeat become a graph, which serves any arguments but only its own grids") {
+  for (const int version : {12020, 12030}) {
+    StandInCard& card = fresh_card();
+    card.driver_version = version;
+    std::vector<int64_t> seen;
+    card.execute = [&](const StandInCard::Launch& launch) {
+      seen.push_back(first_argument(launch));
+    };
+    {
+      const std::shared_ptr<Gpu> gpu = open_stand_in();
+      const KernelHandle kernel = gpu->load(kPtx, kEntries)[1];
+      const Memory memory = gpu->allocate(4);
+      const Launcher replay = gpu->replayer();
+      const auto step = [&](int64_t position, int64_t tasks) {
+        seen.clear();
+        replay(std::vector<Call>{{kernel, {&memory}, {position}, 1},
+                                 {kernel, {&memory}, {-position}, tasks}});
+        CHECK(seen == std::vector{position, -position});
+        CHECK(card.launches.back().blocks == tasks);
+      };
+      for (int64_t position = 1; position <= 4; ++position) step(position, 8);
+      CHECK(card.replays == 3);
+      CHECK_FALSE(card.launches.end()[-2].may_start_early);
+      CHECK(card.launches.back().may_start_early == (version >= 12030));
+      step(5, 9);
+      step(6, 8);
+      CHECK(card.captures == 1);
+      CHECK(card.replays == 4);
+
+      step(7, 3);
+      card.failing_call = "cuLaunchKernelEx";
+      card.failure = 2;
+      CHECK_THROWS_WITH(step(8, 3), Contains("out of memory"));
+      card.failing_call.clear();
+      step(8, 3);
+    }
+    CHECK(card.handles == 0);
+  }
 }
 
 TEST_CASE("a machine that cannot run the kernels is told why, and pointed to --simulate") {
@@ -64,7 +106,7 @@ TEST_CASE("a machine that cannot run the kernels is told why, and pointed to --s
   CHECK_THROWS_WITH(open_cuda("libno-such-driver.so"), Contains("there is no CUDA driver"));
   CHECK_THROWS_WITH(open_cuda("libno-such-driver.so"), Contains("--simulate"));
 
-  card.capability = 7;
+  card.capability = 75;
   CHECK_THROWS_WITH(open_stand_in(), Contains("compute capability 7, and 8 is needed; --simulate"));
   card.failing_call = "cuInit";
   card.failure = 100;
@@ -85,12 +127,15 @@ TEST_CASE("the driver's failures become errors") {
 
   fail("cuMemAlloc_v2", 2);
   CHECK_THROWS_WITH(gpu->allocate(100), Contains("cannot give 100 bytes: out of memory"));
+  fail("cuMemAllocHost_v2", 2);
+  CHECK_THROWS_WITH(gpu->allocate_in_host(100), Contains("cannot pin 100 bytes: out of memory"));
   fail("cuModuleLoadDataEx", 218);
   CHECK_THROWS_WITH(gpu->load(kPtx, kEntries), Contains("line 1: bad"));
-  fail("cuCtxSynchronize", 700);
+  fail("cuStreamSynchronize", 700);
   CHECK_THROWS_WITH(gpu->load("", kEntries), Contains("cuModuleGetFunction failed"));
-  CHECK(card.modules == 0);
-  const std::vector<Call> calls{{gpu->load(kPtx, kEntries)[0], {}, {}, 1}};
+  CHECK(card.handles == 1);  // The stream.
+  const Memory memory = gpu->allocate(4);
+  const std::vector<Call> calls{{gpu->load(kPtx, kEntries)[1], {&memory}, {}, 1}};
   CHECK_THROWS_WITH(gpu->run(calls), Contains("unknown error (CUDA error 700)"));
 }
 

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <cstring>
 #include <list>
+#include <optional>
+#include <utility>
 
 // Types and signatures as in cuda.h.
 using CUresult = int;
@@ -17,11 +19,36 @@ using CUmodule = struct CUmod_st*;
 using CUfunction = struct CUfunc_st*;
 using CUstream = struct CUstream_st*;
 
+using CUgraph = struct CUgraph_st*;
+using CUgraphExec = CUgraph;
+
+struct CUlaunchAttribute {
+  int id;
+  int padding;
+  int value[16];
+};
+struct CUlaunchConfig {
+  unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
+  CUstream hStream;
+  CUlaunchAttribute* attrs;
+  unsigned numAttrs;
+};
+
 struct CUctx_st {};
+struct CUgraph_st {
+  std::vector<std::function<void()>> work;
+};
+struct CUstream_st {
+  CUgraph_st waiting;
+  std::optional<CUgraph_st> captured;
+};
 struct CUfunc_st {
+  int module;
   std::string name;
+  int parameters;
 };
 struct CUmod_st {
+  int number;
   std::string text;
   std::list<CUfunc_st> functions;
 };
@@ -33,8 +60,10 @@ logos::StandInCard stand_in_card;
 namespace {
 
 constexpr CUresult kInvalidValue = 1;
+constexpr CUresult kOutOfMemory = 2;
 constexpr CUresult kInvalidContext = 201;
 constexpr CUresult kNotFound = 500;
+constexpr CUresult kNotWhileCapturing = 900;
 
 logos::StandInCard& card = stand_in_card;
 CUctx_st primary_context;
@@ -52,6 +81,53 @@ CUresult in_context(const char* call, const Work& work) {
 
 void* host(CUdeviceptr address) { return std::bit_cast<void*>(address); }
 
+void enqueue(CUstream stream, std::function<void()> work) {
+  (stream->captured ? *stream->captured : stream->waiting).work.push_back(std::move(work));
+}
+
+void drain(CUstream stream) {
+  for (const auto& work : std::exchange(stream->waiting.work, {})) work();
+}
+
+/// Freeing memory waits for all that may use it.
+std::list<CUstream_st> streams;
+
+CUresult allocate(const char* call, CUdeviceptr* address, size_t bytes, bool is_in_host) {
+  if (bytes == 0) return kInvalidValue;
+  if (!is_in_host && bytes > card.free_bytes) return kOutOfMemory;
+  return in_context(call, [&] {
+    *address = std::bit_cast<CUdeviceptr>(std::memset(std::malloc(bytes), 0xff, bytes));
+    card.allocations[*address] = {bytes, is_in_host};
+    if (!is_in_host) card.free_bytes -= bytes;
+  });
+}
+
+CUresult release(const char* call, CUdeviceptr address, bool is_in_host) {
+  if (card.allocations.at(address).is_in_host != is_in_host) return kInvalidValue;
+  return in_context(call, [&] {
+    for (CUstream_st& stream : streams) drain(&stream);
+    if (!is_in_host) card.free_bytes += card.allocations.at(address).bytes;
+    card.allocations.erase(address);
+    std::free(host(address));
+  });
+}
+
+template <class Object>
+CUresult create(const char* call, Object** handle, Object object) {
+  return in_context(call, [&] {
+    *handle = new Object(std::move(object));
+    ++card.handles;
+  });
+}
+
+template <class Object>
+CUresult destroy(const char* call, Object* handle) {
+  return in_context(call, [&] {
+    delete handle;
+    --card.handles;
+  });
+}
+
 }  // namespace
 
 extern "C" {
@@ -64,7 +140,9 @@ CUresult cuDriverGetVersion(int* version) {
 }
 
 CUresult cuGetErrorString(CUresult error, const char** text) {
-  *text = error == 2 ? "out of memory" : error == 100 ? "no CUDA-capable device" : nullptr;
+  *text = error == kOutOfMemory ? "out of memory"
+          : error == 100        ? "no CUDA-capable device"
+                                : nullptr;
   return *text == nullptr ? kInvalidValue : 0;
 }
 
@@ -74,8 +152,8 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
-  *value = card.capability;
-  return attribute == 75 ? 0 : kInvalidValue;
+  *value = attribute == 75 ? card.capability / 10 : card.capability % 10;
+  return attribute == 75 || attribute == 76 ? 0 : kInvalidValue;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice /*device*/) {
@@ -94,35 +172,84 @@ CUresult cuCtxSetCurrent(CUcontext context) {
   return 0;
 }
 
-CUresult cuCtxSynchronize() {
-  return in_context(__func__, [] { card.finished_launches = card.launches.size(); });
+CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
+  return in_context(__func__, [&] {
+    *stream = &streams.emplace_back();
+    ++card.handles;
+  });
 }
+
+CUresult cuStreamDestroy_v2(CUstream stream) {
+  return in_context(__func__, [&] {
+    drain(stream);
+    streams.remove_if([&](const CUstream_st& each) { return &each == stream; });
+    --card.handles;
+  });
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return stream->captured ? kNotWhileCapturing : in_context(__func__, [&] { drain(stream); });
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, int /*mode*/) {
+  if (stream->captured) return kNotWhileCapturing;
+  return in_context(__func__, [&] {
+    stream->captured.emplace();
+    ++card.captures;
+  });
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  const std::optional<CUgraph_st> captured = std::exchange(stream->captured, {});
+  return captured ? create(__func__, graph, *captured) : kInvalidValue;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph,
+                                     unsigned long long /*flags*/) {
+  return create(__func__, executable, *graph);
+}
+
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
+  return in_context(__func__, [&] {
+    for (const auto& work : graph->work) enqueue(stream, work);
+    ++card.replays;
+  });
+}
+
+CUresult cuGraphDestroy(CUgraph graph) { return destroy(__func__, graph); }
+CUresult cuGraphExecDestroy(CUgraphExec graph) { return destroy(__func__, graph); }
 
 CUresult cuMemAlloc_v2(CUdeviceptr* address, size_t bytes) {
-  if (bytes == 0) return kInvalidValue;
+  return allocate(__func__, address, bytes, false);
+}
+
+CUresult cuMemAllocHost_v2(void** pointer, size_t bytes) {
+  CUdeviceptr address = 0;
+  const CUresult result = allocate(__func__, &address, bytes, true);
+  *pointer = host(address);
+  return result;
+}
+
+CUresult cuMemFree_v2(CUdeviceptr address) { return release(__func__, address, false); }
+
+CUresult cuMemFreeHost(void* pointer) {
+  return release(__func__, std::bit_cast<CUdeviceptr>(pointer), true);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstream stream) {
+  return in_context(__func__,
+                    [&] { enqueue(stream, [=] { std::memset(host(to), byte, bytes); }); });
+}
+
+/// Memory that the driver did not give is read at once, as a real one stages it.
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return in_context(__func__, [&] {
-    *address = std::bit_cast<CUdeviceptr>(std::memset(std::malloc(bytes), 0xab, bytes));
-    ++card.allocations;
+    if (card.allocations.contains(from)) {
+      return enqueue(stream, [=] { std::memcpy(host(to), host(from), bytes); });
+    }
+    const std::string staged(static_cast<const char*>(host(from)), bytes);
+    enqueue(stream, [=] { std::memcpy(host(to), staged.data(), bytes); });
   });
-}
-
-CUresult cuMemFree_v2(CUdeviceptr address) {
-  return in_context(__func__, [&] {
-    std::free(host(address));
-    --card.allocations;
-  });
-}
-
-CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char byte, size_t bytes) {
-  return in_context(__func__, [&] { std::memset(host(to), byte, bytes); });
-}
-
-CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void* from, size_t bytes) {
-  return in_context(__func__, [&] { std::memcpy(host(to), from, bytes); });
-}
-
-CUresult cuMemcpyDtoH_v2(void* to, CUdeviceptr from, size_t bytes) {
-  return in_context(__func__, [&] { std::memcpy(to, host(from), bytes); });
 }
 
 CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count,
@@ -130,36 +257,56 @@ CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count,
   if (outcome(__func__) != 0 && count == 2 && options[0] == 5 && options[1] == 6) {
     std::snprintf(static_cast<char*>(values[0]), std::bit_cast<size_t>(values[1]), "line 1: bad");
   }
-  return in_context(__func__, [&] {
-    *module = new CUmod_st{static_cast<const char*>(image), {}};
-    ++card.modules;
-  });
+  return create(__func__, module, {card.loaded_modules++, static_cast<const char*>(image), {}});
 }
 
-CUresult cuModuleUnload(CUmodule module) {
-  return in_context(__func__, [&] {
-    delete module;
-    --card.modules;
-  });
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  return cuModuleLoadDataEx(module, image, 0, nullptr, nullptr);
 }
+
+CUresult cuModuleUnload(CUmodule module) { return destroy(__func__, module); }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
-  if (module->text.find(std::string(".entry ") + name + "(") == std::string::npos) return kNotFound;
-  return in_context(__func__,
-                    [&] { *function = &module->functions.emplace_back(CUfunc_st{name}); });
+  const std::string& text = module->text;
+  size_t at = text.find(std::string(".entry ") + name + "(");
+  if (at == std::string::npos) return kNotFound;
+  int parameters = 0;
+  for (const size_t end = text.find(')', at); (at = text.find(".param", at + 1)) < end;)
+    ++parameters;
+  return in_context(__func__, [&] {
+    *function = &module->functions.emplace_back(CUfunc_st{module->number, name, parameters});
+  });
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters,
+                          void** extra) {
+  const bool is_flat =
+      config->gridDimY * config->gridDimZ * config->blockDimY * config->blockDimZ == 1;
+  if (config->gridDimX == 0 || !is_flat || config->sharedMemBytes != 0 || extra != nullptr) {
+    return kInvalidValue;
+  }
+  const bool early =
+      config->numAttrs == 1 && config->attrs->id == 6 && config->attrs->value[0] == 1;
+  if (early && config->hStream->captured && card.driver_version < 12030) return kNotWhileCapturing;
+  return in_context(__func__, [&] {
+    logos::StandInCard::Launch launch{
+        function->module, function->name, config->gridDimX, config->blockDimX, {}, early};
+    for (int index = 0; index < function->parameters; ++index) {
+      launch.parameters.push_back(*static_cast<uint64_t*>(parameters[index]));
+    }
+    enqueue(config->hStream, [launch] {
+      card.launches.push_back(launch);
+      if (card.execute) card.execute(launch);
+    });
+  });
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                        CUstream /*stream*/, void** parameters, void** extra) {
-  const bool is_flat = grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1;
-  if (grid_x == 0 || !is_flat || shared_bytes != 0 || extra != nullptr) return kInvalidValue;
-  return in_context(__func__, [&] {
-    card.launches.push_back({function->name, grid_x, block_x, {}});
-    for (int index = 0; index < card.parameters; ++index) {
-      card.launches.back().parameters.push_back(*static_cast<uint64_t*>(parameters[index]));
-    }
-  });
+                        CUstream stream, void** parameters, void** extra) {
+  const CUlaunchConfig config{grid_x,  grid_y,       grid_z, block_x, block_y,
+                              block_z, shared_bytes, stream, nullptr, 0};
+  return cuLaunchKernelEx(&config, function, parameters, extra);
 }
 
 }  // extern "C"

@@ -1,7 +1,12 @@
 // A stand-in for libcuda that keeps "device" memory on the host and records what it is asked.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <cstdint>
+#include <functional>
+#include <map>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -10,22 +15,41 @@ namespace logos {
 /// The library exports one of these, as `stand_in_card`.
 struct StandInCard {
   int driver_version = 13000;
-  int capability = 9;
+  int capability = 90;
+  size_t free_bytes = SIZE_MAX;
   std::string failing_call;  ///< It gives `failure`.
   int failure = 0;
-  int parameters = 0;  ///< How many each kernel takes.
 
   struct Launch {
+    int module;  ///< Counting from the first that was loaded.
     std::string kernel;
     unsigned blocks;
     unsigned threads;
     std::vector<uint64_t> parameters;
+    bool may_start_early;
   };
-  std::vector<Launch> launches;
-  size_t finished_launches = 0;
+
+  /// Runs a kernel, when its stream is waited for. Without it, kernels do nothing.
+  std::function<void(const Launch&)> execute;
+
+  struct Allocation {
+    size_t bytes;
+    bool is_in_host;
+  };
+  std::map<uint64_t, Allocation> allocations;
+
+  std::vector<Launch> launches;  ///< Those that have run.
+  int loaded_modules = 0;
+  int captures = 0;
+  int replays = 0;
   int contexts = 0;
-  int modules = 0;
-  int allocations = 0;
+  int handles = 0;  ///< Modules, streams and graphs that are not yet destroyed.
 };
+
+inline StandInCard& fresh_card(const char* library_path) {
+  void* library = dlopen(library_path, RTLD_NOW);
+  if (library == nullptr) throw std::runtime_error(dlerror());
+  return *static_cast<StandInCard*>(dlsym(library, "stand_in_card")) = {};
+}
 
 }  // namespace logos

@@ -89,6 +89,19 @@ inline int nearest(float x) { return int(rint(x)); }
 inline void store_field(device uchar* to, int quant) { *to = uchar(quant); }
 inline void store_field(device uchar* to, float scale) { *(device ushort*)to = half_bits(scale); }
 
+// A SIMD group holds a matrix together.
+inline simdgroup_float8x8 load_matrix(const threadgroup float* from, ulong stride) {
+  simdgroup_float8x8 matrix;
+  simdgroup_load(matrix, from, stride);
+  return matrix;
+}
+inline simdgroup_float8x8 multiply_add(simdgroup_float8x8 a, simdgroup_float8x8 b,
+                                       simdgroup_float8x8 c) {
+  simdgroup_float8x8 sum;
+  simdgroup_multiply_accumulate(sum, a, b, c);
+  return sum;
+}
+
 struct arguments_of_logos_matmul_0 {
   long a_grid_rows;
   long a_grid_cols;

@@ -1,0 +1,107 @@
+// Matrix products on a block of threads: what the ways of computing one have in common.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "codegen/lanes/tiles.h"
+
+namespace logos::lanes {
+
+/// A product of no more rows than this is bound by memory, and one of more by arithmetic.
+inline constexpr int64_t kMostStreamedRows = 8;
+
+/// Of 2-byte elements, what one load gives.
+inline constexpr int64_t kNarrowRun = kVectorBytes / 2;
+inline constexpr int64_t kRealBytes = 4;
+inline constexpr int64_t kRealRun = kVectorBytes / kRealBytes;
+
+enum class Side : uint8_t { Left, Right };
+
+/// A side that is a piece of a buffer, as it lies there.
+struct StoredSide {
+  const tile::Instruction* load;
+  int buffer;
+  DType dtype;
+  bool along_depth;  ///< Whether the buffer's rows run along the product's depth.
+};
+
+/// A piece of a side's depth. The side's other axis is said to go across.
+struct Window {
+  Side side;
+  Value origin;
+  int64_t depth;
+  bool along_depth;  ///< The way that neighbouring threads, and a thread's runs, go.
+  int64_t run = 1;
+  int64_t unit = 1;  ///< That way, coordinates count groups of this many elements.
+};
+
+/// The result, cut into an equal block for each warp. The blocks may reach past its edges.
+struct WarpBlocks {
+  int64_t rows;  ///< Of a block.
+  int64_t cols;
+  int64_t all_rows;
+  int64_t all_cols;
+  Value first_row;  ///< Of this warp's.
+  Value first_col;
+};
+
+/// One Dot. It may use about `workspace_bytes` of shared memory.
+struct Product {
+  Product(Tiles& tiles, tile::ValueId id, int64_t workspace_bytes);
+
+  tile::ValueId operand(Side side) const;
+  const tile::Axis& across(Side side) const { return side == Side::Left ? type.rows : type.cols; }
+  std::string purpose() const;
+  Value depth_end() const;
+
+  bool has_addend() const { return tiles.part()[id].operands.size() > 2; }
+  Value addend(const Element& at) const;
+  Value element(Side side, Offset k, Offset across) const;
+
+  /// Whether the loads behind a side run along the depth.
+  bool runs_along_depth(Side side) const;
+
+  std::optional<StoredSide> stored(Side side) const;
+  Element in_buffer(const StoredSide& side, Offset k, Offset across) const;
+
+  /// The same, if the side is in a block format and the depth is of whole runs of its quants.
+  std::optional<StoredSide> stored_in_blocks(Side side) const;
+
+  /// F16 or BF16 if that holds each of the side's elements exactly, and otherwise F32.
+  DType exact_format(Side side) const;
+
+  /// Deals the window's elements to the threads.
+  using WindowVisitor = std::function<void(const Coordinate& k, const Coordinate& across)>;
+  void sweep(const Window& window, const WindowVisitor& visit) const;
+
+  /// In the squarest blocks whose sides are multiples of `unit`.
+  WarpBlocks divide_among_warps(int64_t unit) const;
+
+  /// Makes the Dot's value from sums in shared memory, which lack its addend.
+  void keep(const Storage& sums, std::string purpose) const;
+
+  Tiles& tiles;
+  Builder& builder;
+  tile::ValueId id;
+  const tile::Type& type;
+  tile::Axis depth;
+  int64_t workspace_bytes;
+};
+
+/// Computes a Dot into its home, in one of the three ways below.
+void lower_dot(const Product& product, const Hardware& hardware);
+
+/// For a few rows: threads split the depth as well as the columns, and stream the right side
+/// straight into registers.
+void stream_product(const Product& product, bool has_byte_dot);
+
+/// Both sides are staged in shared memory as binary32. Each thread accumulates a block of the
+/// result, or each warp a block of Matrices.
+void multiply_staged(const Product& product, bool in_matrices);
+
+/// On tensor cores, with both sides staged as 16-bit Reals that lose nothing.
+void multiply_fragments(const Product& product);
+
+}  // namespace logos::lanes
