@@ -18,6 +18,8 @@ namespace {
 using tile::Direction;
 using tile::ValueId;
 
+constexpr int64_t kMostThreads = 256;
+
 /// The least shared memory that a product is asked to make do with.
 constexpr int64_t kLeastWorkspace = 5 << 10;
 
@@ -37,7 +39,7 @@ class PartLowering {
   void lower() {
     if (hardware_.has_prefetch)
       prefetch_loads(tiles_, task_, [&](ValueId id) { return scalar(id); });
-    if (hardware_.starts_early) builder_.perform({AwaitLaunches{}});
+    if (builder_.program().starts_early) builder_.perform({AwaitLaunches{}});
     lower(part_.body);
   }
 
@@ -318,8 +320,12 @@ Program signature_of(const tile::Kernel& kernel) {
 Program lower_kernel(const tile::Kernel& kernel, const Hardware& hardware,
                      int64_t workspace_bytes) {
   Program program = signature_of(kernel);
-  program.threads = hardware.threads != 0 ? hardware.threads : threads_for(kernel);
-  program.starts_early = hardware.starts_early;
+  program.threads = hardware.is_resident ? kMostThreads : threads_for(kernel);
+  // A kernel that starts early cannot load its inputs as constants, which costs one of many rows
+  // more than it gains.
+  const bool has_few_rows = std::ranges::all_of(
+      kernel.parts, [](const tile::Part& part) { return product_rows(part) <= kMostStreamedRows; });
+  program.starts_early = hardware.is_resident || (hardware.starts_early && has_few_rows);
   Builder builder(program);
   Value task = builder.task();
   for (const tile::Part& part : kernel.parts) {

@@ -13,8 +13,6 @@ namespace logos::lanes {
 /// The tiles that suit a block of threads.
 Limits block_limits();
 
-inline constexpr int64_t kMostThreads = 256;
-
 /// Nothing if each kernel can do with a block's shared memory; otherwise limits with smaller tiles.
 /// Throws an Error, with the numbers, if there are none.
 std::optional<Limits> tighten(std::span<const tile::Kernel> kernels, Limits limits,

@@ -108,10 +108,7 @@ class Prefetcher {
 }  // namespace
 
 void prefetch_loads(Tiles& tiles, Value task, const std::function<Value(ValueId)>& compute) {
-  int64_t rows = 0;
-  for (const tile::Instruction& value : tiles.part().values) {
-    if (value.is<tile::Dot>()) rows = std::max(rows, value.type.rows.size);
-  }
+  const int64_t rows = product_rows(tiles.part());
   if (rows == 0 || rows > kMostStreamedRows) return;
   Prefetcher prefetcher(tiles, compute);
   prefetcher.survey(tiles.part().body, tiles.builder().constant(Type::Bool, 1));

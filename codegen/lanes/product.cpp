@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 
 namespace logos::lanes {
@@ -166,6 +167,14 @@ void Product::keep(const Storage& sums, std::string purpose) const {
     const Value sum = tiles.read(sums, type, at);
     return has_addend() ? builder.add(sum, addend(at)) : sum;
   });
+}
+
+int64_t product_rows(const tile::Part& part) {
+  int64_t rows = 0;
+  for (const tile::Instruction& value : part.values) {
+    if (value.is<tile::Dot>()) rows = std::max(rows, value.type.rows.size);
+  }
+  return rows;
 }
 
 void lower_dot(const Product& product, const Hardware& hardware) {

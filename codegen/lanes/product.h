@@ -90,6 +90,9 @@ struct Product {
   int64_t workspace_bytes;
 };
 
+/// The most rows that any of the part's products has, or 0 if it has none.
+int64_t product_rows(const tile::Part& part);
+
 /// Computes a Dot into its home, in one of the three ways below.
 void lower_dot(const Product& product, const Hardware& hardware);
 

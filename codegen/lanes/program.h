@@ -255,8 +255,8 @@ struct Hardware {
   MatrixUnits matrix_units = MatrixUnits::None;  ///< Fragments come with StartCopy.
   bool has_byte_dot = false;
   bool has_prefetch = false;
-  bool starts_early = false;  ///< Each task has an AwaitLaunches.
-  int64_t threads = 0;        ///< Of every block, if not 0.
+  bool starts_early = false;  ///< A kernel may have an AwaitLaunches in each task.
+  bool is_resident = false;   ///< Every kernel has them, and blocks of the largest size.
 };
 
 /// A launch has one block of `threads` for each task. It takes the buffers, then the arguments.

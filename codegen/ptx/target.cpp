@@ -63,10 +63,9 @@ struct Megakernel {
 };
 
 Megakernel megakernel_of(std::span<const tile::Kernel> kernels, const TargetOptions& options) {
-  lanes::Hardware shared = hardware(options);
-  shared.starts_early = true;
-  shared.threads = lanes::kMostThreads;
-  const std::vector<lanes::Program> programs = lanes::lower(kernels, shared);
+  lanes::Hardware resident = hardware(options);
+  resident.is_resident = true;
+  const std::vector<lanes::Program> programs = lanes::lower(kernels, resident);
   return {megakernel_signature(programs),
           optimized(options, [&](const IrModule& module) { emit_megakernel(programs, module); }),
           megakernel_entry_words(programs)};

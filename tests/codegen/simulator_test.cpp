@@ -54,7 +54,7 @@ lanes::Program changed(lanes::Program program, const lanes::Op& replacement) {
   return program;
 }
 
-TEST_CASE("a pipeline that does not wait for its copies, or for earlier launches, is caught") {
+TEST_CASE("a pipeline that does not wait for its copies is caught") {
   GpuProduct product{32, 512, 32, true, DType::BF16, false, DType::BF16};
   const lanes::Program sound = product.program(hardware_of("ptx"));
   const auto run = [&](const lanes::Program& program) {
@@ -64,8 +64,6 @@ TEST_CASE("a pipeline that does not wait for its copies, or for earlier launches
   CHECK(run(sound));
   CHECK_THROWS_WITH(run(changed<lanes::AwaitCopies>(sound, lanes::AwaitCopies{99})),
                     Contains("a copy on its way"));
-  CHECK_THROWS_WITH(run(changed<lanes::AwaitLaunches>(sound, lanes::Section{"No wait."})),
-                    Contains("before earlier launches have ended"));
 
   lanes::Program hasty = sound;
   for (lanes::Instruction& instruction : hasty.values) {
@@ -73,6 +71,13 @@ TEST_CASE("a pipeline that does not wait for its copies, or for earlier launches
     if (wait != nullptr && wait->pending > 0) ++wait->pending;
   }
   CHECK_FALSE(run(hasty));
+}
+
+TEST_CASE("a kernel that starts early and does not wait for earlier launches is caught") {
+  GpuProduct product{1, 512, 32, true};
+  SimulatedKernel kernel("ptx", changed<lanes::AwaitLaunches>(product.program(hardware_of("ptx")),
+                                                              lanes::Section{"No wait."}));
+  CHECK_THROWS_WITH(product.is_computed_by(kernel), Contains("before earlier launches have ended"));
 }
 
 TEST_CASE("a mask that is off by one is caught at the buffer's edge") {
