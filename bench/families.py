@@ -1,4 +1,4 @@
-"""Measures decode of experts, gated delta and latent attention against this machine's bandwidth.
+"""Measures decode of experts, gated delta, latent attention and Mamba-2 against the bandwidth.
 
 The weights are random BF16 of real widths, and nothing is downloaded. A model that is cut to a few
 layers has its vocabulary cut in proportion, so that the head keeps its share of a step. Only the
@@ -70,6 +70,18 @@ MODELS: dict[str, Config] = {
         "n_shared_experts": 2,
         "num_experts_per_tok": 6,
         "moe_intermediate_size": 1408,
+    },
+    "Mamba-2-130M": {
+        "model_type": "mamba2",
+        "num_hidden_layers": 24,
+        "vocab_size": 50288,
+        "tie_word_embeddings": True,
+        "hidden_size": 768,
+        "num_heads": 24,
+        "head_dim": 64,
+        "state_size": 128,
+        "n_groups": 1,
+        "conv_kernel": 4,
     },
 }
 
@@ -153,8 +165,30 @@ def layer_shapes(config: Config, layer: int) -> Shapes:
     return shapes | under("mlp", feed_forward(width, config["intermediate_size"]))
 
 
+def mamba_layer(config: Config) -> Shapes:
+    width, heads = config["hidden_size"], config["num_heads"]
+    inner = heads * config["head_dim"]
+    convolved = inner + 2 * config["n_groups"] * config["state_size"]
+    mixer: Shapes = {
+        "in_proj.weight": (inner + convolved + heads, width),
+        "conv1d.weight": (convolved, 1, config["conv_kernel"]),
+        "conv1d.bias": (convolved,),
+        "A_log": (heads,),
+        "D": (heads,),
+        "dt_bias": (heads,),
+        "norm.weight": (inner,),
+        "out_proj.weight": (width, inner),
+    }
+    return under("mixer", mixer) | {"norm.weight": (width,)}
+
+
 def model_shapes(config: Config) -> Shapes:
     table = (config["vocab_size"], config["hidden_size"])
+    if config["model_type"] == "mamba2":
+        backbone: Shapes = {"embeddings.weight": table, "norm_f.weight": table[1:]}
+        for layer in range(config["num_hidden_layers"]):
+            backbone |= under(f"layers.{layer}", mamba_layer(config))
+        return under("backbone", backbone)
     shapes: Shapes = {"model.embed_tokens.weight": table, "model.norm.weight": table[1:]}
     for layer in range(config["num_hidden_layers"]):
         shapes |= under(f"model.layers.{layer}", layer_shapes(config, layer))

@@ -90,6 +90,16 @@ class CommandOptions {
     count("--block,--chunk", arguments_.block, 1, "The most tokens a step (default: 512)");
   }
 
+  /// An option that fills a vector would take "[a, b]" for a list.
+  void prompts() {
+    const auto add = [&all = arguments_.prompts](const std::string& text) { all.push_back(text); };
+    command_
+        .add_option_function<std::string>("--prompt", add,
+                                          "The text to continue (repeats, for a batch)")
+        ->option_text("TEXT")
+        ->trigger_on_parse();
+  }
+
   void sampling_options() {
     group_ = "SAMPLING";
     const CLI::Range fraction(0.0, 1.0);
@@ -233,7 +243,7 @@ void add_model_commands(CLI::App& app, Arguments& given) {
   CommandOptions generate(app, given, "generate", "Continue a text with a language model",
                           R"(openai-community/gpt2 --prompt "The sky is" --max-tokens 20)");
   generate.model();
-  generate.option("--prompt", "TEXT", given.prompts, "The text to continue (repeats, for a batch)");
+  generate.prompts();
   generate.count("--max-tokens", given.max_tokens, 0, "The most to generate (default: 256)");
   CLI::Option* chat = generate.flag(
       "--chat", given.chat, "Use the chat format; with no --prompt, converse on standard input");

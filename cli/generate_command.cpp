@@ -203,8 +203,8 @@ void generate_command(const Arguments& arguments) {
   for (const std::string& text : arguments.prompts) {
     const Tokens& prompt = prompts.emplace_back(prompter.encode(text));
     options.tokens_needed = std::max(options.tokens_needed, std::ssize(prompt));
-    options.sequences = std::ssize(prompts);
   }
+  options.sequences = std::max<int64_t>(1, std::ssize(prompts));
   options.tokens_wanted = options.tokens_needed + arguments.max_tokens;
   Model model(folder, options);
   enforce_requirements(arguments, compiler, model);

@@ -120,8 +120,11 @@ class Batcher {
   NodeId in_rows(NodeId id) {
     if (lifts_[id] == Lift::Rows) return new_id_[id];
     if (lifts_[id] == Lift::Stack || !old_[id].type.is_one_row()) refuse("a result is a table");
-    return map(Pointwise::Max, new_id_[id], new_id_[id]);
+    return repeated(new_id_[id]);
   }
+
+  /// A map's operands repeat to its shape, and this one changes nothing else.
+  NodeId repeated(NodeId row) { return map(Pointwise::Max, row, row); }
 
   /// Replaces the one position and the one state by those of each row.
   void place_each_row(const Node& old, Node& node) {
@@ -159,7 +162,8 @@ class Batcher {
       refuse("this attention is not simply causal from the position");
     }
     const int64_t rows = old_[old.operands[1]].type.rows;
-    const auto end = node.operands.begin() + static_cast<ptrdiff_t>(optional_operands(old).end);
+    const auto end =
+        node.operands.begin() + static_cast<ptrdiff_t>(places_of(old.as<op::Attention>()).end);
     std::vector<NodeId> added{positions(attention.first_query)};
     if (attention.page_rows != 0) {
       const NodeId pages = *(end - 1);
@@ -173,7 +177,7 @@ class Batcher {
         node.operands.erase(end - (old.as<op::Attention>().page_rows != 0 ? 1 : 0), end);
     node.operands.insert(place, added.begin(), added.end());
     if (node.body) {
-      const size_t first = optional_operands(old).end;
+      const size_t first = places_of(old.as<op::Attention>()).end;
       node.body =
           with_operands_moved(*node.body, first, node.operands.size() - old.operands.size());
     }
@@ -231,8 +235,7 @@ class Batcher {
 
   /// From 1.
   NodeId positions(const Position& position) {
-    if (position.scalar == kNone)
-      return map(Pointwise::Max, number(position.offset + 1), number(1));
+    if (position.scalar == kNone) return repeated(number(position.offset + 1));
     if (position.scalar != position_) refuse("this depends on a scalar other than the position");
     return position.offset == -1 ? positions_
                                  : map(Pointwise::Add, positions_, number(position.offset + 1));

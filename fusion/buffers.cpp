@@ -72,14 +72,9 @@ class BufferAssigner {
       const Buffer& buffer = plan_.buffers[id];
       if (buffer.role == Role::Input) declared[id] = graph_[buffer.node].as<op::Input>().storage;
       if (buffer.role == Role::State) declared[id] = graph_[buffer.node].as<op::State>().storage;
-      if (buffer.role == Role::Constant) declared[id] = {};
     }
     for (const Result& result : graph_.results) {
-      if (result.storage == Storage{}) continue;
-      if (declared.try_emplace(plan_.buffer_of[result.node], result.storage).first->second !=
-          result.storage) {
-        refuse(result.node, "it is already kept in another way");
-      }
+      if (result.storage != Storage{}) declared[plan_.buffer_of[result.node]] = result.storage;
     }
     for (const auto& [id, storage] : declared) store_as(plan_.buffers[id], storage);
   }

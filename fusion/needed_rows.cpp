@@ -90,8 +90,7 @@ std::vector<NodeId> narrow_to_needed_rows(Graph& graph, const std::set<NodeId>& 
     new_id[id] = out.add(std::move(node));
     if (view != kNone) narrowed.push_back(new_id[id]);
   }
-  for (Result& result : out.results) result.node = new_id[result.node];
-  for (Update& update : out.updates) update = {new_id[update.state], new_id[update.version]};
+  out.renumber_ends(new_id);
   graph = std::move(out);
   return narrowed;
 }

@@ -111,6 +111,7 @@ void add_stages(Plan& plan, std::vector<Task> tasks, std::vector<const Proposal*
 Plan make_plan(const Graph& graph, const Registry& registry, const Limits& limits,
                const FusionOptions& options) {
   Plan plan;
+  plan.source = graph;
   plan.graph = protect_versions(graph);
   const std::vector<Rewritten> rewritten = apply_rewrites(plan.graph, registry, limits, options);
   const Subject subject = make_subject(plan.graph);

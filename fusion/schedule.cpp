@@ -81,7 +81,7 @@ class Scheduler {
     const int64_t step = product_depth(preferred, kSortedPairs);
     return {.tile_rows = kSortedPairs,
             .tile_cols = task_.whole_head ? run_ : fit_cols(2 * limits_.block_product.cols),
-            .tile_depth = step == depth ? 0 : step};
+            .tile_depth = step == depth && has_one_depth(depth) ? 0 : step};
   }
 
   Schedule attention() const {
@@ -149,7 +149,7 @@ class Scheduler {
           task_.whole_head ? run_ : fit_cols(std::min(fitting, limits_.row_tile.cols));
       return {.tile_cols = cols};
     }
-    if (task_.anchor == kNone || graph_[task_.anchor].is<op::CausalConv>()) {
+    if (task_.anchor == kNone || !graph_[task_.anchor].is<op::GatedDelta>()) {
       return {.tile_cols = task_.whole_head ? run_ : fit_cols(limits_.row_tile.cols)};
     }
     // The state is updated `tile_rows` of its rows at a time.
@@ -173,6 +173,12 @@ class Scheduler {
   }
 
  private:
+  bool has_one_depth(int64_t depth) const {
+    return std::ranges::all_of(task_.nodes, [&](NodeId id) {
+      return !graph_[id].is<op::Matmul>() || matmul_shape(graph_, graph_[id]).k == depth;
+    });
+  }
+
   int64_t fit(int64_t preferred, int64_t available) const {
     return limits_.sizes_are_arguments && available > 1 ? preferred
                                                         : std::min(preferred, available);

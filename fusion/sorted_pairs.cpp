@@ -49,8 +49,7 @@ std::vector<NodeId> sort_pairs(Graph& graph, const std::set<NodeId>& products) {
     }
     new_id.push_back(out.add(std::move(node)));
   }
-  for (Result& result : out.results) result.node = new_id[result.node];
-  for (Update& update : out.updates) update = {new_id[update.state], new_id[update.version]};
+  out.renumber_ends(new_id);
   graph = std::move(out);
   return new_id;
 }

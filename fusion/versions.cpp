@@ -31,6 +31,17 @@ std::vector<NodeId> last_uses(const Graph& graph) {
   return last;
 }
 
+/// Whether a result asks for a layout that its value's buffer cannot also have.
+bool needs_own_buffer(const Graph& graph, const Result& result, bool is_constant) {
+  if (result.storage == Storage{}) return false;
+  const auto differs = [&](const Result& other) {
+    return other.node == result.node && other.storage != result.storage;
+  };
+  return is_constant || graph[result.node].is_leaf() ||
+         previous_version(graph, result.node) != kNone ||
+         std::ranges::any_of(graph.results, differs);
+}
+
 }  // namespace
 
 Graph protect_versions(const Graph& graph) {
@@ -64,7 +75,13 @@ Graph protect_versions(const Graph& graph) {
       (node.is<op::SetRows>() ? node.operands.front() : node.operands.back()) = target;
     first_id[id] = holder[id] = safe.add(std::move(node));
   }
-  for (Result& result : safe.results) result.node = holder[result.node];
+  for (Result& result : safe.results) {
+    const bool is_apart = needs_own_buffer(graph, result, is_constant[result.node]);
+    result.node = holder[result.node];
+    if (!is_apart) continue;
+    const Node value = safe[result.node];
+    result.node = safe.add({op::Copy{}, {result.node}, value.type, value.span, result.name});
+  }
   for (Update& update : safe.updates) update = {first_id[update.state], first_id[update.version]};
   return safe;
 }

@@ -32,22 +32,22 @@ std::optional<int64_t> offset_from(const Graph& body, NodeId id, Variables movin
   return function == Pointwise::Add ? *inner + *number : *inner - *number;
 }
 
-std::vector<bool> cone_of(const Graph& body, NodeId root) {
-  std::vector<bool> needed(body.nodes.size());
-  needed[root] = true;
-  for (NodeId id = root; id >= 0; --id) {
-    if (!needed[id]) continue;
-    for (const NodeId operand : body[id].operands) needed[operand] = true;
-  }
-  return needed;
-}
-
 }  // namespace
 
 NodeId result_named(const Graph* body, std::string_view name) {
   if (body == nullptr) return kNone;
   const auto result = std::ranges::find(body->results, name, &Result::name);
   return result == body->results.end() ? kNone : result->node;
+}
+
+std::vector<bool> needed_for(const Graph& body, const std::vector<NodeId>& roots) {
+  std::vector<bool> needed(body.nodes.size());
+  for (const NodeId root : roots) needed[root] = true;
+  for (NodeId id = body.size() - 1; id >= 0; --id) {
+    if (!needed[id]) continue;
+    for (const NodeId operand : body[id].operands) needed[operand] = true;
+  }
+  return needed;
 }
 
 std::vector<Variables> variables_read(const Graph& body) {
@@ -87,13 +87,20 @@ NodeId BodyBuilder::map(Pointwise function, const std::vector<NodeId>& operands)
   return body_.add({op::Map{function}, operands, {is_int ? Kind::Int : Kind::Real}});
 }
 
-Tiling::Tiling(const Graph& body, NodeId root, Variables moving)
+Tiling::Tiling(const Graph& body, NodeId root, Variables moving, bool is_index)
     : body_(body), steps_(body.nodes.size()) {
   const std::vector<Variables> read = variables_read(body);
-  const std::vector<bool> needed = cone_of(body, root);
+  const std::vector<bool> needed = needed_for(body, {root});
+  // Any other Int may move as it likes.
+  std::vector<NodeId> addresses(is_index ? 1 : 0, root);
+  for (NodeId id = 0; id <= root; ++id) {
+    if (!needed[id] || !body[id].is<op::Item, op::Fold>()) continue;
+    addresses.insert(addresses.end(), {body[id].operands[0], body[id].operands[1]});
+  }
+  const std::vector<bool> is_in_address = needed_for(body, addresses);
   for (NodeId id = 0; id <= root; ++id) {
     if (!needed[id]) continue;
-    steps_[id] = step_of(id, read, moving);
+    if (is_in_address[id]) steps_[id] = step_of(id, read, moving);
     const Node& node = body[id];
     if (!node.is<op::Item, op::Fold>()) continue;
     const NodeId first = node.operands[0];

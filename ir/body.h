@@ -30,6 +30,9 @@ constexpr Variables only(int slot) { return Variables{1} << static_cast<unsigned
 /// The result of this name, or kNone. `body` may be null.
 NodeId result_named(const Graph* body, std::string_view name);
 
+/// For each node, whether it is one of the roots or one of them needs it.
+std::vector<bool> needed_for(const Graph& body, const std::vector<NodeId>& roots);
+
 /// For each node, the variables that its value depends on.
 std::vector<Variables> variables_read(const Graph& body);
 
@@ -54,7 +57,7 @@ class BodyBuilder {
 /// the tile's axes. Every Item must then be one run of a row or a column, or a single item.
 class Tiling {
  public:
-  Tiling(const Graph& body, NodeId root, Variables moving);
+  Tiling(const Graph& body, NodeId root, Variables moving, bool is_index = false);
 
   /// 0 if any tile will do. Otherwise a tile must stay within an aligned run of this many, as it
   /// must for the index (c - 1) // 64 to stand still.

@@ -25,16 +25,25 @@ NodeId Graph::add(Node node) {
   return size() - 1;
 }
 
-AttentionOperands optional_operands(const Node& attention) {
-  const auto& attributes = attention.as<op::Attention>();
-  size_t next = 3;
-  const auto take = [&](bool present) { return present ? attention.operands[next++] : kNone; };
-  return {.sinks = take(attributes.has_sinks),
+void Graph::renumber_ends(const std::vector<NodeId>& new_id) {
+  for (Result& result : results) result.node = new_id[result.node];
+  for (Update& update : updates) update = {new_id[update.state], new_id[update.version]};
+}
 
-          .row_starts = take(attributes.has_row_starts),
-          .positions = take(attributes.has_positions),
-          .pages = take(attributes.page_rows != 0),
-          .end = next};
+AttentionPlaces places_of(const op::Attention& attention) {
+  size_t next = 3;
+  const auto take = [&](bool present) { return present ? next++ : next; };
+  return {take(attention.has_sinks), take(attention.has_row_starts), take(attention.has_positions),
+          take(attention.page_rows != 0), next};
+}
+
+AttentionOperands optional_operands(const Node& attention) {
+  const AttentionPlaces at = places_of(attention.as<op::Attention>());
+  const auto operand = [&](size_t place, size_t next) {
+    return place == next ? kNone : attention.operands[place];
+  };
+  return {operand(at.sinks, at.row_starts), operand(at.row_starts, at.positions),
+          operand(at.positions, at.pages), operand(at.pages, at.end)};
 }
 
 Position key_count(const Graph& graph, const Node& attention) {
@@ -168,8 +177,7 @@ Graph pruned(const Graph& graph) {
     for (NodeId& operand : node.operands) operand = new_id[operand];
     new_id[id] = kept.add(std::move(node));
   }
-  for (Result& result : kept.results) result.node = new_id[result.node];
-  for (Update& update : kept.updates) update = {new_id[update.state], new_id[update.version]};
+  kept.renumber_ends(new_id);
   return kept;
 }
 

@@ -370,6 +370,9 @@ struct Graph {
   std::vector<Update> updates;
 
   NodeId add(Node node);
+
+  /// Ends a copy of another graph, whose results and updates it still has by their old ids.
+  void renumber_ends(const std::vector<NodeId>& new_id);
   NodeId size() const { return static_cast<NodeId>(nodes.size()); }
   const Node& operator[](NodeId id) const { return nodes[id]; }
 };
@@ -377,13 +380,21 @@ struct Graph {
 /// The optional operands of an Attention node, or kNone.
 struct AttentionOperands {
   NodeId sinks = kNone;
-
   NodeId row_starts = kNone;
   NodeId positions = kNone;
   NodeId pages = kNone;
-  size_t end = 3;  ///< The place of the operand after them all.
 };
 AttentionOperands optional_operands(const Node& attention);
+
+/// Where each stands among the operands, or would stand, and where those after them all begin.
+struct AttentionPlaces {
+  size_t sinks;
+  size_t row_starts;
+  size_t positions;
+  size_t pages;
+  size_t end;
+};
+AttentionPlaces places_of(const op::Attention& attention);
 
 /// How many keys a query of an Attention node has, seen or not.
 Position key_count(const Graph& graph, const Node& attention);

@@ -262,8 +262,7 @@ class NodeCheck {
   }
 
   void check(const op::Attention& attention) const {
-    const size_t own = 3 + size_t{attention.has_sinks} + size_t{attention.has_row_starts} +
-                       size_t{attention.has_positions} + size_t{attention.page_rows != 0};
+    const size_t own = places_of(attention).end;
     takes(own, node_.body ? SIZE_MAX : own);
     const TensorType& q = operand(0);
     const TensorType& k = operand(1);

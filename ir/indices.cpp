@@ -12,11 +12,12 @@ namespace {
 
 std::vector<IndexUse> attention_uses(const Graph& graph, const Node& node) {
   const auto& attention = node.as<op::Attention>();
-  const size_t positions = 3 + size_t{attention.has_sinks} + size_t{attention.has_row_starts};
+  const AttentionPlaces places = places_of(attention);
   std::vector<IndexUse> uses;
-  if (attention.has_positions) uses.push_back({positions, last_position(graph, node), "position"});
+  if (attention.has_positions)
+    uses.push_back({places.positions, last_position(graph, node), "position"});
   if (attention.page_rows != 0) {
-    uses.push_back({positions + uses.size(),
+    uses.push_back({places.pages,
                     {graph[node.operands[1]].type.rows / attention.page_rows},
                     attention.page_rows == 1 ? "row" : "page"});
   }
@@ -24,15 +25,16 @@ std::vector<IndexUse> attention_uses(const Graph& graph, const Node& node) {
 }
 
 /// How many of its pages a query reaches.
-int64_t pages_reached(const Node& node, std::span<const Tensor* const> operands,
+int64_t pages_reached(const op::Attention& attention, std::span<const Tensor* const> operands,
                       std::span<const int64_t> scalars, int64_t row) {
-  const auto& attention = node.as<op::Attention>();
-  if (!attention.has_positions) {
-    return ceil_div(attention.first_query.value(scalars) + row + 1, attention.page_rows);
+  int64_t last = attention.first_query.value(scalars) + row + 1;
+  if (attention.has_positions) {
+    const Tensor* given = operands[places_of(attention).positions];
+    if (given == nullptr) return std::numeric_limits<int64_t>::max();
+    last = given->int_at(row);
   }
-  const Tensor* given = operands[optional_operands(node).end - 2];
-  return given != nullptr ? ceil_div(given->int_at(row), attention.page_rows)
-                          : std::numeric_limits<int64_t>::max();
+  if (attention.prefix) last = std::max(last, attention.prefix->value(scalars) + 1);
+  return ceil_div(last, attention.page_rows);
 }
 
 /// Within this a double holds every Int, and no sum or product has wrapped.
@@ -62,7 +64,8 @@ class Bounds {
     const TensorType& first = graph_[node.operands[0]].type;
     if (node.is<op::TopK, op::Sample>()) return counting_to(first.cols);
     if (node.is<op::Argmax>()) return counting_to(first.rows * first.cols);
-    if (node.is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape, op::Pick>()) {
+    if (node.is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape, op::Pick,
+                op::Copy>()) {
       return of(node.operands[0], depth);
     }
     if (node.is<op::Join, op::SetRows>()) {
@@ -107,12 +110,15 @@ void check_indices(const Graph& graph, const Node& node, std::span<const Tensor*
     const Tensor* indices = operands[use.operand];
     if (indices == nullptr) continue;
     const int64_t count = use.count.value(scalars);
-    const bool are_pages = node.is<op::Attention>() && use.noun != "position";
+    const auto* attention = std::get_if<op::Attention>(&node.op);
+    const bool are_pages = attention != nullptr && attention->page_rows != 0 &&
+                           use.operand == places_of(*attention).pages;
     for (int64_t item = 0; item < indices->size(); ++item) {
       const int64_t value = indices->int_at(item);
       if (value >= 1 && value <= count) continue;
       const int64_t cols = graph[node.operands[use.operand]].type.cols;
-      if (are_pages && item % cols >= pages_reached(node, operands, scalars, item / cols)) continue;
+      if (are_pages && item % cols >= pages_reached(*attention, operands, scalars, item / cols))
+        continue;
       throw Error({.code = "E0504",
                    .span = node.span,
                    .headline = fmt::format("item {0} names {1} {2}, but there are {1}s 1 to {3}",
@@ -134,12 +140,9 @@ Interval interval_of(Pointwise function, const std::vector<Interval>& operands) 
     case Relu: return {std::max(a.low, 0.0), std::max(a.high, 0.0)};
     case Modulo: return {0, b.high - 1};
     case Where: return hull(operands[1], b);
-    case Less:
-    case LessOrEqual:
-    case Equal:
-    case NotEqual: return {0, 1};
     default: break;
   }
+  if (info(function).compares) return {0, 1};
   // The rest may wrap.
   if (!is_bounded(a) || !is_bounded(b)) return {};
   Interval result;

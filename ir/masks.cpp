@@ -1,6 +1,9 @@
 #include "ir/masks.h"
 
 #include <algorithm>
+#include <functional>
+#include <map>
+#include <set>
 
 namespace logos {
 namespace {
@@ -9,8 +12,11 @@ using enum Pointwise;
 
 constexpr Variables kQueries = only(variable::kQuery) | only(variable::kRow);
 
-/// A bound made of larger numbers than this might wrap.
-constexpr int64_t kLargestNumber = int64_t{1} << 40;
+/// Bounds are made only of numbers up to this, so that they cannot wrap.
+constexpr int64_t kLargestNumber = int64_t{1} << 28;
+
+/// What is loaded is clamped to this, which no term of such numbers and a key reaches.
+constexpr int64_t kLargestLoaded = int64_t{1} << 34;
 
 /// What a condition says of the key. Each end is a node, or kNone.
 struct Solution {
@@ -76,8 +82,8 @@ class Solver {
       const NodeId row = add_.variable(variable::kRow);
       const NodeId one = add_.integer(1);
       const bool is_row = graph_[starts].type.is_one_row();
-      const NodeId start = add_.item({3 + int{attention.has_sinks}}, Kind::Int, is_row ? one : row,
-                                     is_row ? row : one);
+      const NodeId start = add_.item({static_cast<int>(places_of(attention).row_starts)}, Kind::Int,
+                                     is_row ? one : row, is_row ? row : one);
       conditions.push_back(add_.map(LessOrEqual, {start, key}));
     }
     return conditions;
@@ -88,14 +94,20 @@ class Solver {
   }
 
   /// The front end spells `and` as Min and `or` as Max, of values that are 0 or 1.
-  bool is_condition(NodeId id) const {
-    if (is(id, Min) || is(id, Max)) {
-      return is_condition(at(id).operands[0]) && is_condition(at(id).operands[1]);
+  bool is_condition(NodeId id) {
+    while (std::ssize(conditions_) <= id) {
+      const auto next = static_cast<NodeId>(conditions_.size());
+      const std::vector<NodeId>& operands = at(next).operands;
+      conditions_.push_back(is(next, Min) || is(next, Max)
+                                ? conditions_[operands[0]] && conditions_[operands[1]]
+                                : at(next).is<op::Map>() &&
+                                      info(at(next).as<op::Map>().function).compares);
     }
-    return is(id, Less) || is(id, LessOrEqual) || is(id, Equal) || is(id, NotEqual);
+    return conditions_[id];
   }
 
   void require(NodeId condition) {
+    if (!required_.insert(condition).second) return;
     if (is(condition, Min) && is_condition(condition)) {
       for (const NodeId part : std::vector(at(condition).operands)) require(part);
       return;
@@ -122,6 +134,12 @@ class Solver {
   }
 
   Solution solve(NodeId id) {
+    if (const auto known = solutions_.find(id); known != solutions_.end()) return known->second;
+    const Solution solution = solve_anew(id);
+    return solutions_[id] = solution;
+  }
+
+  Solution solve_anew(NodeId id) {
     if (!is_condition(id) || is(id, NotEqual)) return {};
     const NodeId a = at(id).operands[0];
     const NodeId b = at(id).operands[1];
@@ -132,7 +150,12 @@ class Solver {
     }
     if (at(id).type.kind != Kind::Int || has_key(a) == has_key(b) || !is_tame(id)) return {};
     const NodeId term = has_key(a) ? a : b;
-    const NodeId other = has_key(a) ? b : a;
+    NodeId other = has_key(a) ? b : a;
+    if (holds(term, &Node::is<op::Item>)) return {};
+    if (holds(other, &Node::is<op::Item>)) {
+      other = add_.map(Max, {other, add_.integer(-kLargestLoaded)});
+      other = add_.map(Min, {other, add_.integer(kLargestLoaded)});
+    }
     if (is(id, Equal)) {
       const Solution below = bound(term, other, true);
       return both(below, bound(term, other, false));
@@ -141,20 +164,22 @@ class Solver {
     return bound(term, is(id, Less) ? plus(other, is_upper ? -1 : 1) : other, is_upper);
   }
 
+  bool holds(NodeId root, const std::function<bool(const Node&)>& is_sought) const {
+    const std::vector<bool> needed = needed_for(out_.body, {root});
+    for (NodeId id = 0; id <= root; ++id) {
+      if (needed[id] && is_sought(at(id))) return true;
+    }
+    return false;
+  }
+
   /// Whether it is the same for every head, and has no huge numbers.
   bool is_tame(NodeId root) {
-    std::vector<bool> needed(root + 1);
-    needed[root] = true;
-    for (NodeId id = root; id >= 0; --id) {
-      if (!needed[id]) continue;
-      for (const NodeId operand : at(id).operands) needed[operand] = true;
-      const auto* number = std::get_if<op::Number>(&at(id).op);
-      if (number != nullptr &&
-          (number->integer > kLargestNumber || number->integer < -kLargestNumber)) {
-        return false;
-      }
-    }
-    return !reads(root, only(variable::kHead) | only(variable::kScore));
+    const auto is_huge = [](const Node& node) {
+      const auto* number = std::get_if<op::Number>(&node.op);
+      return number != nullptr &&
+             (number->integer > kLargestNumber || number->integer < -kLargestNumber);
+    };
+    return !holds(root, is_huge) && !reads(root, only(variable::kHead) | only(variable::kScore));
   }
 
   /// Solves term <= limit, or term >= limit, by undoing the term's ops one at a time.
@@ -221,7 +246,9 @@ class Solver {
   void check_tiles(NodeId root) {
     if (root == kNone) return;
     const Variables key = only(variable::kKey);
-    out_.tiles_keys &= tiles_freely(out_.body, root, 0, key);
+    // Chosen rows come in whole steps, whose last may stand for keys that do not exist.
+    const bool is_padded = node_.as<op::Attention>().page_rows == 1 && has_key(root);
+    out_.tiles_keys &= !is_padded && tiles_freely(out_.body, root, 0, key);
     out_.tiles_queries &= tiles_freely(out_.body, root, key, kQueries);
     out_.tiles_heads &= tiles_freely(out_.body, root, key, only(variable::kHead));
   }
@@ -231,6 +258,9 @@ class Solver {
   Visibility out_;
   BodyBuilder add_;
   std::vector<Variables> read_;
+  std::vector<bool> conditions_;
+  std::set<NodeId> required_;
+  std::map<NodeId, Solution> solutions_;
 };
 
 }  // namespace

@@ -111,7 +111,8 @@ struct Declined {
 };
 
 struct Plan {
-  Graph graph;  ///< The program's graph, with the Copy nodes that its writes need.
+  Graph source;  ///< As it was given, with each index that must be checked still in sight.
+  Graph graph;   ///< The program's graph, with the Copy nodes that its writes need.
   std::vector<Stage> stages;
   std::vector<Buffer> buffers;
   std::vector<BufferId> buffer_of;  ///< By node; kNone for a value that is never stored.

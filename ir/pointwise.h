@@ -47,6 +47,7 @@ struct PointwiseInfo {
   bool keeps_int = false;  ///< Gives Int when all its operands are Int; otherwise it gives Real.
   bool commutes = false;
   bool is_activation = false;
+  bool compares = false;  ///< Gives only 1 or 0.
 };
 
 const PointwiseInfo& info(Pointwise function);

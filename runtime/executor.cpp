@@ -107,7 +107,7 @@ class PlanExecutable : public Executable {
   }
 
   std::vector<Tensor> run(Bindings bindings) override {
-    check_bindings(plan_.graph, bindings);
+    check_bindings(plan_.source, bindings);
     for (const BufferId id : per_run_) bind(id, bindings);
     set_arguments(bindings.scalars);
     if (observer_) {

@@ -110,7 +110,7 @@ Value BodyWriter::item(NodeId id) {
     Range& range = place.at(which);
     range.start = corner.value_of(index) - 1;
     for (const Direction direction : {Direction::Rows, Direction::Cols}) {
-      if (!Tiling(*body_, index, moving(direction)).advances(index)) continue;
+      if (!Tiling(*body_, index, moving(direction), /*is_index=*/true).advances(index)) continue;
       range.axis = axis_along(direction, index);
       is_transposed = (direction == Direction::Rows) != (which == 0);
     }

@@ -117,7 +117,7 @@ class SampleWriter {
     if (sample_.top_k != 0) least = threshold(least, one(static_cast<double>(sample_.top_k)), true);
     if (sample_.top_p < 1)
       least = threshold(least, measure_from(least, false) * sample_.top_p, false);
-    return least;
+    return min(least, one(1));  // The heaviest always stays.
   }
 
   int notes() { return writer_.buffer(writer_.task().partials[0]); }

@@ -116,6 +116,12 @@ void add_own_keys(Call& call, op::Attention& attention, std::vector<TensorRef>& 
   if (call.has("CHOSEN") && call.has("PAGES")) {
     fail(Fault::Malformed, call.operand("PAGES").span, "chosen rows or pages", "both");
   }
+  // These speak of a key's position, which a list of chosen rows does not keep.
+  for (const Call::SlotName slot : {"W", "CHUNK", "M", "PREFIX", "STARTS", "h"}) {
+    if (!call.has("CHOSEN") || !call.has(slot)) continue;
+    fail(Fault::Misplaced, call.operand(slot).span, "this clause",
+         "in an attention without `among the rows`");
+  }
   if (call.has(table)) {
     const int64_t rows = call.fixed_tensor("K")->type.rows;
     attention.page_rows = call.count("SIZE");

@@ -140,6 +140,7 @@ Value output(Call& call) {
   }
   TensorRef tensor = tensor_in(call.lazy("X"));
   if (!tensor) call.fail_type("X", "a tensor");
+  if (tensor->term) call.fail(Fault::DependsOnIndex, "X", {}, "be an output");
   const TensorType type = tensor->type;
   if (call.has("FORMAT") && type.kind == Kind::Int && !is_stored_as_i32(call)) {
     call.fail(Fault::WrongType, "X", {}, "a tensor with a format", "of Real", "of Int");

@@ -33,18 +33,23 @@ Value formula(Call& call) {
 }
 
 Value row_loop(Call& call) {
+  if (call.operand("S").as<Name>() == nullptr) call.fail(Fault::NotAVariable, "S", {});
   const TensorRef state = call.fixed_tensor("S");
   const TensorType type = call.rows_by("T", state->type.rows, Kind::Real);
   const TensorRef row = row_variable(call, type);
   const TensorRef column = column_variable(call, state->type.rows);
   const TensorRef item = column_variable(call, state->type.cols);
   std::vector<TensorRef> operands;
-  BodyMaker body(operands, call.expr().span, state);
+  // Within the loop the name means the state as it changes, and any other name for it the first.
+  const TensorRef changing = term_cell(
+      {.op = op::Item{}, .kind = Kind::Real, .table = state, .is_table = true}, call.expr().span);
+  const std::vector<NamedValue> own{{call.operand("S").as<Name>()->text, changing}};
+  BodyMaker body(operands, call.expr().span, changing);
   body.bind(row, variable::kRow);
   body.bind(column, variable::kColumn);
   body.bind(item, variable::kItem);
-  body.add_result("next", call.term("NEXT", {{"t", row}, {"c", column}, {"n", item}}));
-  body.add_result("item", call.term("RESULT", {{"t", row}, {"c", column}}));
+  body.add_result("next", call.term("NEXT", {{"t", row}, {"c", column}, {"n", item}}, own));
+  body.add_result("item", call.term("RESULT", {{"t", row}, {"c", column}}, own));
   return advance_state(call, op::RowLoop{}, operands, state->type, type, std::move(body).finish());
 }
 
@@ -52,7 +57,8 @@ TermRef int_term(Call& call, Call::SlotName slot) {
   const Value value = call.as_term(call.value(slot));
   if (!is<int64_t>(value) &&
       !(is_term(value) && std::get<TensorRef>(value)->type.kind == Kind::Int)) {
-    call.fail_type(slot, "an Int");
+    call.fail(Fault::WrongType, slot, {}, call.label(slot), "an Int",
+              call.builder().describe(value));
   }
   return term_of(value, call.operand(slot).span);
 }
@@ -81,12 +87,18 @@ Value fold(Call& call, op::Reduction reduction, bool negates = false) {
 
 Value padded(Call& call) {
   const TensorRef& table = call.tensor("X");
-  if (table->term) call.fail_type("X", "a tensor");
+  if (table->term && (!table->term->is_table || table->term->is_padded))
+    call.fail_type("X", "a tensor");
   const double outside =
       table->type.kind == Kind::Int
           ? static_cast<double>(call.integer("V", -limit::kTensorItems, limit::kTensorItems))
           : call.real("V");
-  return term_cell({op::Item{.outside = outside}, table->type.kind, {}, table}, call.expr().span);
+  return term_cell({.op = op::Item{.outside = outside},
+                    .kind = table->type.kind,
+                    .table = table,
+                    .is_table = true,
+                    .is_padded = true},
+                   call.expr().span);
 }
 
 /// Outside a formula it is a number that the program can look at, as `item i of X` is.
@@ -129,8 +141,8 @@ TensorRef row_variable(Call& call, const TensorType& type) {
 
 TensorRef item_term(Call& call, const TensorRef& table, const Value& row, const Value& column) {
   const Span& span = call.expr().span;
-  const bool is_padded = table->term && table->term->table && table->term->operands.empty();
-  if (table->term && !is_padded) call.fail_type("X", "a tensor");
+  const bool is_padded = table->term && table->term->is_padded;
+  if (table->term && !table->term->is_table) call.fail_type("X", "a tensor");
   const TensorRef source = is_padded ? table->term->table : table;
   const TensorType& type = source->type;
   BodyTerm term{op::Item{}, type.kind, {term_of(row, span), term_of(column, span)}, source};
@@ -143,13 +155,7 @@ TensorRef item_term(Call& call, const TensorRef& table, const Value& row, const 
     fail_index(call, "COLUMN", *term.operands[1], std::to_string(type.cols));
   term.op = item;
 
-  // What an input holds today proves nothing.
-  Builder& builder = call.builder();
-  if (type.kind == Kind::Int && source->is_constant) {
-    term.interval = interval_of(*builder.contents(source));
-  } else if (type.kind == Kind::Int && source->node != kNone) {
-    term.interval = interval_of(builder.graph(), source->node);
-  }
+  if (type.kind == Kind::Int) term.interval = call.builder().interval_of(source);
   if (is_padded) term.interval = hull(term.interval, {item.outside, item.outside});
   return term_cell(std::move(term), span);
 }

@@ -1,4 +1,6 @@
 // Lists, and single items of lists, texts and tensors.
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "frontend/phrases/phrases.h"
@@ -64,24 +66,45 @@ void admit(List& list, Value& item, Call& call) {
 void change_place(Interpreter& interpreter, const Expr& place,
                   const std::function<void(Value&)>& change);
 
-/// For `item I of X`, applies `change` to X and the item's index.
+int64_t number_in(Interpreter& interpreter, const Expr& expr) {
+  return std::get<int64_t>(interpreter.evaluate_as(Base::Int, expr, "an item's number"));
+}
+
+/// The index from 0 of `X[row, column]`.
+int64_t index_at(const Value& whole, const Expr& item, int64_t row, int64_t column,
+                 Interpreter& interpreter) {
+  const Expr& source = *item.operands.back();
+  length_of(whole, source, interpreter);
+  if (!is<TensorRef>(whole))
+    fail(Fault::WrongType, source.span, quoted(source.span), "a tensor", "a list");
+  const TensorType& type = std::get<TensorRef>(whole)->type;
+  if (row < 1 || row > type.rows || column < 1 || column > type.cols) {
+    fail(Fault::NoSuchItem, item.span, fmt::format("at {} and {}", row, column),
+         interpreter.builder().shape_of(type), quoted(source.span));
+  }
+  return (row - 1) * type.cols + column - 1;
+}
+
+/// For `item I of X` or `X[row, column]`, applies `change` to X and the item's index.
 void change_item(Interpreter& interpreter, const Expr& item,
                  const std::function<void(Value&, int64_t)>& change) {
-  const auto number =
-      std::get<int64_t>(interpreter.evaluate_as(Base::Int, *item.operands[0], "an item's number"));
-  const Expr& source = *item.operands[1];
+  const bool has_column = item.has_role(Role::Lookup);
+  const int64_t number = number_in(interpreter, *item.operands[0]);
+  const int64_t column = has_column ? number_in(interpreter, *item.operands[1]) : 0;
+  const Expr& source = *item.operands.back();
   change_place(interpreter, source, [&](Value& whole) {
     if (is<std::string>(whole)) {
       fail(Fault::WrongType, source.span, quoted(source.span), "a list or a tensor", "a Text");
     }
-    change(whole, index_in(whole, number, item, interpreter));
+    change(whole, has_column ? index_at(whole, item, number, column, interpreter)
+                             : index_in(whole, number, item, interpreter));
   });
 }
 
 /// Applies `change` to what `place` names: a variable, or an item of a list.
 void change_place(Interpreter& interpreter, const Expr& place,
                   const std::function<void(Value&)>& change) {
-  if (!place.has_role(Role::Item)) return change(interpreter.changing(place).value);
+  if (!place.names_an_item()) return change(interpreter.changing(place).value);
   change_item(interpreter, place, [&](Value& whole, int64_t index) {
     if (!is<ListRef>(whole)) {
       fail(Fault::WrongType, place.span, quoted(place.span), "a list or a tensor", "a number");
@@ -127,6 +150,7 @@ void set_tensor_item(Call& call, TensorRef& tensor, int64_t index, const Value& 
     tensor->node = kNone;
   }
   tensor->weight_name.clear();
+  tensor->interval = {};
   if (tensor->type.kind == Kind::Int) return tensor->data.set_int(index, std::get<int64_t>(number));
   tensor->data = tensor->data.converted(tensor->is_constant ? DType::F64 : builder.real_type());
   tensor->data.set_real(index, to_real(number));
@@ -146,7 +170,7 @@ void set_item(Call& call, const Expr& target, Value value) {
     const Base base = tensor->type.kind == Kind::Int ? Base::Int : Base::Real;
     if (is<Unknown>(value)) interpreter.fail_on_unknown(std::get<Unknown>(value), call.expr().span);
     if (!is_number(value) || !convert_to(base, value)) {
-      fail(Fault::WrongType, call.expr().span, "an item of " + quoted(target.operands[1]->span),
+      fail(Fault::WrongType, call.expr().span, "an item of " + quoted(target.operands.back()->span),
            name_of(base), call.builder().describe(value));
     }
     set_tensor_item(call, tensor, index, value);
@@ -192,6 +216,7 @@ Value new_list(Call& call) {
 
 Value contains(Call& call) {
   const Value& wanted = call.known("X");
+  if (is_term(wanted)) call.fail_type("X", "a known value");
   return std::ranges::any_of(call.list("XS").items,
                              [&](const Value& item) { return are_equal(item, wanted); });
 }
@@ -199,7 +224,7 @@ Value contains(Call& call) {
 }  // namespace
 
 void set_place(Call& call, const Expr& target, Value value) {
-  if (target.has_role(Role::Item)) return set_item(call, target, std::move(value));
+  if (target.names_an_item()) return set_item(call, target, std::move(value));
   call.interpreter().assign(target, std::move(value));
 }
 

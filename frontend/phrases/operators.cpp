@@ -227,7 +227,8 @@ Value connect(bool decisive, Call& call) {
   }
   if (!is<Unknown>(call.value("A")) && call.truth("A") == decisive) return decisive;
   if (auto unknown = unknown_operand(call)) return *unknown;
-  return is_term(call.value("B")) ? call.value("B") : call.truth("B");
+  if (is_term(call.value("B"))) return truth_term(call.value("B"), call.expr().span);
+  return call.truth("B");
 }
 
 void add_arithmetic(Vocabulary& vocabulary) {

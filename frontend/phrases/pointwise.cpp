@@ -96,6 +96,10 @@ Value shifted_right(Call& call) {
 }
 
 Value clamped(Call& call) {
+  if (is_term(call.value("X"))) {
+    const TensorRef raised = call.builder().map(Max, {call.value("X"), call.value("LO")});
+    return call.builder().map(Min, {raised, call.value("HI")});
+  }
   if (call.real("LO") > call.real("HI")) call.fail_range("HI", "at least the lower bound");
   Builder& builder = call.builder();
   return builder.map(Min,
@@ -104,6 +108,9 @@ Value clamped(Call& call) {
 
 /// A Bool chooses one whole side, and only that side is evaluated.
 Value choose(Call& call) {
+  if (is_term(call.value("C"))) {
+    return call.builder().map(Where, {call.value("C"), call.value("A"), call.value("B")});
+  }
   if (is<TensorRef>(call.value("C"))) return map_slots(call, Where, {"C", "A", "B"});
   return call.lazy(call.truth("C") ? "A" : "B");
 }

@@ -191,20 +191,22 @@ class FunctionReader {
 
   void note_uses(const Expr& expr, bool is_changed) {
     if (const auto* name = expr.as<Name>()) {
-      if (!is_changed && std::ranges::count(bound_, name->text) != 0) return;
+      // A binder may not reach this slot, so a variable of its name still counts as used.
+      const bool is_bound = !is_changed && std::ranges::count(bound_, name->text) != 0;
+      if (is_bound && name->variable == kNone) return;
       if (name->variable == kNone) throw Failure(unknown_name(name->text, expr.span));
       VariableInfo& variable = function_.variables[name->variable];
       variable.last_use = outermost_index_;
       if (is_changed) variable.changed_by.push_back(outermost_index_);
       return;
     }
-    if (is_changed && !expr.has_role(Role::Item)) fail(Fault::NotAVariable, expr.span);
+    if (is_changed && !expr.names_an_item()) fail(Fault::NotAVariable, expr.span);
     const auto* application = expr.as<Application>();
     const size_t outer = bound_.size();
     for (size_t slot = 0; slot < expr.operands.size(); ++slot) {
       if (expr.operands[slot] == nullptr) continue;
       const bool changes = application != nullptr && application->phrase->slots[slot].is_changed;
-      note_uses(*expr.operands[slot], changes || (is_changed && slot == 1));
+      note_uses(*expr.operands[slot], changes || (is_changed && slot + 1 == expr.operands.size()));
       if (application != nullptr && application->phrase->slots[slot].takes == Slot::Takes::Binder) {
         bound_.push_back(std::get<std::string>(*expr.operands[slot]->as<Value>()));
       }

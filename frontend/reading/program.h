@@ -60,6 +60,7 @@ struct Expr {
     const auto* application = as<Application>();
     return application != nullptr && application->phrase->role == role;
   }
+  bool names_an_item() const { return has_role(Role::Item) || has_role(Role::Lookup); }
 };
 
 struct Statement;

@@ -136,11 +136,13 @@ TensorRef Builder::map(Pointwise function, const std::vector<Value>& operands) {
   if (std::ranges::any_of(operands, is_term)) return map_terms(function, operands, sentence_);
   const bool gives_int = info(function).keeps_int && std::ranges::all_of(operands, is_int);
   TensorType type{gives_int ? Kind::Int : Kind::Real};
-  // A shift's amount or a divisor of Ints has to be fixed, and a map of constants has to stay a
+  // Shifts, divisions and clamps of Ints need fixed numbers, and a map of constants has to stay a
   // constant.
+  using enum Pointwise;
+  const bool needs_fixed = gives_int && (function == ShiftRight || function == FloorDivide ||
+                                         function == Modulo || function == Min || function == Max);
   const bool numbers_may_change =
-      can_run() && function != Pointwise::ShiftRight && function != Pointwise::FloorDivide &&
-      function != Pointwise::Modulo && !std::ranges::all_of(operands, is_constant);
+      can_run() && !needs_fixed && !std::ranges::all_of(operands, is_constant);
   std::vector<TensorRef> tensors;
   for (const Value& operand : operands) {
     if (is<TensorRef>(operand)) {
@@ -203,6 +205,12 @@ const Tensor* Builder::contents(const TensorRef& tensor) {
   return tensor->data.empty() ? nullptr : &tensor->data;
 }
 
+Interval Builder::interval_of(const TensorRef& tensor) {
+  if (tensor->is_constant) return logos::interval_of(*contents(tensor));
+  const bool is_computed = tensor->node != kNone && !graph_[tensor->node].is_leaf();
+  return is_computed ? logos::interval_of(graph_, tensor->node) : tensor->interval;
+}
+
 bool Builder::is_given(const TensorRef& tensor) const {
   NodeId id = tensor->node;
   if (id == kNone) return true;
@@ -222,6 +230,7 @@ void Builder::flush() {
     const TensorRef tensor = attached.lock();
     if (!tensor) continue;
     if (tensor->is_constant) contents(tensor);
+    if (tensor->type.kind == Kind::Int) tensor->interval = interval_of(tensor);
     const NodeId node = std::exchange(tensor->node, kNone);
     if (!tensor->data.empty()) continue;
     graph_.results.push_back({tensor->name, node});
@@ -268,7 +277,7 @@ std::string Builder::describe(const Value& value) const {
                  [](const Text& text) { return fmt::format("the Text \"{:.40}\"", text); },
                  [](const ListRef&) -> Text { return "a list"; },
                  [&](const TensorRef& tensor) -> Text {
-                   if (tensor->term)
+                   if (tensor->term && !tensor->term->is_table)
                      return tensor->type.kind == Kind::Int ? "an Int within a formula"
                                                            : "a Real within a formula";
                    if (tensor->format == DType::F32) return describe(tensor->type);

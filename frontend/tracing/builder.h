@@ -72,6 +72,9 @@ class Builder {
   /// The tensor's contents, running the graph if need be. Null if it cannot be run.
   const Tensor* contents(const TensorRef& tensor);
 
+  /// Of an Int tensor, whatever the inputs. What an input holds today proves nothing.
+  Interval interval_of(const TensorRef& tensor);
+
   /// Whether the tensor is one that `check_bindings` can look into.
   bool is_given(const TensorRef& tensor) const;
 

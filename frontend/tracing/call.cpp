@@ -68,7 +68,12 @@ Value& Call::lazy(SlotName slot) {
 const Value& Call::value(SlotName slot) {
   Value& value = lazy(slot);
   if (is<PendingInt>(value)) value = interpreter_.settled(value);
-  if (is<RunTimeInt>(value) && std::ranges::any_of(values_, is_term)) value = as_term(value);
+  // Within a formula it is one more number, unless this phrase is about whole tensors.
+  const auto is_whole = [](const Value& each) { return is<TensorRef>(each) && !is_term(each); };
+  if (is<RunTimeInt>(value) && interpreter_.is_in_formula() &&
+      std::ranges::none_of(values_, is_whole)) {
+    value = as_term(value);
+  }
   return value;
 }
 
@@ -80,8 +85,8 @@ Value Call::as_term(const Value& value) const {
   return run_time_term(number->value, builder().scalar(number->value.scalar), expr_.span);
 }
 
-Value Call::term(SlotName slot, const std::vector<std::pair<SlotName, TensorRef>>& binders) {
-  std::vector<NamedValue> bound;
+Value Call::term(SlotName slot, const std::vector<std::pair<SlotName, TensorRef>>& binders,
+                 std::vector<NamedValue> bound) {
   for (const auto& [binder, variable] : binders) {
     if (!has(binder)) continue;
     if (std::ranges::count(bound, text(binder), &NamedValue::name) != 0) {
@@ -177,7 +182,7 @@ TensorRef Call::vector_of(SlotName slot, int64_t items) {
 
 TensorType Call::rows_by(SlotName slot, int64_t cols, Kind kind) {
   TensorType type{kind, 1, cols};
-  const auto* size = std::get_if<RunTimeInt>(&value(slot));
+  const auto* size = std::get_if<RunTimeInt>(&lazy(slot));
   if (size != nullptr && size->value.offset == 0 && builder().scalar(size->value.scalar).min >= 1) {
     type.rows = builder().scalar(size->value.scalar).max;
     if (type.rows > 1) type.row_count = size->value.scalar;
@@ -283,6 +288,9 @@ void Call::check_repeats(SlotName left, SlotName right) {
 }
 
 void Call::fail_type(SlotName slot, std::string_view expected) {
+  if (is_term(lazy(slot)) && expected != "a tensor") {
+    fail(Fault::DependsOnIndex, slot, {}, "stand where a known value is needed");
+  }
   fail(Fault::WrongType, slot, {slot}, label(slot), expected, builder().describe(lazy(slot)));
 }
 
@@ -305,7 +313,7 @@ void Call::fail_with(Diagnostic diagnostic, const std::vector<SlotName>& involve
   const TensorCell* previous = nullptr;
   for (const SlotName slot : involved) {
     const auto* tensor = std::get_if<TensorRef>(&values_[index_of(slot)]);
-    if (tensor == nullptr || tensor->get() == previous) continue;
+    if (tensor == nullptr || tensor->get() == previous || (*tensor)->term) continue;
     previous = tensor->get();
     const TensorCell& cell = **tensor;
     const std::string what =

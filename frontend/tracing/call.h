@@ -39,7 +39,8 @@ class Call {
 
   /// A deferred operand as a number within a formula, where the names in these slots stand for
   /// these variables.
-  Value term(SlotName slot, const std::vector<std::pair<SlotName, TensorRef>>& binders);
+  Value term(SlotName slot, const std::vector<std::pair<SlotName, TensorRef>>& binders,
+             std::vector<NamedValue> bound = {});
 
   /// A run-time Int becomes a term, and other values stay as they are.
   Value as_term(const Value& value) const;

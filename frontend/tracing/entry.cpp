@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <set>
+#include <stdexcept>
 #include <tuple>
 
 #include "frontend/faults.h"
@@ -88,6 +89,7 @@ void Interpreter::run_entry() {
       if (failure.is_final) return;
       poison_after_fault(index);
     } catch (const Poisoned&) {
+      if (faults_.empty()) throw std::logic_error("a sentence was abandoned for no fault");
       poison_after_fault(index);
     }
     // What no later sentence reads need not be stored when the graph next runs.
@@ -127,7 +129,7 @@ void Interpreter::poison_after_fault(size_t index) {
 
 bool Interpreter::is_result(VariableId id) const {
   const VariableRef& variable = entry_frame_.variables[id];
-  if (!variable) return false;
+  if (!variable || is_term(variable->value)) return false;
   if (std::ranges::count(outside_.environment().keep, entry_.variables[id].name) != 0) return true;
   if (declares_outputs() || !variable->state_name.empty()) return false;
   if (variable->is_changed && is<TensorRef>(variable->value)) return true;

@@ -119,7 +119,9 @@ void Outside::check_all_taken(const std::string& path, const Span& entry) {
                              name, listed(declared_inputs_)));
   }
   for (const auto& [name, text] : environment_.settings) {
-    if (read_settings_.contains(name)) continue;
+    // Every model is told its context, which one without a cache has no use for.
+    const bool is_offered = environment_.checkpoint != nullptr && name == "context";
+    if (is_offered || read_settings_.contains(name)) continue;
     warn(suggesting(diagnose(Fault::UnusedSetting, entry, path, name), name,
                     listed(read_settings_)));
   }

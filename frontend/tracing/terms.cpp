@@ -13,8 +13,14 @@ using enum Pointwise;
 /// The run-time bound of a sum with a number, or of the smaller of two.
 std::optional<Position> bound_of(Pointwise function, const BodyTerm& a, const BodyTerm& b) {
   if (function == Min) return a.at_most ? a.at_most : b.at_most;
-  if (function == Max && a.at_most && b.interval.high <= 1 && a.at_most->offset >= 0)
-    return a.at_most;
+  if (function == Max) {
+    // A row count is at least 1.
+    const std::optional<Position> bound = b.interval.high <= 1   ? a.at_most
+                                          : a.interval.high <= 1 ? b.at_most
+                                                                 : std::nullopt;
+    return bound ? std::optional(Position{std::max<int64_t>(bound->offset, 0), bound->scalar})
+                 : bound;
+  }
   const auto moved = [](const BodyTerm& bounded, double most) -> std::optional<Position> {
     if (!bounded.at_most || std::abs(most) > static_cast<double>(limit::kTensorItems))
       return std::nullopt;
@@ -22,16 +28,6 @@ std::optional<Position> bound_of(Pointwise function, const BodyTerm& a, const Bo
   };
   if (function == Add) return a.at_most ? moved(a, b.interval.high) : moved(b, a.interval.high);
   return function == Subtract ? moved(a, -b.interval.low) : std::nullopt;
-}
-
-bool is_condition(const BodyTerm& term) {
-  const auto* map = std::get_if<op::Map>(&term.op);
-  if (map == nullptr) return false;
-  const Pointwise function = map->function;
-  if (function == Min || function == Max) {
-    return is_condition(*term.operands[0]) && is_condition(*term.operands[1]);
-  }
-  return function == Less || function == LessOrEqual || function == Equal || function == NotEqual;
 }
 
 }  // namespace
@@ -42,7 +38,8 @@ TensorRef term_cell(BodyTerm term, const Span& span) {
   if (term.depth > limit::kPhraseDepth) {
     fail(Fault::PastLimit, span, limit::kPhraseDepth, "steps, one after another, in a formula");
   }
-  auto cell = std::make_shared<TensorCell>(TensorType{term.kind}, span);
+  auto cell =
+      std::make_shared<TensorCell>(term.is_table ? term.table->type : TensorType{term.kind}, span);
   cell->term = std::make_shared<const BodyTerm>(std::move(term));
   return cell;
 }
@@ -65,8 +62,9 @@ TensorRef run_time_term(const Position& value, const Scalar& scalar, const Span&
 TermRef term_of(const Value& value, const Span& span) {
   if (is_term(value)) {
     const TermRef& term = std::get<TensorRef>(value)->term;
-    if (std::holds_alternative<op::Item>(term->op) && term->operands.empty()) {
-      fail(Fault::Misplaced, span, "a padded tensor", "before an index such as `[i, j]`");
+    if (term->is_table) {
+      fail(Fault::Misplaced, span, "a padded tensor or a loop's state",
+           "before an index such as `[i, j]`");
     }
     return term;
   }
@@ -94,8 +92,13 @@ TensorRef map_terms(Pointwise function, const std::vector<Value>& operands, cons
   }
   if (term.kind == Kind::Int) {
     term.interval = interval_of(function, intervals);
-    term.at_most = bound_of(function, *term.operands.front(), *term.operands.back());
+    const bool may_wrap = !term.interval.is_within(-limit::kTensorItems, limit::kTensorItems) &&
+                          function != Min && function != Max;
+    if (!may_wrap) term.at_most = bound_of(function, *term.operands.front(), *term.operands.back());
   }
+  term.is_truth =
+      info(function).compares || ((function == Min || function == Max) &&
+                                  term.operands[0]->is_truth && term.operands[1]->is_truth);
   return term_cell(std::move(term), span);
 }
 
@@ -105,7 +108,7 @@ TensorRef real_term(const Value& value, const Span& span) {
 }
 
 TensorRef truth_term(const Value& value, const Span& span) {
-  if (is_term(value) && is_condition(*term_of(value, span))) return std::get<TensorRef>(value);
+  if (is_term(value) && term_of(value, span)->is_truth) return std::get<TensorRef>(value);
   return map_terms(NotEqual, {value, int64_t{0}}, span);
 }
 
@@ -123,7 +126,9 @@ int BodyMaker::operand_for(const BodyTerm& item) {
     if (row != slots_.end() && row->second == variable::kColumn) return kNone;
     fail(Fault::Misplaced, span_, "a loop's state", "with its own row as its first index");
   }
-  const auto place = std::ranges::find(operands_, item.table) - operands_.begin();
+  if (item.table->term) fail(Fault::DependsOnIndex, span_, "be used outside its own formula");
+  const auto place =
+      std::find(operands_.begin() + first_read_, operands_.end(), item.table) - operands_.begin();
   if (place == std::ssize(operands_)) operands_.push_back(item.table);
   if (place >= limit::kFormulaTensors) {
     fail(Fault::PastLimit, span_, limit::kFormulaTensors, "tensors in a formula");

@@ -14,7 +14,7 @@ struct BodyTerm;
 using TermRef = std::shared_ptr<const BodyTerm>;
 
 struct BodyTerm {
-  Op op;  ///< One of a body's. An Item with no operands is a padded tensor.
+  Op op;  ///< One of a body's, or an Item with no operands for a table.
   Kind kind = Kind::Int;
   std::vector<TermRef> operands{};  ///< A Fold's fourth is its counter.
   TensorRef table{};                ///< That an Item reads.
@@ -23,6 +23,12 @@ struct BodyTerm {
   Interval interval{};
   std::optional<Position> at_most{};
   int depth = 1;
+  bool is_truth = false;  ///< It is only ever 1 or 0.
+
+  /// Of a table, which is a padded tensor or the stand-in for a loop's state. It is not a number,
+  /// but can be indexed to give one.
+  bool is_table = false;
+  bool is_padded = false;
 };
 
 /// Fails at `span` if the term is too deep.
@@ -48,9 +54,12 @@ TensorRef truth_term(const Value& value, const Span& span);
 /// Collects terms into a body.
 class BodyMaker {
  public:
-  /// The tensors that the terms read are added to `operands`, but for a RowLoop's `state`.
+  /// The tensors that the terms read are added to `operands`, but for the stand-in `state`.
   BodyMaker(std::vector<TensorRef>& operands, Span span, TensorRef state = nullptr)
-      : operands_(operands), span_(std::move(span)), state_(std::move(state)) {}
+      : operands_(operands),
+        first_read_(std::ssize(operands)),
+        span_(std::move(span)),
+        state_(std::move(state)) {}
 
   void bind(const TensorRef& variable, int slot) { slots_[variable->term] = slot; }
   void add_result(const std::string& name, const Value& value);
@@ -63,6 +72,7 @@ class BodyMaker {
   int operand_for(const BodyTerm& item);
 
   std::vector<TensorRef>& operands_;
+  ptrdiff_t first_read_;
   Span span_;
   TensorRef state_;
   Graph body_;

@@ -61,6 +61,7 @@ bool convert_to(Base base, Value& value) {
   if (is<Unknown>(value)) return base != Base::Tensor;
   if (is_term(value)) {
     const TensorCell& cell = *std::get<TensorRef>(value);
+    if (cell.term->is_table) return base == Base::Tensor;
     if (base == Base::Int) return cell.type.kind == Kind::Int;
     if (base == Base::Real) value = real_term(value, cell.origin);
     return base != Base::Text && base != Base::List;

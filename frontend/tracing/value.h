@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "ir/graph.h"
+#include "ir/indices.h"
 
 namespace logos::frontend {
 
@@ -27,6 +27,8 @@ struct TensorCell {
   bool is_constant = false;  ///< It depends on weights and numbers alone.
   std::string weight_name{};
   DType format = DType::F32;  ///< What the program has rounded it to, and rounds its writes to.
+
+  Interval interval{};  ///< Of Ints that have been computed: what was known of them before.
 
   /// If set, the cell is no tensor but a number within a formula. It passes for a 1 by 1 tensor, so
   /// that the item-by-item phrases apply to it.

@@ -185,7 +185,7 @@ def test_random_masks(run, target, queries):
     choose = random.Random(f"{target} {queries}")
     masks = [random_mask(choose) for _ in range({"cpu": 40, "spyre": 2}.get(target, 6))]
     sentences = [
-        f'Output causal attention {FROM} for head h query q key k row r seeing {mask}'
+        f"Output causal attention {FROM} for head h query q key k row r seeing {mask}"
         f' as "Y{index}".'
         for index, mask in enumerate(masks)
     ]

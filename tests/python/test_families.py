@@ -72,6 +72,18 @@ DELTA = SIZES | {
 }
 NEXT = DELTA | EXPERTS | {"model_type": "qwen3_next", "num_experts": 7}
 QWEN3_5 = DELTA | {"model_type": "qwen3_5_text"}
+MAMBA2 = {
+    "model_type": "mamba2",
+    "vocab_size": VOCABULARY,
+    "hidden_size": 21,
+    "num_hidden_layers": 2,
+    "num_heads": 6,
+    "head_dim": 7,
+    "state_size": 11,
+    "n_groups": 2,
+    "chunk_size": 8,
+    "eos_token_id": None,
+}
 OTHERWISE = {"attention_bias": True, "rms_norm_eps": 0.01, "tie_word_embeddings": True}
 TOWER = {"hidden_size": 8, "intermediate_size": 8}
 
@@ -127,6 +139,10 @@ CONFIGS = {
         "text_config": QWEN3_5 | OTHERWISE | {"linear_num_value_heads": 2, "hidden_act": "gelu"},
         "vision_config": TOWER | {"depth": 1, "num_heads": 1, "out_hidden_size": 60},
     },
+    "mamba2": MAMBA2,
+    "mamba2_otherwise_bf16": MAMBA2
+    | {"use_bias": True, "use_conv_bias": False, "conv_kernel": 3, "n_groups": 1}
+    | {"time_step_limit": [0.3, 0.9], "layer_norm_epsilon": 0.01, "tie_word_embeddings": True},
 }
 
 
@@ -135,9 +151,10 @@ def checkpoint(tmp_path_factory):
     """Gives the folder of a configuration's name."""
 
     @cache
-    def make(name):
+    def make(name, **changes):
         torch.manual_seed(0)
-        settings = json.loads(json.dumps(CONFIGS[name]))  # transformers changes what it is given.
+        # transformers changes what it is given.
+        settings = json.loads(json.dumps(CONFIGS[name] | changes))
         kind = AutoModelForImageTextToText if "text_config" in settings else AutoModelForCausalLM
         model = kind.from_config(AutoConfig.for_model(**settings))
         randomize(model)
@@ -240,6 +257,63 @@ def test_a_setting_that_cannot_be_honoured_is_named(logosc, copy_of, name, setti
     folder = copy_of(name)
     change_json(folder / "config.json", **{setting: value})
     assert setting in logosc("check", folder, status=1).stderr.splitlines()[0]
+
+
+def test_a_family_without_a_cache_may_ignore_the_context(logosc, checkpoint):
+    assert "warning" not in logosc("check", checkpoint("mamba2")).stderr
+
+
+def test_the_graph_of_a_recurrence_does_not_grow_with_the_tokens(logosc, checkpoint):
+    few, many = (
+        logosc(
+            "check", checkpoint("mamba2"), "--many-rows", "--emit", "graph", "--block", block
+        ).stdout
+        for block in (16, 512)
+    )
+    assert few != many
+    assert len(few.splitlines()) == len(many.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "classes"),
+    [
+        ("qwen3_moe", [], "router_topk moe_direct_pairs moe_gate_up_act moe_down_combine"),
+        ("qwen3_moe", [], "moe_deferred_finalize horizontal_norm_rope_insert"),
+        ("qwen3_moe", ["--many-rows"], "moe_token_sort masked_expert_activation"),
+        ("qwen3_moe", ["--many-rows"], "moe_gather_in_operand"),
+        ("deepseek_v32", [], "grouped_topk shared_expert_fusion sparse_attention"),
+        ("deepseek_v2", [], "mla mla_prologue mla_unabsorb_in_fold"),
+        ("qwen3_next", [], "router_shared_gate_merge qk_norm_rope_gate_split gdn_input_epilogue"),
+        ("qwen3_next", ["--many-rows"], "gdn_post_conv_prep"),
+        ("gemma2", [], "norm_weight_offset"),
+    ],
+)
+def test_classes_fire_in_a_whole_model(logosc, checkpoint, name, options, classes):
+    report = json.loads(logosc("explain", checkpoint(name), "--json", *options).stdout)
+    fired = {fired for kernel in report["kernels"] for fired in kernel["classes"]}
+    assert set(classes.split()) <= fired
+
+
+KERNELS_A_LAYER = {
+    "granite": 5,
+    "gemma2": 5,
+    "gemma3_text": 5,
+    "qwen3_5_text": 5,
+    "qwen3_moe": 6,
+    "qwen3_next": 6,
+    "deepseek_v2": 6,
+    "deepseek_v3": 7,
+    "deepseek_v32": 8,
+}
+
+
+@pytest.mark.parametrize("name", KERNELS_A_LAYER)
+def test_a_decode_layer_takes_few_kernels(logosc, checkpoint, name):
+    two, four = (
+        len(json.loads(logosc("explain", folder, "--json", "--threads", 2).stdout)["kernels"])
+        for folder in (checkpoint(name), checkpoint(name, num_hidden_layers=4))
+    )
+    assert four - two == 2 * KERNELS_A_LAYER[name]
 
 
 def test_the_latent_cache_holds_only_latents_and_rotated_keys(logosc, checkpoint):

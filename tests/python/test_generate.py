@@ -87,6 +87,10 @@ def test_a_penalty_matches_transformers(checkpoint, tokens_of):
     assert tokens_of(["Hello"], "--repetition-penalty", 3) == [expected[0, 5:].tolist()]
 
 
+def test_a_prompt_in_brackets_is_one_text(checkpoint, tokens_of):
+    assert tokens_of(["[a, b]"]) == [expected_tokens(checkpoint("llama"), "[a, b]", 9)]
+
+
 PROMPTS = ["Why so blue? Who knows", "a", "Hello"]
 
 
