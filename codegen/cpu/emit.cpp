@@ -109,11 +109,21 @@ class PartEmitter {
     places_[id] = home;
   }
 
+  /// A scan's next task takes the state's next rows, which a step's weights have pushed out of
+  /// cache.
+  int64_t prefetch_lead(const Instruction& store) const {
+    const tile::Type& type = part_[store.operands[2]].type;
+    const Layout& layout = kernel_.buffers[store.as<tile::Store>().buffer].layout;
+    const bool is_state =
+        part_.skeleton == Skeleton::Scan && type.rows.size > 1 && type.cols.size == layout.cols;
+    return is_state ? type.rows.size : 0;
+  }
+
   void emit_store(const Instruction& store) {
     const int buffer = store.as<tile::Store>().buffer;
     const ValueId id = store.operands[2];
     if (block_format(kernel_.buffers[buffer].layout.dtype) == nullptr)
-      return fill(in_buffer(buffer, store), id);
+      return fill(in_buffer(buffer, store), id, prefetch_lead(store));
     builder_.for_each(builder_.index(0), count_of(part_[id].type.rows), 1, [&](Value* row) {
       builder_.for_each(builder_.index(0), count_of(part_[id].type.cols), kRun, [&](Value* col) {
         Values vectors;
@@ -330,19 +340,23 @@ class PartEmitter {
     return {.base = base, .dtype = dtype, .row_stride = stride, .is_padded = true};
   }
 
-  /// Computes all of a tile into a place.
-  void fill(const Place& place, ValueId id) {
+  /// Computes all of a tile into a place, and prefetches the place's rows that are `lead` further
+  /// on.
+  void fill(const Place& place, ValueId id, int64_t lead = 0) {
     const tile::Type& type = part_[id].type;
     Value* zero = builder_.index(0);
     const auto fill_line = [&](Cursor at, const tile::Axis& axis) {
       at.width = axis.size == 1 ? 1 : lanes_;
-      builder_.for_vectors(count_of(axis), at.width, {},
-                           [&](Value* start, Value* count, const Values&) {
-                             (at.along == Direction::Rows ? at.row : at.col) = start;
-                             at.count = count;
-                             builder_.write(place, at, evaluate(id, at));
-                             return Values{};
-                           });
+      builder_.for_vectors(
+          count_of(axis), at.width, {}, [&](Value* start, Value* count, const Values&) {
+            (at.along == Direction::Rows ? at.row : at.col) = start;
+            at.count = count;
+            if (lead != 0) {
+              builder_.prefetch(builder_.address(place, builder_.plus(at.row, lead), at.col));
+            }
+            builder_.write(place, at, evaluate(id, at));
+            return Values{};
+          });
     };
     if (type.cols.size == 1 && place.row_stride == 1)
       return fill_line({zero, zero, Direction::Rows, 1}, type.rows);

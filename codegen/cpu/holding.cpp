@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "ir/formats.h"
 
@@ -40,8 +41,8 @@ class Holding {
     const tile::Instruction& instruction = part_[id];
     if (instruction.is<tile::Reduce, tile::Dot, tile::Concat>()) return true;
     // A later store must not reach a tile that was loaded before it.
-    if (instruction.is<tile::Load>())
-      return kernel_.buffers[instruction.as<tile::Load>().buffer].written;
+    if (const auto* load = std::get_if<tile::Load>(&instruction.op))
+      return stored_later_.contains(load->buffer);
     return instruction.is<tile::Apply>() && instruction.type.element != tile::Element::Bool &&
            (evaluator_[id] == kRepeated || deepest_use_[id] > depth);
   }
@@ -69,6 +70,8 @@ class Holding {
         for (const ValueId next : loop->next) held_[next] = true;
         walk(loop->body, depth + 1);
       }
+      if (const auto* store = std::get_if<tile::Store>(&instruction.op))
+        stored_later_.insert(store->buffer);
       if (instruction.is<tile::Dot>()) place_dot_operands(instruction);
       if (!instruction.type.is_scalar && must_hold(id, depth)) held_[id] = true;
 
@@ -93,6 +96,7 @@ class Holding {
   std::vector<ValueId>
       evaluator_;  ///< The held tile, store or loop in whose loop each is computed.
   std::vector<int> deepest_use_;
+  std::set<int> stored_later_;  ///< The buffers that the walk, from the end, has seen stored to.
 };
 
 }  // namespace
