@@ -12,7 +12,12 @@ using enum Pointwise;
 
 /// The run-time bound of a sum with a number, or of the smaller of two.
 std::optional<Position> bound_of(Pointwise function, const BodyTerm& a, const BodyTerm& b) {
-  if (function == Min) return a.at_most ? a.at_most : b.at_most;
+  if (function == Min) {
+    if (!a.at_most || !b.at_most) return a.at_most ? a.at_most : b.at_most;
+    const bool is_first_tighter =
+        a.at_most->scalar == b.at_most->scalar && a.at_most->offset < b.at_most->offset;
+    return is_first_tighter ? a.at_most : b.at_most;
+  }
   if (function == Max) {
     // A row count is at least 1.
     const std::optional<Position> bound = b.interval.high <= 1   ? a.at_most
