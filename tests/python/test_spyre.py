@@ -128,7 +128,7 @@ def test_llama_3_8b_meets_t1(logosc, llama_3_8b, step):
     assert len(held) == text.count("def logos_") >= 6
     assert max(held) <= SCRATCHPAD_BYTES
     assert not re.search(r"\[gap\]|tl\.(arange|load|store|gather|make_block_ptr)\b", text)
-    for table in ("Embedding", "lm_head"):  # 1,002 MiB each.
+    for table in ("embed_tokens", "lm_head"):  # 1,002 MiB each.
         assert len(set(re.findall(rf"ptr\d_\w*{table}", text))) == 4
 
 
