@@ -250,7 +250,8 @@ double least_kept_weight(const op::Sample& sample, Vector weights) {
     double missing = sample.top_p * sum_of(weights);
     for (const double weight : weights) {
       least = weight;
-      if ((missing -= weight) <= 0) break;
+      missing -= weight;
+      if (missing <= 0) break;
     }
   }
   return std::max(least, sample.min_p);
