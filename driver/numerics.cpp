@@ -135,8 +135,7 @@ class Rounder {
       }
       new_id[id] = out.add(std::move(node));
     }
-    for (Result& result : out.results) result.node = new_id[result.node];
-    for (Update& update : out.updates) update = {new_id[update.state], new_id[update.version]};
+    out.renumber_ends(new_id);
     return out;
   }
 

@@ -10,6 +10,7 @@ import pytest
 import torch
 from safetensors.numpy import load_file, save_file
 from test_models import (
+    DECODER,
     SPLITS,
     STRETCHED,
     TOKENS,
@@ -24,16 +25,7 @@ from test_models import (
 )
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-SIZES = {
-    "vocab_size": VOCABULARY,
-    "hidden_size": 60,
-    "intermediate_size": 83,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 6,
-    "num_key_value_heads": 2,
-    "max_position_embeddings": 64,
-    "eos_token_id": None,
-}
+SIZES = DECODER | {"vocab_size": VOCABULARY, "eos_token_id": None}
 EXPERTS = {"moe_intermediate_size": 19, "num_experts_per_tok": 3}
 GRANITE = SIZES | {
     "model_type": "granite",

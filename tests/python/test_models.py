@@ -15,8 +15,7 @@ VOCABULARY = 259
 TOKENS = [0, VOCABULARY - 1, *np.random.default_rng(0).integers(VOCABULARY, size=35).tolist()]
 SPLITS = [[], ["--chunk", 9], ["--chunk", 1]]  # The second is four chunks, and one token over.
 
-LLAMA = {
-    "model_type": "llama",
+DECODER = {
     "hidden_size": 60,
     "intermediate_size": 83,
     "num_hidden_layers": 2,
@@ -24,6 +23,7 @@ LLAMA = {
     "num_key_value_heads": 2,
     "max_position_embeddings": 64,
 }
+LLAMA = DECODER | {"model_type": "llama"}
 QWEN3 = LLAMA | {"model_type": "qwen3", "head_dim": 14}
 WINDOWS = {"use_sliding_window": True, "sliding_window": 5}
 GPT2 = {"model_type": "gpt2", "n_embd": 42, "n_layer": 2, "n_head": 3, "n_positions": 48}
