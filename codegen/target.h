@@ -61,6 +61,10 @@ struct Declines {
   std::string_view graph = "the target does not ask for it";
   std::string_view megakernel = graph;
   std::string_view host_cache = graph;
+
+  /// Where its limits rule these out.
+  std::string_view packed_heads{};
+  std::string_view split_keys{};
 };
 
 struct Target {

@@ -34,9 +34,14 @@ std::set<BufferId> caches_of(const Plan& plan, const Stage& stage) {
 }  // namespace
 
 std::string_view why_declined(const Target& target, Grant grant) {
-  if (grant == Grant::Graph) return target.declines.graph;
-  if (grant == Grant::Megakernel) return target.declines.megakernel;
-  return grant == Grant::HostCache ? target.declines.host_cache : "";
+  switch (grant) {
+    case Grant::Graph: return target.declines.graph;
+    case Grant::Megakernel: return target.declines.megakernel;
+    case Grant::HostCache: return target.declines.host_cache;
+    case Grant::PackedHeads: return target.declines.packed_heads;
+    case Grant::SplitKeys: return target.declines.split_keys;
+    default: return "";
+  }
 }
 
 void ask_for(Grant grant, TargetOptions& options) {

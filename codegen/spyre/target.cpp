@@ -92,7 +92,10 @@ Target target() {
       .tighten = tighter_limits,
       .declines = {.graph = "launches are left to IBM's runtime",
                    .megakernel = "Spyre-aware Triton has no way for one core to wait for another",
-                   .host_cache = "a descriptor can name only the card's memory"}};
+                   .host_cache = "a descriptor can name only the card's memory",
+                   .packed_heads = "with fewer than 64 heads, packing would idle some of 32 cores",
+                   .split_keys = "32 heads already occupy its 32 cores, and cores can merge "
+                                 "their parts only through memory"}};
 }
 
 }  // namespace logos::spyre
