@@ -8,6 +8,10 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+# The libraries also go into shared ones. Without the flag, that would stop their inlining.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-fno-semantic-interposition)
+
 # conda's g++ finds its environment's headers unasked; clang-tidy and editors must be told.
 list(TRANSFORM CMAKE_PREFIX_PATH APPEND /include
      OUTPUT_VARIABLE CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES)

@@ -16,6 +16,7 @@ dependencies:
   - nlohmann_json=3
   - pcre2=10
   - libutf8proc=2
+  - mpich=5  # its header; the library is loaded only under mpirun
   - zlib=1
   - zstd=1
   - huggingface_hub=1  # for `hf`, which logosc runs to download a model

@@ -16,6 +16,7 @@
 #include "driver/wording.h"
 #include "runtime/chat.h"
 #include "runtime/checkpoint.h"
+#include "runtime/ranks.h"
 
 namespace logos::cli {
 namespace {
@@ -36,7 +37,7 @@ class Interruption {
   Interruption(const Interruption&) = delete;
   Interruption& operator=(const Interruption&) = delete;
 
-  static bool has_happened() { return is_noted != 0; }
+  static bool has_happened() { return on_any_rank(is_noted != 0); }
 
  private:
   static inline volatile std::sig_atomic_t is_noted = 0;
@@ -57,7 +58,7 @@ op::Sample sampling_of(const Arguments& arguments) {
 
 uint64_t seed_of(const Arguments& arguments) {
   if (arguments.sample_seed) return *arguments.sample_seed;
-  const uint64_t seed = std::random_device()();
+  const uint64_t seed = std::stoull(from_first_rank(std::to_string(std::random_device()())));
   if (sampling_of(arguments).temperature != 0) remark(fmt::format("Sampling with --seed {}", seed));
   return seed;
 }
@@ -153,7 +154,8 @@ void converse(Sequence& sequence, const Prompter& prompter) {
   std::optional<int64_t> unread;
   for (std::string line;;) {
     if (is_typed) std::cerr << "> " << std::flush;
-    if (!std::getline(std::cin, line)) return;
+    if (on_any_rank(ranks().index == 0 && !std::getline(std::cin, line))) return;
+    line = from_first_rank(line);
     if (line.ends_with('\r')) line.pop_back();
     if (line.find_first_not_of(" \t") == std::string::npos) continue;
 

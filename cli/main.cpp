@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/setup.h"
+#include "runtime/ranks.h"
 
 namespace logos::cli {
 namespace {
@@ -11,12 +12,19 @@ namespace {
 constexpr int kFault = 1;
 constexpr int kWrongCommandLine = 2;
 
+/// Any rank may be the first to fail, and `mpirun` then stops the rest before they can speak.
+void complain(std::string_view text) { fmt::print(stderr, "{}\n", text); }
+
 void dispatch(const Arguments& arguments) {
   const std::map<std::string, void (*)(const Arguments&)> commands{
       {"run", run_command},           {"check", check_command},   {"build", build_command},
       {"explain", explain_command},   {"verify", verify_command}, {"classes", classes_command},
       {"generate", generate_command}, {"score", score_command},   {"bench", bench_command},
       {"tokenize", tokenize_command}};
+  const std::string& command = arguments.command;
+  if (command == "run" || command == "generate" || command == "score" || command == "explain") {
+    join_ranks();
+  }
   if (!arguments.emit.empty()) {
     emit_command(arguments);
     // A file that was asked for is still written.
@@ -29,19 +37,21 @@ int exit_status(int count, const char* const* words) {
   try {
     if (const std::optional<Arguments> arguments = parse_arguments(count, words))
       dispatch(*arguments);
+    leave_ranks();
     return 0;
   } catch (const UsageError& error) {
-    remark(fmt::format("error: {}\nhelp: see `logosc --help` and `logosc COMMAND --help`",
-                       error.what()));
+    complain(fmt::format("error: {}\nhelp: see `logosc --help` and `logosc COMMAND --help`",
+                         error.what()));
     return kWrongCommandLine;
   } catch (const Error& error) {
-    remark(error.what());
+    complain(error.what());
   } catch (const std::logic_error& error) {
-    remark(fmt::format("error: this is a fault in logosc, not in your program: {}", error.what()));
+    complain(
+        fmt::format("error: this is a fault in logosc, not in your program: {}", error.what()));
   } catch (const std::bad_alloc&) {
-    remark("error: out of memory");
+    complain("error: out of memory");
   } catch (const std::exception& error) {
-    remark(fmt::format("error: {}", error.what()));
+    complain(fmt::format("error: {}", error.what()));
   }
   return kFault;
 }

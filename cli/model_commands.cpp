@@ -13,6 +13,7 @@
 #include "driver/wording.h"
 #include "runtime/checkpoint.h"
 #include "runtime/files.h"
+#include "runtime/ranks.h"
 #include "runtime/tensor_file.h"
 #include "runtime/tokenizer.h"
 
@@ -77,7 +78,8 @@ void score_command(const Arguments& arguments) {
   const Stopwatch time;
   const TextScore score = score_tokens(sequence, tokens, !arguments.output.empty());
   remark("Compiled and scored " + spell_speed(count, time.seconds()));
-  if (!arguments.output.empty()) write_safetensors(arguments.output, {{"logits", score.logits}});
+  if (!arguments.output.empty() && ranks().index == 0)
+    write_safetensors(arguments.output, {{"logits", score.logits}});
   if (score.predictions == 0) return remark("note: a perplexity needs at least 2 tokens");
   print(fmt::format("perplexity {:.4f}\n", score.perplexity()));
 }

@@ -15,6 +15,7 @@
 #include "ir/reference.h"
 #include "runtime/checkpoint.h"
 #include "runtime/files.h"
+#include "runtime/ranks.h"
 #include "runtime/tensor_file.h"
 
 namespace logos::cli {
@@ -113,6 +114,7 @@ void run_command(const Arguments& arguments) {
   }
   requirements.enforce();
 
+  if (ranks().index != 0) return;
   if (!arguments.output.empty()) return write_safetensors(arguments.output, results);
   if (has_shown || results.empty()) return;
   std::vector<std::string> names;

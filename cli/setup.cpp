@@ -11,7 +11,9 @@
 #include "driver/plan_schedules.h"
 #include "ir/formats.h"
 #include "runtime/checkpoint.h"
+#include "runtime/ranks.h"
 #include "runtime/tensor_file.h"
+#include "runtime/thread_pool.h"
 
 namespace logos::cli {
 namespace {
@@ -53,7 +55,8 @@ void apply_numerics(const Arguments& arguments, Environment& environment) {
 }
 
 Environment make_environment(const Arguments& arguments) {
-  Environment environment{.keep = arguments.keep};
+  Environment environment{
+      .keep = arguments.keep, .rank = ranks().index + 1, .ranks = ranks().count};
   if (!arguments.entry.empty()) environment.entry = arguments.entry;
   for (const std::string& word : arguments.settings) {
     const auto [name, value] = split_at_equals(word, "--set NAME=VALUE");
@@ -78,6 +81,12 @@ Launching launching_of(const Arguments& arguments) {
   return arguments.launch == "megakernel" ? Launching::Megakernel : Launching::Graph;
 }
 
+/// Ranks on one machine share its cores.
+int threads_of(const Arguments& arguments) {
+  if (arguments.threads != 0 || ranks().count_here == 1) return arguments.threads;
+  return std::max(1, physical_cores() / ranks().count_here);
+}
+
 /// A target knows its own architectures.
 void check_arch(const CompilerOptions& options) {
   if (options.target == "reference" || options.target == "msl") {
@@ -93,11 +102,14 @@ void check_arch(const CompilerOptions& options) {
 }  // namespace
 
 void print(std::string_view text) {
+  if (ranks().index != 0) return;
   fmt::print("{}", text);
   if (std::fflush(stdout) != 0) throw Error("standard output cannot be written");
 }
 
-void remark(std::string_view text) { fmt::print(stderr, "{}\n", text); }
+void remark(std::string_view text) {
+  if (ranks().index == 0) fmt::print(stderr, "{}\n", text);
+}
 
 const FusionClass& named_class(const Registry& registry, const std::string& id) {
   try {
@@ -110,7 +122,7 @@ const FusionClass& named_class(const Registry& registry, const std::string& id) 
 Compiler make_compiler(const Arguments& arguments) {
   CompilerOptions options{
       .target = arguments.target,
-      .target_options = {.threads = arguments.threads,
+      .target_options = {.threads = threads_of(arguments),
                          .simulate = arguments.simulate,
                          .reverse_threads = arguments.reverse_threads,
                          .arch = arguments.arch,
@@ -121,6 +133,9 @@ Compiler make_compiler(const Arguments& arguments) {
     options.class_folders.emplace_back(folder);
   if (const fs::path cache = user_cache_folder(); !cache.empty() && !arguments.no_kernel_cache) {
     options.target_options.kernel_cache = cache / "kernels";
+  }
+  if (ranks().count > 1 && arguments.launch == "megakernel") {
+    throw UsageError("--launch megakernel is for one rank: ranks exchange sums between launches");
   }
   if (!arguments.arch.empty()) check_arch(options);
   if (!arguments.required.empty() && arguments.target == "reference") {

@@ -9,7 +9,7 @@
 
 namespace logos::cli {
 
-/// To standard output, at once.
+/// To standard output, at once. Of several ranks, only the first is heard.
 void print(std::string_view text);
 
 /// A line on standard error.

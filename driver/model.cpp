@@ -162,6 +162,10 @@ const Trace& Model::program_trace(bool is_one_row) {
   environment_.warn = nullptr;  // The other steps would say the same again.
 
   for (const auto& [other, trace] : program_traces_) check_same_formats(traced.graph, trace.graph);
+  const auto is_sum = [](const Node& node) { return node.is<op::RankSum>(); };
+  if (environment.ranks > 1 && std::ranges::none_of(traced.graph.nodes, is_sum)) {
+    throw Error("this model's program does not split its work among ranks; run it without mpirun");
+  }
   put_logits_first(traced.graph);
   return program_traces_.emplace(is_one_row, std::move(traced)).first->second;
 }

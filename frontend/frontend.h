@@ -41,6 +41,10 @@ struct Environment {
   std::vector<std::string> keep{};  ///< Names that are results as well.
   const Checkpoint* checkpoint = nullptr;
 
+  /// This process's number, from 1, among those that run the program together.
+  int64_t rank = 1;
+  int64_t ranks = 1;
+
   /// Fills a declared tensor that no input binds. Without it, such a tensor holds zeros.
   std::function<Tensor(const std::string& name, const TensorType& type)> fill{};
 

@@ -33,6 +33,7 @@ class BufferAssigner {
       if (role == Role::Temporary) role = Role::Result;
     }
     apply_storage();
+    lay_out_gathered();
     share_slots();
   }
 
@@ -46,6 +47,7 @@ class BufferAssigner {
       if (node.is<op::Gather>() && gathers_from_panels(node.operands[0])) {
         task.panels[id] = pack(node.operands[0], true);
       }
+      if (node.is<op::RankSum>() && node.as<op::RankSum>().ranks > 1) gather(task, id);
       if (overwritten_by(graph_[id]) != kNone)
         plan_.buffers[use(overwritten_by(graph_[id]))].written = true;
     }
@@ -62,6 +64,21 @@ class BufferAssigner {
       task.partials = unmerged_.front();
       unmerged_.pop_front();
       for (const BufferId buffer : task.partials) lives_[buffer].second = stage_;
+    }
+  }
+
+  /// A cheap op may be computed by several tasks of its stage, which share one exchange.
+  void gather(Task& task, NodeId id) {
+    const auto [entry, is_new] = gathered_.try_emplace(id);
+    if (is_new) entry->second = add({.role = Role::Temporary, .layout = {}});
+    task.gathered[id] = entry->second;
+  }
+
+  void lay_out_gathered() {
+    for (const auto& [id, buffer] : gathered_) {
+      Layout& all = plan_.buffers[buffer].layout;
+      all = plan_.buffers[plan_.buffer_of[graph_[id].operands[0]]].layout;
+      all.rows *= graph_[id].as<op::RankSum>().ranks;
     }
   }
 
@@ -226,6 +243,7 @@ class BufferAssigner {
   int stage_ = 0;
   std::vector<std::pair<int, int>> lives_;  ///< By buffer: the first and last stages that use it.
   std::map<std::pair<NodeId, bool>, BufferId> packed_;
+  std::map<NodeId, BufferId> gathered_;
   std::deque<std::vector<BufferId>> unmerged_;  ///< Merges come in the order of their parts.
 };
 
@@ -235,7 +253,10 @@ DType constant_type(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   if (node.is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape>()) {
     const DType source = constant_type(graph, node.operands[0]);
-    return block_format(source) == nullptr || node.is<op::Rows, op::Gather>() ? source : DType::F32;
+    const auto* slice = std::get_if<op::Slice>(&node.op);
+    const bool keeps_blocks = node.is<op::Rows, op::Gather>() ||
+                              (slice != nullptr && slice->keeps_whole_blocks_of(source));
+    return block_format(source) == nullptr || keeps_blocks ? source : DType::F32;
   }
   const auto* constant = std::get_if<op::Constant>(&node.op);
   return constant != nullptr && constant->data.dtype() != DType::F64 ? constant->data.dtype()

@@ -8,7 +8,13 @@ namespace logos {
 Partition::Partition(const Subject& subject)
     : successors_(subject.readers), place_of_(subject.graph.nodes.size(), kNone) {
   const Graph& graph = subject.graph;
+  NodeId last_sum = kNone;
   for (NodeId id = 0; id < graph.size(); ++id) {
+    // Ranks may fuse differently, and must still make their exchanges in one order.
+    if (graph[id].is<op::RankSum>()) {
+      if (last_sum != kNone) successors_[last_sum].push_back(id);
+      last_sum = id;
+    }
     if (graph[id].is_second_result() && place_of_[id - 1] != kNone) {
       place_of_[id] = place_of_[graph[id].operands[0]];
       groups_[place_of_[id]].push_back(id);

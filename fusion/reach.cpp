@@ -131,6 +131,7 @@ Reach ReachAnalysis::compute(NodeId id) {
           [&](const op::Rows&) { return view({}); },
           [&](const op::Transpose&) { return view({}); },
           [&](const op::Copy&) { return in_place({}); },
+          [&](const op::RankSum&) { return in_place({}); },
           [&](const auto&) -> Reach {
             throw Refusal{
                 fmt::format("{} exists only once its stage has stored it", mention(node))};

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "ir/formats.h"
+
 namespace logos {
 
 Tensor op::Constant::whole() const {
@@ -18,6 +20,11 @@ Tensor op::Constant::whole() const {
 void op::Constant::release_pages() const {
   data.release_pages();
   for (const Tensor& part : below) part.release_pages();
+}
+
+bool op::Slice::keeps_whole_blocks_of(DType dtype) const {
+  const int64_t size = block_format(dtype) == nullptr ? 1 : block_format(dtype)->size;
+  return keep % size == 0 && skip % size == 0 && unit % size == 0;
 }
 
 NodeId Graph::add(Node node) {
@@ -81,7 +88,7 @@ bool follows_rows(const Node& node, size_t operand) {
   if (node.is<op::Gather>()) return operand == 1;
   if (node.is<op::Norm, op::Hadamard>()) return operand == 0;
   return node.is<op::Map, op::RowReduce, op::Quantize, op::Slice, op::Join, op::MixHeads, op::TopK,
-                 op::Pick, op::Sample>();
+                 op::Pick, op::Sample, op::RankSum>();
 }
 
 MatmulShape matmul_shape(const Graph& graph, const Node& matmul) {
@@ -153,7 +160,7 @@ std::vector<bool> load_time_nodes(const Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     const bool waits = node.is<op::Map>() && node.as<op::Map>().waits_for_run;
-    known[id] = !waits && !node.is<op::Input, op::State, op::Copy>() &&
+    known[id] = !waits && !node.is<op::Input, op::State, op::Copy, op::RankSum>() &&
                 overwritten_by(node) == kNone && !reads_a_scalar(node) &&
                 std::ranges::all_of(node.operands, [&](NodeId operand) { return known[operand]; });
   }

@@ -261,6 +261,8 @@ struct Slice {
   int64_t keep;
   int64_t skip;
   int64_t unit;
+
+  bool keeps_whole_blocks_of(DType dtype) const;
 };
 
 /// (table). As many rows as the result has, from `first_row`.
@@ -287,6 +289,11 @@ struct Join {
 /// `ids` (Int, one column), x's rows go in turn to the rows that they name.
 struct SetRows {
   Position first_row;
+};
+
+/// (x) -> Real: the sum, in the order of the ranks, of the x that each of `ranks` processes has.
+struct RankSum {
+  int64_t ranks = 1;
 };
 
 /// (x). Only the planner makes these, to keep a version that a write would destroy.
@@ -322,7 +329,7 @@ using Op =
                  op::StateAfter, op::Quantize, op::Hadamard, op::Argmax, op::TopK, op::SortPairs,
                  op::Sample, op::Pick, op::MixHeads, op::Slice, op::Rows, op::Gather, op::Transpose,
                  op::Reshape, op::Join, op::SetRows, op::Copy, op::LogSumExp, op::Formula,
-                 op::RowLoop, op::Item, op::Fold, op::RunTime>;
+                 op::RowLoop, op::RankSum, op::Item, op::Fold, op::RunTime>;
 
 /// An op that gives a Real result converts its Int operands, except those that name rows.
 struct Node {

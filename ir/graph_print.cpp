@@ -134,6 +134,7 @@ std::string attributes_of(const Node& node) {
         return (op.operand == kNone ? " state" : fmt::format(" {}", op.operand)) +
                (op.checks_row || op.checks_column ? fmt::format(" or {}", op.outside) : "");
       },
+      [](const op::RankSum& op) { return fmt::format(" ranks={}", op.ranks); },
       [](const op::Fold& op) { return fmt::format(" @{}", op.slot); },
       [](const op::RunTime& op) { return ' ' + show(op.value); },
       [](const op::Slice& op) {
@@ -208,6 +209,7 @@ std::string op_name(const Node& node) {
                          [](const op::LogSumExp&) -> Name { return "log_sum_exp"; },
                          [](const op::Formula&) -> Name { return "formula"; },
                          [](const op::RowLoop&) -> Name { return "row_loop"; },
+                         [](const op::RankSum&) -> Name { return "rank_sum"; },
                          [](const op::Item&) -> Name { return "item"; },
                          [](const op::Fold& op) -> Name {
                            return op.reduction == op::Reduction::Sum ? "sum_over" : "max_over";

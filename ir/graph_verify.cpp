@@ -455,6 +455,12 @@ class NodeCheck {
     gives(kind_from_first(2), type_, operand(1).cols);
   }
 
+  void check(const op::RankSum& sum) const {
+    takes(1);
+    gives(Kind::Real, operand(0), operand(0).cols);
+    require(sum.ranks >= 1, "it has no ranks");
+  }
+
   void check(const op::Copy&) const {
     takes(1);
     require(type_ == operand(0), "it lacks its operand's type");

@@ -95,6 +95,10 @@ struct Task {
   Schedule schedule;
   std::vector<BufferId> partials;  ///< What a Part leaves for its Merge, or a Whole task's notes.
   std::map<NodeId, BufferId> panels;  ///< For a Matmul or a Gather, its packed constant.
+
+  /// For a RankSum of several ranks: where all their operands are put, one below another, before
+  /// the stage begins. The task then does the adding.
+  std::map<NodeId, BufferId> gathered{};
 };
 
 /// One launch, or the work between two barriers on the CPU.

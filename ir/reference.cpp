@@ -93,6 +93,10 @@ class Evaluation {
     if (node.is<op::State>()) return states_.at(node.name);
     if (node.is<op::Constant>()) return node.as<op::Constant>().whole();
     if (node.is_second_result()) return std::move(second_result_);
+    if (node.is<op::RankSum>()) {
+      if (node.as<op::RankSum>().ranks == 1) return operands[0].converted(DType::F64);
+      throw Error({"E0507", node.span, "the reference evaluator runs on one rank alone"});
+    }
     if (node.is<op::Copy>()) return operands[0];
     if (node.is<op::Reshape>()) return operands[0].reshaped(node.type.rows, node.type.cols);
     if (node.is<op::SetRows>()) return set_rows(node, std::move(operands));

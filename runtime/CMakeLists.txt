@@ -21,3 +21,5 @@ endif()
 
 # Every weight passes through these at loading.
 set_source_files_properties(layout.cpp block_layout.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+set_source_files_properties(ranks.cpp PROPERTIES COMPILE_DEFINITIONS MPICH_SKIP_MPICXX)

@@ -1,16 +1,18 @@
 #include "runtime/cuda.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
-#include <map>
+#include <optional>
 #include <utility>
 
 #include "ir/diagnostic.h"
+#include "runtime/nccl.h"
+#include "runtime/ranks.h"
+#include "runtime/shared_library.h"
 
 namespace logos {
 namespace {
@@ -51,13 +53,18 @@ Error unusable(std::string_view reason) {
   return Error(fmt::format("{}; --simulate runs the PTX kernels on this machine's CPU", reason));
 }
 
+SharedLibrary load_driver(const std::string& path) {
+  try {
+    return {path, "there is no CUDA driver"};
+  } catch (const Error& error) {
+    throw unusable(error.message());
+  }
+}
+
 /// The library, and the card's primary context. Memory keeps it alive.
 class Driver {
  public:
-  // The library is never closed: it has threads of its own.
-  explicit Driver(const std::string& path) : library_(dlopen(path.c_str(), RTLD_NOW)) {
-    if (library_ == nullptr) throw unusable(fmt::format("there is no CUDA driver ({})", dlerror()));
-
+  explicit Driver(const std::string& path) : library_(load_driver(path)) {
     check("cuDriverGetVersion", &version_);
     if (version_ < kLeastDriverVersion) {
       throw unusable(fmt::format("the driver is for CUDA {}.{}, and 12.0 is needed",
@@ -66,15 +73,17 @@ class Driver {
     if (const Status status = call("cuInit", 0U); status != 0) {
       throw unusable("CUDA cannot start: " + describe(status));
     }
-    check("cuDeviceGet", &device_, 0);
+    // A launcher may show each rank all of the machine's cards, or only its own.
+    int cards = 0;
+    check("cuDeviceGetCount", &cards);
+    check("cuDeviceGet", &device_, cards > 1 ? ranks().index_here : 0);
     check("cuDeviceGetAttribute", &major_, kCapabilityMajor, device_);
     check("cuDeviceGetAttribute", &minor_, kCapabilityMinor, device_);
     if (major_ < kLeastCapability) {
       throw unusable(fmt::format("the card has compute capability {}, and 8 is needed", major_));
     }
-    Handle context = nullptr;
-    check("cuDevicePrimaryCtxRetain", &context, device_);
-    check("cuCtxSetCurrent", context);
+    set_current_ = library_.function<Status(Handle)>("cuCtxSetCurrent");
+    check("cuDevicePrimaryCtxRetain", &context_, device_);
   }
 
   ~Driver() { release("cuDevicePrimaryCtxRelease_v2", device_); }
@@ -84,17 +93,10 @@ class Driver {
   int version() const { return version_; }
   int capability() const { return 10 * major_ + minor_; }
 
-  void* symbol(const char* name) const {
-    void*& address = symbols_[name];
-    if (address == nullptr) address = dlsym(library_, name);
-    if (address == nullptr) throw Error(fmt::format("the CUDA driver lacks {}", name));
-    return address;
-  }
-
-  /// The arguments' types must be exactly those of the function's parameters.
   template <class... Arguments>
   Status call(const char* name, Arguments... arguments) const {
-    return reinterpret_cast<Status (*)(Arguments...)>(symbol(name))(arguments...);
+    enter();
+    return library_.call(name, arguments...);
   }
 
   template <class... Arguments>
@@ -106,7 +108,8 @@ class Driver {
   /// For destructors, which can do nothing about a failure.
   template <class Resource>
   void release(const char* name, Resource resource) const noexcept {
-    if (void* address = dlsym(library_, name)) {
+    enter();
+    if (void* address = library_.find(name)) {
       reinterpret_cast<Status (*)(Resource)>(address)(resource);
     }
   }
@@ -118,8 +121,14 @@ class Driver {
   }
 
  private:
-  void* library_;
-  mutable std::map<std::string_view, void*> symbols_;
+  /// A context is current for one thread, and only until other code there chooses its own.
+  void enter() const noexcept {
+    if (context_ != nullptr) set_current_(context_);
+  }
+
+  SharedLibrary library_;
+  Status (*set_current_)(Handle) = nullptr;
+  Handle context_ = nullptr;
   int version_ = 0;
   int device_ = 0;
   int major_ = 0;
@@ -131,7 +140,8 @@ Address address_of(const Memory& memory) { return std::bit_cast<Address>(memory.
 /// Everything goes through one stream, which keeps it in order.
 class Card : public CudaCard {
  public:
-  explicit Card(const std::string& path) : driver_(std::make_shared<Driver>(path)) {
+  Card(const std::string& path, std::string nccl_path)
+      : driver_(std::make_shared<Driver>(path)), nccl_path_(std::move(nccl_path)) {
     Handle stream = nullptr;
     driver_->check("cuStreamCreate", &stream, 0U);
     stream_ = owned(stream, "cuStreamDestroy_v2");
@@ -196,6 +206,8 @@ class Card : public CudaCard {
     return handles;
   }
 
+  bool reaches_other_ranks() const override { return true; }
+
   void run(std::span<const Call> calls) override {
     send_arguments(calls, arguments_);
     launch(calls, arguments_, /*overlaps=*/false);
@@ -259,10 +271,15 @@ class Card : public CudaCard {
     start_copy(memory.address.get(), bytes);
   }
 
-  void launch(std::span<const Call> calls, const Memory& arguments, bool overlaps) const {
+  void launch(std::span<const Call> calls, const Memory& arguments, bool overlaps) {
     Address own_arguments = address_of(arguments);
     bool follows_a_launch = false;
     for (const Call& call : calls) {
+      for (const Exchange& exchange : call.exchanges) {
+        if (!nccl_) nccl_.emplace(nccl_path_);
+        nccl_->enqueue(exchange, stream_.get());
+        follows_a_launch = false;
+      }
       if (call.tasks > 0) {
         launch(call, own_arguments, overlaps && std::exchange(follows_a_launch, true));
       }
@@ -295,7 +312,7 @@ class Card : public CudaCard {
     driver_->check("cuLaunchKernelEx", &config, kernel.function, parameters.data(), no_extras);
   }
 
-  std::shared_ptr<void> record(std::span<const Call> calls, const Memory& arguments) const {
+  std::shared_ptr<void> record(std::span<const Call> calls, const Memory& arguments) {
     Handle captured = nullptr;
     driver_->check("cuStreamBeginCapture_v2", stream_.get(), kThisThreadOnly);
     try {
@@ -323,6 +340,7 @@ class Card : public CudaCard {
       outline.push_back(call.kernel);
       outline.push_back(call.tasks);
       for (const Memory* buffer : call.buffers) outline.push_back(address_of(*buffer));
+      for (const Exchange& exchange : call.exchanges) outline.push_back(exchange.bytes);
     }
     if (outline != step.recorded && outline == step.latest) {
       step.graph = record(calls, step.arguments);
@@ -341,12 +359,15 @@ class Card : public CudaCard {
   std::shared_ptr<void> stream_;
   std::vector<Kernel> kernels_;
   Memory arguments_;
+  std::string nccl_path_;
+  std::optional<Nccl> nccl_;  ///< From the first exchange.
 };
 
 }  // namespace
 
-std::shared_ptr<CudaCard> open_cuda(const std::string& driver_library) {
-  return std::make_shared<Card>(driver_library);
+std::shared_ptr<CudaCard> open_cuda(const std::string& driver_library,
+                                    const std::string& nccl_library) {
+  return std::make_shared<Card>(driver_library, nccl_library);
 }
 
 }  // namespace logos

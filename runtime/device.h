@@ -23,6 +23,13 @@ inline constexpr int64_t kLeastPinnedResult = 64 << 10;
 /// A device's own number for a kernel that it has loaded.
 using KernelHandle = int;
 
+/// Every rank's first `bytes` of `own` come to `all`, one after another in the ranks' order.
+struct Exchange {
+  const Memory* own;
+  const Memory* all;
+  int64_t bytes = 0;
+};
+
 struct Call {
   KernelHandle kernel = 0;
   std::vector<const Memory*> buffers;
@@ -31,6 +38,8 @@ struct Call {
 
   /// Memory that the kernel finds by addresses in its buffers.
   std::vector<const Memory*> reached{};
+
+  std::vector<Exchange> exchanges{};  ///< These come before the kernel.
 };
 
 /// Runs the calls in order, and returns when they are done.
@@ -56,6 +65,9 @@ class Device {
 
   /// Whether a kernel can be given any host address, so that tensors need no copying.
   virtual bool shares_host_memory() const { return false; }
+
+  /// Whether it carries out a call's exchanges. If not, they must be made between its runs.
+  virtual bool reaches_other_ranks() const { return false; }
 
   /// Runs the calls in order, and returns when they are done.
   virtual void run(std::span<const Call> calls) = 0;

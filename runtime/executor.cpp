@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/layout.h"
+#include "runtime/ranks.h"
 
 namespace logos {
 namespace {
@@ -104,6 +105,7 @@ class PlanExecutable : public Executable {
       for (const BufferId id : launch.buffers) call.buffers.push_back(&memory_[id]);
       call.arguments.resize(launch.arguments.size());
     }
+    add_exchanges();
   }
 
   std::vector<Tensor> run(Bindings bindings) override {
@@ -130,6 +132,24 @@ class PlanExecutable : public Executable {
     return device_.shares_host_memory() && is_dense(buffer.layout);
   }
 
+  /// A sum that several tasks compute is exchanged once, before the first of them.
+  void add_exchanges() {
+    std::set<NodeId> seen;
+    for (size_t stage = 0; stage < calls_.size(); ++stage) {
+      for (const Task& task : plan_.stages[stage].tasks) {
+        for (const auto& [sum, all] : task.gathered) {
+          if (!seen.insert(sum).second) continue;
+          const NodeId part = plan_.graph[sum].operands[0];
+          calls_[stage].exchanges.push_back({&memory_[plan_.buffer_of[part]], &memory_[all]});
+          exchanged_.push_back(part);
+        }
+      }
+    }
+    if (!exchanged_.empty() && !device_.reaches_other_ranks()) {
+      launcher_ = exchanging_on_host(device_, std::move(launcher_));
+    }
+  }
+
   void bind(BufferId id, Bindings& bindings) {
     const Buffer& buffer = plan_.buffers[id];
     const Layout& layout = buffer.layout;
@@ -150,9 +170,15 @@ class PlanExecutable : public Executable {
   }
 
   void set_arguments(std::span<const int64_t> scalars) {
+    auto exchanged = exchanged_.begin();
     for (size_t index = 0; index < calls_.size(); ++index) {
       const tile::Launch& launch = module_.launches[index];
       Call& call = calls_[index];
+      for (Exchange& exchange : call.exchanges) {
+        const NodeId part = *exchanged++;
+        exchange.bytes = plan_.graph[part].type.actual_rows().value(scalars) *
+                         plan_.buffers[plan_.buffer_of[part]].layout.row_bytes();
+      }
       for (size_t which = 0; which < call.arguments.size(); ++which) {
         call.arguments[which] = launch.arguments[which].value(scalars);
       }
@@ -214,6 +240,7 @@ class PlanExecutable : public Executable {
   std::vector<Tensor> pinned_;     ///< By buffer.
   std::vector<BufferId> per_run_;  ///< The inputs and results.
   std::vector<Call> calls_;
+  std::vector<NodeId> exchanged_;  ///< What each of the calls' exchanges sends, in order.
 };
 
 }  // namespace

@@ -71,13 +71,13 @@ void pack_panels(const Tensor& tensor, const Buffer& buffer, std::byte* bytes) {
 }
 
 Tensor sliced(const Tensor& table, const op::Slice& slice, const TensorType& type) {
-  if (block_format(table.dtype()) != nullptr)
-    return sliced(table.converted(DType::F32), slice, type);
-  const int64_t element = size_of(table.dtype());
-  Tensor result(table.dtype(), type.rows, type.cols);
+  const DType dtype = table.dtype();
+  if (!slice.keeps_whole_blocks_of(dtype)) return sliced(table.converted(DType::F32), slice, type);
+  Tensor result(dtype, type.rows, type.cols);
   for (int64_t unit = 0; unit < table.size() / slice.unit; ++unit) {
-    std::memcpy(result.mutable_bytes() + unit * slice.keep * element,
-                table.bytes() + (unit * slice.unit + slice.skip) * element, slice.keep * element);
+    std::memcpy(result.mutable_bytes() + bytes_of(dtype, unit * slice.keep),
+                table.bytes() + bytes_of(dtype, unit * slice.unit + slice.skip),
+                bytes_of(dtype, slice.keep));
   }
   return result;
 }

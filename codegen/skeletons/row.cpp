@@ -127,4 +127,16 @@ Value mix_heads(TaskWriter& writer, const Node& node, Range rows, Range cols) {
   })[0];
 }
 
+Value sum_ranks(TaskWriter& writer, NodeId id, Range rows, Range cols) {
+  const Node& node = writer.graph()[id];
+  const int64_t ranks = node.as<op::RankSum>().ranks;
+  if (ranks == 1) return writer.real_tile(node.operands[0], rows, cols);
+  const int all = writer.buffer(writer.task().gathered.at(id));
+  const Value zero = writer.broadcast(writer.real(0), rows.axis, cols.axis);
+  return writer.for_steps(ranks, 1, {zero}, [&](Range rank, const Builder::Values& sum) {
+    const Range own = rows.from(rank.start * writer.row_count(node.type) + rows.start);
+    return Builder::Values{sum[0] + to_real(writer.load(all, own, cols))};
+  })[0];
+}
+
 }  // namespace logos::tile

@@ -12,6 +12,7 @@ Value normalize(TaskWriter& writer, NodeId id, Range rows, Range cols);
 Value reduce_rows(TaskWriter& writer, const Node& node, Range rows);
 Value rotate(TaskWriter& writer, NodeId id, Range rows, Range cols);
 Value mix_heads(TaskWriter& writer, const Node& node, Range rows, Range cols);
+Value sum_ranks(TaskWriter& writer, NodeId id, Range rows, Range cols);
 Value formula(TaskWriter& writer, const Node& node, Range rows, Range cols);
 
 // Contract: a task owns output tiles, with an accumulator for each product.

@@ -69,6 +69,7 @@ Value TaskWriter::compute(NodeId id, Range rows, Range cols) {
           [&](const op::Matmul&) { return multiply(*this, id, rows, cols); },
           [&](const op::CausalConv&) { return convolve(*this, node, rows, cols); },
 
+          [&](const op::RankSum&) { return sum_ranks(*this, id, rows, cols); },
           [&](const op::Formula&) { return formula(*this, node, rows, cols); },
           [&](const op::RowLoop&) { return advance(*this, node, rows, cols); },
 

@@ -155,6 +155,13 @@ void add_layer_phrases(Vocabulary& vocabulary) {
   vocabulary.add("the row maxima of <X>",
                  [](Call& call) { return reduce_rows(call, op::Reduction::Max); });
   vocabulary.add("the row means of <X>", row_means);
+  vocabulary.add("the rank", [](Call& call) { return call.outside().environment().rank; });
+  vocabulary.add("the rank count", [](Call& call) { return call.outside().environment().ranks; });
+  vocabulary.add("<X> summed across the ranks", Level::Product, [](Call& call) {
+    const TensorRef& x = call.tensor("X");
+    return call.builder().add(op::RankSum{call.outside().environment().ranks}, {x},
+                              with_width(x->type, x->type.cols));
+  });
   vocabulary.add("argmax of <X>", argmax);
   vocabulary.add(
       "rope of <X> with cos <RC> and sin <RS> [from position <#P>] [across <#H> heads|head]", rope);

@@ -105,7 +105,7 @@ TensorRef Builder::add(Op op, const std::vector<TensorRef>& operands, const Tens
   Node node{.op = std::move(op), .operands = {}, .type = type, .span = sentence_};
   node.body = std::move(body);
   auto tensor = std::make_shared<TensorCell>(type, sentence_);
-  tensor->is_constant = !node.is<op::Input, op::State>() && !reads_a_scalar(node);
+  tensor->is_constant = !node.is<op::Input, op::State, op::RankSum>() && !reads_a_scalar(node);
   for (const TensorRef& operand : operands) {
     node.operands.push_back(node_of(operand));
     tensor->is_constant &= operand->is_constant;

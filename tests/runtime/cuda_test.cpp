@@ -4,6 +4,7 @@
 
 #include <array>
 #include <bit>
+#include <future>
 
 #include "tests/stand_ins/cuda_driver.h"
 
@@ -23,7 +24,9 @@ int64_t first_argument(const StandInCard::Launch& launch) {
   return *std::bit_cast<const int64_t*>(launch.parameters.back());
 }
 
-std::shared_ptr<Gpu> open_stand_in() { return open_cuda(LOGOS_STAND_IN_DRIVER); }
+std::shared_ptr<Gpu> open_stand_in() {
+  return open_cuda(LOGOS_STAND_IN_DRIVER, LOGOS_STAND_IN_DRIVER);
+}
 
 TEST_CASE("the CUDA launcher copies, launches in order, waits, and frees all that it took") {
   StandInCard& card = fresh_card();
@@ -99,6 +102,51 @@ TEST_CASE(
     }
     CHECK(card.handles == 0);
   }
+}
+
+TEST_CASE("an exchange between ranks takes its place among the launches, in a graph too") {
+  StandInCard& card = fresh_card();
+  int64_t received = 0;
+  card.execute = [&](const StandInCard::Launch& launch) {
+    int64_t& value = *std::bit_cast<int64_t*>(launch.parameters[0]);
+    if (launch.blocks == 1) value = first_argument(launch);
+    if (launch.blocks == 2) received = value;
+  };
+  const auto two_calls = [](Gpu& gpu, const Memory& own, const Memory& all) {
+    const KernelHandle kernel = gpu.load(kPtx, kEntries)[1];
+    std::vector<Call> calls{{kernel, {&own}, {0}, 1}, {kernel, {&all}, {0}, 2}};
+    calls[1].exchanges = {{&own, &all, sizeof(int64_t)}};
+    return calls;
+  };
+  {
+    const std::shared_ptr<Gpu> gpu = open_stand_in();
+    const Memory own = gpu->allocate(8);
+    const Memory all = gpu->allocate(8);
+    std::vector<Call> calls = two_calls(*gpu, own, all);
+    const Launcher replay = gpu->replayer();
+    for (int64_t step = 1; step <= 4; ++step) {
+      calls[0].arguments[0] = step;
+      replay(calls);
+      CHECK(received == step);
+      CHECK_FALSE(card.launches.back().may_start_early);
+    }
+    CHECK(card.replays == 3);
+    card.failing_call = "ncclAllGather";
+    card.failure = 5;
+    CHECK_THROWS_WITH(gpu->run(calls), Contains("ncclAllGather failed: invalid usage"));
+  }
+  CHECK(card.handles == 0);
+
+  const std::shared_ptr<Gpu> gpu = open_cuda(LOGOS_STAND_IN_DRIVER, "libno-such-nccl.so");
+  const Memory memory = gpu->allocate(8);
+  CHECK_THROWS_WITH(gpu->run(two_calls(*gpu, memory, memory)), Contains("need NCCL"));
+}
+
+TEST_CASE("a card that one thread opened serves another") {
+  const StandInCard& card = fresh_card();
+  const std::shared_ptr<Gpu> gpu = open_stand_in();
+  const Memory memory = std::async(std::launch::async, [&] { return gpu->allocate(8); }).get();
+  CHECK(card.allocations.size() == 1);
 }
 
 TEST_CASE("a machine that cannot run the kernels is told why, and pointed to --simulate") {

@@ -34,6 +34,13 @@ struct CUlaunchConfig {
   unsigned numAttrs;
 };
 
+// And as in nccl.h, for a single rank.
+struct ncclUniqueId {
+  char internal[128];
+};
+using ncclComm_t = struct ncclComm*;
+
+struct ncclComm {};
 struct CUctx_st {};
 struct CUgraph_st {
   std::vector<std::function<void()>> work;
@@ -67,7 +74,7 @@ constexpr CUresult kNotWhileCapturing = 900;
 
 logos::StandInCard& card = stand_in_card;
 CUctx_st primary_context;
-CUcontext current_context = nullptr;
+thread_local CUcontext current_context = nullptr;
 
 CUresult outcome(const char* call) { return card.failing_call == call ? card.failure : 0; }
 
@@ -144,6 +151,11 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
           : error == 100        ? "no CUDA-capable device"
                                 : nullptr;
   return *text == nullptr ? kInvalidValue : 0;
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  *count = 1;
+  return 0;
 }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
@@ -307,6 +319,26 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
   const CUlaunchConfig config{grid_x,  grid_y,       grid_z, block_x, block_y,
                               block_z, shared_bytes, stream, nullptr, 0};
   return cuLaunchKernelEx(&config, function, parameters, extra);
+}
+
+const char* ncclGetErrorString(int /*result*/) { return "invalid usage"; }
+
+int ncclGetUniqueId(ncclUniqueId* id) {
+  std::memset(id, 'i', sizeof *id);
+  return 0;
+}
+
+int ncclCommInitRank(ncclComm_t* communicator, int ranks, ncclUniqueId id, int rank) {
+  if (ranks != 1 || rank != 0 || id.internal[sizeof id - 1] != 'i') return kInvalidValue;
+  return create(__func__, communicator, {});
+}
+
+int ncclCommAbort(ncclComm_t communicator) { return destroy(__func__, communicator); }
+
+int ncclAllGather(const void* own, void* all, size_t count, int type, ncclComm_t communicator,
+                  CUstream stream) {
+  if (type != 0 || communicator == nullptr) return kInvalidValue;
+  return in_context(__func__, [&] { enqueue(stream, [=] { std::memcpy(all, own, count); }); });
 }
 
 }  // extern "C"

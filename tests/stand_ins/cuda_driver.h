@@ -1,4 +1,5 @@
-// A stand-in for libcuda that keeps "device" memory on the host and records what it is asked.
+// A stand-in for libcuda and NCCL that keeps "device" memory on the host and records what it is
+// asked.
 #pragma once
 
 #include <dlfcn.h>

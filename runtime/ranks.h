@@ -1,0 +1,36 @@
+// The processes that `mpirun` has started together. MPICH is loaded only if there are several.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "runtime/device.h"
+
+namespace logos {
+
+struct Ranks {
+  int index = 0;  ///< Of this process, from 0.
+  int count = 1;
+  int index_here = 0;  ///< The same, among those on this machine.
+  int count_here = 1;
+};
+
+/// Finds the others, if there are any. Throws an Error if that fails.
+void join_ranks();
+
+/// A process that has not joined is alone, even under `mpirun`.
+const Ranks& ranks();
+
+/// Every rank makes these calls in the same order. One that cannot be completed, as when another
+/// rank has died, is an Error.
+std::string from_first_rank(const std::string& text);
+bool on_any_rank(bool holds);
+
+/// `launcher`, stopped before each call's exchanges so that MPI can make them.
+Launcher exchanging_on_host(Device& device, Launcher launcher);
+
+/// For a process that ends well. If one ends without this, `mpirun` stops the others and says so.
+void leave_ranks();
+
+}  // namespace logos

@@ -1,0 +1,38 @@
+// A library that is sought only when it is needed, so that logosc runs on machines without it.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace logos {
+
+/// It is never closed: such libraries have threads of their own.
+class SharedLibrary {
+ public:
+  /// If it cannot be loaded, the Error begins with `when_missing`.
+  SharedLibrary(std::string path, std::string_view when_missing);
+
+  /// Null if there is none.
+  void* find(const char* name) const noexcept;
+
+  template <class Function>
+  Function* function(const char* name) const {
+    return reinterpret_cast<Function*>(require(name));
+  }
+
+  /// The arguments' types must be exactly those of the function's parameters.
+  template <class Result = int, class... Arguments>
+  Result call(const char* name, Arguments... arguments) const {
+    return function<Result(Arguments...)>(name)(arguments...);
+  }
+
+ private:
+  void* require(const char* name) const;
+
+  std::string path_;
+  void* handle_;
+  mutable std::map<std::string_view, void*> symbols_;  ///< The names are literals.
+};
+
+}  // namespace logos
