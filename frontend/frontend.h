@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,11 +17,15 @@ namespace logos {
 /// A parsed file, with the modules that it uses.
 struct Program;
 
+/// A module's unsaved text, if an editor has some.
+using DraftFinder = std::function<std::optional<std::string>(const std::filesystem::path& module)>;
+
 /// Modules are sought beside the file and then in `stdlib`.
 std::shared_ptr<const Program> parse_file(const std::filesystem::path& file,
                                           const std::filesystem::path& stdlib);
 std::shared_ptr<const Program> parse_text(const std::string& text, const std::string& path,
-                                          const std::filesystem::path& stdlib);
+                                          const std::filesystem::path& stdlib,
+                                          const DraftFinder& draft_of = {});
 
 /// The text of the file itself.
 std::shared_ptr<const Source> source_of(const Program& program);
@@ -54,6 +59,11 @@ struct Environment {
 
   std::function<void(const std::string& line)> show{};
   std::function<void(const Diagnostic& warning)> warn{};
+
+  /// Told whenever a variable or a parameter, in any function, is given a tensor. `origin` is the
+  /// sentence that made the tensor.
+  std::function<void(const Span& declaration, const std::string& type, const Span& origin)>
+      on_tensor{};
 };
 
 struct NamedTensor {

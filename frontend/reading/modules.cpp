@@ -31,7 +31,8 @@ std::string read_file(const fs::path& path) {
 
 class Loader {
  public:
-  Loader(Program& program, fs::path stdlib) : program_(program), stdlib_(std::move(stdlib)) {}
+  Loader(Program& program, fs::path stdlib, DraftFinder draft_of)
+      : program_(program), stdlib_(std::move(stdlib)), draft_of_(std::move(draft_of)) {}
 
   /// The module is listed before those that it uses are loaded, so two may use each other.
   const Module& load(const std::string& text, const std::string& path) {
@@ -43,7 +44,8 @@ class Loader {
       declare_function(function, module, program_);
 
     Scope scope{{&module.vocabulary}};
-    for (const Term& name : file.uses) scope.vocabularies.push_back(&use(name, path).vocabulary);
+    for (const Term& name : file.uses) module.uses.push_back(&use(name, path));
+    for (const Module* used : module.uses) scope.vocabularies.push_back(&used->vocabulary);
     scope.vocabularies.push_back(&built_in_vocabulary());
     for (size_t index = 0; index < file.functions.size(); ++index) {
       read_function(file.functions[index], scope, module.functions[index], program_);
@@ -62,7 +64,9 @@ class Loader {
       const auto loaded = std::ranges::find_if(program_.modules, [&](const Module& module) {
         return fs::equivalent(module.path, path, ignored);
       });
-      return loaded != program_.modules.end() ? *loaded : load(read_file(path), path.string());
+      if (loaded != program_.modules.end()) return *loaded;
+      const std::optional<std::string> draft = draft_of_ ? draft_of_(path) : std::nullopt;
+      return load(draft ? *draft : read_file(path), path.string());
     }
     throw Error(suggesting(diagnose(Fault::NoModule, name.span, name.pieces[0]), name.pieces[0],
                            standard_modules()));
@@ -79,15 +83,17 @@ class Loader {
 
   Program& program_;
   fs::path stdlib_;
+  DraftFinder draft_of_;
 };
 
 }  // namespace
 }  // namespace frontend
 
 std::shared_ptr<const Program> parse_text(const std::string& text, const std::string& path,
-                                          const std::filesystem::path& stdlib) {
+                                          const std::filesystem::path& stdlib,
+                                          const DraftFinder& draft_of) {
   auto program = std::make_shared<Program>();
-  frontend::Loader(*program, stdlib).load(text, path);
+  frontend::Loader(*program, stdlib, draft_of).load(text, path);
   return program;
 }
 

@@ -141,6 +141,7 @@ struct Module {
   Span start;
   Vocabulary vocabulary;
   std::deque<Function> functions;
+  std::vector<const Module*> uses;
 };
 
 }  // namespace logos::frontend

@@ -52,6 +52,7 @@ Value Interpreter::call(const Function& function, const Expr& expr) {
         check_dimensions(value, *info.type, what, span, /*names_only=*/true);
       } else {
         conform(value, *info.type, what, span);
+        announce(info, value);
       }
     }
   }

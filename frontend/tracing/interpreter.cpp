@@ -63,6 +63,7 @@ Interpreter::Flow Interpreter::execute(const Let& let) {
                           !let.value->has_role(Role::Declaration) &&
                           !let.value->has_role(Role::InputDeclaration);
   name_tensor(value, info.name);
+  announce(info, value);
   if (const TensorRef tensor = tensor_in(value)) {
     if (is_in_entry() && !builder_.can_run() &&
         listed_.emplace(let.variable, builder_.describe(value)).second) {
@@ -86,6 +87,12 @@ void Interpreter::name_tensor(const Value& value, const std::string& name) {
   const bool is_computed = tensor->node != kNone && !builder_.graph()[tensor->node].is_leaf();
   if (is_computed && tensor.use_count() == 2) tensor->name.clear();
   builder_.name(tensor, name);
+}
+
+void Interpreter::announce(const VariableInfo& variable, const Value& value) {
+  const auto& on_tensor = outside_.environment().on_tensor;
+  if (!on_tensor || !is<TensorRef>(value) || is_term(value)) return;
+  on_tensor(variable.span, builder_.describe(value), std::get<TensorRef>(value)->origin);
 }
 
 Interpreter::Flow Interpreter::execute(const If& conditional) {
@@ -326,6 +333,7 @@ void Interpreter::assign(const Expr& expr, Value value) {
     value = to_real(value);
   }
   name_tensor(value, info.name);
+  announce(info, value);
 
   if (!variable.state_name.empty()) {
     const TensorRef state = std::get<TensorRef>(variable.value);

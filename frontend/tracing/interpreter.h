@@ -150,6 +150,7 @@ class Interpreter {
   Value interpolate(const Expr& expr, const Interpolation& text);
   Variable& variable_of(const Expr& expr);
   void name_tensor(const Value& value, const std::string& name);
+  void announce(const VariableInfo& variable, const Value& value);
 
   // functions.cpp
   Value call(const Function& function, const Expr& expr);
