@@ -124,7 +124,6 @@ inline constexpr int kOps = 1'000'000;
 inline constexpr int kFormulaSteps = 1'000;
 inline constexpr int kFormulaTensors = 24;
 inline constexpr int kErrors = 20;
-inline constexpr int64_t kTracedSentences = 20'000'000;
 inline constexpr int64_t kTensorItems = int64_t{1} << 36U;
 inline constexpr int64_t kListItems = int64_t{1} << 26U;
 }  // namespace limit

@@ -27,12 +27,12 @@ std::optional<Tensor> as_tensor(const Value& value, DType real_type) {
 /// Traces as much of the program as needs no run, so that a wrong shape stops it before it shows
 /// anything. Other faults wait until the run reaches them.
 void check_shapes_first(const Program& program, const Environment& environment) {
-  constexpr int64_t kMostSentences = 100'000;
   Environment silent = environment;
+  silent.most_traced_sentences = 100'000;
   silent.fill = nullptr;
   silent.warn = nullptr;
   try {
-    Interpreter(program, silent, nullptr, kMostSentences).run();
+    Interpreter(program, silent, nullptr).run();
   } catch (const Error& error) {
     using enum Fault;
     std::vector<Diagnostic> faults = error.diagnostics();

@@ -1,6 +1,7 @@
 // From LOGOS text to a typed graph. Every fault is thrown as an Error with diagnostics.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -64,6 +65,10 @@ struct Environment {
   /// sentence that made the tensor.
   std::function<void(const Span& declaration, const std::string& type, const Span& origin)>
       on_tensor{};
+
+  /// Two of the limits in docs/limits.md, which a caller that must answer quickly can lower.
+  int64_t most_traced_sentences = 20'000'000;
+  int64_t most_tensor_items = int64_t{1} << 36U;
 };
 
 struct NamedTensor {

@@ -63,7 +63,10 @@ TensorRef bound_input(Call& call, const std::string& name, const TensorType& typ
   const DType format = declared_format(call, type);
   const Storage storage = declared_storage(call, type);
   Tensor data = call.outside().input(name, type, storage.counts_from_zero);
-  if (is_opaque) return call.builder().opaque_input(type, std::move(data), name, format, storage);
+  // A tensor with a shape and no items stands for one that is given later, so nothing may read it.
+  if (is_opaque || data.empty()) {
+    return call.builder().opaque_input(type, std::move(data), name, format, storage);
+  }
   return call.builder().input(std::move(data), name, format);
 }
 
@@ -215,6 +218,7 @@ Value random_tensor(Call& call) {
 Value sequence(Call& call) {
   const int64_t first = call.integer("FIRST", -limit::kTensorItems, limit::kTensorItems);
   const int64_t last = call.integer("LAST", first, first + limit::kListItems);
+  call.builder().check_size(1, last - first + 1, call.expr().span);
   Tensor data(call.kind("KIND") == Kind::Int ? DType::I64 : DType::F64, 1, last - first + 1);
   for (int64_t index = 0; index < data.size(); ++index) data.set_int(index, first + index);
   return call.builder().constant(std::move(data));

@@ -27,9 +27,9 @@ bool is_constant(const Value& operand) {
 
 }  // namespace
 
-Builder::Builder(Engine* engine, std::function<Graph(const Graph&)> rewrite)
+Builder::Builder(Engine* engine, const Environment& environment)
     : engine_(engine),
-      rewrite_(std::move(rewrite)),
+      environment_(environment),
       real_type_(engine != nullptr ? engine->real_type() : DType::F64) {}
 
 TensorRef Builder::on_host(Tensor data, const std::string& name) {
@@ -96,9 +96,7 @@ NodeId Builder::node_of(const TensorRef& tensor) {
 
 TensorRef Builder::add(Op op, const std::vector<TensorRef>& operands, const TensorType& type,
                        std::shared_ptr<const Graph> body) {
-  if (type.rows > limit::kTensorItems / type.cols) {
-    fail(Fault::PastLimit, sentence_, limit::kTensorItems, "items in a tensor");
-  }
+  check_size(type.rows, type.cols, sentence_);
   if (graph_.size() >= limit::kOps) {
     fail(Fault::PastLimit, sentence_, limit::kOps, "ops in a graph");
   }
@@ -160,6 +158,11 @@ TensorRef Builder::map(Pointwise function, const std::vector<Value>& operands) {
   return add(op::Map{function}, tensors, type);
 }
 
+void Builder::check_size(int64_t rows, int64_t cols, const Span& span) const {
+  const int64_t most = environment_.most_tensor_items;
+  if (rows > most / cols) fail(Fault::PastLimit, span, most, "items in a tensor");
+}
+
 void Builder::check_format(DType format, const TensorType& type, bool is_weight, const Span& span) {
   const BlockFormat* blocks = block_format(format);
   if (blocks == nullptr) return;
@@ -219,7 +222,7 @@ bool Builder::is_given(const TensorRef& tensor) const {
 }
 
 Graph Builder::finished(const Graph& graph) const {
-  Graph result = rewrite_ ? rewrite_(pruned(graph)) : pruned(graph);
+  Graph result = environment_.rewrite ? environment_.rewrite(pruned(graph)) : pruned(graph);
   verify(result);
   return result;
 }

@@ -1,7 +1,6 @@
 // Builds the graph lazily, and runs what there is of it when a value is needed.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -9,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "frontend/frontend.h"
 #include "frontend/tracing/value.h"
-#include "ir/engine.h"
 
 namespace logos::frontend {
 
@@ -19,7 +18,7 @@ struct Expr;
 class Builder {
  public:
   /// Without an engine nothing runs, and the whole program becomes one graph.
-  Builder(Engine* engine, std::function<Graph(const Graph&)> rewrite);
+  Builder(Engine* engine, const Environment& environment);
 
   bool can_run() const { return engine_ != nullptr; }
   void stop_running() { engine_ = nullptr; }
@@ -51,6 +50,9 @@ class Builder {
 
   /// Each operand is a tensor, an Int or a Real. The result has the largest operand's shape.
   TensorRef map(Pointwise function, const std::vector<Value>& operands);
+
+  /// Fails at `span` if a tensor of this shape would be past the limit.
+  void check_size(int64_t rows, int64_t cols, const Span& span) const;
 
   /// Fails at `span` unless a tensor of this type can be stored so.
   static void check_format(DType format, const TensorType& type, bool is_weight, const Span& span);
@@ -116,7 +118,7 @@ class Builder {
   op::Input bind(Tensor data, DType format);
 
   Engine* engine_;
-  std::function<Graph(const Graph&)> rewrite_;
+  const Environment& environment_;
   DType real_type_;
   Span sentence_;
   const Expr* phrase_ = nullptr;

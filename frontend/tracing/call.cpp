@@ -266,9 +266,7 @@ int64_t Call::part_width(SlotName slot, int64_t parts, std::string_view noun) {
 }
 
 int64_t Call::product(int64_t left, int64_t right) const {
-  if (left > limit::kTensorItems / right) {
-    frontend::fail(Fault::PastLimit, expr_.span, limit::kTensorItems, "items in a tensor");
-  }
+  builder().check_size(left, right, expr_.span);
   return left * right;
 }
 

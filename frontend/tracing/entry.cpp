@@ -43,14 +43,12 @@ const Span& outermost_span(const Diagnostic& diagnostic) {
 
 }  // namespace
 
-Interpreter::Interpreter(const Program& program, const Environment& environment, Engine* engine,
-                         int64_t most_sentences)
+Interpreter::Interpreter(const Program& program, const Environment& environment, Engine* engine)
     : program_(program),
       entry_(find_entry(program, environment.entry)),
-      builder_(engine, environment.rewrite),
+      builder_(engine, environment),
       outside_(environment, builder_),
       entry_frame_{&entry_, std::vector<VariableRef>(entry_.variables.size())},
-      most_sentences_(most_sentences),
       declares_inputs_(!input_declarations(entry_).empty()),
       faults_(program.faults) {}
 

@@ -42,10 +42,10 @@ Interpreter::Flow Interpreter::execute(const Block& block) {
 }
 
 Interpreter::Flow Interpreter::execute(const Statement& statement) {
-  if (!builder_.can_run() && ++sentences_traced_ > most_sentences_) {
-    throw Failure(
-        diagnose(Fault::PastLimit, statement.span, most_sentences_, "sentences in one graph"),
-        /*ends_program=*/true);
+  const int64_t most = outside_.environment().most_traced_sentences;
+  if (!builder_.can_run() && ++sentences_traced_ > most) {
+    throw Failure(diagnose(Fault::PastLimit, statement.span, most, "sentences in one graph"),
+                  /*ends_program=*/true);
   }
   builder_.set_sentence(statement.span);
   return std::visit([this](const auto& form) { return execute(form); }, statement.form);

@@ -59,9 +59,8 @@ class NamedValues {
 
 class Interpreter {
  public:
-  /// Without an engine the program is only traced, for at most `most_sentences`.
-  Interpreter(const Program& program, const Environment& environment, Engine* engine,
-              int64_t most_sentences = limit::kTracedSentences);
+  /// Without an engine the program is only traced.
+  Interpreter(const Program& program, const Environment& environment, Engine* engine);
 
   /// Runs the entry and gives its results. Throws an Error with every independent fault.
   NamedValues run();
@@ -166,7 +165,6 @@ class Interpreter {
   Frame* frame_ = &entry_frame_;
   std::vector<Span> calls_;  ///< A fault leaves them in place, to be reported.
   const std::byte* stack_start_ = nullptr;
-  int64_t most_sentences_;
   int64_t sentences_traced_ = 0;
   bool declares_inputs_ = false;
   int formula_depth_ = 0;
