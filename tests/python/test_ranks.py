@@ -86,7 +86,7 @@ def test_ranks_sample_one_text(logosc, mpirun, checkpoint):
 
 @pytest.mark.parametrize(
     ("name", "reason"),
-    [("llama", b"2 key heads cannot be shared equally among 3"), ("gpt2", b"does not split")],
+    [("llama", b"2 heads cannot be shared equally among 3"), ("gpt2", b"does not split")],
 )
 def test_what_does_not_divide_is_refused(mpirun, checkpoint, name, reason):
     done = finished(mpirun(3, "score", checkpoint(name), "--tokens=1,2"))
