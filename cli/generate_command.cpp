@@ -222,6 +222,7 @@ void generate_command(const Arguments& arguments) {
     return print_results(arguments, prompts, continue_all(batch, prompts, prompter), model);
   }
   Sequence sequence(model, *engine, seed_of(arguments));
+  sequence.on_reading = progress_bar("Reading the prompt");
   if (prompts.empty()) return converse(sequence, prompter);
   print_results(arguments, prompts,
                 {continue_one(sequence, prompts.front(), prompter, !arguments.json)}, model);

@@ -12,9 +12,6 @@ namespace {
 constexpr int kFault = 1;
 constexpr int kWrongCommandLine = 2;
 
-/// Any rank may be the first to fail, and `mpirun` then stops the rest before they can speak.
-void complain(std::string_view text) { fmt::print(stderr, "{}\n", text); }
-
 void dispatch(const Arguments& arguments) {
   const std::map<std::string, void (*)(const Arguments&)> commands{
       {"run", run_command},           {"check", check_command},   {"build", build_command},

@@ -70,6 +70,7 @@ void score_command(const Arguments& arguments) {
 
   const std::unique_ptr<Engine> engine = compiler.make_engine();
   Sequence sequence(model, *engine);
+  sequence.on_reading = progress_bar("Scoring");
   if (arguments.tokens) sequence.check_room(count);
   if (count > model.context()) {
     remark(fmt::format("note: the text has {} tokens, and is scored in separate windows of {}",

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <set>
 
 #include "codegen/kernel_cache.h"
@@ -19,6 +18,8 @@ namespace logos::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr int64_t kBytesWorthABar = 32 << 20;
 
 std::pair<std::string, std::string> split_at_equals(const std::string& word, const char* form) {
   const size_t equals = word.find('=');
@@ -101,16 +102,6 @@ void check_arch(const CompilerOptions& options) {
 
 }  // namespace
 
-void print(std::string_view text) {
-  if (ranks().index != 0) return;
-  fmt::print("{}", text);
-  if (std::fflush(stdout) != 0) throw Error("standard output cannot be written");
-}
-
-void remark(std::string_view text) {
-  if (ranks().index == 0) fmt::print(stderr, "{}\n", text);
-}
-
 const FusionClass& named_class(const Registry& registry, const std::string& id) {
   try {
     return find_class(registry, id);
@@ -151,7 +142,9 @@ Compiler make_compiler(const Arguments& arguments) {
   } catch (const Error& error) {
     throw UsageError(error.message());
   }
-  return Compiler(std::move(options), registry);
+  Compiler compiler(std::move(options), registry);
+  compiler.on_loading = progress_bar("Loading", kBytesWorthABar);
+  return compiler;
 }
 
 LoadedProgram load_program(const Arguments& arguments) {

@@ -1,19 +1,12 @@
 // What the options that commands share come to: a compiler, an environment, a model.
 #pragma once
 
-#include <string_view>
-
 #include "cli/arguments.h"
+#include "cli/terminal.h"
 #include "driver/compiler.h"
 #include "driver/model.h"
 
 namespace logos::cli {
-
-/// To standard output, at once. Of several ranks, only the first is heard.
-void print(std::string_view text);
-
-/// A line on standard error.
-void remark(std::string_view text);
 
 Compiler make_compiler(const Arguments& arguments);
 

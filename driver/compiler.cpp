@@ -13,7 +13,9 @@ namespace {
 class CompiledEngine : public Engine {
  public:
   CompiledEngine(const Compiler& compiler, Backend backend)
-      : compiler_(compiler), backend_(std::move(backend)), residence_(*backend_.device) {}
+      : compiler_(compiler), backend_(std::move(backend)), residence_(*backend_.device) {
+    residence_.on_loading = compiler.on_loading;
+  }
 
   DType real_type() const override { return DType::F32; }
 

@@ -52,6 +52,9 @@ class Compiler {
   /// Called with each graph that an engine compiles, before it runs.
   std::function<void(const Compiled&)> on_compiled;
 
+  /// Told of the bytes of weights that later engines load.
+  Progress on_loading;
+
   /// Watches the engines' stages. It may be set and cleared between runs.
   Observer observer;
 

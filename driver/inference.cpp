@@ -117,7 +117,11 @@ TextScore score_tokens(Sequence& sequence, std::span<const int64_t> tokens, bool
   const Model& model = sequence.model();
   const int64_t total = std::ssize(tokens);
   TextScore score;
+  const auto report = [&](int64_t done) {
+    if (sequence.on_reading && total > model.block()) sequence.on_reading(done, total);
+  };
   for (int64_t done = 0; done < total;) {
+    report(done);
     if (sequence.is_full()) sequence.clear();
     const int64_t count =
         std::min({model.block(), model.context() - sequence.length(), total - done});
@@ -137,6 +141,7 @@ TextScore score_tokens(Sequence& sequence, std::span<const int64_t> tokens, bool
     }
     done += count;
   }
+  report(total);
   return score;
 }
 

@@ -232,10 +232,15 @@ Tensor Sequence::step(std::span<const int64_t> tokens) { return run(ModelStep::A
 
 Tensor Sequence::read(std::span<const int64_t> tokens) {
   check_room(std::ssize(tokens));
-  for (; std::ssize(tokens) > model_.block(); tokens = tokens.subspan(model_.block())) {
-    run(ModelStep::LastRow, tokens.first(model_.block()));
+  const int64_t total = std::ssize(tokens);
+  if (total <= model_.block()) return run(ModelStep::LastRow, tokens);
+  Tensor last;
+  for (int64_t done = 0; done < total; done += model_.block()) {
+    if (on_reading) on_reading(done, total);
+    last = run(ModelStep::LastRow, tokens.subspan(done, std::min(model_.block(), total - done)));
   }
-  return run(ModelStep::LastRow, tokens);
+  if (on_reading) on_reading(total, total);
+  return last;
 }
 
 void Sequence::prepare_to_read(int64_t count) {

@@ -12,6 +12,7 @@
 #include <span>
 
 #include "driver/sampling.h"
+#include "runtime/progress.h"
 
 namespace logos {
 
@@ -109,6 +110,8 @@ class Sequence {
   /// Goes back to an earlier length, for timing. A cache's later rows will be written again, but a
   /// recurrent state does not go back.
   void rewind(int64_t length) { length_ = length; }
+
+  Progress on_reading;  ///< In tokens, when `read` or `score_tokens` has more than a block.
 
  private:
   Step& prepared(ModelStep step);

@@ -255,14 +255,30 @@ std::vector<Memory> Residence::load(const Plan& plan, const std::set<BufferId>& 
                       .first->second;
   }
 
+  const auto constant_of = [&](const Buffer& buffer) -> Memory& {
+    return constants_[fmt::format("{} {} {}", numbers[buffer.node], buffer.transposed,
+                                  buffer.layout.panel_width)];
+  };
+  std::map<Memory*, int64_t> missing;
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.role != Role::Constant || constant_of(buffer).address) continue;
+    missing[&constant_of(buffer)] = buffer.layout.bytes();
+  }
+  int64_t total = 0;
+  for (const auto& [constant, bytes] : missing) total += bytes;
+  int64_t done = 0;
+
   std::vector<Memory> memory(plan.buffers.size());
   for (size_t id = 0; id < plan.buffers.size(); ++id) {
     const Buffer& buffer = plan.buffers[id];
     const Layout& layout = buffer.layout;
     if (buffer.role == Role::Constant) {
-      Memory& known = constants_[fmt::format("{} {} {}", numbers[buffer.node], buffer.transposed,
-                                             layout.panel_width)];
-      if (!known.address) known = load_constant(device_, plan, buffer);
+      Memory& known = constant_of(buffer);
+      if (!known.address) {
+        if (on_loading) on_loading(done, total);
+        known = load_constant(device_, plan, buffer);
+        done += layout.bytes();
+      }
       memory[id] = known;
     } else if (buffer.role == Role::State) {
       Memory& known =
@@ -275,6 +291,7 @@ std::vector<Memory> Residence::load(const Plan& plan, const std::set<BufferId>& 
       memory[id] = known;
     }
   }
+  if (on_loading) on_loading(total, total);
   return memory;
 }
 

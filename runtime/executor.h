@@ -11,6 +11,7 @@
 #include "ir/engine.h"
 #include "ir/tile.h"
 #include "runtime/device.h"
+#include "runtime/progress.h"
 
 namespace logos {
 
@@ -27,6 +28,8 @@ class Residence {
   std::vector<Memory> load(const Plan& plan, const std::set<BufferId>& in_host = {});
 
   void reset_state();
+
+  Progress on_loading;  ///< In bytes of a plan's constants.
 
  private:
   Device& device_;

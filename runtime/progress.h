@@ -1,0 +1,12 @@
+// How long work tells a waiting user that it is going on.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace logos {
+
+/// Called before each piece of the work, and once more with `done` equal to `total`. May be empty.
+using Progress = std::function<void(int64_t done, int64_t total)>;
+
+}  // namespace logos
