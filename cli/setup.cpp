@@ -42,17 +42,10 @@ TensorsByName read_input(const std::string& word) {
   return {{name, read_npy(file)}};
 }
 
-/// Has each graph rounded as the options ask, and warns in the end of those that rounded nothing.
-void apply_numerics(const Arguments& arguments, Environment& environment) {
-  const Numerics numerics{narrow_format(arguments.weights), narrow_format(arguments.activations),
-                          narrow_format(arguments.cache), arguments.fast,
-                          arguments.target == "ptx" || arguments.target == "msl"};
-  if (!numerics.asks_for_any()) return;
-  const auto counts = std::make_shared<RoundingCounts>();
-  environment.rewrite = [=](const Graph& graph) { return with_numerics(graph, numerics, *counts); };
-  environment.on_end = [=, warn = environment.warn] {
-    for (const Diagnostic& warning : idle_options(numerics, *counts)) warn(warning);
-  };
+Numerics numerics_of(const Arguments& arguments) {
+  return {narrow_format(arguments.weights), narrow_format(arguments.activations),
+          narrow_format(arguments.cache), arguments.fast,
+          arguments.target == "ptx" || arguments.target == "msl"};
 }
 
 Environment make_environment(const Arguments& arguments) {
@@ -73,7 +66,7 @@ Environment make_environment(const Arguments& arguments) {
   environment.warn = [said = std::make_shared<std::set<std::string>>()](const Diagnostic& warning) {
     if (const auto [text, is_new] = said->insert(render(warning)); is_new) remark(*text);
   };
-  apply_numerics(arguments, environment);
+  apply_numerics(numerics_of(arguments), environment);
   return environment;
 }
 

@@ -106,6 +106,7 @@ class Sequence {
   void prepare_to_read(int64_t count);
 
   void clear();
+  void reseed(uint64_t seed) { draws_.reseed(seed); }
 
   /// Goes back to an earlier length, for timing. A cache's later rows will be written again, but a
   /// recurrent state does not go back.

@@ -291,6 +291,15 @@ std::vector<Diagnostic> idle_options(const Numerics& numerics, const RoundingCou
   return warnings;
 }
 
+void apply_numerics(const Numerics& numerics, Environment& environment) {
+  if (!numerics.asks_for_any()) return;
+  const auto counts = std::make_shared<RoundingCounts>();
+  environment.rewrite = [=](const Graph& graph) { return with_numerics(graph, numerics, *counts); };
+  environment.on_end = [=, warn = environment.warn] {
+    for (const Diagnostic& warning : idle_options(numerics, *counts)) warn(warning);
+  };
+}
+
 bool widens_block_weights(const Graph& graph) {
   const std::vector<bool> is_constant = load_time_nodes(graph);
   for (NodeId id = 0; id < graph.size(); ++id) {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "ir/graph.h"
+#include "frontend/frontend.h"
 
 namespace logos {
 
@@ -37,6 +37,9 @@ Graph with_numerics(const Graph& graph, const Numerics& numerics, RoundingCounts
 
 /// A warning for each option that was given and has rounded nothing.
 std::vector<Diagnostic> idle_options(const Numerics& numerics, const RoundingCounts& counts);
+
+/// Has each of a program's graphs rounded, and warns in the end of the options that were idle.
+void apply_numerics(const Numerics& numerics, Environment& environment);
 
 /// Whether a product widens weights from a block format to multiply them by binary32 values, which
 /// is the work that `fast` saves.

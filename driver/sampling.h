@@ -16,6 +16,7 @@ class Draws {
  public:
   explicit Draws(uint64_t seed = 0) : seed_(seed) {}
 
+  void reseed(uint64_t seed) { seed_ = seed; }
   void note(std::span<const int64_t> tokens);
   void clear() { tokens_.clear(); }
 
