@@ -75,14 +75,15 @@ std::optional<ChatTemplate> ChatTemplate::of(const fs::path& model) {
     const GgufFile file(model);
     const auto source = file.value_as<std::string>("tokenizer.chat_template");
     if (!source) return std::nullopt;
+    if (first_invalid_byte(*source)) throw file.error("has a chat template that is not UTF-8");
     return ChatTemplate(model, *source, token_in(file, "bos_token"), token_in(file, "eos_token"));
   }
   const fs::path own_file = model / "chat_template.jinja";
   const fs::path config_file = model / "tokenizer_config.json";
-  const Json config = fs::exists(config_file) ? read_json_object(config_file) : Json();
+  const Json config = fs::exists(config_file) ? read_settings(config_file) : Json();
   const bool has_own_file = fs::exists(own_file);
   const std::optional<std::string> source =
-      has_own_file ? read_file(own_file) : default_template(member(config, "chat_template"));
+      has_own_file ? read_text_file(own_file) : default_template(member(config, "chat_template"));
   if (!source) return std::nullopt;
   return ChatTemplate(has_own_file ? own_file : config_file, *source, token_in(config, "bos_token"),
                       token_in(config, "eos_token"));

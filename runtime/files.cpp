@@ -2,15 +2,22 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <charconv>
 #include <cstdio>
+#include <optional>
 #include <random>
 #include <system_error>
 
 #include "ir/mapping.h"
+
+#if __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+#endif
 
 namespace logos {
 namespace {
@@ -30,11 +37,59 @@ File open_to_read(const fs::path& path) {
   return file;
 }
 
-bool write_pieces(std::FILE* file, const std::vector<std::string_view>& pieces) {
+using Pieces = std::vector<std::string_view>;
+
+bool write_pieces(std::FILE* file, const Pieces& pieces) {
   for (const std::string_view piece : pieces) {
+    if (piece.empty()) continue;
     if (std::fwrite(piece.data(), 1, piece.size(), file) != piece.size()) return false;
   }
   return std::fflush(file) == 0;
+}
+
+/// The number of the open file that a path such as /dev/fd/1 stands for.
+std::optional<int> descriptor_named(const fs::path& path) {
+  std::error_code unreachable;
+  if (!fs::equivalent(path.parent_path(), "/dev/fd", unreachable)) return std::nullopt;
+  const std::string name = path.filename();
+  int number = -1;
+  std::from_chars(name.data(), name.data() + name.size(), number);
+  return number;
+}
+
+/// Where the links from `path` end, whether or not a file is there yet.
+fs::path end_of_links(const fs::path& path) {
+  constexpr int kMostLinks = 40;
+  fs::path end = path;
+  for (int links = 0; links < kMostLinks; ++links) {
+    std::error_code is_no_link;
+    const fs::path next = fs::read_symlink(end, is_no_link);
+    if (is_no_link || descriptor_named(end)) return end;
+    end = end.parent_path() / next;
+  }
+  errno = ELOOP;
+  throw system_error(path, "written");
+}
+
+/// Writes a draft beside `target` and renames it. A failure leaves its cause in errno.
+bool replace_whole(const fs::path& target, const Pieces& pieces) {
+  struct stat old{};
+  const bool exists = stat(target.c_str(), &old) == 0;
+  if (exists && access(target.c_str(), W_OK) != 0) return false;
+
+  const std::string draft = fmt::format("{}.{:08x}.part", target.string(), std::random_device()());
+  const File file(std::fopen(draft.c_str(), "wbx"), std::fclose);
+  if (!file) return false;
+  // Some file systems have no permissions to set.
+  if (exists) fchmod(fileno(file.get()), old.st_mode & ACCESSPERMS);
+  if (write_pieces(file.get(), pieces) && fsync(fileno(file.get())) == 0 &&
+      std::rename(draft.c_str(), target.c_str()) == 0) {
+    return true;
+  }
+  const int cause = errno;
+  unlink(draft.c_str());
+  errno = cause;
+  return false;
 }
 
 }  // namespace
@@ -54,43 +109,48 @@ std::string read_file(const fs::path& path) {
   return contents;
 }
 
-void write_file(const fs::path& path, const std::vector<std::string_view>& pieces) {
+void write_file(const fs::path& path, const Pieces& pieces) {
+  const fs::path target = end_of_links(path);
+  const std::optional<int> descriptor = descriptor_named(target);
   std::error_code unreachable;
-  if (fs::is_other(fs::status(path, unreachable))) {
-    // A device or a pipe is written to; renaming would replace it.
-    const File file(std::fopen(path.c_str(), "wb"), std::fclose);
-    if (!file || !write_pieces(file.get(), pieces)) throw system_error(path, "written");
+  if (!descriptor && !fs::is_other(target, unreachable)) {
+    if (!replace_whole(target, pieces)) throw system_error(path, "written");
     return;
   }
-
-  const fs::path resolved = fs::canonical(path, unreachable);
-  const fs::path target = resolved.empty() ? path : resolved;
-  const std::string draft = fmt::format("{}.{:08x}.part", target.string(), std::random_device()());
-  const File file(std::fopen(draft.c_str(), "wbx"), std::fclose);
-  if (!file) throw system_error(path, "written");
-  if (write_pieces(file.get(), pieces) && fsync(fileno(file.get())) == 0 &&
-      std::rename(draft.c_str(), target.c_str()) == 0) {
-    return;
-  }
-  const int cause = errno;
-  unlink(draft.c_str());
-  errno = cause;
-  throw system_error(path, "written");
+  // Opening a descriptor's file afresh would drop what the shell has already put there.
+  const File file(descriptor ? fdopen(dup(*descriptor), "wb") : std::fopen(target.c_str(), "wb"),
+                  std::fclose);
+  if (!file || !write_pieces(file.get(), pieces)) throw system_error(path, "written");
 }
 
 MappedFile map_file(const fs::path& path) {
+  std::error_code unreachable;
+  if (fs::is_directory(path, unreachable) || fs::is_other(path, unreachable)) {
+    throw file_error(path, "is not a regular file");
+  }
   const File file = open_to_read(path);
-  if (!fs::is_regular_file(path)) throw file_error(path, "is not a regular file");
-  const size_t size = fs::file_size(path);
+  struct stat status{};
+  if (fstat(fileno(file.get()), &status) != 0) throw system_error(path, "read");
+  const size_t size = status.st_size;
   if (size == 0) return {};
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
   if (start == MAP_FAILED) throw system_error(path, "mapped");
-  return {{static_cast<std::byte*>(start), Mapping{start, size}}, static_cast<int64_t>(size)};
+#if __has_feature(address_sanitizer)
+  // The rest of the last page can be read, which would hide a read past the file's end.
+  ASAN_POISON_MEMORY_REGION(static_cast<char*>(start) + size, -size % getpagesize());
+#endif
+  return {{static_cast<std::byte*>(start), Mapping{start, size}}, status.st_size};
 }
 
-void refuse_lfs_pointer(const fs::path& path, std::string_view contents) {
-  if (!contents.starts_with("version https://git-lfs")) return;
-  throw file_error(path, "is a Git LFS pointer, not the file itself; run `git lfs pull` there");
+void refuse_placeholder(const fs::path& path, std::string_view contents) {
+  if (contents.empty()) throw file_error(path, "is empty");
+  if (contents.starts_with("version https://git-lfs")) {
+    throw file_error(path, "is a Git LFS pointer, not the file itself; run `git lfs pull` there");
+  }
+  for (const char* opening : {"<!DOCTYPE", "<!doctype", "<html"}) {
+    if (!contents.starts_with(opening)) continue;
+    throw file_error(path, "is a web page, not the file itself; download it again");
+  }
 }
 
 TemporaryFolder::TemporaryFolder() {

@@ -19,7 +19,7 @@ Error file_error(const std::filesystem::path& path, std::string_view fault);
 std::string read_file(const std::filesystem::path& path);
 
 /// Writes the pieces one after another, whole or not at all: a failure leaves any old file as it
-/// was.
+/// was. Links and permissions stay. A device, a pipe or /dev/stdout is simply written to.
 void write_file(const std::filesystem::path& path, const std::vector<std::string_view>& pieces);
 
 struct MappedFile {
@@ -33,8 +33,8 @@ struct MappedFile {
 
 MappedFile map_file(const std::filesystem::path& path);
 
-/// Throws if `contents` is the small pointer that Git LFS leaves in place of a large file.
-void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view contents);
+/// Throws if `contents` is what a failed download leaves: nothing, a web page or a Git LFS pointer.
+void refuse_placeholder(const std::filesystem::path& path, std::string_view contents);
 
 /// A new folder for the files that another program needs, removed with all that is in it.
 class TemporaryFolder {

@@ -214,7 +214,7 @@ bool names_gguf(const std::filesystem::path& path) {
 
 GgufFile::GgufFile(const std::filesystem::path& path) : path_(path), file_(map_file(path)) {
   constexpr std::string_view kMagic = "GGUF";
-  refuse_lfs_pointer(path, file_.view());
+  refuse_placeholder(path, file_.view());
   if (!file_.view().starts_with(kMagic)) throw error("is not a GGUF file");
   Cursor cursor(*this, file_.view().substr(kMagic.size()));
   if (const auto version = cursor.next<uint32_t>(); version != 2 && version != 3) {
@@ -284,11 +284,14 @@ TensorsByName GgufFile::tensors() const {
   const int64_t start = std::min(round_up(header, alignment), file_.size);
   const MappedFile data{{file_.data, file_.data.get() + start}, file_.size - start};
   TensorsByName tensors;
+  std::vector<TensorPlace> places;
   for (const Entry& entry : entries) {
-    if (!tensors.emplace(entry.name, map_tensor(*this, entry, data, alignment)).second) {
-      throw tensor_error(*this, entry, "is there twice");
-    }
+    const auto [named, is_new] =
+        tensors.emplace(entry.name, map_tensor(*this, entry, data, alignment));
+    if (!is_new) throw tensor_error(*this, entry, "is there twice");
+    places.push_back({static_cast<int64_t>(entry.offset), named->second.byte_size(), named->first});
   }
+  refuse_overlaps(path_, std::move(places));
   return tensors;
 }
 

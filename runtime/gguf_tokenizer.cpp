@@ -135,8 +135,12 @@ void read_vocabulary(const GgufFile& file, TokenizerRules& rules) {
 std::vector<int64_t> frame(const GgufFile& file, std::string_view which, bool by_default) {
   if (!file.value_as<bool>(key(fmt::format("add_{}_token", which))).value_or(by_default)) return {};
   const std::string name = key(fmt::format("{}_token_id", which));
-  if (const auto id = file.value_as<int64_t>(name)) return {*id};
-  throw file.error(fmt::format("needs {} to frame a text, but has none", name));
+  const std::optional<int64_t> id = file.value_as<int64_t>(name);
+  if (!id) throw file.error(fmt::format("needs {} to frame a text, but has none", name));
+  if (*id < 0 || *id >= std::ssize(file.texts(key("tokens")))) {
+    throw file.error(fmt::format("has the {} {}, which is no token", name, *id));
+  }
+  return {*id};
 }
 
 TokenizerRules byte_level_rules(const GgufFile& file) {

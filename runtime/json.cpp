@@ -1,8 +1,25 @@
 #include "runtime/json.h"
 
 #include "runtime/files.h"
+#include "runtime/text.h"
 
 namespace logos {
+namespace {
+
+std::string read_json_text(const std::filesystem::path& path) {
+  std::string text = read_text_file(path);
+  refuse_placeholder(path, text);
+  return text;
+}
+
+std::string_view bare_number_at(std::string_view text) {
+  for (const std::string_view word : {"Infinity", "-Infinity", "NaN"}) {
+    if (text.starts_with(word)) return word;
+  }
+  return {};
+}
+
+}  // namespace
 
 Json parse_json_object(std::string_view text, const std::filesystem::path& path) {
   try {
@@ -15,9 +32,21 @@ Json parse_json_object(std::string_view text, const std::filesystem::path& path)
 }
 
 Json read_json_object(const std::filesystem::path& path) {
-  const std::string text = read_file(path);
-  refuse_lfs_pointer(path, text);
-  return parse_json_object(text, path);
+  return parse_json_object(read_json_text(path), path);
+}
+
+Json read_settings(const std::filesystem::path& path) {
+  const std::string text = read_json_text(path);
+  std::string strict;
+  bool is_in_string = false;
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view number = is_in_string ? "" : bare_number_at(rest);
+    const std::string_view unit = number.empty() ? rest.substr(0, rest[0] == '\\' ? 2 : 1) : number;
+    is_in_string ^= unit == "\"";
+    strict += number.empty() ? std::string(unit) : Json{{kNotFinite, number}}.dump();
+    rest.remove_prefix(unit.size());
+  }
+  return parse_json_object(strict, path);
 }
 
 const Json& member(const Json& object, std::string_view key) {

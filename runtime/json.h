@@ -9,10 +9,17 @@ namespace logos {
 
 using Json = nlohmann::json;
 
-/// `text`, which came from `path`, must hold an object. A byte order mark is skipped.
+/// `text`, which came from `path`, must hold an object.
 Json parse_json_object(std::string_view text, const std::filesystem::path& path);
 
 Json read_json_object(const std::filesystem::path& path);
+
+/// The key of the object that stands for a number such as Infinity, whose name is its value.
+inline constexpr std::string_view kNotFinite = "__float__";
+
+/// As `read_json_object`, for settings that Python wrote. Its bare Infinity and NaN are not JSON,
+/// and become the objects that transformers now writes in their place.
+Json read_settings(const std::filesystem::path& path);
 
 /// The member `key`, or null if there is none or `object` is no object.
 const Json& member(const Json& object, std::string_view key);

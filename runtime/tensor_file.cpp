@@ -8,7 +8,8 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
-#include <limits>
+#include <optional>
+#include <utility>
 
 #include "runtime/files.h"
 #include "runtime/json.h"
@@ -62,12 +63,19 @@ void set_type(const fs::path& path, Entry& entry, std::string_view ElementType::
               std::string_view name) {
   const auto found = std::ranges::find(kElementTypes, name, spelling);
   if (found == kElementTypes.end()) {
-    throw entry_error(path, entry, fmt::format("has the type {:?}, which is not supported", name));
+    throw entry_error(path, entry,
+                      fmt::format("has the type {:?}, which is not supported; save it as floats of "
+                                  "16 to 64 bits, or as integers",
+                                  name));
   }
   entry.type = *found;
 }
 
 int64_t byte_size(const fs::path& path, const Entry& entry) {
+  constexpr size_t kMostDimensions = 64;  // As in NumPy.
+  if (entry.shape.size() > kMostDimensions) {
+    throw entry_error(path, entry, fmt::format("has {} dimensions", entry.shape.size()));
+  }
   int64_t size = entry.type.size;
   for (const int64_t extent : entry.shape) {
     if (extent < 0 || __builtin_mul_overflow(size, extent, &size)) {
@@ -171,46 +179,79 @@ Entry safetensors_entry(const fs::path& path, const std::string& name, const Jso
   return entry;
 }
 
-/// From the Python dictionary that heads a .npy file: what stands between `open` and `close` in the
-/// value of `key`.
-std::string_view npy_field(const fs::path& path, std::string_view header, std::string_view key,
-                           std::string_view open, std::string_view close) {
-  const std::string opening = fmt::format("'{}': {}", key, open);
-  const size_t start = header.find(opening);
-  if (start != std::string_view::npos) {
-    header.remove_prefix(start + opening.size());
-    const size_t end = header.find_first_of(close);
-    if (end != std::string_view::npos) return header.substr(0, end);
+/// The Python dictionary that heads a .npy file. Writers differ in their quotes and spaces.
+class NpyHeader {
+ public:
+  NpyHeader(const fs::path& path, std::string_view text) : path_(path), text_(text) {
+    std::ranges::replace(text_, '"', '\'');
   }
-  throw file_error(path, fmt::format("has no plain '{}' in its header", key));
-}
 
-std::vector<int64_t> npy_shape(const fs::path& path, std::string_view tuple) {
-  std::vector<int64_t> shape;
-  for (size_t at = 0; (at = tuple.find_first_not_of(", ", at)) != std::string_view::npos;) {
-    const auto [end, fault] =
-        std::from_chars(&tuple[at], tuple.data() + tuple.size(), shape.emplace_back());
-    if (fault != std::errc()) throw file_error(path, "has a bad 'shape' in its header");
-    at = end - tuple.data();
+  std::string_view type() const { return enclosed("descr", '\'', '\''); }
+
+  bool is_fortran_order() const {
+    const std::string_view value = from_value_of("fortran_order");
+    if (!value.starts_with("True") && !value.starts_with("False")) throw bad("fortran_order");
+    return value.starts_with("True");
   }
-  return shape;
-}
+
+  std::vector<int64_t> shape() const {
+    const std::string_view tuple = enclosed("shape", '(', ')');
+    std::vector<int64_t> shape;
+    // Python 2 put an L after a long integer.
+    for (size_t at = 0; (at = tuple.find_first_not_of(", L", at)) != std::string_view::npos;) {
+      const auto [end, fault] =
+          std::from_chars(&tuple[at], tuple.data() + tuple.size(), shape.emplace_back());
+      if (fault != std::errc()) throw bad("shape");
+      at = end - tuple.data();
+    }
+    return shape;
+  }
+
+ private:
+  Error bad(std::string_view key) const {
+    return file_error(path_, fmt::format("has no plain '{}' in its header", key));
+  }
+
+  std::string_view from_value_of(std::string_view key) const {
+    const std::string quoted = fmt::format("'{}'", key);
+    size_t at = text_.find(quoted);
+    if (at != std::string::npos) at = text_.find_first_not_of(": ", at + quoted.size());
+    if (at == std::string::npos) throw bad(key);
+    return std::string_view(text_).substr(at);
+  }
+
+  std::string_view enclosed(std::string_view key, char open, char close) const {
+    const std::string_view value = from_value_of(key);
+    const size_t end = value.find(close, 1);
+    if (!value.starts_with(open) || end == std::string_view::npos) throw bad(key);
+    return value.substr(1, end - 1);
+  }
+
+  const fs::path& path_;
+  std::string text_;
+};
 
 }  // namespace
 
 TensorsByName read_safetensors(const fs::path& path) {
   const MappedFile file = map_file(path);
-  refuse_lfs_pointer(path, file.view());
+  refuse_placeholder(path, file.view());
   const std::string_view text =
       counted_header(path, file.view(), 0, sizeof(uint64_t), "a safetensors file");
   const auto data_start = static_cast<int64_t>(sizeof(uint64_t) + text.size());
   const Json header = parse_json_object(text, path);
 
-  TensorsByName tensors;
+  std::map<std::string, Entry> entries;
+  std::vector<TensorPlace> places;
   for (const auto& [name, json] : header.items()) {
     if (name == "__metadata__") continue;
-    tensors[name] = read_entry(path, file, safetensors_entry(path, name, json, data_start));
+    const Entry& entry = entries[name] = safetensors_entry(path, name, json, data_start);
+    places.push_back({entry.offset, byte_size(path, entry), name});
   }
+  refuse_overlaps(path, std::move(places));
+
+  TensorsByName tensors;
+  for (const auto& [name, entry] : entries) tensors[name] = read_entry(path, file, entry);
   return tensors;
 }
 
@@ -244,23 +285,37 @@ Tensor read_npy(const fs::path& path) {
   constexpr std::string_view kMagic = "\x93NUMPY";
   const MappedFile file = map_file(path);
   const std::string_view contents = file.view();
-  refuse_lfs_pointer(path, contents);
+  refuse_placeholder(path, contents);
   if (contents.starts_with("PK")) throw file_error(path, "is a .npz archive, not one .npy array");
   if (!contents.starts_with(kMagic)) throw file_error(path, "is not a .npy file");
-  const bool is_version_1 = contents.substr(kMagic.size()).starts_with('\1');
-  const std::string_view header =
-      counted_header(path, contents, kMagic.size() + 2, is_version_1 ? 2 : 4, "a .npy file");
+  const int version = contents.size() > kMagic.size() ? contents[kMagic.size()] : 1;
+  if (version < 1 || version > 3) {
+    throw file_error(path, fmt::format("is .npy version {}; 1 to 3 are read", version));
+  }
+  const std::string_view text =
+      counted_header(path, contents, kMagic.size() + 2, version == 1 ? 2 : 4, "a .npy file");
 
-  std::string_view type = npy_field(path, header, "descr", "'", "'");
-  Entry entry{
-      .subject = "the array",
-      .shape = npy_shape(path, npy_field(path, header, "shape", "(", ")")),
-      .offset = header.data() + header.size() - contents.data(),
-      .is_big_endian = type.starts_with('>'),
-      .is_fortran_order = npy_field(path, header, "fortran_order", "", ",}").starts_with("True")};
+  const NpyHeader header(path, text);
+  std::string_view type = header.type();
+  Entry entry{.subject = "the array",
+              .shape = header.shape(),
+              .offset = text.data() + text.size() - contents.data(),
+              .is_big_endian = type.starts_with('>'),
+              .is_fortran_order = header.is_fortran_order()};
   if (type.find_first_of("<>|=") == 0) type.remove_prefix(1);
   set_type(path, entry, &ElementType::npy_name, type);
   return read_entry(path, file, entry);
+}
+
+void refuse_overlaps(const fs::path& path, std::vector<TensorPlace> places) {
+  std::erase_if(places, [](const TensorPlace& place) { return place.size == 0; });
+  std::ranges::stable_sort(places, {}, &TensorPlace::offset);
+  for (size_t next = 1; next < places.size(); ++next) {
+    const TensorPlace& earlier = places[next - 1];
+    if (places[next].offset - earlier.offset >= earlier.size) continue;
+    throw file_error(
+        path, fmt::format("the tensors {:?} and {:?} overlap", earlier.name, places[next].name));
+  }
 }
 
 }  // namespace logos

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "ir/tensor.h"
 
@@ -20,7 +21,17 @@ TensorsByName read_safetensors(const std::filesystem::path& path);
 /// Each tensor has rank 2 and its stored type. The file is written whole or not at all.
 void write_safetensors(const std::filesystem::path& path, const TensorsByName& tensors);
 
-/// In C or Fortran order, and either byte order.
+/// Versions 1 to 3, in C or Fortran order, and either byte order.
 Tensor read_npy(const std::filesystem::path& path);
+
+/// The bytes of a file that hold one tensor.
+struct TensorPlace {
+  int64_t offset;
+  int64_t size;
+  std::string name;
+};
+
+/// A header that puts two tensors in the same bytes is damaged, and would give wrong values.
+void refuse_overlaps(const std::filesystem::path& path, std::vector<TensorPlace> places);
 
 }  // namespace logos

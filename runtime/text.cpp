@@ -7,9 +7,8 @@
 
 #include <array>
 #include <cstdlib>
-#include <stdexcept>
 
-#include "ir/diagnostic.h"
+#include "runtime/files.h"
 
 namespace logos {
 namespace {
@@ -65,7 +64,8 @@ std::string pcre2_message(int code) {
 
 std::optional<size_t> first_invalid_byte(std::string_view bytes) {
   for (size_t at = 0; at < bytes.size();) {
-    const size_t size = first_character(bytes.substr(at)).size;
+    const bool is_ascii = static_cast<uint8_t>(bytes[at]) < 0x80;
+    const size_t size = is_ascii ? 1 : first_character(bytes.substr(at)).size;
     if (size == 0) return at;
     at += size;
   }
@@ -76,6 +76,17 @@ void require_utf8(std::string_view text) {
   if (const std::optional<size_t> invalid = first_invalid_byte(text)) {
     throw Error(fmt::format("the text is not UTF-8, from byte {}", *invalid + 1));
   }
+}
+
+std::string read_text_file(const std::filesystem::path& path) {
+  constexpr std::string_view kByteOrderMark = "\uFEFF";
+  std::string text = read_file(path);
+  if (const std::optional<size_t> invalid = first_invalid_byte(text)) {
+    throw file_error(path,
+                     fmt::format("is not UTF-8, from byte {}; save it as UTF-8", *invalid + 1));
+  }
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  return text;
 }
 
 std::string take_whole_characters(std::string& bytes) {
@@ -173,7 +184,10 @@ Regex::Regex(std::string_view expression) {
   pcre2_code* code = pcre2_compile(
       unsigned_bytes(source), source.size(),
       PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &fault, &offset, nullptr);
-  if (code == nullptr) throw std::invalid_argument(pcre2_message(fault));
+  if (code == nullptr) {
+    throw Error(
+        fmt::format("the pattern {:?} is not understood: {}", expression, pcre2_message(fault)));
+  }
   pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
   compiled_ = std::make_shared<const Compiled>(Compiled{{code, pcre2_code_free}});
 }

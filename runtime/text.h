@@ -1,7 +1,8 @@
-// Unicode for the tokenizer: checking and normalizing UTF-8, and cutting it with a pattern.
+// UTF-8: reading, checking and normalizing it, and cutting it with a pattern.
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,6 +16,9 @@ std::optional<size_t> first_invalid_byte(std::string_view bytes);
 
 /// Throws an Error that says where `text` stops being UTF-8, if it does.
 void require_utf8(std::string_view text);
+
+/// Without its byte order mark. A file in any encoding but UTF-8 is an Error that names it.
+std::string read_text_file(const std::filesystem::path& path);
 
 /// Removes and gives the text at the start of `bytes`, with U+FFFD for what is not UTF-8. Only the
 /// start of a character that more bytes could finish stays behind.
@@ -40,7 +44,7 @@ enum class Cut : uint8_t { AroundMatches, OnlyMatches, BeforeMatches, AfterMatch
 /// A regular expression, as tokenizer.json spells them.
 class Regex {
  public:
-  /// Throws std::invalid_argument if `expression` cannot be compiled.
+  /// It is an Error if `expression` cannot be compiled.
   explicit Regex(std::string_view expression);
 
   static Regex literal(std::string_view text);

@@ -8,6 +8,9 @@
 #include <limits>
 #include <set>
 #include <string>
+#include <system_error>
+
+#include "ir/diagnostic.h"
 
 #ifdef __linux__
 #include <sched.h>
@@ -62,11 +65,18 @@ int physical_cores() {
 }
 
 ThreadPool::ThreadPool(int threads) {
-  for (int thread = 1; thread < threads; ++thread)
-    workers_.emplace_back([this, thread] { serve(thread); });
+  try {
+    for (int thread = 1; thread < threads; ++thread)
+      workers_.emplace_back([this, thread] { serve(thread); });
+  } catch (const std::system_error& refusal) {
+    stop();
+    throw Error(fmt::format("{} threads cannot be started: {}", threads, refusal.what()));
+  }
 }
 
-ThreadPool::~ThreadPool() {
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
   stopping_ = true;
   ++runs_;
   runs_.notify_all();

@@ -33,6 +33,7 @@ class ThreadPool {
  private:
   static constexpr size_t kCacheLine = 64;
 
+  void stop();
   void serve(int thread);
   bool run_one_task(int thread);
   void open(size_t stage);

@@ -58,7 +58,7 @@ class TokenFinder {
 class Encoding {
  public:
   /// `is_markup` has an entry for each byte of the text, or none if all of it may spell any token.
-  Encoding(const TokenizerRules& rules, std::vector<int64_t>& ids, std::vector<bool> is_markup = {})
+  Encoding(const TokenizerRules& rules, std::vector<int64_t>& ids, std::vector<bool> is_markup)
       : rules_(rules), ids_(ids), is_markup_(std::move(is_markup)) {
     for (const AddedToken& token : rules.added_tokens) {
       const bool needs_markup = !is_markup_.empty() && is_control(token);
@@ -172,12 +172,37 @@ std::optional<std::string> bytes_of_token(const TokenizerRules& rules, int64_t i
   return replaced(*spelling, kSpaceMark, " ");
 }
 
+/// Some of a tokenizer's faults show only when a text needs the broken part.
+void add_ids(const TokenizerRules& rules, std::string_view text, std::vector<int64_t>& ids,
+             std::vector<bool> is_markup = {}) {
+  try {
+    Encoding(rules, ids, std::move(is_markup)).add_text(text);
+  } catch (const Error& fault) {
+    throw file_error(rules.file, fault.message());
+  }
+}
+
 TokenizerRules read_rules(const std::filesystem::path& model) {
-  if (names_gguf(model)) return read_gguf_tokenizer(GgufFile(model));
-  return read_tokenizer_file(model / "tokenizer.json");
+  const bool is_gguf = names_gguf(model);
+  const std::filesystem::path file = is_gguf ? model : model / "tokenizer.json";
+  TokenizerRules rules = is_gguf ? read_gguf_tokenizer(GgufFile(file)) : read_tokenizer_file(file);
+  rules.file = file;
+  return rules;
 }
 
 }  // namespace
+
+std::string TokenizerRules::normalize(std::string_view text) const {
+  // NFKD makes a character 11 times as long at worst. A few Replace stages could fill the memory.
+  constexpr size_t kMostGrowth = 256;
+  std::string normal(text);
+  for (const Normalizer& normalizer : normalizers) {
+    normal = normalizer(normal);
+    if (normal.size() <= kMostGrowth * text.size()) continue;
+    throw Error(fmt::format("the normalizers make a text over {} times as long", kMostGrowth));
+  }
+  return normal;
+}
 
 Tokenizer::Tokenizer(const std::filesystem::path& model)
     : rules_(std::make_shared<TokenizerRules>(read_rules(model))) {}
@@ -187,7 +212,7 @@ std::vector<int64_t> Tokenizer::encode(std::string_view text, Framing framing) c
   const bool is_framed = framing == Framing::Framed;
   std::vector<int64_t> ids;
   if (is_framed) ids = rules_->frame_start;
-  Encoding(*rules_, ids).add_text(text);
+  add_ids(*rules_, text, ids);
   if (is_framed) ids.insert(ids.end(), rules_->frame_end.begin(), rules_->frame_end.end());
   return ids;
 }
@@ -201,7 +226,7 @@ std::vector<int64_t> Tokenizer::encode_passages(std::span<const Passage> passage
     is_markup.resize(text.size(), passage.is_markup);
   }
   std::vector<int64_t> ids;
-  Encoding(*rules_, ids, std::move(is_markup)).add_text(text);
+  add_ids(*rules_, text, ids, std::move(is_markup));
   return ids;
 }
 

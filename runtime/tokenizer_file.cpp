@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <stdexcept>
 #include <unordered_map>
 
 #include "runtime/files.h"
@@ -14,14 +13,14 @@ namespace logos {
 namespace {
 
 /// Faults are thrown without the file's name, which `read_tokenizer_file` adds.
-using Fault = std::invalid_argument;
-
-Fault unsupported(std::string_view what) {
-  return Fault(
+Error unsupported(std::string_view what) {
+  return Error(
       fmt::format("{} is not supported; logosc reads byte-level and SentencePiece BPE", what));
 }
 
-std::string type_of(const Json& stage) { return stage.at("type").get<std::string>(); }
+std::string text_at(const Json& json, const char* key) { return json.at(key).get<std::string>(); }
+
+std::string type_of(const Json& stage) { return text_at(stage, "type"); }
 
 bool is_set(const Json& json, std::string_view key) {
   const Json& value = member(json, key);
@@ -48,7 +47,7 @@ std::vector<const Json*> stages_of(const Json& root, const char* key) {
 
 int32_t token_id(const Json& json) {
   if (!json.is_number_unsigned() || json.get<uint64_t>() > std::numeric_limits<int32_t>::max()) {
-    throw Fault("a token's id is not a whole number from 0 to 2^31 - 1");
+    throw Error("a token's id is not a whole number from 0 to 2^31 - 1");
   }
   return json.get<int32_t>();
 }
@@ -58,7 +57,7 @@ std::pair<std::string, std::string> halves_of(const Json& merge) {
   if (!merge.is_string()) return {merge.at(0).get<std::string>(), merge.at(1).get<std::string>()};
   const auto& text = merge.get_ref<const std::string&>();
   const size_t space = text.find(' ');
-  if (space == std::string::npos) throw Fault(fmt::format("the merge {:?} is not a pair", text));
+  if (space == std::string::npos) throw Error(fmt::format("the merge {:?} is not a pair", text));
   return {text.substr(0, space), text.substr(space + 1)};
 }
 
@@ -79,7 +78,7 @@ void read_model(const Json& model, TokenizerRules& rules) {
   rules.takes_whole_words = is_set(model, "ignore_merges");
   Fallback fallback{.to_bytes = is_set(model, "byte_fallback"),
                     .fuses_unknown = is_set(model, "fuse_unk")};
-  if (is_set(model, "unk_token")) fallback.unknown = model.at("unk_token").get<std::string>();
+  if (is_set(model, "unk_token")) fallback.unknown = text_at(model, "unk_token");
   rules.encoder = BytePairEncoder(tokens.size(), merges.size(), fallback);
   for (const auto& [id, spelling] : tokens) rules.encoder.add_token(spelling, id);
 
@@ -87,13 +86,11 @@ void read_model(const Json& model, TokenizerRules& rules) {
     const auto [left, right] = halves_of(merge);
     for (const std::string& token : {left, right, left + right}) {
       if (rules.encoder.id_of(token)) continue;
-      throw Fault(fmt::format("a merge needs the token {:?}, which the vocabulary lacks", token));
+      throw Error(fmt::format("a merge needs the token {:?}, which the vocabulary lacks", token));
     }
     rules.encoder.add_merge(left + ' ' + right);
   }
 }
-
-std::string text_at(const Json& json, const char* key) { return json.at(key).get<std::string>(); }
 
 /// What a Replace stage looks for.
 std::string sought_by(const Json& stage) {
@@ -133,13 +130,7 @@ WordSplit read_split(const Json& stage) {
   const Cut cut = cut_of(stage);
   const Json& pattern = stage.at("pattern");
   if (is_set(pattern, "String")) return {Regex::literal(text_at(pattern, "String")), cut};
-  const Json& expression = pattern.at("Regex");
-  try {
-    return {Regex(expression.get<std::string>()), cut};
-  } catch (const std::invalid_argument& fault) {
-    throw Fault(
-        fmt::format("the pattern {} is not understood: {}", expression.dump(), fault.what()));
-  }
+  return {Regex(text_at(pattern, "Regex")), cut};
 }
 
 /// Of a Metaspace stage. Older files have `add_prefix_space` in place of a scheme.
@@ -184,7 +175,7 @@ void read_pre_tokenizer(const Json& pre_tokenizer, TokenizerRules& rules) {
 
 void read_added_tokens(const Json& tokens, TokenizerRules& rules) {
   for (const Json& json : tokens) {
-    AddedToken token{.text = json.at("content").get<std::string>(),
+    AddedToken token{.text = text_at(json, "content"),
                      .id = token_id(json.at("id")),
                      .is_special = is_set(json, "special"),
                      .takes_space_before = is_set(json, "lstrip"),
@@ -206,7 +197,7 @@ void read_template(const Json& processor, TokenizerRules& rules) {
       side = &rules.frame_end;
       continue;
     }
-    const auto name = piece.at("SpecialToken").at("id").get<std::string>();
+    const std::string name = text_at(piece.at("SpecialToken"), "id");
     for (const Json& id : processor.at("special_tokens").at(name).at("ids")) {
       side->push_back(token_id(id));
     }
@@ -277,8 +268,8 @@ TokenizerRules read_tokenizer_file(const std::filesystem::path& path) {
       read_sentencepiece_decoder(member(json, "decoder"), rules);
     }
     return rules;
-  } catch (const Fault& fault) {
-    throw file_error(path, fault.what());
+  } catch (const Error& fault) {
+    throw file_error(path, fault.message());
   } catch (const Json::exception& fault) {
     throw file_error(path, fmt::format("is not laid out as a tokenizer: {}", reason_of(fault)));
   }

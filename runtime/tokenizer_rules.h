@@ -1,6 +1,7 @@
 // A BPE tokenizer's stages and vocabulary, whichever file they came from.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <string>
@@ -59,6 +60,8 @@ enum class Stripping : uint8_t { None, OneSpace, SpacesOfFirstToken };
 
 /// The stages stand in the order in which they apply.
 struct TokenizerRules {
+  std::filesystem::path file;
+
   std::vector<AddedToken> added_tokens;
   std::vector<Normalizer> normalizers;
   std::vector<WordSplit> splits;
@@ -75,11 +78,8 @@ struct TokenizerRules {
   bool decodes_byte_tokens = false;
   Stripping stripping = Stripping::None;
 
-  std::string normalize(std::string_view text) const {
-    std::string normal(text);
-    for (const Normalizer& normalizer : normalizers) normal = normalizer(normal);
-    return normal;
-  }
+  /// It is an Error if the normalizers make a text far longer than any real ones would.
+  std::string normalize(std::string_view text) const;
 };
 
 }  // namespace logos

@@ -252,13 +252,15 @@ def test_the_tokenizer_is_the_one_that_was_converted(logosc, tmp_path, style):
         ({"merges": [7]}, "tokenizer.ggml.merges holds a value of the wrong type"),
         ({"token_type": [1]}, "257 tokens, but 1 types"),
         ({"add_bos_token": True}, "bos_token_id"),
+        ({"add_bos_token": True, "bos_token_id": 257}, "bos_token_id 257, which is no token"),
     ],
 )
 def test_other_tokenizers_are_refused(logosc, tmp_path, keys, message):
     keys = tokenizer_keys(byte_tokenizer(), **keys)
     model = write_gguf(tmp_path / "words.gguf", "llama", keys, {})
     (tmp_path / "text").write_text("ab")
-    assert message in logosc("tokenize", model, "--text", tmp_path / "text", status=1).stderr
+    refusal = logosc("tokenize", model, "--text", tmp_path / "text", status=1).stderr
+    assert "words.gguf: " in refusal and message in refusal
 
 
 def test_a_chat_uses_the_files_template_and_end_token(logosc, tmp_path):
@@ -304,6 +306,7 @@ BROKEN = {
     f'"odd.weight" needs 136 bytes from offset {2**64 - 32}': raw_file(offset=2**64 - 32),
     '"odd.weight" is at offset 3': raw_file(offset=3, data=200),
     '"odd.weight" is there twice': raw_file(tensors=2),
+    '"one.weight" and "odd.weight" overlap': raw_file(tensors=2).replace(b"odd", b"one", 1),
 }
 
 

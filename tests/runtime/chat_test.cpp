@@ -230,6 +230,9 @@ TEST_CASE_FIXTURE(ChatModel, "what is no known chat format is refused, with the 
   CHECK_THROWS_WITH_AS(spelled({{"tool", ""}}, "gemma"), Contains("the role \"tool\""), Error);
   CHECK_THROWS_WITH_AS(spelled({{"user", ""}, {"system", ""}}, "gemma"), Contains("role"), Error);
   CHECK_THROWS_WITH_AS(spelled({{"user", "caf\xE9"}}, "gemma"), Contains("not UTF-8"), Error);
+
+  set_template("{{ '<|im_start|>system\\ncaf\xE9<|im_end|>\\n' }}");
+  CHECK_THROWS_WITH_AS(spelled(kQuestion, "qwen3.5"), Contains("jinja: is not UTF-8"), Error);
 }
 
 TEST_CASE_FIXTURE(ChatModel, "a conversation has the tokens of its whole text") {

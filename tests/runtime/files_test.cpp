@@ -3,11 +3,13 @@
 
 #include <doctest/doctest.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include <csignal>
 
 #include "runtime/process.h"
 #include "runtime/tensor_file.h"
+#include "runtime/text.h"
 #include "tests/scratch_folder.h"
 
 namespace logos {
@@ -74,6 +76,47 @@ TEST_CASE("a write goes through a link, and a missing file or a folder is named"
   CHECK_THROWS_WITH_AS(read_npy(folder.path()), Contains("not a regular file"), Error);
 }
 
+TEST_CASE("a process that is killed while it writes leaves the old file") {
+  const ScratchFolder folder;
+  const fs::path path = folder.write("out", "old");
+  const pid_t child = fork();
+  if (child == 0) {
+    const rlimit small{16, 16};
+    setrlimit(RLIMIT_FSIZE, &small);
+    std::signal(SIGXFSZ, [](int) { std::raise(SIGKILL); });
+    write_file(path, {std::string(100, 'x')});
+    _exit(0);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  CHECK(WTERMSIG(status) == SIGKILL);
+  CHECK(read_file(path) == "old");
+}
+
+TEST_CASE("a write keeps permissions, and a link to a file that is not there yet") {
+  const ScratchFolder folder;
+  const fs::path link = folder.path() / "link";
+  fs::create_symlink("target", link);
+  write_file(link, {"old"});
+  const fs::perms chosen = fs::perms::owner_all | fs::perms::others_read;
+  fs::permissions(link, chosen);
+  write_file(link, {"new", {}});
+  CHECK(fs::is_symlink(link));
+  CHECK(read_file(folder.path() / "target") == "new");
+  CHECK(fs::status(link).permissions() == chosen);
+
+  fs::create_symlink("loop", folder.path() / "loop");
+  CHECK_THROWS_WITH_AS(write_file(folder.path() / "loop", {}), Contains("loop: cannot be"), Error);
+  CHECK_THROWS_WITH_AS(write_file(folder.path(), {}), Contains("Is a directory"), Error);
+}
+
+TEST_CASE("a text file loses its byte order mark, and must be UTF-8") {
+  const ScratchFolder folder;
+  CHECK(read_text_file(folder.write("text", "\uFEFFcafé\r\n")) == "café\r\n");
+  CHECK_THROWS_WITH_AS(read_text_file(folder.write("text", "caf\xE9")),
+                       Contains("text: is not UTF-8, from byte 4"), Error);
+}
+
 TEST_CASE("safetensors keep each stored type, aligned, and outlive their file") {
   const ScratchFolder folder;
   const fs::path path = folder.path() / "all.safetensors";
@@ -133,6 +176,9 @@ TEST_CASE("a broken safetensors file is refused, with the file and the tensor") 
           "the tensor \"w\" lacks");
   refused(entry("F8_E4M3", "[8]", "[0, 8]"), "the tensor \"w\" has the type \"F8_E4M3\"");
   refused(entry("U64", "[1]", "[0, 8]"), "the tensor \"w\" holds a number that is too large");
+  refused(
+      entry("F32", "[2]", R"([0, 8]}, "x": {"dtype": "U8", "shape": [], "data_offsets": [7, 8])"),
+      "the tensors \"w\" and \"x\" overlap");
   refused(entry("F32", "[2", "[0, 8]"), "holds bad JSON");
   refused(std::string(8, '\xFF') + "{}", "is cut short within its header");
   refused("version https://git-lfs.github.com/spec/v1\n", "is a Git LFS pointer");
@@ -158,7 +204,20 @@ TEST_CASE("npy in either order and either byte order") {
   CHECK_THROWS_WITH_AS(read(npy("'<c8'", "False", "()", "")), Contains("type \"c8\""), Error);
   CHECK_THROWS_WITH_AS(read(npy("[('a', '<i4')]", "False", "()", "")), Contains("'descr'"), Error);
   CHECK_THROWS_WITH_AS(read(npy("'<i4'", "False", "(-1,)", "")), Contains("impossible"), Error);
+  CHECK_THROWS_WITH_AS(read(npy("'<i4'", "1", "()", "abcd")), Contains("'fortran_order'"), Error);
+  CHECK_THROWS_WITH_AS(read("\x93NUMPY\4"), Contains("version 4"), Error);
   CHECK_THROWS_WITH_AS(read("PK\3\4"), Contains(".npz"), Error);
+}
+
+TEST_CASE("an npy header may be spelled as writers other than today's NumPy do") {
+  const ScratchFolder folder;
+  for (const std::string header :
+       {R"({"shape":(2,2),"fortran_order":True,"descr":"u1"})",
+        "{'descr' : '|u1', 'fortran_order' : True, 'shape' : (2L, 2L)}"}) {
+    const std::string file =
+        "\x93NUMPY\1\0"s + little_endian(header.size(), 2) + header + "\1\3\2\4";
+    CHECK(values_of(read_npy(folder.write("x.npy", file))) == Values{1, 2, 3, 4});
+  }
 }
 
 TEST_CASE("a child gets its arguments as they are, and may write any amount") {

@@ -2,6 +2,8 @@
 // compared with Hugging Face's in tests/python/test_tokenizer.py.
 #include <doctest/doctest.h>
 
+#include <cmath>
+
 #include "runtime/checkpoint.h"
 #include "runtime/files.h"
 #include "runtime/tensor_file.h"
@@ -63,6 +65,15 @@ TEST_CASE_FIXTURE(ShardedModel, "a checkpoint gives weights and settings by name
   CHECK(end_tokens(path()) == Ids{2});
   write("generation_config.json", R"({"eos_token_id": [7, 9]})");
   CHECK(end_tokens(path()) == Ids{7, 9});
+}
+
+TEST_CASE_FIXTURE(ShardedModel, "settings may hold the numbers that Python writes and JSON lacks") {
+  write("config.json", R"({"name": "\" NaN", "least": -Infinity, "loss": NaN, "eos_token_id": 2})");
+  const auto checkpoint = open_checkpoint(path());
+  CHECK(std::get<std::string>(checkpoint->setting("name").value().value) == "\" NaN");
+  CHECK(std::get<double>(checkpoint->setting("least").value().value) == -HUGE_VAL);
+  CHECK(std::isnan(std::get<double>(checkpoint->setting("loss").value().value)));
+  CHECK(end_tokens(path()) == Ids{2});
 }
 
 TEST_CASE_FIXTURE(ShardedModel, "a broken checkpoint is refused") {
@@ -186,6 +197,18 @@ TEST_CASE_FIXTURE(ScratchFolder,
   CHECK(stream.push(3).empty());
   CHECK(stream.push(4) == "é");
   CHECK(stream.finish().empty());
+}
+
+TEST_CASE_FIXTURE(ScratchFolder, "normalizers cannot fill the memory") {
+  const std::string doubling =
+      R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aa"})";
+  std::string stages = doubling;
+  for (int count = 0; count < 64; ++count) stages += "," + doubling;
+  write("tokenizer.json", "{" + kModel + "," + kByteLevel +
+                              R"(, "normalizer": {"type": "Sequence", "normalizers": [)" + stages +
+                              "]}}");
+  CHECK_THROWS_WITH_AS(Tokenizer(path()).encode("a"), Contains("tokenizer.json: the normalizers"),
+                       Error);
 }
 
 TEST_CASE_FIXTURE(ScratchFolder, "a tokenizer that we cannot honour is refused by name") {
