@@ -28,6 +28,6 @@ find_package(Threads REQUIRED)
 include(cmake/level.cmake)
 enable_testing()
 
-foreach(level ir grammar frontend fusion runtime codegen driver cli bench tests)
+foreach(level ir grammar frontend fusion runtime codegen driver cli bench fuzz tests)
   add_subdirectory(${level})
 endforeach()

@@ -1,0 +1,22 @@
+# fuzz_target(NAME LEVEL) makes the libFuzzer program fuzz_NAME from NAME.cpp. It links only in the
+# sanitized build; the ordinary one lists it so that clang-tidy and editors know its source.
+function(fuzz_target name level)
+  add_executable(fuzz_${name} EXCLUDE_FROM_ALL ${name}.cpp)
+  target_include_directories(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(fuzz_${name} PRIVATE logos_${level})
+  target_compile_options(fuzz_${name} PRIVATE -Wall -Wextra)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+endfunction()
+
+fuzz_target(config runtime)
+fuzz_target(gguf runtime)
+fuzz_target(npy runtime)
+fuzz_target(safetensors runtime)
+fuzz_target(tokenizer runtime)
+
+# The levels that parse tell the fuzzer where they have been, and are worth optimising.
+if(LOGOS_SANITIZED)
+  foreach(level ir runtime frontend)
+    target_compile_options(logos_${level} PRIVATE -O1 -fsanitize=fuzzer-no-link)
+  endforeach()
+endif()

@@ -1,0 +1,129 @@
+"""Small inputs for each fuzz target to start from, made as the tests make theirs."""
+
+import io
+import json
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path += [str(ROOT / "tests" / "python"), str(ROOT / "bench")]
+
+ELEMENT_TYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"]
+SHAPES = [(), (5,), (2, 3), (2, 1, 3), (0, 4)]
+TEXT = "<|start|>the sky  is <left> 42 é\n한국 <right> 😀<|end|>"
+TEMPLATES = [
+    "{{ '<|im_start|>system\\nBe brief.<|im_end|>\\n' }}{{ '<|im_start|>' + m + '<|im_end|>' }}"
+    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}",
+    "{{ '<|im_start|>system\\n é <|im_end|>\\n<|vision_start|>' + '<|im_start|>' }}"
+    "{{ m.split('</think>')|trim }}{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}"
+    "{% if enable_thinking is false %}{{ '' }}{% else %}{{ '<think>\\n' }}",
+    "{{ 'Knowledge Cutoff Date: none. ' + strftime_now('%B %Y') + '.' }}"
+    "{{ '<|start_of_role|>assistant<|end_of_role|><|end_of_text|>\\n' }}",
+    "{{ bos_token + ' [INST] ' + m + ' [/INST]' + eos_token }}",
+]
+
+
+def arrays() -> Iterator[np.ndarray]:
+    for index, element in enumerate(ELEMENT_TYPES):
+        shape = SHAPES[index % len(SHAPES)]
+        yield np.arange(np.prod(shape)).astype(element).reshape(shape)
+
+
+def npy_seeds() -> Iterator[bytes]:
+    for index, array in enumerate(arrays()):
+        for stored in (array, np.asfortranarray(array.astype(array.dtype.newbyteorder()))):
+            file = io.BytesIO()
+            np.lib.format.write_array(file, stored, version=(1 + index % 3, 0))
+            yield file.getvalue()
+
+
+def safetensors_seeds() -> Iterator[bytes]:
+    for array in arrays():
+        yield safetensors.numpy.save({"a": array})
+        yield safetensors.numpy.save({"a": array, "é": np.ones(2, "f4")}, {"format": "pt"})
+
+
+def small_tokenizers() -> Iterator[Any]:
+    """Every style of the tests, with so few tokens that most mutations fall on the stages."""
+    import test_sentencepiece
+    import test_tokenizer
+    from tokenizers import Tokenizer, decoders, models
+
+    for style, (normalizer, pre_tokenizer) in test_tokenizer.STYLES.items():
+        vocabulary = {token: id for id, token in enumerate(["t", "h", "Ġ", "Ã", "th", "Ġth"])}
+        merges = [("t", "h"), ("Ġ", "th")]
+        tokenizer = Tokenizer(models.BPE(vocabulary, merges, ignore_merges=style == "llama3"))
+        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, pre_tokenizer
+        tokenizer.decoder = decoders.ByteLevel()
+        tokenizer.add_special_tokens(["<|end|>"])
+        yield tokenizer
+    for style in test_sentencepiece.STYLES:
+        tokens = ["<|start|>", "<unk>", "<0xC3>", "<0xA9>", "▁", "t", "▁t"]
+        vocabulary = {token: id for id, token in enumerate(tokens)}
+        tokenizer = test_sentencepiece.make(style, vocabulary, [("▁", "t")])
+        tokenizer.add_tokens(test_tokenizer.ADDED)
+        yield tokenizer
+
+
+def tokenizer_seeds() -> Iterator[bytes]:
+    for tokenizer in small_tokenizers():
+        yield f"{tokenizer.to_str()}\0{TEXT}".encode()
+
+
+def gguf_seeds() -> Iterator[bytes]:
+    import test_gguf
+    from random_models import random_matrix
+    from test_sentencepiece import scored_keys
+
+    bytewise, *_, scored = small_tokenizers()
+    styles = test_gguf.PRE_TOKENIZERS.values()
+    vocabularies = [test_gguf.tokenizer_keys(bytewise, pre=pre, bos_token_id=0) for pre in styles]
+    vocabularies.append(scored_keys(scored.get_vocab(), eos_token_id=1, add_eos_token=True))
+    sizes = {"llama.embedding_length": 8, "llama.attention.head_count": 2}
+    sizes |= {"general.alignment": 8}
+    with TemporaryDirectory() as folder:
+        for index, kind in enumerate(test_gguf.FORMATS):
+            keys = vocabularies[index % len(vocabularies)] | sizes
+            keys["tokenizer.chat_template"] = TEMPLATES[index % len(TEMPLATES)]
+            tensors = {
+                "token_embd.weight": (random_matrix(np.random.default_rng(0), kind, 1, 256), kind),
+                "blk.0.attn_q.bias": (np.ones(2, "f4"), test_gguf.Type.F32),
+            }
+            yield test_gguf.write_gguf(Path(folder, "seed"), "llama", keys, tensors).read_bytes()
+
+
+def config_seeds() -> Iterator[bytes]:
+    settings = {
+        "model_type": "llama",
+        "head_dim": 8,
+        "eos_token_id": [1, 2],
+        "layer_types": ["full", [0.5, float("inf")]],
+        "rope_parameters": {"rope_type": "yarn", "factor": {"__float__": "Infinity"}},
+    }
+    head = [json.dumps(settings), json.dumps({"weight_map": {"w": "shard"}})]
+    marks = {"bos_token": "<s>", "eos_token": {"content": "</s>"}}
+    for template in TEMPLATES:
+        named = {"chat_template": [{"name": "default", "template": template}]}
+        yield "\0".join([*head, json.dumps(marks), template]).encode()
+        yield "\0".join([*head, json.dumps(marks | named)]).encode()
+
+
+def program_seeds() -> Iterator[bytes]:
+    for folder in ("examples", "book/listings", "fusion/classes", "stdlib", "tests"):
+        yield from (file.read_bytes() for file in sorted((ROOT / folder).rglob("*.lg")))
+
+
+SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
+    "config": config_seeds,
+    "gguf": gguf_seeds,
+    "npy": npy_seeds,
+    "program": program_seeds,
+    "safetensors": safetensors_seeds,
+    "tokenizer": tokenizer_seeds,
+}
