@@ -22,7 +22,8 @@ class BindingCheck {
       check_scalar(graph_.scalars[id], bindings_.scalars[id]);
     }
     for (const Node& node : graph_.nodes) {
-      std::visit([&](const auto& attributes) { check(node, attributes); }, node.op);
+      if (node.is<op::Input>()) check_input(node, node.as<op::Input>());
+      for (const RowUse& use : row_uses(graph_, node)) check_rows(node, use);
       check_given_indices(node);
     }
   }
@@ -40,17 +41,18 @@ class BindingCheck {
   }
   const Node& operand(const Node& node, size_t index) const { return graph_[node.operands[index]]; }
 
-  /// `count` rows from `position` must lie within `table`.
-  void check_rows(const Node& node, const Position& position, int64_t count, const Node& table,
-                  std::string_view verb, std::optional<Position> last = std::nullopt) const {
-    const int64_t first = position.value(bindings_.scalars);
-    const int64_t rows = last ? last->value(bindings_.scalars) : rows_of(table);
-    if (first >= 0 && first <= rows - count) return;
+  void check_rows(const Node& node, const RowUse& use) const {
+    const int64_t first = use.first.value(bindings_.scalars);
+    const int64_t count = use.count.value(bindings_.scalars);
+    const int64_t rows = use.rows.value(bindings_.scalars);
+    if (first >= 0 && count >= 0 && first <= rows - count) return;
+    const Node& table = graph_[use.table];
     const std::string wanted = count == 1 ? fmt::format("row {}", first + 1)
                                           : fmt::format("rows {} to {}", first + 1, first + count);
     Diagnostic diagnostic{"E0503", node.span,
-                          fmt::format("this {} {} of {}, which has rows 1 to {}", verb, wanted,
+                          fmt::format("this {} {} of {}, which has rows 1 to {}", use.verb, wanted,
                                       table.name.empty() ? "a tensor" : table.name, rows)};
+    const Position& position = use.first.scalar != kNone ? use.first : use.count;
     if (position.scalar != kNone) {
       const Scalar& scalar = graph_.scalars[position.scalar];
       diagnostic.notes.push_back(
@@ -73,7 +75,7 @@ class BindingCheck {
     check_indices(graph_, node, operands, bindings_.scalars);
   }
 
-  void check(const Node& node, const op::Input& input) const {
+  void check_input(const Node& node, const op::Input& input) const {
     const std::string_view name = node.name.empty() ? std::string_view("an input") : node.name;
     if (input.slot >= std::ssize(bindings_.inputs) || bindings_.inputs[input.slot].empty()) {
       throw Error({"E0502", node.span, fmt::format("no tensor is given for {}", name)});
@@ -88,35 +90,6 @@ class BindingCheck {
                              name, rows, node.type.cols, wants_int ? "Int" : "Real", given.rows(),
                              given.cols(), is_int ? "Int" : "Real")});
   }
-
-  void check(const Node& node, const op::Rope& rope) const {
-    if (rope.first_row) check_rows(node, *rope.first_row, rows_of(node), operand(node, 1), "reads");
-  }
-
-  void check(const Node& node, const op::Attention& attention) const {
-    if (attention.sees_all_keys) return;
-    const Node& keys = operand(node, 1);
-    if (!attention.has_positions) {
-      check_rows(node, attention.first_query, rows_of(node), keys, "attends from",
-                 last_position(graph_, node));
-    }
-    // A prefix of no keys ends one before the first.
-    if (attention.prefix && attention.prefix->value(bindings_.scalars) != -1) {
-      check_rows(node, *attention.prefix, 1, keys, "has a prefix up to");
-    }
-  }
-
-  void check(const Node& node, const op::Rows& rows) const {
-    check_rows(node, rows.first_row, rows_of(node), operand(node, 0), "reads");
-  }
-
-  void check(const Node& node, const op::SetRows& set) const {
-    if (scattered_rows_of(node) != kNone) return;
-    check_rows(node, set.first_row, rows_of(operand(node, 1)), operand(node, 0), "writes");
-  }
-
-  template <class Unchecked>
-  void check(const Node&, const Unchecked&) const {}
 
   const Graph& graph_;
   const Bindings& bindings_;

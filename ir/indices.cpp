@@ -19,7 +19,8 @@ std::vector<IndexUse> attention_uses(const Graph& graph, const Node& node) {
   if (attention.page_rows != 0) {
     uses.push_back({places.pages,
                     {graph[node.operands[1]].type.rows / attention.page_rows},
-                    attention.page_rows == 1 ? "row" : "page"});
+                    attention.page_rows == 1 ? "row" : "page",
+                    /*are_pages=*/true});
   }
   return uses;
 }
@@ -104,21 +105,48 @@ std::vector<IndexUse> index_uses(const Graph& graph, const Node& node) {
   return {{state - 1, {type(state).rows / each}, "sequence"}};
 }
 
+std::vector<RowUse> row_uses(const Graph& graph, const Node& node) {
+  const auto rows = [&](size_t operand) {
+    return graph[node.operands[operand]].type.actual_rows();
+  };
+  const Position own_rows = node.type.actual_rows();
+  if (const auto* rope = std::get_if<op::Rope>(&node.op); rope != nullptr && rope->first_row) {
+    return {{node.operands[1], *rope->first_row, own_rows, rows(1), "reads"}};
+  }
+  if (node.is<op::Rows>()) {
+    return {{node.operands[0], node.as<op::Rows>().first_row, own_rows, rows(0), "reads"}};
+  }
+  if (node.is<op::SetRows>() && scattered_rows_of(node) == kNone) {
+    return {{node.operands[0], node.as<op::SetRows>().first_row, rows(1), rows(0), "writes"}};
+  }
+  const auto* attention = std::get_if<op::Attention>(&node.op);
+  if (attention == nullptr || attention->sees_all_keys) return {};
+  const NodeId keys = node.operands[1];
+  std::vector<RowUse> uses;
+  if (!attention->has_positions) {
+    uses.push_back(
+        {keys, attention->first_query, own_rows, last_position(graph, node), "attends from"});
+  }
+  if (const std::optional<Position>& last = attention->prefix) {
+    uses.push_back({keys, {0}, {last->offset + 1, last->scalar}, rows(1), "has a prefix of"});
+  }
+  return uses;
+}
+
 void check_indices(const Graph& graph, const Node& node, std::span<const Tensor* const> operands,
                    std::span<const int64_t> scalars) {
   for (const IndexUse& use : index_uses(graph, node)) {
     const Tensor* indices = operands[use.operand];
     if (indices == nullptr) continue;
     const int64_t count = use.count.value(scalars);
-    const auto* attention = std::get_if<op::Attention>(&node.op);
-    const bool are_pages = attention != nullptr && attention->page_rows != 0 &&
-                           use.operand == places_of(*attention).pages;
     for (int64_t item = 0; item < indices->size(); ++item) {
       const int64_t value = indices->int_at(item);
       if (value >= 1 && value <= count) continue;
       const int64_t cols = graph[node.operands[use.operand]].type.cols;
-      if (are_pages && item % cols >= pages_reached(*attention, operands, scalars, item / cols))
+      if (use.are_pages &&
+          item % cols >= pages_reached(node.as<op::Attention>(), operands, scalars, item / cols)) {
         continue;
+      }
       throw Error({.code = "E0504",
                    .span = node.span,
                    .headline = fmt::format("item {0} names {1} {2}, but there are {1}s 1 to {3}",

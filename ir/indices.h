@@ -16,9 +16,21 @@ struct IndexUse {
   size_t operand;
   Position count;
   std::string_view noun;
+  bool are_pages = false;  ///< Only those that a query reaches must be.
 };
 
 std::vector<IndexUse> index_uses(const Graph& graph, const Node& node);
+
+/// `count` rows from `first`, which counts from 0, must lie among the first `rows` of `table`.
+struct RowUse {
+  NodeId table;
+  Position first;
+  Position count;
+  Position rows;
+  std::string_view verb;
+};
+
+std::vector<RowUse> row_uses(const Graph& graph, const Node& node);
 
 /// Throws an Error that marks the node's sentence if one of its indices is out of range. `operands`
 /// has null for those whose values are not known. The pages that a query does not reach are free.
