@@ -6,6 +6,7 @@
 #include "codegen/lower.h"
 #include "driver/plan_schedules.h"
 #include "ir/reference.h"
+#include "runtime/home.h"
 
 namespace logos {
 namespace {
@@ -75,20 +76,6 @@ const Target& compiled_target(const CompilerOptions& options) {
     throw Error("the reference has no kernels: it evaluates the graph as it stands");
   }
   return find_target(options.target);
-}
-
-/// The checkout that holds the running program, where Linux tells; or else the one that built it.
-std::filesystem::path home_folder() {
-  std::error_code ignored;
-  std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe", ignored);
-  while (folder.has_relative_path()) {
-    folder = folder.parent_path();
-    if (is_directory(folder / "stdlib", ignored) &&
-        is_directory(folder / "fusion" / "classes", ignored)) {
-      return folder;
-    }
-  }
-  return LOGOS_HOME;
 }
 
 }  // namespace

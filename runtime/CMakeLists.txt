@@ -1,15 +1,24 @@
 find_package(PCRE2 CONFIG REQUIRED COMPONENTS 8BIT)
 find_package(utf8proc REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(Boost REQUIRED CONFIG)
 
 logos_level(runtime USES ir)
 target_link_libraries(logos_runtime
   PUBLIC Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json PCRE2::8BIT utf8proc::utf8proc)
+  PRIVATE nlohmann_json::nlohmann_json PCRE2::8BIT utf8proc::utf8proc ZLIB::ZLIB)
 
-# The environment that builds logosc also holds the programs that it runs, such as `hf`.
-cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH tools)
-set_source_files_properties(process.cpp PROPERTIES COMPILE_DEFINITIONS LOGOS_TOOLS_DIR="${tools}")
+# A developer's build reads the checkout, so that edits to the library need no rebuild, and runs the
+# programs of the environment that built it, such as `hf`.
+if(BUILD_SHARED_LIBS)
+  set(home ../share/logosc)
+  set(tools "")
+else()
+  set(home ${PROJECT_SOURCE_DIR})
+  cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH tools)
+endif()
+set_property(SOURCE home.cpp PROPERTY COMPILE_DEFINITIONS
+  LOGOS_HOME="${home}" LOGOS_TOOLS_DIR="${tools}")
 
 target_link_libraries(logos_runtime PRIVATE ${CMAKE_DL_LIBS})
 if(APPLE)

@@ -16,6 +16,7 @@
 #include <system_error>
 
 #include "ir/diagnostic.h"
+#include "runtime/home.h"
 
 extern char** environ;  // NOLINT(readability-redundant-declaration): macOS declares it nowhere.
 
@@ -80,6 +81,19 @@ int run_and_wait(const std::vector<std::string>& arguments, int output, int erro
   return WIFEXITED(status) ? WEXITSTATUS(status) : kSignalStatus + WTERMSIG(status);
 }
 
+/// For a program that was called by its path, such as that of a Python environment not on PATH.
+std::string folder_called_from() {
+#ifdef __GLIBC__
+  static const std::filesystem::path folder =
+      std::filesystem::path(program_invocation_name).parent_path();
+  std::error_code unreachable;
+  static const std::string whole = folder.empty() ? folder : absolute(folder, unreachable);
+  return whole;
+#else
+  return "";
+#endif
+}
+
 }  // namespace
 
 ProcessResult run_process(const std::vector<std::string>& arguments, ChildOutput output) {
@@ -132,7 +146,8 @@ size_t Coprocess::moved(ptrdiff_t result) const {
 
 std::optional<std::filesystem::path> find_program(const std::string& name) {
   const char* path = std::getenv("PATH");
-  std::istringstream folders(fmt::format("{}:{}", path != nullptr ? path : "", LOGOS_TOOLS_DIR));
+  std::istringstream folders(fmt::format("{}:{}:{}", path != nullptr ? path : "",
+                                         folder_called_from(), build_tools_folder().string()));
   for (std::string folder; std::getline(folders, folder, ':');) {
     const std::filesystem::path program = std::filesystem::path(folder) / name;
     if (!folder.empty() && access(program.c_str(), X_OK) == 0 && !is_directory(program)) {

@@ -48,7 +48,7 @@ class Coprocess {
   int child_ = 0;
 };
 
-/// The program of this name on PATH, or else in the environment that built logosc.
+/// The program of this name on PATH, or beside the running one, or among a developer's build tools.
 std::optional<std::filesystem::path> find_program(const std::string& name);
 
 }  // namespace logos
