@@ -88,9 +88,9 @@ def matrix_type(shape: Shape, mix: str, layer: int, matrix: str) -> Type:
 def blocks_with_scales(rng: np.random.Generator, kind: Type, scales: np.ndarray) -> np.ndarray:
     size = gguf.GGML_QUANT_SIZES[kind][1]
     blocks = rng.integers(1 << 16, size=(len(scales), size // 2), dtype=np.uint16).view(np.float16)
-    blocks[:, -1 if kind == Type.Q6_K else 0] = scales
+    blocks[:, -1 if kind in (Type.Q6_K, Type.Q3_K) else 0] = scales
     # These formats subtract a minimum, which here takes away the mean of their quants.
-    mean_quant = {Type.Q4_K: 7.5, Type.Q5_K: 15.5}
+    mean_quant = {Type.Q4_K: 7.5, Type.Q5_K: 15.5, Type.Q4_1: -7.5, Type.Q5_1: -15.5}
     if kind in mean_quant:
         blocks[:, 1] = scales * mean_quant[kind]
     return blocks.view(np.uint8)

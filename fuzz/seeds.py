@@ -88,7 +88,7 @@ def gguf_seeds() -> Iterator[bytes]:
     sizes = {"llama.embedding_length": 8, "llama.attention.head_count": 2}
     sizes |= {"general.alignment": 8}
     with TemporaryDirectory() as folder:
-        for index, kind in enumerate(test_gguf.FORMATS):
+        for index, kind in enumerate(test_gguf.FORMATS + test_gguf.RARER_FORMATS):
             keys = vocabularies[index % len(vocabularies)] | sizes
             keys["tokenizer.chat_template"] = TEMPLATES[index % len(TEMPLATES)]
             tensors = {

@@ -41,12 +41,77 @@ void unpack_q4_0(Bytes bytes, Block& block) {
   unpack_nibbles(bytes + 2, 16, block.quants.data());
 }
 
+/// Four bytes of fifth bits, and then the nibbles.
+void unpack_five_bits(Bytes bytes, Quants quants) {
+  unpack_nibbles(bytes + 4, 16, quants);
+  for (int index = 0; index < kRun; ++index) {
+    const int high = bytes[index / 8] >> (index % 8) & 1;
+    quants[index] = static_cast<int8_t>(quants[index] | high << 4);
+  }
+}
+
 void unpack_q5_0(Bytes bytes, Block& block) {
   block.scale = half_at(bytes);
-  unpack_nibbles(bytes + 6, 16, block.quants.data());
-  for (int index = 0; index < kRun; ++index) {
-    const int high = bytes[2 + index / 8] >> (index % 8) & 1;
-    block.quants[index] = static_cast<int8_t>(block.quants[index] | high << 4);
+  unpack_five_bits(bytes + 2, block.quants.data());
+}
+
+/// A scale and a minimum that is added, as a block of one group.
+void unpack_offset_fields(Bytes bytes, Block& block) {
+  block.scale = half_at(bytes);
+  block.minimum = half_at(bytes + 2);
+  block.group_scales[0] = 1;
+  block.group_minima[0] = -1;
+}
+
+void unpack_q4_1(Bytes bytes, Block& block) {
+  unpack_offset_fields(bytes, block);
+  unpack_nibbles(bytes + 4, 16, block.quants.data());
+}
+
+void unpack_q5_1(Bytes bytes, Block& block) {
+  unpack_offset_fields(bytes, block);
+  unpack_five_bits(bytes + 4, block.quants.data());
+}
+
+/// A group scale of six bits, which count from -32.
+int8_t centred_scale(int low, int high) {
+  return static_cast<int8_t>(((low & 15) | (high & 3) << 4) - 32);
+}
+
+void unpack_q3_k(Bytes bytes, Block& block) {
+  block.scale = half_at(bytes + 108);
+  Bytes scales = bytes + 96;
+  for (int group = 0; group < 16; ++group) {
+    block.group_scales[group] = centred_scale(scales[group % 8] >> (group / 8 * 4),
+                                              scales[8 + group % 4] >> (group / 4 * 2));
+  }
+  for (int run = 0; run < 8; ++run) {
+    for (int index = 0; index < kRun; ++index) {
+      const int low = bytes[32 + run / 4 * kRun + index] >> (run % 4 * 2) & 3;
+      block.quants[run * kRun + index] = static_cast<int8_t>(low | (bytes[index] >> run & 1) << 2);
+    }
+  }
+}
+
+/// A run of nibbles that choose among unevenly spaced levels. The quants are the levels.
+void unpack_levels(Bytes bytes, Quants quants) {
+  constexpr std::array<int8_t, 16> kLevels{-127, -104, -83, -65, -49, -35, -22, -10,
+                                           1,    13,   25,  38,  53,  69,  89,  113};
+  unpack_nibbles(bytes, 16, quants);
+  for (int index = 0; index < kRun; ++index) quants[index] = kLevels[quants[index]];
+}
+
+void unpack_iq4_nl(Bytes bytes, Block& block) {
+  block.scale = half_at(bytes);
+  unpack_levels(bytes + 2, block.quants.data());
+}
+
+void unpack_iq4_xs(Bytes bytes, Block& block) {
+  block.scale = half_at(bytes);
+  for (ptrdiff_t group = 0; group < 8; ++group) {
+    block.group_scales[group] = centred_scale(bytes[4 + group / 2] >> (group % 2 * 4),
+                                              bytes[2 + group / 4] >> (group % 4 * 2));
+    unpack_levels(bytes + 8 + group * 16, &block.quants[group * kRun]);
   }
 }
 
@@ -88,19 +153,30 @@ struct FormatRow {
   void (*unpack)(Bytes, Block&);
 };
 
-/// In DType's order, from Q8_0.
-constexpr std::array kFormats{
-    FormatRow{{.size = 32, .bytes = 34, .low_bits = 8}, unpack_q8_0},
-    FormatRow{{.size = 32, .bytes = 18, .low_bits = 4, .zero = 8}, unpack_q4_0},
-    FormatRow{{.size = 32, .bytes = 22, .low_bits = 4, .high_bits = 1, .zero = 16}, unpack_q5_0},
-    FormatRow{{.size = 256, .bytes = 144, .low_bits = 4, .group = 32, .has_minima = true},
-              unpack_q4_k},
-    FormatRow{
-        {.size = 256, .bytes = 176, .low_bits = 4, .high_bits = 1, .group = 32, .has_minima = true},
-        unpack_q5_k},
-    FormatRow{{.size = 256, .bytes = 210, .low_bits = 4, .high_bits = 2, .zero = 32, .group = 16},
-              unpack_q6_k},
-};
+// A row's place gives its DType, from Q8_0 on, so a new one goes at the end.
+// clang-format off
+constexpr auto kFormats = std::to_array<FormatRow>({
+    // name    size  bytes  low  high  zero  group  minima
+    {{"q8_0",    32,    34,   8,    0,    0,     0, false}, unpack_q8_0},
+    {{"q4_0",    32,    18,   4,    0,    8,     0, false}, unpack_q4_0},
+    {{"q5_0",    32,    22,   4,    1,   16,     0, false}, unpack_q5_0},
+    {{"q4_k",   256,   144,   4,    0,    0,    32,  true}, unpack_q4_k},
+    {{"q5_k",   256,   176,   4,    1,    0,    32,  true}, unpack_q5_k},
+    {{"q6_k",   256,   210,   4,    2,   32,    16, false}, unpack_q6_k},
+    {{"q4_1",    32,    20,   4,    0,    0,    32,  true}, unpack_q4_1},
+    {{"q5_1",    32,    24,   4,    1,    0,    32,  true}, unpack_q5_1},
+    {{"q3_k",   256,   110,   4,    0,    4,    16, false}, unpack_q3_k},
+    {{"iq4_nl",  32,    18,   8,    0,    0,     0, false}, unpack_iq4_nl},
+    {{"iq4_xs", 256,   136,   8,    0,    0,    32, false}, unpack_iq4_xs},
+});
+// clang-format on
+
+static_assert(std::ranges::all_of(kFormats,
+                                  [](const FormatRow& row) {
+                                    return !row.format.has_minima ||
+                                           (row.format.group == kRun && row.format.zero == 0);
+                                  }),
+              "kernels take one minimum for a run, in place of a zero");
 
 const FormatRow& row_of(DType dtype) {
   return kFormats[static_cast<size_t>(dtype) - static_cast<size_t>(DType::Q8_0)];
@@ -112,6 +188,14 @@ double from_half(uint16_t bits) { return static_cast<double>(std::bit_cast<_Floa
 
 const BlockFormat* block_format(DType dtype) {
   return dtype < DType::Q8_0 ? nullptr : &row_of(dtype).format;
+}
+
+std::vector<DType> block_types() {
+  std::vector<DType> types;
+  for (size_t row = 0; row < kFormats.size(); ++row) {
+    types.push_back(static_cast<DType>(static_cast<size_t>(DType::Q8_0) + row));
+  }
+  return types;
 }
 
 void unpack_block(DType dtype, const std::byte* bytes, Block& block) {
@@ -128,7 +212,7 @@ double value_at(const BlockFormat& format, const Block& block, int index) {
 }
 
 bool can_encode(DType dtype) {
-  return block_format(dtype) != nullptr && block_format(dtype)->group == 0;
+  return dtype == DType::Q8_0 || dtype == DType::Q4_0 || dtype == DType::Q5_0;
 }
 
 std::optional<DType> narrow_format(std::string_view name) {

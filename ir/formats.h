@@ -7,12 +7,16 @@
 #include <array>
 #include <optional>
 #include <span>
+#include <string_view>
+#include <vector>
 
 #include "ir/tensor.h"
 
 namespace logos {
 
 struct BlockFormat {
+  std::string_view name;  ///< GGUF's, in lower case.
+
   int size;   ///< Elements that share a scale and a minimum: 32 or 256.
   int bytes;  ///< Of a block in a GGUF file, and so in a Tensor.
 
@@ -29,6 +33,9 @@ struct BlockFormat {
 
 /// Null for a type whose elements stand alone.
 const BlockFormat* block_format(DType dtype);
+
+/// All of them. Only those that some code names have an enumerator.
+std::vector<DType> block_types();
 
 /// Any format's block, taken apart. The scale and the minimum are F16 bits.
 struct Block {

@@ -52,8 +52,8 @@ int64_t bytes_of(DType dtype, int64_t elements) {
 }
 
 std::string_view name_of(DType dtype) {
-  constexpr std::array kNames{"f32",  "f16",  "bf16", "f64",  "i64",  "i32",
-                              "q8_0", "q4_0", "q5_0", "q4_k", "q5_k", "q6_k"};
+  if (const BlockFormat* format = block_format(dtype)) return format->name;
+  constexpr std::array kNames{"f32", "f16", "bf16", "f64", "i64", "i32"};
   return kNames.at(static_cast<size_t>(dtype));
 }
 

@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cctype>
 #include <cstring>
+#include <utility>
 
 #include "ir/formats.h"
 
@@ -35,23 +37,15 @@ enum class ValueType : uint32_t {
   F64
 };
 
-struct TensorKind {
-  uint32_t number;
-  std::string_view name;
-  std::optional<DType> dtype{};
-};
-
+/// GGUF's tensor types by their numbers, some of which are no longer in use.
 // clang-format off
-constexpr auto kTensorKinds = std::to_array<TensorKind>({
-    {0, "F32", DType::F32},    {1, "F16", DType::F16},    {30, "BF16", DType::BF16},
-    {8, "Q8_0", DType::Q8_0},  {2, "Q4_0", DType::Q4_0},  {6, "Q5_0", DType::Q5_0},
-    {12, "Q4_K", DType::Q4_K}, {13, "Q5_K", DType::Q5_K}, {14, "Q6_K", DType::Q6_K},
-    {3, "Q4_1"},     {7, "Q5_1"},    {9, "Q8_1"},     {10, "Q2_K"},    {11, "Q3_K"},
-    {15, "Q8_K"},    {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"}, {19, "IQ1_S"},
-    {20, "IQ4_NL"},  {21, "IQ3_S"},  {22, "IQ2_S"},   {23, "IQ4_XS"},  {24, "I8"},
-    {25, "I16"},     {26, "I32"},    {27, "I64"},     {28, "F64"},     {29, "IQ1_M"},
-    {34, "TQ1_0"},   {35, "TQ2_0"},  {39, "MXFP4"},   {40, "NVFP4"},   {41, "Q1_0"},
-    {42, "Q2_0"},    {43, "F8_E4M3"},
+constexpr auto kTypeNames = std::to_array<std::string_view>({
+    "F32",     "F16",    "Q4_0",    "Q4_1",   "",        "",      "Q5_0",  "Q5_1",
+    "Q8_0",    "Q8_1",   "Q2_K",    "Q3_K",   "Q4_K",    "Q5_K",  "Q6_K",  "Q8_K",
+    "IQ2_XXS", "IQ2_XS", "IQ3_XXS", "IQ1_S",  "IQ4_NL",  "IQ3_S", "IQ2_S", "IQ4_XS",
+    "I8",      "I16",    "I32",     "I64",    "F64",     "IQ1_M", "BF16",  "",
+    "",        "",       "TQ1_0",   "TQ2_0",  "",        "",      "",      "MXFP4",
+    "NVFP4",   "Q1_0",   "Q2_0",    "F8_E4M3",
 });
 // clang-format on
 
@@ -151,18 +145,21 @@ Entry read_entry(const GgufFile& file, Cursor& cursor) {
   return entry;
 }
 
+/// Every block format is supported, under GGUF's name for it.
 DType dtype_of(const GgufFile& file, const Entry& entry) {
-  const auto found = std::ranges::find(kTensorKinds, entry.kind, &TensorKind::number);
-  if (found != kTensorKinds.end() && found->dtype) return *found->dtype;
-  std::vector<std::string_view> supported;
-  for (const TensorKind& kind : kTensorKinds) {
-    if (kind.dtype) supported.push_back(kind.name);
+  std::string wanted(entry.kind < kTypeNames.size() ? kTypeNames[entry.kind] : "");
+  std::vector<DType> types = block_types();
+  types.insert(types.begin(), {DType::F32, DType::F16, DType::BF16});
+  std::vector<std::string> names;
+  for (const DType dtype : types) {
+    std::string& name = names.emplace_back(name_of(dtype));
+    for (char& letter : name) letter = static_cast<char>(std::toupper(letter));
+    if (name == wanted) return dtype;
   }
-  const std::string name =
-      found != kTensorKinds.end() ? std::string(found->name) : fmt::format("number {}", entry.kind);
+  if (wanted.empty()) wanted = fmt::format("number {}", entry.kind);
   throw tensor_error(file, entry,
-                     fmt::format("has the type {}, which is not supported; {} are", name,
-                                 fmt::join(supported, ", ")));
+                     fmt::format("has the type {}, which is not supported; {} are", wanted,
+                                 fmt::join(names, ", ")));
 }
 
 /// So few that their bytes can be counted too.

@@ -13,8 +13,6 @@
 namespace logos {
 namespace {
 
-constexpr std::array kBlockTypes{DType::Q8_0, DType::Q4_0, DType::Q5_0,
-                                 DType::Q4_K, DType::Q5_K, DType::Q6_K};
 constexpr int64_t kDepth = 512;
 
 /// Any bytes are a block, once its F16 fields are finite. `fill`, if given, is every other byte.
@@ -25,8 +23,9 @@ Tensor random_blocks(DType dtype, int64_t rows, std::optional<uint8_t> fill = st
   std::byte* bytes = tensor.mutable_bytes();
   for (int64_t index = 0; index < tensor.byte_size(); ++index)
     bytes[index] = static_cast<std::byte>(fill.value_or(random()));
+  const bool ends_with_scale = format.name == "q6_k" || format.name == "q3_k";
   for (int64_t start = 0; start < tensor.byte_size(); start += format.bytes) {
-    std::byte* halves = bytes + start + (dtype == DType::Q6_K ? format.bytes - 2 : 0);
+    std::byte* halves = bytes + start + (ends_with_scale ? format.bytes - 2 : 0);
     halves[1] = std::byte{0x1C};
     if (format.has_minima) halves[3] = std::byte{0x20};
   }
@@ -88,7 +87,7 @@ struct Problem {
 };
 
 TEST_CASE("products of every block format, with Real and int8 activations, at ragged sizes") {
-  for (const DType dtype : kBlockTypes) {
+  for (const DType dtype : block_types()) {
     INFO(name_of(dtype));
     Problem problem;
     for (const int64_t rows : {1, 53}) {
@@ -109,7 +108,7 @@ TEST_CASE("byte products do not saturate at the ends of their ranges") {
     Tensor ones(DType::F32, rows, kDepth);
     for (int64_t index = 0; index < ones.size(); ++index)
       ones.set_real(index, index / kDepth == 1 ? -1 : 1);
-    for (const DType dtype : kBlockTypes) {
+    for (const DType dtype : block_types()) {
       problem.project(problem.input(ones, DType::Q8_0),
                       random_blocks(dtype, 8, dtype == DType::Q8_0 ? 0x80 : 0xFF));
     }
@@ -122,7 +121,7 @@ TEST_CASE("weights in blocks can be gathered from, and read by any op") {
   names.set_int(0, 21);
   names.set_int(1, 3);
   Problem problem;
-  for (const DType dtype : kBlockTypes) {
+  for (const DType dtype : block_types()) {
     const NodeId table = problem.weight(random_blocks(dtype, 21));
     problem.result(op::Gather{}, {table, problem.input(names, DType::I64)}, 2, kDepth);
     problem.result(op::Map{Pointwise::Add},
@@ -133,7 +132,7 @@ TEST_CASE("weights in blocks can be gathered from, and read by any op") {
 
 TEST_CASE("a view may start and end inside a block") {
   Problem problem;
-  for (const DType dtype : kBlockTypes) {
+  for (const DType dtype : block_types()) {
     const NodeId rows = problem.input(random_reals(3, 45), DType::F32);
     const NodeId table = problem.input(random_reals(3, 96), DType::Q8_0);
     const NodeId view = problem.result(op::Slice{45, 7, 96}, {table}, 3, 45);

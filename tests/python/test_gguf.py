@@ -20,6 +20,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 FORMAT_NAMES = ["Q4_K", "Q6_K", "Q8_0", "Q5_K", "Q4_0", "BF16", "Q5_0", "F16", "F32"]
 FORMATS = [Type[name] for name in FORMAT_NAMES]
+RARER_FORMATS = [Type.Q4_1, Type.Q5_1, Type.Q3_K, Type.IQ4_NL, Type.IQ4_XS]
 
 
 def write_gguf(path, architecture, keys, tensors):
@@ -60,7 +61,7 @@ ROWS_OF_TABLE = """
 """
 
 
-@pytest.mark.parametrize("kind", FORMATS, ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", FORMATS + RARER_FORMATS, ids=lambda kind: kind.name)
 @pytest.mark.parametrize("target", ["cpu", "reference"])
 def test_a_format_decodes_as_in_python(logits_of, tmp_path, kind, target):
     table = random_matrix(np.random.default_rng(0), kind, 19, 768)
@@ -297,7 +298,7 @@ BROKEN = {
     "GGUF version 1": raw_file(version=1),
     "big-endian": raw_file(version=3 << 24),
     "cut short within its header": raw_file(tensors=2**63),
-    '"odd.weight" has the type IQ4_NL': raw_file(kind=Type.IQ4_NL),
+    '"odd.weight" has the type IQ2_XS': raw_file(kind=Type.IQ2_XS),
     '"odd.weight" has the type number 999': raw_file(kind=999),
     '"odd.weight" has rows of 64, which q4_k': raw_file(kind=Type.Q4_K, shape=(64, 4), data=144),
     '"odd.weight" has the impossible shape': raw_file(shape=(2**32, 2**32)),
