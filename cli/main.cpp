@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <csignal>
 #include <map>
 
 #include "cli/commands.h"
@@ -56,4 +57,8 @@ int exit_status(int count, const char* const* words) {
 }  // namespace
 }  // namespace logos::cli
 
-int main(int count, char** words) { return logos::cli::exit_status(count, words); }
+int main(int count, char** words) {
+  // A limit on the size of files then fails a write, as a full disk does, and does not kill.
+  std::signal(SIGXFSZ, SIG_IGN);
+  return logos::cli::exit_status(count, words);
+}

@@ -12,9 +12,9 @@
 #include "driver/stopwatch.h"
 #include "driver/wording.h"
 #include "runtime/checkpoint.h"
-#include "runtime/files.h"
 #include "runtime/ranks.h"
 #include "runtime/tensor_file.h"
+#include "runtime/text.h"
 #include "runtime/tokenizer.h"
 
 namespace logos::cli {
@@ -35,14 +35,6 @@ std::vector<int64_t> parse_tokens(std::string_view list) {
   return tokens;
 }
 
-/// A byte order mark tells how the file is encoded, and is no part of its text.
-std::string read_text(const std::string& file) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::string text = read_file(file);
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  return text;
-}
-
 /// Lets another program take turns with this one.
 bool wait_for_turn(std::span<const double> seconds) {
   if (!seconds.empty()) print(fmt::format("{}\n", seconds.back()));
@@ -61,7 +53,7 @@ void score_command(const Arguments& arguments) {
   const std::filesystem::path folder = find_model(arguments.subject);
   const std::vector<int64_t> tokens =
       arguments.tokens ? parse_tokens(*arguments.tokens)
-                       : Tokenizer(folder).encode(read_text(arguments.text_file));
+                       : Tokenizer(folder).encode(read_text_file(arguments.text_file));
   const int64_t count = std::ssize(tokens);
   if (count == 0) throw Error("there are no tokens to score");
   if (arguments.tokens) options.tokens_needed = count;
@@ -121,7 +113,7 @@ void tokenize_command(const Arguments& arguments) {
   }
   const Tokenizer tokenizer(find_model(arguments.subject));
   if (arguments.tokens) return print(tokenizer.decode(parse_tokens(*arguments.tokens)));
-  print(fmt::format("{}\n", fmt::join(tokenizer.encode(read_text(arguments.text_file)), ",")));
+  print(fmt::format("{}\n", fmt::join(tokenizer.encode(read_text_file(arguments.text_file)), ",")));
 }
 
 }  // namespace logos::cli

@@ -9,6 +9,10 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--logosc", default=ROOT / "build" / "logosc", help="the program to test")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_kernel_cache(tmp_path_factory):
     """Keeps kernels out of the user's cache, whose environments and models stay in reach."""
@@ -30,14 +34,14 @@ def root():
 
 
 @pytest.fixture(scope="session")
-def logosc():
-    """Runs build/logosc, checks its exit status, and gives its `stdout` and `stderr` as text.
+def logosc(pytestconfig):
+    """Runs the program, checks its exit status, and gives its `stdout` and `stderr` as text.
 
     Other keywords, such as `cwd` and `env`, go to `subprocess.run`.
     """
 
     def run(*arguments, status=0, **options):
-        command = [ROOT / "build" / "logosc", *map(str, arguments)]
+        command = [pytestconfig.getoption("logosc"), *map(str, arguments)]
         result = subprocess.run(command, capture_output=True, timeout=600, **options)
         # Decoded here because text mode would turn a carriage return into a newline.
         result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
