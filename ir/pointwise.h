@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 namespace logos {
@@ -40,16 +41,33 @@ enum class Pointwise : uint8_t {
   Cos,
 };
 
+/// The operands of one item. Those past the function's arity are 0.
+template <class Number>
+struct Scalars {
+  Number a{};
+  Number b{};
+  Number c{};
+};
+
 struct PointwiseInfo {
   Pointwise function;
   std::string_view name;
   int arity;
-  bool keeps_int = false;  ///< Gives Int when all its operands are Int; otherwise it gives Real.
-  bool commutes = false;
-  bool is_activation = false;
-  bool compares = false;  ///< Gives only 1 or 0.
+
+  /// What it means; null for a kind that it never gives. Kernels have formulas of their own
+  /// (codegen/skeletons/math.cpp), which the tests compare with these.
+  double (*real)(Scalars<double>);
+  int64_t (*integer)(Scalars<int64_t>);
+
+  bool keeps_int;  ///< Gives Int when all its operands are Int; otherwise it gives Real.
+  bool commutes;
+  bool compares;  ///< Gives only 1 or 0.
+  bool is_activation;
+  bool is_named;       ///< A program says `name of X` or `name(X)`,
+  bool takes_numbers;  ///< and X need not be a tensor.
 };
 
+std::span<const PointwiseInfo> pointwise_functions();
 const PointwiseInfo& info(Pointwise function);
 
 }  // namespace logos

@@ -124,7 +124,7 @@ class Evaluation {
         [&](const op::Number& op) {
           node.type.kind == Kind::Int ? out.set_int(0, op.integer) : out.set_real(0, op.real);
         },
-        [&](const op::Map& op) { reference::map(op.function, in, out); },
+        [&](const op::Map& op) { reference::map(info(op.function), in, out); },
         [&](const op::Norm& op) { reference::norm(op, in, out); },
         [&](const op::RowReduce& op) { reference::reduce_rows(op.reduction, in[0], out); },
         [&](const op::Rope& op) {

@@ -43,7 +43,10 @@ Number Body::compute(const Node& node) {
   for (size_t index = 0; index < node.operands.size(); ++index) {
     operands.at(index) = value_of(node.operands[index]);
   }
-  return apply(node.as<op::Map>().function, node.type.kind, operands);
+  const auto& [a, b, c] = operands;
+  const PointwiseInfo& function = info(node.as<op::Map>().function);
+  if (node.type.kind == Kind::Real) return {function.real({a.real, b.real, c.real})};
+  return Number::of(function.integer({a.integer, b.integer, c.integer}));
 }
 
 Number Body::item(const Node& node) {
@@ -68,8 +71,8 @@ Number Body::fold(const Node& node) {
   const int64_t last = value_of(node.operands[1]).integer;
   for (int64_t counter = value_of(node.operands[0]).integer; counter <= last; ++counter) {
     set(slot, counter);
-    total = apply(is_sum ? Pointwise::Add : Pointwise::Max, Kind::Real,
-                  std::array{total, value_of(node.operands[2]), Number{}});
+    const double term = value_of(node.operands[2]).real;
+    total.real = info(is_sum ? Pointwise::Add : Pointwise::Max).real({total.real, term});
   }
   return total;
 }

@@ -16,8 +16,6 @@ struct Number {
   static Number of(int64_t value) { return {static_cast<double>(value), value}; }
 };
 
-Number apply(Pointwise function, Kind kind, std::span<const Number> operands);
-
 class Body {
  public:
   /// `operands` are those of the node that has the body.

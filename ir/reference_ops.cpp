@@ -1,14 +1,9 @@
 #include "ir/reference_ops.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
-#include <numbers>
 #include <numeric>
-#include <stdexcept>
-
-#include "ir/reference_body.h"
 
 namespace logos::reference {
 namespace {
@@ -70,16 +65,11 @@ void divide(Vector& x, double divisor) {
   for (double& value : x) value /= divisor;
 }
 
-double larger(double a, double b) { return std::isnan(a) || a > b ? a : b; }
-double smaller(double a, double b) { return std::isnan(a) || a < b ? a : b; }
+double larger(double a, double b) { return info(Pointwise::Max).real({a, b}); }
 double sum_of(const Vector& x) { return std::accumulate(x.begin(), x.end(), 0.0); }
 double mean_of(const Vector& x) { return sum_of(x) / static_cast<double>(x.size()); }
 double max_of(const Vector& x) { return std::accumulate(x.begin(), x.end(), -kInfinity, larger); }
-double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
-
-double gelu(double x) {
-  return 0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
-}
+double sigmoid(double x) { return info(Pointwise::Sigmoid).real({x}); }
 
 void softmax(Vector& x) {
   const double max = max_of(x);
@@ -89,69 +79,6 @@ void softmax(Vector& x) {
 
 void rms_normalize(Vector& x, double epsilon) {
   divide(x, std::sqrt(dot(x, x) / static_cast<double>(x.size()) + epsilon));
-}
-
-double apply(Pointwise function, double a, double b, double c) {
-  using enum Pointwise;
-  switch (function) {
-    case Add: return a + b;
-    case Subtract: return a - b;
-    case Multiply: return a * b;
-    case Divide: return a / b;
-    case Max: return larger(a, b);
-    case Min: return smaller(a, b);
-    case Less: return a < b ? 1 : 0;
-    case LessOrEqual: return a <= b ? 1 : 0;
-    case Equal: return a == b ? 1 : 0;
-    case NotEqual: return a != b ? 1 : 0;
-    case Where: return a != 0 ? b : c;
-    case Power: return std::pow(a, b);
-    case Cap: return b * std::tanh(a / b);
-    case AddError: return std::abs(a) > std::abs(b) ? b - (a + b - a) : a - (a + b - b);
-    case Negate: return -a;
-    case Abs: return std::abs(a);
-    case Relu: return larger(a, 0);
-    case Sigmoid: return sigmoid(a);
-    case Silu: return a * sigmoid(a);
-    case Gelu: return gelu(a);
-    case Erf: return std::erf(a);
-    case Tanh: return std::tanh(a);
-    case Softplus: return larger(a, 0) + std::log1p(std::exp(-std::abs(a)));
-    case Exp: return std::exp(a);
-    case Ln: return std::log(a);
-    case Sqrt: return std::sqrt(a);
-    case Sin: return std::sin(a);
-    case Cos: return std::cos(a);
-    case ShiftRight:
-    case FloorDivide:
-    case Modulo: break;
-  }
-  throw std::logic_error("this function has no Real form");
-}
-
-int64_t apply(Pointwise function, int64_t a, int64_t b, int64_t c) {
-  using enum Pointwise;
-  const auto bits = [](int64_t value) { return static_cast<uint64_t>(value); };
-  const auto wrapped = [](uint64_t value) { return static_cast<int64_t>(value); };
-  switch (function) {
-    case Add: return wrapped(bits(a) + bits(b));
-    case Subtract: return wrapped(bits(a) - bits(b));
-    case Multiply: return wrapped(bits(a) * bits(b));
-    case Max: return std::max(a, b);
-    case Min: return std::min(a, b);
-    case Less: return a < b ? 1 : 0;
-    case LessOrEqual: return a <= b ? 1 : 0;
-    case Equal: return a == b ? 1 : 0;
-    case NotEqual: return a != b ? 1 : 0;
-    case Where: return a != 0 ? b : c;
-    case ShiftRight: return a >> b;
-    case FloorDivide: return a / b - (a % b < 0 ? 1 : 0);
-    case Modulo: return a % b + (a % b < 0 ? b : 0);
-    case Negate: return wrapped(-bits(a));
-    case Abs: return a < 0 ? wrapped(-bits(a)) : a;
-    case Relu: return std::max<int64_t>(a, 0);
-    default: throw std::logic_error("this function has no Int form");
-  }
 }
 
 /// One head of one row, as it is multiplied by a block of the weight.
@@ -259,13 +186,7 @@ double least_kept_weight(const op::Sample& sample, Vector weights) {
 
 }  // namespace
 
-Number apply(Pointwise function, Kind kind, std::span<const Number> operands) {
-  if (kind == Kind::Real)
-    return {apply(function, operands[0].real, operands[1].real, operands[2].real)};
-  return Number::of(apply(function, operands[0].integer, operands[1].integer, operands[2].integer));
-}
-
-void map(Pointwise function, Operands operands, Tensor& out) {
+void map(const PointwiseInfo& function, Operands operands, Tensor& out) {
   for (int64_t row = 0; row < out.rows(); ++row) {
     for (int64_t col = 0; col < out.cols(); ++col) {
       const auto real = [&](size_t i) {
@@ -276,9 +197,9 @@ void map(Pointwise function, Operands operands, Tensor& out) {
       };
       const int64_t index = row * out.cols() + col;
       if (out.dtype() == DType::I64) {
-        out.set_int(index, apply(function, integer(0), integer(1), integer(2)));
+        out.set_int(index, function.integer({integer(0), integer(1), integer(2)}));
       } else {
-        out.set_real(index, apply(function, real(0), real(1), real(2)));
+        out.set_real(index, function.real({real(0), real(1), real(2)}));
       }
     }
   }

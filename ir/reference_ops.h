@@ -12,7 +12,7 @@ namespace logos::reference {
 using Operands = std::span<const Tensor>;
 
 /// The functions below fill `out`, which has the node's shape and holds zeros.
-void map(Pointwise function, Operands operands, Tensor& out);
+void map(const PointwiseInfo& function, Operands operands, Tensor& out);
 void norm(const op::Norm& norm, Operands operands, Tensor& out);
 void reduce_rows(op::Reduction reduction, const Tensor& x, Tensor& out);
 void rope(int64_t head_width, int64_t first_row, Operands operands, Tensor& out);

@@ -1,5 +1,4 @@
 // Functions of one number, and the phrases that apply to each item of a tensor.
-#include <array>
 #include <cmath>
 #include <limits>
 
@@ -10,35 +9,13 @@ namespace {
 
 using enum Pointwise;
 
-/// `name of X` and `name(X)`, where the name is the op's own.
-struct UnaryFunction {
-  Pointwise function;
-  double (*on_scalars)(double) = nullptr;
-};
-
-constexpr auto kUnaryFunctions = std::to_array<UnaryFunction>({
-    {Relu},
-    {Sigmoid},
-    {Silu},
-    {Gelu},
-    {Softplus},
-    {Abs, [](double x) { return std::abs(x); }},
-    {Erf, [](double x) { return std::erf(x); }},
-    {Tanh, [](double x) { return std::tanh(x); }},
-    {Exp, [](double x) { return std::exp(x); }},
-    {Ln, [](double x) { return std::log(x); }},
-    {Sqrt, [](double x) { return std::sqrt(x); }},
-    {Sin, [](double x) { return std::sin(x); }},
-    {Cos, [](double x) { return std::cos(x); }},
-});
-
-Value apply(const UnaryFunction& unary, Call& call) {
+Value apply(const PointwiseInfo& unary, Call& call) {
   const Value& x = call.value("X");
-  if (is<TensorRef>(x) || unary.on_scalars == nullptr) {
+  if (is<TensorRef>(x) || !unary.takes_numbers) {
     return call.builder().map(unary.function, {call.tensor("X")});
   }
   if (is<Unknown>(x)) return x;
-  if (unary.function != Abs || !is<int64_t>(x)) return unary.on_scalars(call.real("X"));
+  if (unary.function != Abs || !is<int64_t>(x)) return unary.real({call.real("X")});
   if (call.integer("X") == std::numeric_limits<int64_t>::min()) call.fail(Fault::Overflow, "X", {});
   return std::abs(call.integer("X"));
 }
@@ -134,8 +111,9 @@ TensorRef map_slots(Call& call, Pointwise function, const std::vector<Call::Slot
 }
 
 void add_pointwise_phrases(Vocabulary& vocabulary) {
-  for (const UnaryFunction& unary : kUnaryFunctions) {
-    const std::string name(info(unary.function).name);
+  for (const PointwiseInfo& unary : pointwise_functions()) {
+    if (!unary.is_named) continue;
+    const std::string name(unary.name);
     const auto meaning = [&unary](Call& call) { return apply(unary, call); };
     vocabulary.add(name + " of <X>", meaning);
     vocabulary.add(name + "(<X>)", meaning);
