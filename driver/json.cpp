@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "ir/indices.h"
+
 namespace logos {
 namespace {
 
@@ -122,6 +124,11 @@ class PlanWriter {
       if (!model->many_rows_plan.empty()) json["model"]["many_rows_plan"] = model->many_rows_plan;
     }
     json["files"] = list_of(file_.code.files, [](const GeneratedFile& each) { return each.name; });
+    if (!file_.earlier_files.empty()) json["earlier_files"] = file_.earlier_files;
+    if (!file_.processor_features.empty()) json["processor"]["features"] = file_.processor_features;
+    json["checksums"] = list_of(file_.checksums, [](const auto& each) {
+      return Json{{"file", each.first}, {"crc32", each.second}};
+    });
     json["scalars"] = list_of(plan_.graph.scalars, [](const Scalar& scalar) {
       return Json{{"name", scalar.name}, {"min", scalar.min}, {"max", scalar.max}};
     });
@@ -135,10 +142,59 @@ class PlanWriter {
     for (size_t id = 0; id < module_.kernels.size(); ++id) json["kernels"].push_back(kernel(id));
     json["launches"] =
         list_of(module_.launches, [&](const tile::Launch& each) { return launch(each); });
+    json["row_bounds"] = row_bounds();
+    json["index_bounds"] = index_bounds();
     return json;
   }
 
  private:
+  /// One for each distinct range that depends on a scalar.
+  Json row_bounds() const {
+    Json bounds = Json::array();
+    std::vector<std::array<Position, 3>> seen;
+    for (const Node& node : plan_.source.nodes) {
+      for (const RowUse& use : row_uses(plan_.source, node)) {
+        const std::array range{use.first, use.count, use.rows};
+        if (std::ranges::count(range, kNone, &Position::scalar) == std::ssize(range)) continue;
+        if (std::ranges::find(seen, range) != seen.end()) continue;
+        seen.push_back(range);
+        const std::string& name = plan_.source[use.table].name;
+        bounds.push_back({{"tensor", name.empty() ? "a tensor" : name},
+                          {"first", value({use.first})},
+                          {"count", value({use.count})},
+                          {"rows", value({use.rows})}});
+      }
+    }
+    return bounds;
+  }
+
+  /// The buffer of the input that a node of the source is, in any shape; or else kNone.
+  BufferId input_buffer(NodeId id) const {
+    const Graph& source = plan_.source;
+    while (source[id].is<op::Reshape>()) id = source[id].operands[0];
+    if (!source[id].is<op::Input>()) return kNone;
+    const auto found = std::ranges::find_if(plan_.buffers, [&](const Buffer& buffer) {
+      return buffer.role == Role::Input &&
+             plan_.graph[buffer.node].as<op::Input>().slot == source[id].as<op::Input>().slot;
+    });
+    return found == plan_.buffers.end() ? kNone
+                                        : static_cast<BufferId>(found - plan_.buffers.begin());
+  }
+
+  /// A list of pages has none: the pages that a query does not reach may be anything.
+  Json index_bounds() const {
+    Json bounds = Json::array();
+    for (const Node& node : plan_.source.nodes) {
+      for (const IndexUse& use : index_uses(plan_.source, node)) {
+        const BufferId id = input_buffer(node.operands[use.operand]);
+        if (id == kNone || use.are_pages) continue;
+        const Json bound{{"buffer", id}, {"count", value({use.count})}};
+        if (std::find(bounds.begin(), bounds.end(), bound) == bounds.end()) bounds.push_back(bound);
+      }
+    }
+    return bounds;
+  }
+
   Json value(const tile::ArgumentValue& argument) const {
     if (argument.position.scalar == kNone) return argument.value({});
     return {{"scalar", plan_.graph.scalars[argument.position.scalar].name},

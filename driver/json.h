@@ -28,6 +28,9 @@ struct PlanFile {
   std::string constants_file;
   std::map<BufferId, int64_t> constant_offsets;
   std::optional<ModelFacts> model;
+  std::vector<std::string> processor_features{};
+  std::map<std::string, std::string> checksums{};  ///< By file.
+  std::vector<std::string> earlier_files{};
 };
 
 std::string to_json(const PlanFile& file);

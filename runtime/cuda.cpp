@@ -296,7 +296,11 @@ class Card : public CudaCard {
     std::vector<Address> values;
     values.reserve(call.buffers.size() + 1);
     for (const Memory* buffer : call.buffers) values.push_back(address_of(*buffer));
-    values.push_back(arguments);
+    if (kernel.entry.takes_values) {
+      values.insert(values.end(), call.arguments.begin(), call.arguments.end());
+    } else {
+      values.push_back(arguments);
+    }
     std::vector<void*> parameters;
     parameters.reserve(values.size());
     for (Address& value : values) parameters.push_back(&value);

@@ -15,6 +15,7 @@ struct GpuEntry {
   std::string name;
   int64_t threads;
   bool starts_early = false;  ///< It waits by itself for the launches before it.
+  bool takes_values = false;  ///< Its arguments themselves follow the buffers. Not for a replayer.
 };
 
 class Gpu : public Device {
