@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "ir/diagnostic.h"
+#include "runtime/home.h"
 #include "runtime/process.h"
 
 namespace logos::simulate {
@@ -37,7 +38,7 @@ IrModule compile_metal(std::string_view source) {
                                               "-Werror",
                                               "-Wno-tautological-compare",
                                               "-I",
-                                              LOGOS_METAL_STAND_IN,
+                                              home_folder() / "codegen/simulate/include",
                                               "-O1",
                                               "-disable-llvm-passes",
                                               "-disable-lifetime-markers",

@@ -8,13 +8,26 @@
 #include "codegen/spyre/ktir.h"
 #include "codegen/spyre/signature.h"
 #include "codegen/spyre/triton.h"
+#include "runtime/home.h"
 #include "runtime/process.h"
 
 namespace logos::spyre {
 namespace {
 
-/// The one in the environment that `./dev` makes for the tests.
+std::string users_python() {
+  constexpr const char* kProbe =
+      "from importlib.util import find_spec\n"
+      "raise SystemExit(not all(map(find_spec, ['numpy', 'triton'])))";
+  const std::optional<std::filesystem::path> python = find_program("python3");
+  if (python && run_process({*python, "-P", "-c", kProbe}).status == 0) return *python;
+  throw Error(
+      fmt::format("simulating Spyre needs Python 3.11 with numpy and triton, and {}",
+                  python ? python->string() + " is not that" : "there is no python3 on PATH"));
+}
+
+/// For a developer, the one in the environment that `./dev` makes for the tests.
 std::string python_with_triton() {
+  if (is_installed()) return users_python();
   const std::string python = user_cache_folder() / "envs/test/bin/python";
   if (!std::filesystem::exists(python)) {
     throw Error(fmt::format(
@@ -32,7 +45,7 @@ class Simulator : public Device {
  public:
   explicit Simulator(const Simulation& simulation)
       : simulation_(simulation),
-        python_({python_with_triton(), LOGOS_SPYRE_SIMULATOR,
+        python_({python_with_triton(), home_folder() / "codegen/spyre/simulator.py",
                  simulation.form == Form::Triton ? "triton" : "ktir"}) {}
 
   Memory allocate(int64_t bytes) override { return allocate_filled(bytes, false); }
