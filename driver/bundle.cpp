@@ -4,9 +4,13 @@
 #include <array>
 #include <deque>
 #include <map>
+#include <set>
+#include <sstream>
 
+#include "codegen/cpu/processor.h"
+#include "driver/bundle_folder.h"
 #include "driver/json.h"
-#include "runtime/files.h"
+#include "runtime/bundle_plan.h"
 #include "runtime/layout.h"
 
 namespace logos {
@@ -14,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kConstantsFile = "constants.bin";
+constexpr const char* kConstantsFile = "constants.bin";
 constexpr int64_t kConstantAlignment = 256;
 
 /// Memory without kernels, in which the runtime lays out constants as it would on the target.
@@ -72,62 +76,115 @@ class ConstantPool {
   int64_t size_ = 0;
 };
 
-class Bundle {
+/// LLVM's name for the processor, which may be a level such as x86-64-v3, and then its features.
+std::vector<std::string> features_needed(const CompilerOptions& options) {
+  if (options.target != "cpu") return {};
+  const cpu::Processor processor = cpu::find_processor(options.target_options.arch);
+  std::set<std::string> features;
+  std::istringstream list(processor.features);
+  for (std::string each; std::getline(list, each, ',');) {
+    if (each.starts_with('+')) features.insert(each.substr(1));
+  }
+  std::vector<std::string> needed{processor.name};
+  needed.insert(needed.end(), features.begin(), features.end());
+  return needed;
+}
+
+bool spans_ranks(const Plan& plan) {
+  return std::ranges::any_of(plan.stages, [](const Stage& stage) {
+    return std::ranges::any_of(stage.tasks,
+                               [](const Task& task) { return !task.gathered.empty(); });
+  });
+}
+
+class BundleWriter {
  public:
-  explicit Bundle(const Compiler& compiler) : compiler_(compiler) {
+  explicit BundleWriter(const Compiler& compiler) : compiler_(compiler) {
     if (compiler.options().target_options.launching == Launching::Megakernel) {
       throw Error("a bundle has a launch for each stage; --launch megakernel is for running");
     }
   }
 
-  void add(const Trace& trace, const fs::path& subfolder, std::optional<ModelFacts> model) {
-    const Compiled compiled = compiler_.compile(trace.graph);
-    const GeneratedCode code = compiler_.emit(compiled);
-    for (const GeneratedFile& file : code.files) {
-      files_.emplace_back(subfolder / file.name, file.contents);
-    }
-    const fs::path constants = fs::path(subfolder.empty() ? "" : "..") / kConstantsFile;
-    const PlanFile plan{compiler_.options(),
-                        compiled,
-                        code,
-                        constants.string(),
-                        constants_.add(compiled.plan, trace.bindings),
-                        std::move(model)};
-    files_.emplace_back(subfolder / "plan.json", to_json(plan));
+  /// `subfolder` is empty, for the last plan, or ends in a slash.
+  void add(const Trace& trace, const std::string& subfolder, std::optional<ModelFacts> model) {
+    Compiled compiled = compiler_.compile(trace.graph);
+    if (spans_ranks(compiled.plan)) throw Error("a bundle is for one process, not several ranks");
+    GeneratedCode code = compiler_.emit(compiled);
+    std::map<BufferId, int64_t> offsets = constants_.add(compiled.plan, trace.bindings);
+    parts_.push_back(
+        {subfolder, std::move(compiled), std::move(code), std::move(offsets), std::move(model)});
   }
 
-  /// A plan.json follows the files that it names.
-  std::vector<fs::path> write(const fs::path& folder) const {
-    std::vector<fs::path> written;
-    const auto put = [&](const fs::path& name, const std::vector<std::string_view>& pieces) {
-      written.push_back(folder / name);
-      fs::create_directories(written.back().parent_path());
-      write_file(written.back(), pieces);
-    };
+  std::vector<fs::path> write(const fs::path& path) {
+    const BundleFolder folder(path);
     if (!constants_.pieces().empty()) put(kConstantsFile, constants_.pieces());
-    for (const auto& [name, contents] : files_) put(name, {contents});
+    for (Part& part : parts_) {
+      for (const GeneratedFile& file : part.code.files) {
+        put(part.subfolder + file.name, {file.contents});
+      }
+      part.plan_text = plan_text(part, folder);
+      put(part.subfolder + std::string(kPlanFile), {part.plan_text});
+    }
+    folder.replace(files_);
+    std::vector<fs::path> written;
+    for (const std::string& name : order_) written.push_back(path / name);
     return written;
   }
 
  private:
+  struct Part {
+    std::string subfolder;
+    Compiled compiled;
+    GeneratedCode code;
+    std::map<BufferId, int64_t> constant_offsets;
+    std::optional<ModelFacts> model;
+    std::string plan_text{};
+  };
+
+  void put(const std::string& name, const std::vector<std::string_view>& pieces) {
+    files_[name] = pieces;
+    checksums_[name] = checksum_of(pieces);
+    order_.push_back(name);
+  }
+
+  /// It vouches for every file that was put before it.
+  std::string plan_text(const Part& part, const BundleFolder& folder) const {
+    const auto from_plan = [&](const std::string& name) -> std::string {
+      return fs::path(name).lexically_relative(part.subfolder);
+    };
+    PlanFile plan{compiler_.options(),       part.compiled,         part.code,
+                  from_plan(kConstantsFile), part.constant_offsets, part.model};
+    plan.processor_features = features_needed(compiler_.options());
+    for (const auto& [name, checksum] : checksums_) plan.checksums[from_plan(name)] = checksum;
+    for (const std::string& name : folder.built_files()) {
+      if (part.subfolder.empty() && name != kPlanFile && !files_.contains(name)) {
+        plan.earlier_files.push_back(name);
+      }
+    }
+    return sealed_plan(to_json(plan));
+  }
+
   const Compiler& compiler_;
   ConstantPool constants_;
-  std::vector<std::pair<fs::path, std::string>> files_;
+  std::vector<Part> parts_;
+  BundleFiles files_;
+  std::map<std::string, std::string> checksums_;
+  std::vector<std::string> order_;
 };
 
 }  // namespace
 
 std::vector<fs::path> write_bundle(const Compiler& compiler, const Trace& trace,
                                    const fs::path& folder) {
-  Bundle bundle(compiler);
+  BundleWriter bundle(compiler);
   bundle.add(trace, "", std::nullopt);
   return bundle.write(folder);
 }
 
 std::vector<fs::path> write_bundle(const Compiler& compiler, Model& model, const fs::path& folder) {
   ModelFacts facts{model.context(), model.block(), model.vocabulary()};
-  Bundle bundle(compiler);
-  bundle.add(model.trace(ModelStep::LastRow), "many_rows", facts);
+  BundleWriter bundle(compiler);
+  bundle.add(model.trace(ModelStep::LastRow), "many_rows/", facts);
   facts.many_rows_plan = "many_rows/plan.json";
   bundle.add(model.trace(ModelStep::OneRow), "", facts);
   return bundle.write(folder);

@@ -9,8 +9,8 @@
 
 namespace logos {
 
-/// Both give the files that they wrote. Nothing is written unless everything compiles, each file is
-/// written whole, and no other file in `folder` is touched.
+/// Both give the files that they wrote. They write the whole bundle or nothing, and replace no file
+/// but those of an earlier build.
 std::vector<std::filesystem::path> write_bundle(const Compiler& compiler, const Trace& trace,
                                                 const std::filesystem::path& folder);
 

@@ -24,5 +24,5 @@ endforeach()
 add_library(stand_in_cuda MODULE stand_ins/cuda_driver.cpp)
 add_dependencies(runtime_tests stand_in_cuda)
 add_dependencies(driver_tests stand_in_cuda)
-set_source_files_properties(runtime/cuda_test.cpp driver/card_test.cpp PROPERTIES
-  COMPILE_DEFINITIONS LOGOS_STAND_IN_DRIVER="$<TARGET_FILE:stand_in_cuda>")
+set_source_files_properties(runtime/cuda_test.cpp driver/card_test.cpp driver/bundle_test.cpp
+  PROPERTIES COMPILE_DEFINITIONS LOGOS_STAND_IN_DRIVER="$<TARGET_FILE:stand_in_cuda>")

@@ -1,0 +1,219 @@
+// Bundles written by the compiler and run by the runtime alone, against the reference.
+
+#include "driver/bundle.h"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "codegen/lanes/lower.h"
+#include "codegen/ptx/target.h"
+#include "codegen/simulate/simulator.h"
+#include "runtime/bundle.h"
+#include "runtime/files.h"
+#include "tests/driver/comparison.h"
+#include "tests/scratch_folder.h"
+#include "tests/stand_ins/cuda_driver.h"
+
+namespace logos {
+namespace {
+
+namespace fs = std::filesystem;
+using doctest::Contains;
+
+constexpr const char* kStep = R"(## Main
+Let count be a size up to 9.
+Let position be an input from 1 to 12.
+Let Ids be a count by 1 input tensor of Int stored as i32 counting from 0.
+Let X be a count by 20 input tensor of Real with rows 24 apart.
+Let Table be a random 7 by 20 tensor with seed 2.
+Let W be a random 20 by 37 tensor with seed 1.
+Let Cache be a 12 by 37 state tensor of Real.
+Set rows from position of Cache to relu of (((rows Ids of Table) plus X) matmul W).
+Output Cache matmul (transpose of W) as "Y".
+)";
+
+Trace trace_of(const std::string& text) {
+  return trace_program(*parse_text(text, "step.lg", stdlib_folder()), {});
+}
+
+void build(const fs::path& folder, const std::string& target = "cpu", const std::string& arch = "",
+           const std::string& text = kStep) {
+  write_bundle(Compiler({target, {.arch = arch}}, shipped_registry()), trace_of(text), folder);
+}
+
+Bundle::Tensors inputs_of(int64_t count, int64_t first_id = 0) {
+  Tensor ids(DType::I64, count, 1);
+  Tensor x(DType::F64, count, 20);
+  for (int64_t row = 0; row < count; ++row) ids.set_int(row, first_id + row % 7);
+  for (int64_t item = 0; item < x.size(); ++item) x.set_real(item, (item % 13 - 6) / 8.0);
+  return {{"Ids", ids}, {"X", x}};
+}
+
+/// Two steps, so that the second sees the first one's state.
+void check_steps(Bundle& bundle) {
+  Example example{trace_of(kStep).graph, {}};
+  std::vector<Results> found;
+  for (const auto& [count, position] : {std::pair<int64_t, int64_t>{9, 1}, {3, 10}}) {
+    const Bundle::Tensors inputs = inputs_of(count);
+    example.runs.push_back({{count, position}, {inputs.at("Ids").plus(1), inputs.at("X")}});
+    found.push_back({bundle.run(inputs, {{"position", position}}).at("Y")});
+  }
+  CHECK(judge(example, found, reference_results(example)).description == "");
+}
+
+void edit(const fs::path& file, const std::string& from, const std::string& to) {
+  std::string text = read_file(file);
+  REQUIRE(text.find(from) != std::string::npos);
+  write_file(file, {text.replace(text.find(from), from.size(), to)});
+}
+
+/// Makes it a plan of the time before checksums.
+void unseal(const fs::path& folder) {
+  edit(folder / "plan.json", "\"checksums\"", "\"unknown\"");
+  edit(folder / "plan.json", "\"checksum\"", "\"unheard of\"");
+}
+
+std::string refusal(const fs::path& folder) {
+  try {
+    const Bundle bundle(folder, {.threads = 1, .cuda_driver = LOGOS_STAND_IN_DRIVER});
+  } catch (const Error& error) {
+    return error.message();
+  }
+  return "it opens";
+}
+
+TEST_CASE("a cpu bundle runs, keeps its state, and checks what it is given") {
+  const ScratchFolder folder;
+  build(folder.path());
+  Bundle bundle(folder.path(), {.threads = 2});
+  check_steps(bundle);
+  bundle.reset_state();
+  check_steps(bundle);
+
+  const Bundle::Scalars first{{"position", 1}};
+  CHECK_THROWS_WITH(bundle.run(inputs_of(3)),
+                    Contains("no value is given for the scalar position"));
+  CHECK_THROWS_WITH(bundle.run(inputs_of(10), first), Contains("count must be from 1 to 9"));
+  CHECK_THROWS_WITH(bundle.run(inputs_of(4), {{"position", 10}}), Contains("has rows 1 to 12"));
+  CHECK_THROWS_WITH(bundle.run(inputs_of(2, 6), first), Contains("2 of Ids must be from 0 to 6"));
+  CHECK_THROWS_WITH(bundle.run(inputs_of(2, -1), first), Contains("1 of Ids must be from 0 to 6"));
+  CHECK_THROWS_WITH(bundle.run({{"x", Tensor()}}, first), Contains("no input 'x'; it has Ids, X"));
+  CHECK_THROWS_WITH(bundle.run({{"X", Tensor(DType::F32, 2, 21)}}, first),
+                    Contains("X must be 2 by 20 of Real"));
+
+  // Built again in the same place, while the first is open.
+  build(
+      folder.path(), "cpu", "",
+      "## Main\nLet B be a 1 by 3 tensor of Real.\nSet item 2 of B to 7.5.\nLet Y be B plus B.\n");
+  CHECK(Bundle(folder.path()).run().at("Y").real_at(1) == 15);
+  bundle.reset_state();
+  check_steps(bundle);
+}
+
+TEST_CASE("a ptx bundle runs on a stand-in card, and one for another card is refused") {
+  const ScratchFolder folder;
+  build(folder.path(), "ptx");
+  const Compiled compiled = Compiler({"ptx"}, shipped_registry()).compile(trace_of(kStep).graph);
+  const std::vector<lanes::Program> programs =
+      lanes::lower(compiled.module.kernels, ptx::hardware({}));
+  simulate::Simulator simulator(false);
+  simulator.load(ptx::optimized_module(programs, {}), programs);
+
+  StandInCard& driver = fresh_card(LOGOS_STAND_IN_DRIVER);
+  driver.execute = [&](const StandInCard::Launch& launch) {
+    const auto program = std::ranges::find(programs, launch.kernel, &lanes::Program::name);
+    CHECK(launch.threads == program->threads);
+    const auto arguments = launch.parameters.begin() + program->buffer_count;
+    Call call{static_cast<KernelHandle>(program - programs.begin()),
+              {},
+              {arguments, launch.parameters.end()},
+              launch.blocks};
+    std::map<uint64_t, Memory> memory;
+    for (auto address = launch.parameters.begin(); address != arguments; ++address) {
+      memory[*address] = {{std::shared_ptr<void>(), std::bit_cast<std::byte*>(*address)},
+                          static_cast<int64_t>(driver.allocations.at(*address).bytes)};
+      call.buffers.push_back(&memory[*address]);
+    }
+    simulator.run({&call, 1});
+  };
+  {
+    Bundle bundle(folder.path(), {.cuda_driver = LOGOS_STAND_IN_DRIVER});
+    check_steps(bundle);
+  }
+  CHECK(driver.allocations.empty());
+
+  build(folder.path(), "ptx", "sm_90a");
+  CHECK(refusal(folder.path()) == "it opens");
+  driver.capability = 89;
+  CHECK(refusal(folder.path()) ==
+        Contains("kernels.ptx: is for sm_90a alone, and this card is sm_89"));
+}
+
+TEST_CASE("a bundle for other hardware is refused") {
+  const ScratchFolder folder;
+  build(folder.path(), "msl");
+  CHECK(refusal(folder.path()) == Contains("plan.json: is for the target 'msl'"));
+#ifdef __x86_64__
+  build(folder.path(), "cpu", "neon");
+  CHECK(refusal(folder.path()) == Contains("plan.json: is for another family"));
+  build(folder.path(), "cpu", "x86-64-v4");
+  const char* expected = __builtin_cpu_supports("avx512bw") ? "it opens" : "with x86-64-v4, which";
+  CHECK(refusal(folder.path()) == Contains(expected));
+  unseal(folder.path());
+  edit(folder.path() / "plan.json", "\"processor\"", "\"not known\"");
+  CHECK(refusal(folder.path()) == Contains(expected));
+#endif
+}
+
+TEST_CASE("a broken bundle is refused, with the file named") {
+  const ScratchFolder folder;
+  const fs::path plan = folder.path() / "plan.json";
+  build(folder.path());
+  const auto after_edit = [&](const std::string& from, const std::string& to) {
+    const std::string whole = read_file(plan);
+    edit(plan, from, to);
+    std::string message = refusal(folder.path());
+    write_file(plan, {whole});
+    return message;
+  };
+  const auto check_truncations = [&] {
+    for (const std::string name : {"plan.json", "liblogos.so", "constants.bin"}) {
+      const std::string whole = read_file(folder.path() / name);
+      // The last constant is padded to 256 bytes.
+      for (const size_t length : {size_t{0}, size_t{70}, whole.size() / 2, whole.size() - 256}) {
+        write_file(folder.path() / name, {whole.substr(0, length)});
+        CHECK(refusal(folder.path()) == Contains((name + ": ").c_str()));
+      }
+      write_file(folder.path() / name, {whole});
+    }
+  };
+
+  CHECK(after_edit("{\n", "\xEF\xBB\xBF{\r\n\t") == "it opens");
+  CHECK(after_edit("\"version\": 2", "\"version\": 3") == Contains("plan.json: is of version 3"));
+  CHECK(after_edit("\"max\": 12", "\"max\": 13") == Contains("plan.json: has changed"));
+  check_truncations();
+
+  unseal(folder.path());
+  CHECK(refusal(folder.path()) == "it opens");
+  check_truncations();
+  for (const auto& [from, to] : std::initializer_list<std::pair<std::string, std::string>>{
+           {"\"max\": 9", "\"max\": 10"},
+           {"\"bytes\": 36", "\"bytes\": 32"},
+           {"\"rows\": 9", "\"rows\": 4611686018427387913"},
+           {"\"row_stride\": 24", "\"row_stride\": 18446744073709551615"},
+           {"\"divisor\": 1", "\"divisor\": 0"},
+           {"\"dtype\": \"f32\"", "\"dtype\": \"f8\""},
+           {"\"role\": \"input\"", "\"role\": \"temporary\""},
+           {"\"scalar\": \"count\"", "\"scalar\": \"other\""},
+           {"\"buffer\": ", "\"buffer\": 9"},
+           {"\"kernel\": \"", "\"kernel\": \"no_"},
+           {"\"launches\"", "\"lunches\""}}) {
+    CHECK_MESSAGE(after_edit(from, to) == Contains("plan.json: "), to);
+  }
+  CHECK(after_edit("\"symbol\": \"", "\"symbol\": \"x") == Contains("liblogos.so: has no kernel"));
+}
+
+}  // namespace
+}  // namespace logos
