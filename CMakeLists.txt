@@ -25,9 +25,20 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 
+option(BUILD_SHARED_LIBS "Build what is installed, in place of the developer's program and tests" OFF)
+
 include(cmake/level.cmake)
 enable_testing()
 
-foreach(level ir grammar frontend fusion runtime codegen driver cli bench fuzz tests)
+foreach(level ir grammar frontend fusion runtime codegen driver cli)
   add_subdirectory(${level})
 endforeach()
+
+if(BUILD_SHARED_LIBS)
+  include(cmake/install.cmake)
+else()
+  add_subdirectory(bench)
+  add_subdirectory(fuzz)
+  add_subdirectory(tests)
+  install(CODE [[message(FATAL_ERROR "This build reads the checkout. Use ./dev install PREFIX.")]])
+endif()

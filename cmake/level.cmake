@@ -5,7 +5,10 @@
 function(logos_level name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  add_library(logos_${name} STATIC ${sources})
+  add_library(logos_${name} ${sources})
+  set_property(GLOBAL APPEND PROPERTY LOGOS_LEVELS ${name})
+  # A shared library's objects are then the static one's, and ccache has them.
+  set_target_properties(logos_${name} PROPERTIES DEFINE_SYMBOL "")
 
   set(headers ${PROJECT_BINARY_DIR}/include/${name})
   file(MAKE_DIRECTORY ${headers})

@@ -1,0 +1,19 @@
+# A toolchain file: the compilers and libraries of environment.yml, which `./dev` installs if need be.
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH checkout)
+execute_process(COMMAND ${checkout}/dev toolchain
+  OUTPUT_VARIABLE LOGOS_ENVIRONMENT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+
+set(CMAKE_PREFIX_PATH ${LOGOS_ENVIRONMENT})
+set(CMAKE_C_COMPILER ${LOGOS_ENVIRONMENT}/bin/gcc)
+set(CMAKE_CXX_COMPILER ${LOGOS_ENVIRONMENT}/bin/g++)
+foreach(tool ar objdump ranlib strip)
+  string(TOUPPER ${tool} variable)
+  file(GLOB program ${LOGOS_ENVIRONMENT}/bin/*-conda-linux-gnu-${tool})
+  if(program)
+    set(CMAKE_${variable} ${program} CACHE FILEPATH "")
+  endif()
+endforeach()
+
+# With relative paths, every build folder at the top of any checkout shares its objects.
+set(CMAKE_CXX_COMPILER_LAUNCHER ${LOGOS_ENVIRONMENT}/bin/ccache base_dir=${checkout} hash_dir=false
+  CACHE STRING "")
