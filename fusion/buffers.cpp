@@ -249,20 +249,6 @@ class BufferAssigner {
 
 }  // namespace
 
-DType constant_type(const Graph& graph, NodeId id) {
-  const Node& node = graph[id];
-  if (node.is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape>()) {
-    const DType source = constant_type(graph, node.operands[0]);
-    const auto* slice = std::get_if<op::Slice>(&node.op);
-    const bool keeps_blocks = node.is<op::Rows, op::Gather>() ||
-                              (slice != nullptr && slice->keeps_whole_blocks_of(source));
-    return block_format(source) == nullptr || keeps_blocks ? source : DType::F32;
-  }
-  const auto* constant = std::get_if<op::Constant>(&node.op);
-  return constant != nullptr && constant->data.dtype() != DType::F64 ? constant->data.dtype()
-                                                                     : format_of(graph, id);
-}
-
 void assign_buffers(Plan& plan, const Limits& limits) { BufferAssigner(plan, limits).run(); }
 
 }  // namespace logos

@@ -9,8 +9,4 @@ namespace logos {
 /// Fills in the plan's buffers and slots, and its tasks' partials and panels.
 void assign_buffers(Plan& plan, const Limits& limits);
 
-/// How a value that is known at loading is stored. Rearranging a weight is exact, so the result
-/// keeps the weight's stored type, unless blocks would be cut.
-DType constant_type(const Graph& graph, NodeId id);
-
 }  // namespace logos

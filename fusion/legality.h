@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "fusion/pattern.h"
+#include "fusion/subject.h"
 #include "ir/limits.h"
 #include "ir/plan.h"
 

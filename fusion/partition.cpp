@@ -4,6 +4,11 @@
 #include <set>
 
 namespace logos {
+namespace {
+
+constexpr Partition::Place kSpacing = 1 << 20;
+
+}  // namespace
 
 Partition::Partition(const Subject& subject)
     : successors_(subject.readers), place_of_(subject.graph.nodes.size(), kNone) {
@@ -19,8 +24,7 @@ Partition::Partition(const Subject& subject)
       place_of_[id] = place_of_[graph[id].operands[0]];
       groups_[place_of_[id]].push_back(id);
     } else if (subject.is_op[id]) {
-      place_of_[id] = static_cast<Place>(groups_.size());
-      groups_.push_back({id});
+      put(id * kSpacing, {id});
     }
     const NodeId version = overwritten_by(graph[id]);
     if (version == kNone) continue;
@@ -38,15 +42,17 @@ std::vector<Partition::Place> Partition::places_of(const std::vector<NodeId>& no
 
 std::vector<NodeId> Partition::members(const std::vector<Place>& places) const {
   std::vector<NodeId> nodes;
-  for (const Place place : places)
-    nodes.insert(nodes.end(), groups_[place].begin(), groups_[place].end());
+  for (const Place place : places) {
+    const std::vector<NodeId>& group = groups_.at(place);
+    nodes.insert(nodes.end(), group.begin(), group.end());
+  }
   std::ranges::sort(nodes);
   return nodes;
 }
 
 std::optional<NodeId> Partition::merge(const std::vector<Place>& places) {
-  // Only the groups between the first and the last can close a cycle, or have to move.
-  const Place first = places.front();
+  // The result takes the last one's place. Only earlier groups that need one of the others can
+  // close a cycle, or have to move.
   const Place last = places.back();
   const auto is_merged = [&](Place place) { return std::ranges::binary_search(places, place); };
   std::set<Place> followers;
@@ -63,20 +69,33 @@ std::optional<NodeId> Partition::merge(const std::vector<Place>& places) {
     }
   }
 
-  std::vector<std::vector<NodeId>> order;
   std::vector<NodeId> merged = members(places);
-  for (Place place = first; place <= last; ++place) {
-    if (!is_merged(place) && !followers.contains(place)) order.push_back(std::move(groups_[place]));
-  }
-  order.resize(order.size() + places.size() - 1);
-  order.push_back(std::move(merged));
-  for (const Place place : followers) order.push_back(std::move(groups_[place]));
-
-  for (Place place = first; place <= last; ++place) {
-    groups_[place] = std::move(order[place - first]);
-    for (const NodeId id : groups_[place]) place_of_[id] = place;
-  }
+  for (const Place place : places) groups_.erase(place);
+  put(last, std::move(merged));
+  std::vector<std::vector<NodeId>> moved;
+  for (const Place place : followers) moved.push_back(std::move(groups_.extract(place).mapped()));
+  put_after(last, std::move(moved));
   return std::nullopt;
+}
+
+void Partition::put(Place place, std::vector<NodeId> group) {
+  for (const NodeId id : group) place_of_[id] = place;
+  groups_[place] = std::move(group);
+}
+
+/// Where room is short, the next groups are spread out too, until n groups have more than n * n
+/// places. The more are moved, the longer they can then stay.
+void Partition::put_after(Place place, std::vector<std::vector<NodeId>> moved) {
+  Place step = kSpacing;
+  for (auto next = groups_.upper_bound(place); next != groups_.end(); next = groups_.erase(next)) {
+    const Place count = std::ssize(moved) + 1;
+    if (next->first - place >= count * count) {
+      step = (next->first - place) / count;
+      break;
+    }
+    moved.push_back(std::move(next->second));
+  }
+  for (std::vector<NodeId>& group : moved) put(place += step, std::move(group));
 }
 
 }  // namespace logos

@@ -1,22 +1,23 @@
 // The graph's ops in groups, kept in an order in which the groups can run.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <vector>
 
-#include "fusion/pattern.h"
+#include "fusion/subject.h"
 
 namespace logos {
 
 class Partition {
  public:
-  /// A group is known by its place in the order.
-  using Place = int;
+  /// A group is known by its place in the order. Places are far apart, so that a merge can put
+  /// groups between two others and leave the rest alone.
+  using Place = int64_t;
 
   /// One op to a group. A version's readers come before the op that overwrites it.
   explicit Partition(const Subject& subject);
-
-  Place place_of(NodeId id) const { return place_of_[id]; }
 
   /// The groups that hold `nodes`, in order and without repeats.
   std::vector<Place> places_of(const std::vector<NodeId>& nodes) const;
@@ -28,12 +29,14 @@ class Partition {
   /// nothing changes, and one of its nodes is returned.
   std::optional<NodeId> merge(const std::vector<Place>& places);
 
-  /// By place. A merge leaves some places empty.
-  const std::vector<std::vector<NodeId>>& groups() const { return groups_; }
+  const std::map<Place, std::vector<NodeId>>& groups() const { return groups_; }
 
  private:
+  void put(Place place, std::vector<NodeId> group);
+  void put_after(Place place, std::vector<std::vector<NodeId>> moved);
+
   std::vector<std::vector<NodeId>> successors_;
-  std::vector<std::vector<NodeId>> groups_;
+  std::map<Place, std::vector<NodeId>> groups_;
   std::vector<Place> place_of_;
 };
 

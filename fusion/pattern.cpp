@@ -1,6 +1,7 @@
 #include "fusion/pattern.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <map>
 #include <set>
@@ -18,8 +19,6 @@ constexpr ptrdiff_t kWindow = 4;
 
 /// For each node of the pattern, the subject's node that it stands for, or kNone.
 using Assignment = std::vector<NodeId>;
-
-bool is_op(const Node& node) { return !node.is_leaf() && !node.is_second_result(); }
 
 bool has_clauses_of(const Node& found, const Node& wanted) {
   const auto clauses = [](const Node& node) {
@@ -266,20 +265,6 @@ Pattern make_pattern(const Graph& exemplar, const Guards& guards) {
     if (!component.empty()) pattern.components.push_back(std::move(component));
   }
   return pattern;
-}
-
-Subject make_subject(const Graph& graph, bool with_constant_maps) {
-  Subject subject{graph, readers_of(graph), {}, {}, std::vector<bool>(graph.nodes.size())};
-  for (const Result& result : graph.results) subject.is_result[result.node] = true;
-  const std::vector<bool> is_constant = load_time_nodes(graph);
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    subject.is_op.push_back(is_constant[id] ? with_constant_maps && graph[id].is<op::Map>()
-                                            : is_op(graph[id]));
-    if (!subject.is_op[id]) continue;
-    subject.ops.push_back(id);
-    subject.ops_by_index.at(graph[id].op.index()).push_back(id);
-  }
-  return subject;
 }
 
 std::vector<std::vector<NodeId>> find_matches(const Pattern& pattern, const Subject& subject) {

@@ -1,18 +1,12 @@
 // An exemplar's graph as a pattern, and the places where it matches.
 #pragma once
 
-#include <array>
 #include <string>
 #include <vector>
 
-#include "ir/graph.h"
+#include "fusion/subject.h"
 
 namespace logos {
-
-/// Whether the op only changes where its operand is read.
-inline bool is_view(const Node& node) {
-  return node.is<op::Slice, op::Rows, op::Transpose, op::Reshape>();
-}
 
 /// A set of ops that one of an exemplar's ops may stand for.
 enum class Family : uint8_t { Itself, Activation, Pointwise, Norm, View, Anything };
@@ -38,19 +32,6 @@ struct Pattern {
 };
 
 Pattern make_pattern(const Graph& exemplar, const Guards& guards);
-
-/// A graph to search, indexed once for all patterns.
-struct Subject {
-  const Graph& graph;
-  std::vector<std::vector<NodeId>> readers;
-  std::vector<NodeId> ops;  ///< The nodes that kernels compute, in order.
-  std::vector<bool> is_op;
-  std::vector<bool> is_result;
-  std::array<std::vector<NodeId>, std::variant_size_v<Op>> ops_by_index{};  ///< By `Op::index`.
-};
-
-/// What is computed at loading is no op, unless it is a Map and `with_constant_maps` is set.
-Subject make_subject(const Graph& graph, bool with_constant_maps = false);
 
 /// The nodes of each match, in order, without repeats. The components of a match stand near each
 /// other among their like, which keeps the search linear.

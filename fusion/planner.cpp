@@ -38,18 +38,29 @@ std::vector<Proposal> propose(const Subject& subject, const Registry& registry,
   return proposals;
 }
 
-/// Merges the groups that the proposal touches, or says why not.
-std::string try_to_merge(const Proposal& proposal, const Subject& subject, const Limits& limits,
-                         Partition& partition) {
-  const std::vector<Partition::Place> places = partition.places_of(proposal.nodes);
-  if (places.size() == 1) return "";
-  try {
-    form_tasks(subject, partition.members(places), limits);
-  } catch (const Refusal& refusal) {
-    return refusal.reason;
+/// Merges the groups that each proposal touches, or notes in it why not.
+void merge_groups(std::vector<Proposal>& proposals, const Subject& subject, const Limits& limits,
+                  Partition& partition) {
+  // Two large groups that cannot merge are touched by many proposals.
+  std::map<std::vector<NodeId>, std::string> refused;
+  const auto try_to_merge = [&](const std::vector<Partition::Place>& places) -> std::string {
+    if (places.size() == 1) return "";
+    const std::vector<NodeId> group = partition.members(places);
+    if (const auto known = refused.find(group); known != refused.end()) return known->second;
+    try {
+      form_tasks(subject, group, limits);
+    } catch (const Refusal& refusal) {
+      return refused[group] = refusal.reason;
+    }
+    const std::optional<NodeId> between = partition.merge(places);
+    return between ? mention(subject.graph[*between]) + " must run in between" : "";
+  };
+  // What stood in a proposal's way may have joined one of its groups since, so each is tried twice.
+  for (int round = 0; round < 2; ++round) {
+    for (Proposal& proposal : proposals) {
+      proposal.refusal = try_to_merge(partition.places_of(proposal.nodes));
+    }
   }
-  const std::optional<NodeId> between = partition.merge(places);
-  return between ? mention(subject.graph[*between]) + " must run in between" : "";
 }
 
 std::vector<Task> tasks_of(const Subject& subject, const std::vector<NodeId>& group,
@@ -119,11 +130,7 @@ Plan make_plan(const Graph& graph, const Registry& registry, const Limits& limit
   Partition partition(subject);
   std::vector<Proposal> proposals = propose(subject, registry, options);
   for (const auto& [source, node] : rewritten) proposals.push_back({source, {node}});
-  // What stood in a proposal's way may have joined one of its groups since, so each is tried twice.
-  for (int round = 0; round < 2; ++round) {
-    for (Proposal& proposal : proposals)
-      proposal.refusal = try_to_merge(proposal, subject, limits, partition);
-  }
+  merge_groups(proposals, subject, limits, partition);
 
   std::map<Partition::Place, std::vector<const Proposal*>> granted;
   for (const Proposal& proposal : proposals) {
@@ -133,10 +140,8 @@ Plan make_plan(const Graph& graph, const Registry& registry, const Limits& limit
       plan.declined.push_back({proposal.source->id, proposal.nodes, proposal.refusal});
     }
   }
-  for (const std::vector<NodeId>& group : partition.groups()) {
-    if (group.empty()) continue;
-    add_stages(plan, tasks_of(subject, group, limits), granted[partition.place_of(group[0])],
-               limits);
+  for (const auto& [place, group] : partition.groups()) {
+    add_stages(plan, tasks_of(subject, group, limits), granted[place], limits);
   }
 
   assign_buffers(plan, limits);

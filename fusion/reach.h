@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "fusion/pattern.h"
+#include "fusion/subject.h"
 #include "ir/limits.h"
 
 namespace logos {

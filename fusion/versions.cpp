@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
+#include <utility>
 
 namespace logos {
 namespace {
@@ -31,15 +33,16 @@ std::vector<NodeId> last_uses(const Graph& graph) {
   return last;
 }
 
-/// Whether a result asks for a layout that its value's buffer cannot also have.
-bool needs_own_buffer(const Graph& graph, const Result& result, bool is_constant) {
-  if (result.storage == Storage{}) return false;
-  const auto differs = [&](const Result& other) {
-    return other.node == result.node && other.storage != result.storage;
-  };
-  return is_constant || graph[result.node].is_leaf() ||
-         previous_version(graph, result.node) != kNone ||
-         std::ranges::any_of(graph.results, differs);
+/// The nodes that stand in several results, with different storage.
+std::set<NodeId> stored_in_two_ways(const Graph& graph) {
+  std::map<NodeId, Storage> first_way;
+  std::set<NodeId> nodes;
+  for (const Result& result : graph.results) {
+    if (first_way.try_emplace(result.node, result.storage).first->second != result.storage) {
+      nodes.insert(result.node);
+    }
+  }
+  return nodes;
 }
 
 }  // namespace
@@ -75,10 +78,13 @@ Graph protect_versions(const Graph& graph) {
       (node.is<op::SetRows>() ? node.operands.front() : node.operands.back()) = target;
     first_id[id] = holder[id] = safe.add(std::move(node));
   }
+  // A result may ask for a layout that its value's buffer cannot also have.
+  const std::set<NodeId> contested = stored_in_two_ways(graph);
   for (Result& result : safe.results) {
-    const bool is_apart = needs_own_buffer(graph, result, is_constant[result.node]);
-    result.node = holder[result.node];
-    if (!is_apart) continue;
+    const NodeId id = std::exchange(result.node, holder[result.node]);
+    const bool has_layout = is_constant[id] || graph[id].is_leaf() ||
+                            previous_version(graph, id) != kNone || contested.contains(id);
+    if (result.storage == Storage{} || !has_layout) continue;
     const Node value = safe[result.node];
     result.node = safe.add({op::Copy{}, {result.node}, value.type, value.span, result.name});
   }

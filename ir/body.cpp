@@ -40,16 +40,6 @@ NodeId result_named(const Graph* body, std::string_view name) {
   return result == body->results.end() ? kNone : result->node;
 }
 
-std::vector<bool> needed_for(const Graph& body, const std::vector<NodeId>& roots) {
-  std::vector<bool> needed(body.nodes.size());
-  for (const NodeId root : roots) needed[root] = true;
-  for (NodeId id = body.size() - 1; id >= 0; --id) {
-    if (!needed[id]) continue;
-    for (const NodeId operand : body[id].operands) needed[operand] = true;
-  }
-  return needed;
-}
-
 std::vector<Variables> variables_read(const Graph& body) {
   std::vector<Variables> read;
   for (const Node& node : body.nodes) {

@@ -30,9 +30,6 @@ constexpr Variables only(int slot) { return Variables{1} << static_cast<unsigned
 /// The result of this name, or kNone. `body` may be null.
 NodeId result_named(const Graph* body, std::string_view name);
 
-/// For each node, whether it is one of the roots or one of them needs it.
-std::vector<bool> needed_for(const Graph& body, const std::vector<NodeId>& roots);
-
 /// For each node, the variables that its value depends on.
 std::vector<Variables> variables_read(const Graph& body);
 

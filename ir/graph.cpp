@@ -28,8 +28,17 @@ bool op::Slice::keeps_whole_blocks_of(DType dtype) const {
 }
 
 NodeId Graph::add(Node node) {
+  const bool is_derived = node.is<op::SetRows, op::Copy>() && !node.operands.empty();
+  node.original = is_derived ? nodes.at(node.operands[0]).original : size();
   nodes.push_back(std::move(node));
   return size() - 1;
+}
+
+std::vector<NodeId> Graph::ends() const {
+  std::vector<NodeId> ids;
+  for (const Result& result : results) ids.push_back(result.node);
+  for (const Update& update : updates) ids.push_back(update.version);
+  return ids;
 }
 
 void Graph::renumber_ends(const std::vector<NodeId>& new_id) {
@@ -114,11 +123,28 @@ NodeId previous_version(const Graph& graph, NodeId id) {
 
 DType format_of(const Graph& graph, NodeId id) {
   if (graph[id].type.kind == Kind::Int) return DType::I64;
-  while (graph[id].is<op::SetRows, op::Copy>()) id = graph[id].operands[0];
-  const Node& node = graph[id];
+  const Node& node = graph[graph[id].original];
   if (node.is<op::Input>()) return node.as<op::Input>().dtype;
   if (node.is<op::State>()) return node.as<op::State>().format;
   return node.is<op::Quantize>() ? node.as<op::Quantize>().format : DType::F32;
+}
+
+DType constant_type(const Graph& graph, NodeId id) {
+  std::vector<NodeId> views;
+  for (; graph[id].is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape>();
+       id = graph[id].operands[0]) {
+    views.push_back(id);
+  }
+  const auto* constant = std::get_if<op::Constant>(&graph[id].op);
+  const bool is_stored = constant != nullptr && constant->data.dtype() != DType::F64;
+  const DType type = is_stored ? constant->data.dtype() : format_of(graph, id);
+  const auto keeps_blocks = [&](NodeId view) {
+    const auto* slice = std::get_if<op::Slice>(&graph[view].op);
+    return slice != nullptr ? slice->keeps_whole_blocks_of(type)
+                            : graph[view].is<op::Rows, op::Gather>();
+  };
+  return block_format(type) == nullptr || std::ranges::all_of(views, keeps_blocks) ? type
+                                                                                   : DType::F32;
 }
 
 Tensor hadamard_matrix(int64_t n) {
@@ -167,20 +193,24 @@ std::vector<bool> load_time_nodes(const Graph& graph) {
   return known;
 }
 
-Graph pruned(const Graph& graph) {
+std::vector<bool> needed_for(const Graph& graph, const std::vector<NodeId>& roots) {
   std::vector<bool> needed(graph.nodes.size());
-  for (const Result& result : graph.results) needed[result.node] = true;
-  for (const Update& update : graph.updates) needed[update.version] = true;
+  for (const NodeId root : roots) needed[root] = true;
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     if (!needed[id]) continue;
     for (const NodeId operand : graph[id].operands) needed[operand] = true;
   }
+  return needed;
+}
+
+Graph pruned(const Graph& graph) {
+  const std::vector<bool> needed = needed_for(graph, graph.ends());
 
   Graph kept{graph.scalars, {}, graph.results, graph.updates};
   std::vector<NodeId> new_id(graph.nodes.size(), kNone);
   for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!needed[graph[id].is<op::StateAfter>() ? graph[id].operands[0] : id]) continue;
     Node node = graph[id];
-    if (!needed[node.is<op::StateAfter>() ? node.operands[0] : id]) continue;
     for (NodeId& operand : node.operands) operand = new_id[operand];
     new_id[id] = kept.add(std::move(node));
   }

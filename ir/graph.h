@@ -342,6 +342,9 @@ struct Node {
   /// A function of single numbers that fills a hole in the op's skeleton; see ir/body.h.
   std::shared_ptr<const Graph> body{};
 
+  /// `Graph::add` sets this: the node itself or, back through every SetRows and Copy, its table.
+  NodeId original = kNone;
+
   template <class... Ops>
   bool is() const {
     return (std::holds_alternative<Ops>(op) || ...);
@@ -377,6 +380,9 @@ struct Graph {
   std::vector<Update> updates;
 
   NodeId add(Node node);
+
+  /// What a run must compute: the results, and then the updates' versions.
+  std::vector<NodeId> ends() const;
 
   /// Ends a copy of another graph, whose results and updates it still has by their old ids.
   void renumber_ends(const std::vector<NodeId>& new_id);
@@ -435,6 +441,10 @@ NodeId previous_version(const Graph& graph, NodeId id);
 /// How a value that is not known at loading is stored. All versions and copies of a table share it.
 DType format_of(const Graph& graph, NodeId id);
 
+/// How a value that is known at loading is stored. Rearranging a weight is exact, so the result
+/// keeps the weight's stored type, unless blocks would be cut.
+DType constant_type(const Graph& graph, NodeId id);
+
 /// n by n, for n a power of two.
 Tensor hadamard_matrix(int64_t n);
 
@@ -446,6 +456,9 @@ bool reads_a_scalar(const Node& node);
 
 /// For each node, whether it depends on constants and numbers alone, and so is known at loading.
 std::vector<bool> load_time_nodes(const Graph& graph);
+
+/// For each node, whether it is one of the roots or one of them needs it.
+std::vector<bool> needed_for(const Graph& graph, const std::vector<NodeId>& roots);
 
 /// The graph without the nodes that no result or update needs. Inputs keep their slots, and a
 /// recurrent op keeps its StateAfter.

@@ -348,6 +348,9 @@ class NodeCheck {
 
   /// Blocks divide a row, and only a write of rows that are already rounded changes a narrow table.
   void check_format() const {
+    const bool is_derived = node_.is<op::SetRows, op::Copy>();
+    require(node_.original == (is_derived ? graph_[node_.operands[0]].original : id_),
+            "it has been moved or rewired since it was added");
     const BlockFormat* blocks =
         node_.is<op::SetRows>() ? nullptr : block_format(format_of(graph_, id_));
     require(blocks == nullptr || divides(blocks->size, type_.cols),

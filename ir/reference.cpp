@@ -51,25 +51,28 @@ class Evaluation {
 
   /// Computes what `wanted` needs, and nothing else.
   std::vector<Tensor> values_of(const std::vector<NodeId>& wanted) {
-    std::vector<int> reads_left(graph_.nodes.size());
-    for (const NodeId id : wanted) ++reads_left[id];
-    for (NodeId id = graph_.size() - 1; id >= 0; --id) {
-      if (reads_left[id] == 0) continue;
-      for (const NodeId operand : graph_[id].operands) ++reads_left[operand];
+    // By node, and only for those needed: a model asks for many small constants of one graph.
+    struct Pending {
+      int reads_left = 0;
+      Tensor value;
+    };
+    std::map<NodeId, Pending> needed;
+    for (std::vector<NodeId> reads = wanted; !reads.empty();) {
+      const NodeId id = reads.back();
+      reads.pop_back();
+      if (needed[id].reads_left++ > 0) continue;
+      reads.insert(reads.end(), graph_[id].operands.begin(), graph_[id].operands.end());
     }
 
-    std::vector<Tensor> values(graph_.nodes.size());
     const auto take = [&](const std::vector<NodeId>& ids) {
       std::vector<Tensor> taken;
-      taken.reserve(ids.size());
       for (const NodeId id : ids) {
-        taken.push_back(--reads_left[id] == 0 ? std::move(values[id]) : values[id]);
+        auto& [reads_left, value] = needed.at(id);
+        taken.push_back(--reads_left == 0 ? std::move(value) : value);
       }
       return taken;
     };
-    for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (reads_left[id] != 0) values[id] = evaluate(graph_[id], take(graph_[id].operands));
-    }
+    for (auto& [id, each] : needed) each.value = evaluate(graph_[id], take(graph_[id].operands));
 
     std::vector<Tensor> results = take(wanted);
     for (size_t index = 0; index < results.size(); ++index) {
@@ -207,11 +210,8 @@ class ReferenceExecutable final : public Executable {
 
   std::vector<Tensor> run(Bindings bindings) override {
     check_bindings(graph_, bindings);
-    std::vector<NodeId> wanted;
-    for (const Result& result : graph_.results) wanted.push_back(result.node);
-    for (const Update& update : graph_.updates) wanted.push_back(update.version);
     std::vector<Tensor> values =
-        Evaluation(graph_, bindings.scalars, bindings.inputs, states_).values_of(wanted);
+        Evaluation(graph_, bindings.scalars, bindings.inputs, states_).values_of(graph_.ends());
 
     // Only now, so that a run that fails leaves the state as it was.
     size_t next = graph_.results.size();

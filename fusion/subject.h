@@ -1,0 +1,31 @@
+// A graph that is being planned, indexed once for all the patterns and checks.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace logos {
+
+/// Whether the node is computed in its own right.
+inline bool is_op(const Node& node) { return !node.is_leaf() && !node.is_second_result(); }
+
+/// Whether the op only changes where its operand is read.
+inline bool is_view(const Node& node) {
+  return node.is<op::Slice, op::Rows, op::Transpose, op::Reshape>();
+}
+
+struct Subject {
+  const Graph& graph;
+  std::vector<std::vector<NodeId>> readers;
+  std::vector<NodeId> ops;  ///< The nodes that kernels compute, in order.
+  std::vector<bool> is_op;
+  std::vector<bool> is_result;
+  std::array<std::vector<NodeId>, std::variant_size_v<Op>> ops_by_index{};  ///< By `Op::index`.
+};
+
+/// What is computed at loading is no op, unless it is a Map and `with_constant_maps` is set.
+Subject make_subject(const Graph& graph, bool with_constant_maps = false);
+
+}  // namespace logos
