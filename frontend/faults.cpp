@@ -4,7 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+
+#include "ir/unicode.h"
 
 namespace logos::frontend {
 namespace {
@@ -20,8 +21,8 @@ using enum Fault;
 
 // A code keeps its meaning for good. E05xx belongs to the runtime, and E06xx to fusion and targets.
 constexpr auto kWordings = std::to_array<Wording>({
-    {NotText, "E0101", "this file is not UTF-8 text", "save it as plain text in UTF-8"},
-    {StrayCharacter, "E0102", "`{0}` means nothing here"},
+    {NotText, "E0101", "this file is not UTF-8 text: {0}", "save it as plain text in UTF-8"},
+    {StrayCharacter, "E0102", "{0} means nothing here"},
     {UnclosedText, "E0103", "this text has no closing quotation mark",
      "a text ends on the line where it starts"},
     {UnmatchedBracket, "E0104", "this `{0}` has no matching `{1}`"},
@@ -166,6 +167,7 @@ std::string nearest(std::string_view word, const std::vector<std::string>& candi
   size_t best_distance = std::min((word.size() + 1) / 3, kMostEdits) + 1;
   std::string best;
   for (const std::string& candidate : candidates) {
+    if (candidate.size() > word.size() + kMostEdits) continue;
     const size_t distance = edit_distance(wanted, lowercase(candidate));
     if (distance < best_distance && candidate != word) {
       best_distance = distance;
@@ -184,10 +186,26 @@ Diagnostic suggesting(Diagnostic diagnostic, std::string_view word,
 
 std::string lowercase(std::string_view text) {
   std::string lower(text);
+  // Not std::tolower: a host program may have set a locale in which `I` has another lower case.
   for (char& letter : lower) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   }
   return lower;
+}
+
+std::string quoted(const Span& span) {
+  constexpr int kLongest = 48;
+  const bool is_cut = span.end_line != span.line || span.end_column - span.column > kLongest;
+  const std::string_view text = unicode::slice(span.source->lines[span.line - 1], span.column - 1,
+                                               is_cut ? kLongest : span.end_column - span.column);
+  return fmt::format("`{}{}`", text, is_cut ? "..." : "");
+}
+
+std::string quoted_token(std::string_view token) {
+  constexpr char32_t kSoftHyphen = 0xAD;
+  const char32_t first = token.empty() ? U' ' : unicode::first_character(token).code_point;
+  if (unicode::width(first) > 0 && first != kSoftHyphen) return fmt::format("`{}`", token);
+  return fmt::format("the unseen character U+{:04X}", static_cast<uint32_t>(first));
 }
 
 }  // namespace logos::frontend

@@ -114,18 +114,10 @@ Diagnostic suggesting(Diagnostic diagnostic, std::string_view word,
 
 std::string lowercase(std::string_view text);
 
-/// The limits that docs/language.md states.
-namespace limit {
-inline constexpr int kNesting = 100;
-inline constexpr int kTermsInPhrase = 500;
-inline constexpr int kPhraseDepth = 400;
-inline constexpr int kCallDepth = 2'000;
-inline constexpr int kOps = 1'000'000;
-inline constexpr int kFormulaSteps = 1'000;
-inline constexpr int kFormulaTensors = 24;
-inline constexpr int kErrors = 20;
-inline constexpr int64_t kTensorItems = int64_t{1} << 36U;
-inline constexpr int64_t kListItems = int64_t{1} << 26U;
-}  // namespace limit
+/// The source text that `span` marks, in backquotes, shortened if it is long.
+std::string quoted(const Span& span);
+
+/// A token in backquotes; or, as "U+200E", a character that cannot be seen.
+std::string quoted_token(std::string_view token);
 
 }  // namespace logos::frontend

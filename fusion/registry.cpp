@@ -7,9 +7,12 @@
 #include <array>
 #include <charconv>
 #include <map>
+#include <optional>
 #include <sstream>
 
 #include "frontend/faults.h"
+#include "frontend/syntax/markdown.h"
+#include "ir/unicode.h"
 
 namespace logos {
 namespace {
@@ -54,13 +57,19 @@ struct Field {
 };
 
 std::vector<std::string> words_of(std::string line) {
-  for (char& c : line) {
-    c = c == ':' || c == ',' || c == '`'
-            ? ' '
-            : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  }
-  std::istringstream stream(line);
+  std::ranges::replace_if(line, [](char c) { return c == ':' || c == ',' || c == '`'; }, ' ');
+  std::istringstream stream(frontend::lowercase(line));
   return {std::istream_iterator<std::string>(stream), {}};
+}
+
+/// What follows the bullet of a list's item, as typed or as a word processor makes it.
+std::optional<std::string> item_of(const std::string& line) {
+  const std::string plain = unicode::plain(line);
+  const size_t start = std::min(plain.find_first_not_of(" \t"), plain.size());
+  for (const std::string_view bullet : {"-", "*", "+", "•"}) {
+    if (plain.substr(start).starts_with(bullet)) return plain.substr(start + bullet.size());
+  }
+  return std::nullopt;
 }
 
 struct Heading {
@@ -73,15 +82,13 @@ Heading read_heading(const std::shared_ptr<const Source>& source) {
   Heading heading;
   bool meaning_ended = false;
   for (int number = 1; number <= std::ssize(source->lines); ++number) {
-    const int width = static_cast<int>(source->lines[number - 1].size());
-    const Span span{source, number, 1, number, width + 1};
+    const Span span = frontend::whole_line(source, number);
     const std::string line = sentence_at(span);
     if (line.starts_with("##")) break;
-    const bool is_field = (line.starts_with('-') || line.starts_with('*')) &&
-                          line.find(':') != std::string::npos &&
-                          words_of(line.substr(1, line.find(':'))).size() == 1;
-    if (is_field) {
-      heading.fields.push_back({span, words_of(line.substr(1))});
+    const std::string item = item_of(line).value_or("");
+    const size_t colon = item.find(':');
+    if (colon != std::string::npos && words_of(item.substr(0, colon)).size() == 1) {
+      heading.fields.push_back({span, words_of(item)});
     } else if (line.empty() || line.starts_with('#')) {
       meaning_ended = !heading.meaning.empty();
     } else if (!meaning_ended) {
@@ -170,7 +177,7 @@ Registry load_registry(std::span<const std::filesystem::path> folders,
   for (const std::filesystem::path& folder : folders) {
     if (!is_directory(folder)) throw Error(folder.string() + " is not a folder of classes");
     for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-      if (entry.path().extension() != ".lg") continue;
+      if (frontend::lowercase(entry.path().extension().string()) != ".lg") continue;
       FusionClass loaded = load_class(entry.path(), stdlib);
       const std::string id = loaded.id;
       by_id[id] = std::move(loaded);

@@ -2,6 +2,8 @@
 //
 // A word is a keyword only where a phrase needs it, and programs define phrases of their own, so a
 // `phrase` is a plain run of terms here. frontend/reading matches it against the phrase table.
+//
+// The lexer is shown a word processor's spaces and dashes as plain ones; see unicode::plain.
 grammar Logos;
 
 options {
@@ -14,7 +16,7 @@ tokens { INDENT, DEDENT }
 // Start rules: one for each Markdown section that holds code, and one for `{x}` inside a text.
 mainSection: statement* EOF;
 functionSection: TO headingPart+ (ARROW result = phrase)? COLON statement* EOF;
-useSection: WORD TEXT ((COMMA | WORD)+ TEXT)* EOF;
+useSection: WORD TEXT ((COMMA | WORD)+ TEXT)* PERIOD? EOF;
 interpolation: phrase EOF;
 
 headingPart: name | OPEN (parameter (COMMA parameter)*)? CLOSE;
@@ -68,13 +70,19 @@ IN: 'in';
 RETURN: 'return';
 BREAK: 'break';
 
-WORD: LETTER (LETTER | [0-9])*;
+WORD: NAME_START NAME_PART*;
 NUMBER: DIGITS ('.' DIGITS)? ('e' [+-]? DIGITS)?;
-TEXT: '"' ('\\' ~[\n] | ~["\\\n])* '"' | '\u201C' ('\\' ~[\n] | ~[\u201D\\\n])* '\u201D';
-UNCLOSED_TEXT: '"' ('\\' ~[\n] | ~["\\\n])* | '\u201C' ('\\' ~[\n] | ~[\u201D\\\n])*;
 
-ARROW: '->';
-OPERATOR: '**' | '//' | '==' | '!=' | '<=' | '>=' | [-+*/%<>];
+// Between a pair of one style, marks of the other are part of the text. Failing that, any two pair.
+TEXT
+    : '"' (ESCAPE | ~["\\\n])* '"'
+    | '\u201C' (ESCAPE | ~[\u201D\\\n])* '\u201D'
+    | UNCLOSED_TEXT QUOTE
+    ;
+UNCLOSED_TEXT: QUOTE (ESCAPE | ~["\u201C-\u201E\\\n])*;
+
+ARROW: '->' | '\u2192';
+OPERATOR: '**' | '//' | '==' | '!=' | '<=' | '>=' | [-+*/%<>\u2260\u2264\u2265];
 PERIOD: '.';
 COLON: ':';
 COMMA: ',';
@@ -84,10 +92,12 @@ OPEN_LIST: '[';
 CLOSE_LIST: ']';
 
 COMMENT: '#' ~[\n]* -> skip;
-SPACE: [ \t\n\f\u00A0\u202F\uFEFF]+ -> skip;
+MARKDOWN_COMMENT: '<!--' ~[<]*? '-->' -> skip;
+SPACE: [ \t\n]+ -> skip;
 STRAY: .;
 
 fragment DIGITS: [0-9]+ ('_' [0-9]+)*;
-fragment LETTER options { caseInsensitive = false; }
-    : [a-zA-Z_\u00C0-\u00D6\u00D8-\u00F6\u00F8-\u1FFF\u3040-\uD7FF]
-    ;
+fragment QUOTE: ["\u201C-\u201E];
+fragment ESCAPE: '\\' ~[\n];
+fragment NAME_START options { caseInsensitive = false; }: [_\p{XID_Start}];
+fragment NAME_PART options { caseInsensitive = false; }: [\p{XID_Continue}];

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "ir/unicode.h"
+
 namespace logos {
 namespace {
 
@@ -13,23 +15,40 @@ bool has_line(const Span& span, int line) {
   return span.source && line >= 1 && line <= std::ssize(span.source->lines);
 }
 
-/// The span's first line, with carets beneath the marked part.
+/// A character as it is quoted: nothing that a terminal would obey, nor one of uncertain width.
+std::string for_terminal(char32_t code_point) {
+  if (code_point == '\t') return "    ";
+  std::string text;
+  unicode::append(text, unicode::is_control(code_point) ? unicode::kReplacement : code_point);
+  return text;
+}
+
+/// The span's first line, with carets beneath the marked part. Of a long line, only the part there.
 std::string quote(const Span& span) {
+  constexpr int kMostShown = 200;
+  constexpr int kShownBefore = 60;
   if (!has_line(span, span.line)) return "";
   const std::string& line = span.source->lines[span.line - 1];
-  std::string marks;
-  int column = 1;
-  for (const char byte : line) {
-    if (!starts_code_point(byte)) continue;
+  const int64_t length = unicode::length(line);
+  int column = length > kMostShown ? std::max(1, span.column - kShownBefore) : 1;
+  std::string text = column > 1 ? "..." : "";
+  std::string marks(text.size(), ' ');
+  for (auto rest = unicode::slice(line, column - 1, kMostShown); !rest.empty(); ++column) {
+    const auto [code_point, bytes] = unicode::first_character(rest);
+    rest.remove_prefix(bytes);
+    const std::string shown = for_terminal(code_point);
+    const int64_t cells =
+        unicode::is_control(code_point) ? unicode::length(shown) : unicode::width(code_point);
+    text += shown;
     if (column < span.column) {
-      marks += byte == '\t' ? '\t' : ' ';
+      marks.append(cells, ' ');
     } else if (span.end_line > span.line || column < span.end_column) {
-      marks += '^';
+      marks.append(cells, '^');
     }
-    ++column;
   }
+  if (column <= length) text += "...";
   if (!marks.ends_with('^')) marks += '^';
-  return fmt::format("{:>5} | {}\n      | {}\n", span.line, line, marks);
+  return fmt::format("{:>5} | {}\n      | {}\n", span.line, text, marks);
 }
 
 std::string prefix(const Span& span) { return span.source ? location_of(span) + ": " : ""; }

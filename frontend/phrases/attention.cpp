@@ -1,6 +1,4 @@
 // The three attention phrases and their clauses.
-#include <fmt/format.h>
-
 #include <cmath>
 
 #include "frontend/phrases/phrases.h"
@@ -123,13 +121,9 @@ void add_own_keys(Call& call, op::Attention& attention, std::vector<TensorRef>& 
          "in an attention without `among the rows`");
   }
   if (call.has(table)) {
-    const int64_t rows = call.fixed_tensor("K")->type.rows;
+    call.fixed_tensor("K");
     attention.page_rows = call.count("SIZE");
-    if (rows % attention.page_rows != 0) {
-      call.fail(Fault::DoesNotDivide, "SIZE", {"K"},
-                fmt::format("the {} rows of {}", rows, call.label("K")),
-                fmt::format("pages of {}", attention.page_rows));
-    }
+    call.divided("K", Extent::Rows, attention.page_rows, "pages of {}", "SIZE");
     const int64_t pages = call.tensor(table)->type.cols;
     call.tensor_shaped(table, with_width(queries, pages));
     if (attention.page_rows > 1) last_position = call.product(pages, attention.page_rows);
@@ -147,16 +141,14 @@ void add_own_keys(Call& call, op::Attention& attention, std::vector<TensorRef>& 
 Value attend(Call& call, Mask mask) {
   op::Attention attention{.heads = call.count("H")};
   attention.groups = call.count("G", attention.heads);
-  if (attention.heads % attention.groups != 0) {
-    call.fail(Fault::DoesNotDivide, "G", {}, fmt::format("{} heads", attention.heads),
-              fmt::format("{} groups", attention.groups));
-  }
-  const int64_t head_width = call.part_width("Q", attention.heads, "heads");
+  call.check_groups("G", attention.groups, attention.heads, "heads");
+  const int64_t head_width = call.head_width("Q", attention.heads);
   const TensorType& keys = call.tensor("K")->type;
   std::vector<TensorRef> operands{
       call.tensor("Q"), call.tensor_shaped("K", with_width(keys, attention.groups * head_width)),
       call.tensor_shaped("V", with_width(keys, call.tensor("V")->type.cols))};
-  const int64_t value_width = call.part_width("V", attention.groups, "groups");
+  const int64_t value_width =
+      call.divided("V", Extent::Columns, attention.groups, "{} groups", "V");
 
   place_queries(call, mask, attention);
   attention.scale = call.has("S") ? call.real("S") : 1 / std::sqrt(static_cast<double>(head_width));

@@ -56,7 +56,7 @@ Value shaped_weight(Call& call) {
 }
 
 Value stacked_weights(Call& call) {
-  const std::vector<Value>& names = call.list("NAMES").items;
+  const std::vector<Value>& names = call.list("NAMES").items();
   std::vector<TensorRef> parts;
   for (const Value& name : names) {
     if (!is<std::string>(name)) call.fail_type("NAMES", "a list of Text");

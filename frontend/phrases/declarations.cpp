@@ -1,6 +1,7 @@
 // Where tensors come from: declarations, literals, random numbers, and a program's interface.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <random>
@@ -43,18 +44,15 @@ Storage declared_storage(Call& call, const TensorType& type) {
   if (call.has("ORIGIN") && type.kind != Kind::Int) {
     fail(Fault::Misplaced, call.operand("ORIGIN").span, "`counting from`", "on a tensor of Int");
   }
-  return {.row_stride = call.has("STRIDE")
-                            ? call.integer("STRIDE", type.cols, limit::kTensorItems / type.rows)
-                            : 0,
+  return {.row_stride =
+              call.has("STRIDE") ? call.integer("STRIDE", type.cols, limit::kCount / type.rows) : 0,
           .is_i32 = type.kind == Kind::Int && is_stored_as_i32(call),
           .counts_from_zero = call.has("ORIGIN") && call.integer("ORIGIN", 0, 1) == 0};
 }
 
 TensorRef zeros(Call& call, const TensorType& type) {
   Builder& builder = call.builder();
-  const DType real = builder.can_run() ? builder.real_type() : DType::F32;
-  const TensorRef all =
-      local_tensor(call, Tensor(type.kind == Kind::Int ? DType::I64 : real, type.rows, type.cols));
+  const TensorRef all = local_tensor(call, builder.zeros(type.kind, type.rows, type.cols));
   return builder.round(type.row_count == kNone ? all : builder.add(op::Rows{}, {all}, type),
                        declared_format(call, type));
 }
@@ -123,9 +121,9 @@ Value size(Call& call) {
 }
 
 Value scalar_input(Call& call) {
-  const int64_t least = call.integer("LO", -limit::kTensorItems, limit::kTensorItems);
+  const int64_t least = call.integer("LO", -limit::kCount, limit::kCount);
   const Scalar scalar{declared_name(call, "an input"), least,
-                      call.integer("HI", least, limit::kTensorItems), call.builder().sentence()};
+                      call.integer("HI", least, limit::kCount), call.builder().sentence()};
   const int64_t value = given_within(call, scalar).value_or(least);
   if (call.builder().can_run()) return value;
   return call.builder().add_scalar(scalar, value);
@@ -158,10 +156,10 @@ Value output(Call& call) {
 
 Value literal(Call& call) {
   const List& outer = call.list("ROWS");
-  const bool is_nested = !outer.items.empty() && is<ListRef>(outer.items[0]);
-  const std::vector<Value> rows = is_nested ? outer.items : std::vector{call.value("ROWS")};
+  const bool is_nested = !outer.items().empty() && is<ListRef>(outer.items()[0]);
+  const std::vector<Value> rows = is_nested ? outer.items() : std::vector{call.value("ROWS")};
   const Kind kind = call.kind("KIND");
-  const size_t cols = std::get<ListRef>(rows[0])->items.size();
+  const size_t cols = std::get<ListRef>(rows[0])->items().size();
   const auto refuse = [&](std::string_view found) {
     call.fail(Fault::WrongType, "ROWS", {}, "a tensor's rows",
               fmt::format("lists of {}s, all of one length", kind == Kind::Int ? "Int" : "number"),
@@ -172,8 +170,8 @@ Value literal(Call& call) {
   Tensor data(stored_type(kind), std::ssize(rows), static_cast<int64_t>(cols));
   int64_t index = 0;
   for (const Value& row : rows) {
-    if (!is<ListRef>(row) || std::get<ListRef>(row)->items.size() != cols) refuse("ragged");
-    for (const Value& item : std::get<ListRef>(row)->items) {
+    if (!is<ListRef>(row) || std::get<ListRef>(row)->items().size() != cols) refuse("ragged");
+    for (const Value& item : std::get<ListRef>(row)->items()) {
       if (is<Unknown>(item))
         call.interpreter().fail_on_unknown(std::get<Unknown>(item), call.expr().span);
       if (is<int64_t>(item)) {
@@ -188,35 +186,49 @@ Value literal(Call& call) {
   return local_tensor(call, std::move(data));
 }
 
+/// The Int that is `share` of the way through the range. A large end may round to outside it.
+int64_t int_between(int64_t low, int64_t high, double share) {
+  const auto first = static_cast<double>(low);
+  const double drawn = first + std::floor(share * (static_cast<double>(high) - first + 1));
+  return drawn >= 0x1p63 ? high : std::clamp(static_cast<int64_t>(drawn), low, high);
+}
+
 /// The standard's distributions differ between libraries, and a seed must not.
 Value random_tensor(Call& call) {
   const TensorType type = fixed_type(call);
   std::mt19937_64 bits(call.has("S") ? call.integer("S") : 0);
   const auto uniform = [&] { return std::ldexp(static_cast<double>(bits() >> 11U), -53); };
-  std::function<double()> draw = [&] {
-    const double radius = std::sqrt(-2 * std::log(1 - uniform()));
-    return radius * std::cos(2 * std::numbers::pi * uniform());
-  };
-  if (call.has("LO")) {
-    const bool is_int = type.kind == Kind::Int;
-    const double low = is_int ? static_cast<double>(call.integer("LO")) : call.real("LO");
-    const double high = is_int ? static_cast<double>(call.integer("HI")) : call.real("HI");
-    if (high < low) call.fail_range("HI", "at least the lower bound");
-    draw = [=] {
-      return is_int ? low + std::floor(uniform() * (high - low + 1))
-                    : low + uniform() * (high - low);
-    };
-  } else if (type.kind == Kind::Int) {
-    fail(Fault::Malformed, call.expr().span, "`from LO to HI` for random Ints", "no range");
-  }
   // Rounded to binary32, the numbers are the same on every target.
   Tensor data(type.kind == Kind::Int ? DType::I64 : DType::F32, type.rows, type.cols);
-  for (int64_t index = 0; index < data.size(); ++index) data.set_real(index, draw());
+  const auto fill = [&](const auto& draw) {
+    for (int64_t index = 0; index < data.size(); ++index) data.set_real(index, draw());
+  };
+  if (type.kind == Kind::Int) {
+    if (!call.has("LO")) {
+      fail(Fault::Malformed, call.expr().span, "`from LO to HI` for random Ints", "no range");
+    }
+    const int64_t low = call.integer("LO");
+    const int64_t high = call.integer("HI");
+    if (high < low) call.fail_range("HI", "at least the lower bound");
+    for (int64_t index = 0; index < data.size(); ++index) {
+      data.set_int(index, int_between(low, high, uniform()));
+    }
+  } else if (call.has("LO")) {
+    const double low = call.real("LO");
+    const double high = call.real("HI");
+    if (high < low) call.fail_range("HI", "at least the lower bound");
+    fill([&] { return low + uniform() * (high - low); });
+  } else {
+    fill([&] {
+      const double radius = std::sqrt(-2 * std::log(1 - uniform()));
+      return radius * std::cos(2 * std::numbers::pi * uniform());
+    });
+  }
   return local_tensor(call, std::move(data));
 }
 
 Value sequence(Call& call) {
-  const int64_t first = call.integer("FIRST", -limit::kTensorItems, limit::kTensorItems);
+  const int64_t first = call.integer("FIRST", -limit::kCount, limit::kCount);
   const int64_t last = call.integer("LAST", first, first + limit::kListItems);
   call.builder().check_size(1, last - first + 1, call.expr().span);
   Tensor data(call.kind("KIND") == Kind::Int ? DType::I64 : DType::F64, 1, last - first + 1);

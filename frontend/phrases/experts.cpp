@@ -17,10 +17,7 @@ struct Routing {
 
 op::TopK choice_of(Call& call, int64_t experts, std::string_view noun = "experts") {
   const int64_t groups = call.count("N");
-  if (experts % groups != 0) {
-    call.fail(Fault::DoesNotDivide, "N", {}, fmt::format("{} {}", experts, noun),
-              fmt::format("{} groups", groups));
-  }
+  call.check_groups("N", groups, experts, noun);
   const int64_t kept = call.has("T") ? call.integer("T", 1, groups) : 1;
   return {call.integer("K", 1, experts / groups * kept), groups, kept,
           call.has_clause("ranked") ? 1 : 2};
@@ -55,13 +52,8 @@ Routing route(Call& call, int64_t experts) {
 
 /// How many rows each expert has in a stack of them.
 int64_t rows_of_each(Call& call, Call::SlotName slot, int64_t experts) {
-  const int64_t rows = call.fixed_tensor(slot)->type.rows;
-  if (rows % experts != 0) {
-    call.fail(Fault::DoesNotDivide, slot, {slot},
-              fmt::format("the {} rows of {}", rows, call.label(slot)),
-              fmt::format("{} experts", experts));
-  }
-  return rows / experts;
+  call.fixed_tensor(slot);
+  return call.divided(slot, Extent::Rows, experts, "{} experts", slot);
 }
 
 Value mixture(Call& call) {
@@ -111,7 +103,7 @@ Value weighted_heads(Call& call) {
   const int64_t heads = call.tensor("W")->type.cols;
   return call.builder().add(op::MixHeads{},
                             {x, call.tensor_shaped("W", with_width(x->type, heads))},
-                            with_width(x->type, call.part_width("X", heads, "heads")));
+                            with_width(x->type, call.head_width("X", heads)));
 }
 
 Value projected_by_experts(Call& call) {

@@ -19,7 +19,7 @@ Value formula(Call& call) {
   const TensorRef row = row_variable(call, type);
   const TensorRef column = column_variable(call, type.cols);
   const Value item = call.term("ITEM", {{"i", row}, {"j", column}});
-  if (type.kind == Kind::Int && term_of(item, {})->kind != Kind::Int) {
+  if (type.kind == Kind::Int && term_of(item, call.expr().span)->kind != Kind::Int) {
     call.fail(Fault::WrongType, "ITEM", {}, "an item of a tensor of Int", "an Int", "a Real");
   }
   std::vector<TensorRef> operands;
@@ -72,9 +72,9 @@ Value fold(Call& call, op::Reduction reduction, bool negates = false) {
   const TermRef first = int_term(call, "FIRST");
   const TermRef last = int_term(call, "LAST");
   const Interval range{first->interval.low, last->interval.high};
-  if (!first->interval.is_within(-limit::kTensorItems, limit::kTensorItems) ||
-      !last->interval.is_within(-limit::kTensorItems, limit::kTensorItems)) {
-    fail(Fault::PastLimit, span, limit::kTensorItems, "for the ends of a range; clamp them");
+  if (!first->interval.is_within(-limit::kCount, limit::kCount) ||
+      !last->interval.is_within(-limit::kCount, limit::kCount)) {
+    fail(Fault::PastLimit, span, limit::kCount, "for the ends of a range; clamp them");
   }
   const TensorRef counter =
       term_cell({.op = op::Input{}, .interval = range, .at_most = last->at_most}, span);
@@ -89,10 +89,9 @@ Value padded(Call& call) {
   const TensorRef& table = call.tensor("X");
   if (table->term && (!table->term->is_table || table->term->is_padded))
     call.fail_type("X", "a tensor");
-  const double outside =
-      table->type.kind == Kind::Int
-          ? static_cast<double>(call.integer("V", -limit::kTensorItems, limit::kTensorItems))
-          : call.real("V");
+  const double outside = table->type.kind == Kind::Int
+                             ? static_cast<double>(call.integer("V", -limit::kCount, limit::kCount))
+                             : call.real("V");
   return term_cell({.op = op::Item{.outside = outside},
                     .kind = table->type.kind,
                     .table = table,

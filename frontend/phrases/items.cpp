@@ -5,23 +5,15 @@
 
 #include "frontend/phrases/phrases.h"
 #include "ir/formats.h"
+#include "ir/unicode.h"
 
 namespace logos::frontend {
 namespace {
 
-std::vector<std::string> characters_of(const std::string& text) {
-  std::vector<std::string> characters;
-  for (const char byte : text) {
-    if (starts_code_point(byte) || characters.empty()) characters.emplace_back();
-    characters.back() += byte;
-  }
-  return characters;
-}
-
 /// How many items `whole`, which `source` gave, has.
 int64_t length_of(const Value& whole, const Expr& source, Interpreter& interpreter) {
-  if (const auto* list = std::get_if<ListRef>(&whole)) return std::ssize((*list)->items);
-  if (const auto* text = std::get_if<std::string>(&whole)) return std::ssize(characters_of(*text));
+  if (const auto* list = std::get_if<ListRef>(&whole)) return std::ssize((*list)->items());
+  if (const auto* text = std::get_if<std::string>(&whole)) return unicode::length(*text);
   if (is<Unknown>(whole)) interpreter.fail_on_unknown(std::get<Unknown>(whole), source.span);
   const Builder& builder = interpreter.builder();
   if (!is<TensorRef>(whole)) {
@@ -48,19 +40,21 @@ Value item(Call& call) {
   if (is<Unknown>(call.value("I"))) return call.value("I");
   const int64_t index =
       index_in(call.value("X"), call.integer("I"), call.expr(), call.interpreter());
-  if (is<ListRef>(call.value("X"))) return call.list("X").items[index];
-  if (is<std::string>(call.value("X"))) return characters_of(call.text("X"))[index];
+  if (is<ListRef>(call.value("X"))) return call.list("X").items()[index];
+  if (is<std::string>(call.value("X"))) {
+    return std::string(unicode::slice(call.text("X"), index, 1));
+  }
   const Tensor* data = call.interpreter().contents(call.tensor("X"));
   return data != nullptr ? item_of(*data, index) : Unknown{call.tensor("X")->origin};
 }
 
-void admit(List& list, Value& item, Call& call) {
-  item = call.interpreter().settled(std::move(item));
+/// `item` as the list would hold it.
+Value admitted(const List& list, Value item, Call& call) {
   if (list.element && !convert_to(*list.element, item)) {
     fail(Fault::WrongType, call.expr().span, "an item of this list", name_of(*list.element),
          call.builder().describe(item));
   }
-  list.make_room_for(item, call.expr().span);
+  return item;
 }
 
 void change_place(Interpreter& interpreter, const Expr& place,
@@ -109,9 +103,7 @@ void change_place(Interpreter& interpreter, const Expr& place,
     if (!is<ListRef>(whole)) {
       fail(Fault::WrongType, place.span, quoted(place.span), "a list or a tensor", "a number");
     }
-    List& list = owned(std::get<ListRef>(whole));
-    change(list.items[index]);
-    list.make_room_for(list.items[index], place.span);
+    owned(std::get<ListRef>(whole)).change(index, change, place.span);
   });
 }
 
@@ -162,9 +154,8 @@ void set_item(Call& call, const Expr& target, Value value) {
   value = interpreter.settled(std::move(value));
   change_item(interpreter, target, [&](Value& whole, int64_t index) {
     if (auto* list = std::get_if<ListRef>(&whole)) {
-      admit(owned(*list), value, call);
-      (*list)->items[index] = std::move(value);
-      return;
+      const auto replace = [&](Value& item) { item = admitted(**list, std::move(value), call); };
+      return owned(*list).change(index, replace, call.expr().span);
     }
     auto& tensor = std::get<TensorRef>(whole);
     const Base base = tensor->type.kind == Kind::Int ? Base::Int : Base::Real;
@@ -189,20 +180,16 @@ void change_list(Call& call, const std::function<void(List&)>& change) {
 }
 
 Value push(Call& call) {
-  call.value("E");
-  change_list(call, [&](List& list) {
-    admit(list, call.lazy("E"), call);
-    list.items.push_back(call.lazy("E"));
-  });
+  const Value& item = call.value("E");
+  change_list(call, [&](List& list) { list.push(admitted(list, item, call), call.expr().span); });
   return {};
 }
 
 Value pop(Call& call) {
   Value last;
   change_list(call, [&](List& list) {
-    if (list.items.empty()) call.fail(Fault::NoSuchItem, "XS", {}, -1, 0, call.label("XS"));
-    last = std::move(list.items.back());
-    list.items.pop_back();
+    if (list.items().empty()) call.fail(Fault::NoSuchItem, "XS", {}, -1, 0, call.label("XS"));
+    last = list.pop();
   });
   if (call.has("Y")) set_place(call, call.operand("Y"), last);
   return last;
@@ -217,7 +204,7 @@ Value new_list(Call& call) {
 Value contains(Call& call) {
   const Value& wanted = call.known("X");
   if (is_term(wanted)) call.fail_type("X", "a known value");
-  return std::ranges::any_of(call.list("XS").items,
+  return std::ranges::any_of(call.list("XS").items(),
                              [&](const Value& item) { return are_equal(item, wanted); });
 }
 

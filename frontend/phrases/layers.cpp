@@ -14,7 +14,7 @@ Value matmul(Call& call) {
               weight->type.rows, "rows");
   }
   const int64_t heads = call.count("H");
-  call.part_width("X", heads, "heads");
+  call.head_width("X", heads);
   return call.builder().add(
       op::Matmul{heads}, {x, weight},
       with_width(x->type, call.product(heads, weight->type.cols), common_kind(x, weight)));
@@ -24,17 +24,13 @@ Value projected(Call& call) {
   const TensorRef& x = call.tensor("X");
   const TensorRef& weight = call.fixed_tensor("W");
   const int64_t heads = call.count("H");
-  const int64_t width = call.part_width("X", heads, "heads");
+  const int64_t width = call.head_width("X", heads);
   if (width != weight->type.cols) {
     call.fail(Fault::InnerSizes, "W", {"X", "W"},
               (heads == 1 ? "" : "each head of ") + call.label("X"), width, call.label("W"),
               weight->type.cols, "columns");
   }
-  if (weight->type.rows % heads != 0) {
-    call.fail(Fault::DoesNotDivide, "H", {"W"},
-              fmt::format("the {} rows of {}", weight->type.rows, call.label("W")),
-              fmt::format("{} heads", heads));
-  }
+  call.divided("W", Extent::Rows, heads, "{} heads", "H");
   return call.builder().add(op::Matmul{heads, /*out_by_in=*/true}, {x, weight},
                             with_width(x->type, weight->type.rows, common_kind(x, weight)));
 }
@@ -42,7 +38,7 @@ Value projected(Call& call) {
 Value projected_in_each_head(Call& call) {
   const TensorRef& x = call.tensor("X");
   const int64_t heads = call.count("H");
-  const int64_t width = call.part_width("X", heads, "heads");
+  const int64_t width = call.head_width("X", heads);
   const TensorRef& weight =
       call.tensor_shaped("W", with_width(call.fixed_tensor("W")->type, width));
   return call.builder().add(
@@ -53,7 +49,7 @@ Value projected_in_each_head(Call& call) {
 /// How many items each segment of a norm has.
 int64_t segment_of(Call& call, op::NormKind kind) {
   const TensorType& type = call.tensor("X")->type;
-  if (call.has_clause("per")) return call.part_width("X", call.count("H"), "heads");
+  if (call.has_clause("per")) return call.head_width("X", call.count("H"));
   const bool is_whole = kind == op::NormKind::Rms && !call.has("W");
   if (!call.has("H") && !is_whole) return type.cols;
   if (type.row_count != kNone) {
@@ -62,14 +58,7 @@ int64_t segment_of(Call& call, op::NormKind kind) {
     diagnostic.help = diagnose(Fault::SegmentSpansRows, {}, 0, 0).help;
     throw Failure(std::move(diagnostic));
   }
-  const int64_t items = type.rows * type.cols;
-  const int64_t heads = call.count("H");
-  if (items % heads != 0) {
-    call.fail(Fault::DoesNotDivide, "H", {"X"},
-              fmt::format("the {} items of {}", items, call.label("X")),
-              fmt::format("{} heads", heads));
-  }
-  return items / heads;
+  return call.divided("X", Extent::Items, call.count("H"), "{} heads", "H");
 }
 
 Value norm(Call& call, op::NormKind kind) {
@@ -112,7 +101,7 @@ Value rope(Call& call) {
   const TensorRef& cosines = call.tensor("RC");
   const TensorRef& sines = call.tensor_shaped("RS", cosines->type);
   const int64_t rotated = 2 * cosines->type.cols;
-  op::Rope rope{call.has("H") ? call.part_width("X", call.count("H"), "heads") : rotated};
+  op::Rope rope{call.has("H") ? call.head_width("X", call.count("H")) : rotated};
   if (x->type.cols % rope.head_width != 0) {
     call.fail(Fault::DoesNotDivide, "X", {"X", "RC"},
               fmt::format("the {} columns of {}", x->type.cols, call.label("X")),

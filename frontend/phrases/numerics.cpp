@@ -16,11 +16,7 @@ Value hadamard_transform(Call& call) {
   const int64_t run = call.integer("N", 1, kLongestRun);
   if (!std::has_single_bit(static_cast<uint64_t>(run))) call.fail_range("N", "a power of two");
   const TensorRef& x = call.tensor("X");
-  if (x->type.cols % run != 0) {
-    call.fail(Fault::DoesNotDivide, "N", {"X"},
-              "the " + std::to_string(x->type.cols) + " columns of " + call.label("X"),
-              "runs of " + std::to_string(run));
-  }
+  call.divided("X", Extent::Columns, run, "runs of {}", "N");
   Builder& builder = call.builder();
   return builder.add(op::Hadamard{}, {x, builder.constant(hadamard_matrix(run))},
                      with_width(x->type, x->type.cols));

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 #include <compare>
-#include <limits>
 
 #include "frontend/phrases/phrases.h"
 #include "frontend/tracing/terms.h"
@@ -113,7 +112,7 @@ Value divide_ints(Pointwise function, Call& call) {
   const int64_t divisor = call.count("B");
   Builder& builder = call.builder();
   const Pointwise floored = function == Divide ? FloorDivide : function;
-  if (function == FloorDivide || (is_term(x) && term_of(x, {})->interval.low >= 0)) {
+  if (function == FloorDivide || (is_term(x) && term_of(x, call.expr().span)->interval.low >= 0)) {
     return builder.map(floored, {x, divisor});
   }
   // The others round towards zero.
@@ -143,7 +142,10 @@ Value apply(const Arithmetic& arithmetic, Call& call) {
 /// A run-time Int in `moved`, plus or minus a fixed one.
 Value shifted(Call& call, Call::SlotName moved, Call::SlotName by, int64_t sign) {
   Position position = std::get<RunTimeInt>(call.value(moved)).value;
-  position.offset += sign * call.integer(by, -limit::kTensorItems, limit::kTensorItems);
+  position.offset += sign * call.integer(by, -limit::kCount, limit::kCount);
+  if (std::abs(position.offset) > limit::kCount) {
+    fail(Fault::PastLimit, call.expr().span, limit::kCount, "added to a run-time number");
+  }
   return RunTimeInt{position};
 }
 
@@ -263,9 +265,7 @@ Value add_values(Call& call) {
   if (is<RunTimeInt>(left)) return shifted(call, "A", "B", 1);
   if (is<RunTimeInt>(right)) return shifted(call, "B", "A", 1);
   if (!is<std::string>(left) || !is<std::string>(right)) return apply(kAdd, call);
-  if (std::ssize(call.text("A")) + std::ssize(call.text("B")) > limit::kListItems) {
-    fail(Fault::PastLimit, call.expr().span, limit::kListItems, "bytes in a text");
-  }
+  check_text_size(call.text("A").size() + call.text("B").size(), call.expr().span);
   return call.text("A") + call.text("B");
 }
 
@@ -279,8 +279,8 @@ bool are_equal(const Value& left, const Value& right) {
   if (is<bool>(left)) return std::get<bool>(left) == std::get<bool>(right);
   if (is<std::string>(left)) return std::get<std::string>(left) == std::get<std::string>(right);
   if (is<TensorRef>(left)) return std::get<TensorRef>(left) == std::get<TensorRef>(right);
-  return is<ListRef>(left) && std::ranges::equal(std::get<ListRef>(left)->items,
-                                                 std::get<ListRef>(right)->items, are_equal);
+  return is<ListRef>(left) && std::ranges::equal(std::get<ListRef>(left)->items(),
+                                                 std::get<ListRef>(right)->items(), are_equal);
 }
 
 void add_operators(Vocabulary& vocabulary) {
@@ -288,11 +288,11 @@ void add_operators(Vocabulary& vocabulary) {
 
   static constexpr auto kComparisons = std::to_array<Comparison>({
       {"<A> == <B>", "<A> equals <B>", Pointwise::Equal},
-      {"<A> != <B>", "<A> is not [equal to] <B>", Pointwise::NotEqual},
+      {"<A> !=|≠ <B>", "<A> is not [equal to] <B>", Pointwise::NotEqual},
       {"<A> < <B>", "<A> is less than <B>", Pointwise::Less},
-      {"<A> <= <B>", "<A> is at most <B>", Pointwise::LessOrEqual},
+      {"<A> <=|≤ <B>", "<A> is at most <B>", Pointwise::LessOrEqual},
       {"<A> > <B>", "<A> is greater than <B>", Pointwise::Less, true},
-      {"<A> >= <B>", "<A> is at least <B>", Pointwise::LessOrEqual, true},
+      {"<A> >=|≥ <B>", "<A> is at least <B>", Pointwise::LessOrEqual, true},
   });
   for (const Comparison& comparison : kComparisons) {
     for (const std::string_view pattern : {comparison.symbol, comparison.words}) {

@@ -1,6 +1,4 @@
 // The two phrases that carry state from row to row.
-#include <fmt/format.h>
-
 #include "frontend/phrases/phrases.h"
 
 namespace logos::frontend {
@@ -19,13 +17,10 @@ Value gated_delta(Call& call) {
                              .epsilon = call.magnitude("E", kDefaultEpsilon),
                              .sigmoid_gate = call.has_clause("sigmoid"),
                              .groups_neighbours = call.has_clause("of")};
-  if (delta.groups_neighbours && delta.heads % delta.groups != 0) {
-    call.fail(Fault::DoesNotDivide, "G", {}, fmt::format("{} heads", delta.heads),
-              fmt::format("{} groups", delta.groups));
-  }
+  if (delta.groups_neighbours) call.check_groups("G", delta.groups, delta.heads, "heads");
   const TensorRef& queries = call.tensor("Q");
-  const int64_t key_width = call.part_width("Q", delta.groups, "groups");
-  const int64_t value_width = call.part_width("V", delta.heads, "heads");
+  const int64_t key_width = call.divided("Q", Extent::Columns, delta.groups, "{} groups", "Q");
+  const int64_t value_width = call.head_width("V", delta.heads);
   const TensorType values = with_width(queries->type, delta.heads * value_width);
   const TensorType per_head = with_width(queries->type, delta.heads);
   return advance_state(

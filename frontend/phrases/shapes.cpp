@@ -12,11 +12,7 @@ constexpr TensorType kOneRow{};
 Value slice(Call& call, bool from_end) {
   const TensorRef& x = call.tensor("X");
   const int64_t unit = call.count("N");
-  if (x->type.cols % unit != 0) {
-    call.fail(Fault::DoesNotDivide, "N", {"X"},
-              fmt::format("the {} columns of {}", x->type.cols, call.label("X")),
-              fmt::format("groups of {}", unit));
-  }
+  const int64_t groups = call.divided("X", Extent::Columns, unit, "groups of {}", "N");
   const int64_t keep = call.integer("K", 1, unit);
   int64_t skip = from_end ? unit - keep : 0;
   if (call.has("F")) skip = call.integer("F");
@@ -25,7 +21,7 @@ Value slice(Call& call, bool from_end) {
                                      unit - keep, keep, unit));
   }
   return call.builder().add(op::Slice{keep, skip, unit}, {x},
-                            with_width(x->type, x->type.cols / unit * keep, x->type.kind));
+                            with_width(x->type, groups * keep, x->type.kind));
 }
 
 Value columns(Call& call) {
@@ -86,7 +82,7 @@ Value join(Call& call) {
   const TensorRef& left = call.tensor("A");
   const TensorRef& right =
       call.tensor_shaped("B", with_width(left->type, call.tensor("B")->type.cols));
-  const int64_t width = call.part_width("A", heads, "heads") + call.part_width("B", heads, "heads");
+  const int64_t width = call.head_width("A", heads) + call.head_width("B", heads);
   return call.builder().add(op::Join{heads}, {left, right},
                             with_width(left->type, width * heads, common_kind(left, right)));
 }

@@ -1,72 +1,15 @@
 #include "frontend/reading/function_reader.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "frontend/faults.h"
+#include "frontend/limits.h"
+#include "frontend/reading/types.h"
 
 namespace logos::frontend {
 namespace {
-
-bool is_state(const ParameterText& parameter) { return parameter.words.size() > 1; }
-
-std::string slot_pattern(const ParameterText& parameter, bool may_be_arithmetic) {
-  const std::string& type = parameter.type.back().keyword;
-  const bool is_number = parameter.type.size() == 1 && (type == "int" || type == "real");
-  return fmt::format("<{}{}{}>", is_number && may_be_arithmetic ? "#" : "",
-                     parameter.words.back().text, is_state(parameter) ? "!" : "");
-}
-
-/// "name(<a>, <b>)", or nothing if the heading has more words than a name and `and`.
-std::string call_pattern(const std::vector<HeadingPart>& heading) {
-  if (heading[0].word.empty()) return "";
-  std::vector<std::string> slots;
-  for (const HeadingPart& part : std::span(heading).subspan(1)) {
-    if (!part.word.empty() && lowercase(part.word) != "and") return "";
-    for (const ParameterText& parameter : part.parameters) {
-      slots.push_back(slot_pattern(parameter, false));
-    }
-  }
-  return fmt::format("{}({})", heading[0].word, fmt::join(slots, ", "));
-}
-
-/// The heading as a phrase, or nothing if a parenthesis does not hold exactly one parameter.
-std::string phrase_pattern(const std::vector<HeadingPart>& heading) {
-  if (heading.size() == 1) return "";
-  std::vector<std::string> parts;
-  for (const HeadingPart& part : heading) {
-    if (part.word.empty() && part.parameters.size() != 1) return "";
-    // As in `length of xs + 1`, what follows `of` or a lone name is one operand.
-    const bool is_tight =
-        parts.empty() || (&part == &heading.back() && (parts.size() == 1 || parts.back() == "of"));
-    parts.push_back(part.word.empty() ? slot_pattern(part.parameters[0], !is_tight) : part.word);
-  }
-  if (heading[0].word.empty() && heading[1].word.empty()) return "";
-  return fmt::format("{}", fmt::join(parts, " "));
-}
-
-/// As `f` and `F` do. A phrase's words are keywords, whose case says nothing.
-bool differ_in_case(const std::string& one, const std::string& other) {
-  return one != other && lowercase(one) == lowercase(other) && one.find(' ') == std::string::npos;
-}
-
-/// Whether no sentence could tell the two apart.
-bool reads_alike(const Phrase& one, const Phrase& other) {
-  if (one.elements.empty() || other.elements.empty()) {
-    return one.elements.size() == other.elements.size() &&
-           one.function->name == other.function->name;
-  }
-  if (differ_in_case(one.function->name, other.function->name)) return false;
-  return std::ranges::equal(one.elements, other.elements, {}, &Element::spellings,
-                            &Element::spellings);
-}
-
-void report_twin(const std::string& name, const Span& span, const Span& first, Program& program) {
-  program.faults.push_back(diagnose(Fault::DefinedTwice, span, name));
-  program.faults.back().notes.push_back({first, "it is first defined here"});
-}
 
 class FunctionReader {
  public:
@@ -112,28 +55,16 @@ class FunctionReader {
   void declare_parameter(const ParameterText& parameter) {
     const Term& name = parameter.words.back();
     const Term& first = parameter.words.front();
-    if (is_state(parameter) && (parameter.words.size() > 2 || first.keyword != "state")) {
+    if (parameter.is_state() && (parameter.words.size() > 2 || first.keyword != "state")) {
       program_.faults.push_back(diagnose(Fault::Malformed, first.span,
                                          "`NAME: TYPE` or `state NAME: TYPE`",
                                          '`' + first.text + '`'));
     }
     if (const auto twin = scope_.variables.find(name.text); twin != scope_.variables.end()) {
-      report_twin(name.text, name.span, function_.variables[twin->second].span, program_);
+      program_.faults.push_back(
+          defined_twice(name.text, name.span, function_.variables[twin->second].span));
     }
-    function_.parameters.push_back({declare(name), is_state(parameter)});
-  }
-
-  /// The R and the C of `a R by C tensor`; empty for another type.
-  struct Dimensions {
-    std::span<const Term> rows;
-    std::span<const Term> cols;
-  };
-
-  static Dimensions dimensions_in(const Terms& terms) {
-    const auto by = std::ranges::find(terms, "by", &Term::keyword);
-    const auto tensor = std::ranges::find(by, terms.end(), "tensor", &Term::keyword);
-    if (tensor == terms.end() || by - terms.begin() < 2 || tensor - by < 2) return {};
-    return {{terms.begin() + 1, by}, {by + 1, tensor}};
+    function_.parameters.push_back({declare(name), parameter.is_state()});
   }
 
   /// A new name that stands alone as a dimension takes its value from the argument.
@@ -146,32 +77,17 @@ class FunctionReader {
   }
 
   const Type* type(const Terms& terms) {
-    if (terms.empty()) return nullptr;
-    const Dimensions dimensions = dimensions_in(terms);
-    const bool has_article =
-        terms.size() > 1 && (terms[0].keyword == "a" || terms[0].keyword == "an");
-    size_t position = has_article ? 1 : 0;
-    if (!dimensions.rows.empty()) position += dimensions.rows.size() + 1 + dimensions.cols.size();
-    const Type* plain = match_type(terms, position, program_);
-    if (plain == nullptr || position != terms.size()) {
-      report_type(terms, terms[std::min(position, terms.size() - 1)]);
+    if (terms.empty() || program_.faults.size() >= limit::kErrors) return nullptr;
+    try {
+      const Type* plain = read_type(terms, program_);
+      const auto [rows, cols] = dimensions_in(terms);
+      if (rows.empty()) return plain;
+      return &program_.types.emplace_back(
+          Type{plain->base, plain->element, value(rows), value(cols)});
+    } catch (const Failure& failure) {
+      program_.faults.push_back(failure.diagnostic);
       return nullptr;
     }
-    if (dimensions.rows.empty()) return plain;
-    return &program_.types.emplace_back(
-        Type{plain->base, plain->element, value(dimensions.rows), value(dimensions.cols)});
-  }
-
-  void report_type(const Terms& terms, const Term& found) {
-    const Span span = covering(terms.front().span, terms.back().span);
-    if (found.keyword == "map" || found.keyword == "bigint") {
-      const char* what = found.keyword == "map" ? "maps" : "big integers";
-      program_.faults.push_back(diagnose(Fault::LeftOut, span, what));
-      return;
-    }
-    program_.faults.push_back(suggesting(diagnose(Fault::UnknownType, found.span, found.text),
-                                         found.text,
-                                         {"Int", "Real", "Bool", "Text", "Seq", "tensor"}));
   }
 
   const Expr* value(std::span<const Term> terms, Level level = Level::Choice) {
@@ -190,6 +106,7 @@ class FunctionReader {
   }
 
   void note_uses(const Expr& expr, bool is_changed) {
+    check_stack(expr.span);
     if (const auto* name = expr.as<Name>()) {
       // A binder may not reach this slot, so a variable of its name still counts as used.
       const bool is_bound = !is_changed && std::ranges::count(bound_, name->text) != 0;
@@ -198,6 +115,7 @@ class FunctionReader {
       VariableInfo& variable = function_.variables[name->variable];
       variable.last_use = outermost_index_;
       if (is_changed) variable.changed_by.push_back(outermost_index_);
+      (is_changed ? changes_ : reads_).push_back(name->variable);
       return;
     }
     if (is_changed && !expr.names_an_item()) fail(Fault::NotAVariable, expr.span);
@@ -242,11 +160,51 @@ class FunctionReader {
     return result;
   }
 
-  Block loop_body(const Sentence& loop, const Term* counter = nullptr) {
-    ++loop_depth_;
+  /// `has_break` is set if a `Break` leaves this loop.
+  Block loop_body(const Sentence& loop, const Term* counter, bool& has_break) {
+    bool* const outer = std::exchange(has_break_, &has_break);
     Block body = block(loop.body, counter);
-    --loop_depth_;
+    has_break_ = outer;
     return body;
+  }
+
+  While while_loop(const Sentence& sentence) {
+    const size_t faults_before = program_.faults.size();
+    const size_t changes_before = changes_.size();
+    const int returns_before = returns_;
+    reads_.clear();
+    const Expr* condition = value(sentence.phrase);
+    const std::set<VariableId> tested(reads_.begin(), reads_.end());
+    bool has_break = false;
+    Block body = loop_body(sentence, nullptr, has_break);
+
+    // Two state parameters may be one variable, and a sentence with a fault may be a way out.
+    const bool changes_condition =
+        std::ranges::any_of(std::span(changes_).subspan(changes_before), [&](VariableId changed) {
+          return tested.contains(changed) || is_state_parameter(changed);
+        });
+    const bool can_end = has_break || changes_condition || returns_ != returns_before ||
+                         program_.faults.size() != faults_before;
+    return {condition, std::move(body), can_end};
+  }
+
+  bool is_state_parameter(VariableId variable) const {
+    return variable < std::ssize(function_.parameters) && function_.parameters[variable].is_state;
+  }
+
+  Repeat repeat_loop(const Sentence& sentence) {
+    bool has_break = false;
+    return {static_cast<VariableId>(function_.variables.size()), value(sentence.qualifier),
+            value(sentence.phrase), loop_body(sentence, &sentence.name, has_break)};
+  }
+
+  Break loop_exit(const Sentence& sentence) {
+    if (has_break_ != nullptr) {
+      *has_break_ = true;
+    } else {
+      program_.faults.push_back(diagnose(Fault::Misplaced, sentence.span, "`Break`", "in a loop"));
+    }
+    return {};
   }
 
   If conditional(const Sentence& sentence) {
@@ -290,18 +248,10 @@ class FunctionReader {
         return Let{declare(sentence.name, type(sentence.qualifier)), initial};
       }
       case Sentence::Kind::If: return conditional(sentence);
-      case Sentence::Kind::While: return While{value(sentence.phrase), loop_body(sentence)};
-      case Sentence::Kind::Repeat:
-        return Repeat{static_cast<VariableId>(function_.variables.size()),
-                      value(sentence.qualifier), value(sentence.phrase),
-                      loop_body(sentence, &sentence.name)};
-      case Sentence::Kind::Return: return Return{value(sentence.phrase)};
-      case Sentence::Kind::Break:
-        if (loop_depth_ == 0) {
-          program_.faults.push_back(
-              diagnose(Fault::Misplaced, sentence.span, "`Break`", "in a loop"));
-        }
-        return Break{};
+      case Sentence::Kind::While: return while_loop(sentence);
+      case Sentence::Kind::Repeat: return repeat_loop(sentence);
+      case Sentence::Kind::Return: ++returns_; return Return{value(sentence.phrase)};
+      case Sentence::Kind::Break: return loop_exit(sentence);
       default: return command(sentence);
     }
   }
@@ -312,44 +262,15 @@ class FunctionReader {
   std::vector<Hidden> declared_;
   std::vector<std::string> bound_;  ///< By the phrases around the one that is being checked.
   size_t outermost_index_ = 0;
-  int loop_depth_ = 0;
+
+  // What has been read so far, by which a `While` is found to be endless.
+  std::vector<VariableId> reads_;
+  std::vector<VariableId> changes_;
+  int returns_ = 0;
+  bool* has_break_ = nullptr;  ///< The innermost loop's.
 };
 
 }  // namespace
-
-Function& declare_function(const FunctionText& text, Module& module, Program& program) {
-  Function& function = module.functions.emplace_back(Function{"Main", text.span, true});
-  if (text.heading.empty()) {
-    const Function& first = *std::ranges::find(module.functions, "Main", &Function::name);
-    if (&first != &function) report_twin("Main", text.span, first.span, program);
-    return function;
-  }
-
-  const std::string as_call = call_pattern(text.heading);
-  const std::string as_phrase = phrase_pattern(text.heading);
-  function.name = text.heading[0].word;
-  function.is_entry = as_call.ends_with("()");
-  if (as_call.empty() && as_phrase.empty()) {
-    program.faults.push_back(diagnose(Fault::Malformed, text.span,
-                                      "a word after the first parameter, and one parameter in each "
-                                      "parenthesis of a phrase",
-                                      "this heading"));
-  }
-  for (const std::string& pattern : {as_call, as_phrase}) {
-    if (pattern.empty()) continue;
-    Phrase& phrase = module.vocabulary.add(
-        pattern, pattern.starts_with('<') ? Level::Product : Level::Operand, nullptr);
-    phrase.function = &function;
-    if (as_call.empty()) function.name = phrase.form;
-    const Phrase& first =
-        *std::ranges::find_if(module.vocabulary.phrases(),
-                              [&](const Phrase& other) { return reads_alike(other, phrase); });
-    if (&first == &phrase) continue;
-    report_twin(function.name, text.span, first.function->span, program);
-    break;
-  }
-  return function;
-}
 
 void read_function(const FunctionText& text, Scope scope, Function& function, Program& program) {
   FunctionReader(std::move(scope), function, program).read(text);

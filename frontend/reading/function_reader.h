@@ -8,6 +8,8 @@ namespace logos::frontend {
 /// Adds the function to `module`, with the phrases that its heading defines.
 Function& declare_function(const FunctionText& text, Module& module, Program& program);
 
+Diagnostic defined_twice(const std::string& name, const Span& span, const Span& first);
+
 /// Faults go to `program.faults`.
 void read_function(const FunctionText& text, Scope scope, Function& function, Program& program);
 

@@ -5,10 +5,13 @@
 
 #include <algorithm>
 #include <charconv>
+#include <deque>
 #include <map>
 #include <set>
 
 #include "frontend/faults.h"
+#include "frontend/limits.h"
+#include "frontend/reading/types.h"
 
 namespace logos::frontend {
 namespace {
@@ -31,6 +34,8 @@ struct Attempt {
   Obstacle obstacle{};
   std::map<const Terms*, const Expr*> bracketed{};
   int depth = 0;
+  int64_t steps_left = limit::kMatchingSteps;
+  std::deque<Expr> expressions{};  ///< Of every reading, though only one is kept.
 };
 
 Level tighter(Level level) {
@@ -81,6 +86,7 @@ class Matcher {
     if (terms.size() > limit::kTermsInPhrase) {
       fail(Fault::PastLimit, terms.front().span, limit::kTermsInPhrase, "words in a phrase");
     }
+    attempt.steps_left += limit::kMatchingStepsPerTerm * std::ssize(terms);
   }
 
   const Expr* whole(Level level) {
@@ -100,16 +106,31 @@ class Matcher {
     Readings& found;
     size_t first_word = start;
     uint64_t clauses = 0;
+
+    /// A slot and a place. From there the phrase has the same ends however it got there, and the
+    /// first way is preferred, so trying it again would only make the search exponential.
+    std::set<std::pair<size_t, size_t>> tried{};
   };
 
+  void spend(int64_t steps) {
+    attempt_.steps_left -= steps;
+    if (attempt_.steps_left >= 0) return check_stack(terms_[0].span);
+    Diagnostic diagnostic = diagnose(Fault::PastLimit, span_of(0, terms_.size()),
+                                     limit::kMatchingSteps, "steps to read a sentence");
+    diagnostic.help = "its words can be grouped in too many ways; add parentheses, or split it";
+    throw Failure(std::move(diagnostic));
+  }
+
   const Expr* make(Expr expr) {
+    constexpr int64_t kStepsForReading = 30;
+    spend(kStepsForReading);
     for (const Expr* operand : expr.operands) {
       if (operand != nullptr) expr.depth = std::max(expr.depth, operand->depth + 1);
     }
     if (expr.depth > limit::kPhraseDepth) {
       fail(Fault::PastLimit, expr.span, limit::kPhraseDepth, "nested phrases");
     }
-    return &attempt_.program.expressions.emplace_back(std::move(expr));
+    return &attempt_.expressions.emplace_back(std::move(expr));
   }
   Span span_of(size_t start, size_t end) const {
     return covering(terms_[start].span, terms_[end - 1].span);
@@ -125,8 +146,7 @@ class Matcher {
     if (!attempt_.records_obstacle) return;
     const bool at_end = position == terms_.size();
     Span span = terms_[at_end ? position - 1 : position].span;
-    if (at_end)
-      span = {span.source, span.end_line, span.end_column, span.end_line, span.end_column};
+    if (at_end) span = end_of(span);
     Obstacle& obstacle = attempt_.obstacle;
     const auto order =
         std::pair(span.line, span.column) <=> std::pair(obstacle.span.line, obstacle.span.column);
@@ -138,12 +158,14 @@ class Matcher {
     }
   }
 
-  /// Calls `visit` on each phrase whose first word stands at `position`.
+  /// Calls `visit` on each phrase that may start at `position`, or nearly does if that is recorded.
   template <class Visit>
   void for_phrases_at(size_t position, const Visit& visit) {
     if (position == terms_.size() || terms_[position].keyword.empty()) return;
     for (const Vocabulary* vocabulary : attempt_.scope.vocabularies) {
-      for (const Phrase* phrase : vocabulary->phrases_at(terms_[position].keyword)) {
+      for (const Phrase* phrase : attempt_.records_obstacle
+                                      ? vocabulary->phrases_at(terms_[position].keyword)
+                                      : vocabulary->phrases_opening(terms_.subspan(position))) {
         if (!yields_to_namesake(*phrase, terms_[position], *vocabulary)) visit(*phrase);
       }
     }
@@ -168,6 +190,7 @@ class Matcher {
     if (++attempt_.depth > limit::kPhraseDepth) {
       fail(Fault::PastLimit, terms_[start].span, limit::kPhraseDepth, "nested phrases");
     }
+    spend(1);
 
     // Depth first, so that a longer operand is tried before a shorter one and what could follow it.
     Readings pending = openings(start, level);
@@ -222,6 +245,7 @@ class Matcher {
 
   /// `last` is the operand that ends at `position`, if one does.
   void match_elements(Partial& partial, size_t index, size_t position, const Reading* last) {
+    spend(1);
     const Phrase& phrase = partial.phrase;
     if (index == phrase.elements.size()) return finish(partial, position, last);
     const Element& element = phrase.elements[index];
@@ -242,6 +266,7 @@ class Matcher {
   }
 
   void match_slot(Partial& partial, size_t index, size_t position) {
+    if (!partial.tried.emplace(index, position).second) return;
     const Phrase& phrase = partial.phrase;
     const int slot = phrase.elements[index].slot;
     const Readings options = slot_readings(phrase, index, position);
@@ -323,6 +348,8 @@ class Matcher {
   }
 
   void add_arguments(Partial& call, size_t position) {
+    spend(1);
+    if (!call.tried.emplace(call.operands.size(), position).second) return;
     if (call.operands.size() == call.phrase.slots.size()) {
       const Application application{&call.phrase};
       call.found.push_back(
@@ -420,33 +447,22 @@ class Matcher {
 
 /// Adds each word that stands between the two words that some phrase has around a binder.
 void find_binders(std::span<const Term> terms, std::set<std::string>& binders) {
-  static const std::set<std::pair<std::string, std::string>> kAround = [] {
-    std::set<std::pair<std::string, std::string>> around;
-    for (const Phrase& phrase : built_in_vocabulary().phrases()) {
-      const std::vector<Element>& elements = phrase.elements;
-      for (size_t index = 1; index < elements.size(); ++index) {
-        const Element& element = elements[index];
-        if (element.kind != Element::Kind::Slot ||
-            phrase.slots[element.slot].takes != Slot::Takes::Binder) {
-          continue;
-        }
-        const bool is_closed =
-            index + 1 < elements.size() && !elements[index + 1].spellings.empty();
-        for (const std::string& before : elements[index - 1].spellings) {
-          around.emplace(before, is_closed ? elements[index + 1].spellings[0] : "");
-        }
-      }
-    }
-    return around;
-  }();
   for (size_t index = 0; index < terms.size(); ++index) {
     for (const Terms& inner : terms[index].items) find_binders(inner, binders);
     if (index == 0 || index + 1 == terms.size() || terms[index].kind != Term::Kind::Word) continue;
-    const std::string& before = terms[index - 1].keyword;
-    if (kAround.contains({before, terms[index + 1].keyword}) || kAround.contains({before, ""})) {
+    if (built_in_vocabulary().has_binder_between(terms[index - 1].keyword,
+                                                 terms[index + 1].keyword)) {
       binders.insert(terms[index].text);
     }
   }
+}
+
+const Expr* copy_into(Program& program, const Expr* expr) {
+  if (expr == nullptr) return nullptr;
+  check_stack(expr->span);
+  Expr& copy = program.expressions.emplace_back(*expr);
+  for (const Expr*& operand : copy.operands) operand = copy_into(program, operand);
+  return &copy;
 }
 
 }  // namespace
@@ -459,39 +475,23 @@ const Phrase* Scope::function_named(const Term& word) const {
 }
 
 const Expr* match(std::span<const Term> terms, Level level, const Scope& scope, Program& program) {
-  Attempt strict{scope, program};
-  if (const Expr* expr = Matcher(terms, strict).whole(level)) return expr;
+  const auto read = [&](Attempt attempt) {
+    return copy_into(program, Matcher(terms, attempt).whole(level));
+  };
+  if (const Expr* expr = read({scope, program})) return expr;
 
-  Attempt binding{scope, program};
-  find_binders(terms, binding.binders);
-  if (const Expr* expr = Matcher(terms, binding).whole(level)) return expr;
-
-  Attempt lenient{.scope = scope, .program = program, .any_word_is_name = true};
-  if (const Expr* expr = Matcher(terms, lenient).whole(level)) return expr;
+  std::set<std::string> binders;
+  find_binders(terms, binders);
+  if (const Expr* expr = read({.scope = scope, .program = program, .binders = binders}))
+    return expr;
+  if (const Expr* expr = read({.scope = scope, .program = program, .any_word_is_name = true})) {
+    return expr;
+  }
 
   Attempt recorded{
-      .scope = scope, .program = program, .records_obstacle = true, .binders = binding.binders};
+      .scope = scope, .program = program, .records_obstacle = true, .binders = binders};
   Matcher(terms, recorded).whole(level);
   throw Failure(explain_mismatch(terms, recorded.obstacle, scope));
-}
-
-const Type* match_type(std::span<const Term> terms, size_t& position, Program& program) {
-  static const std::map<std::string, Base> kBases{
-      {"int", Base::Int},   {"real", Base::Real}, {"float", Base::Real}, {"bool", Base::Bool},
-      {"text", Base::Text}, {"seq", Base::List},  {"list", Base::List},  {"tensor", Base::Tensor}};
-  if (position == terms.size() || position > limit::kTermsInPhrase) return nullptr;
-  const auto base = kBases.find(terms[position].keyword);
-  if (base == kBases.end()) return nullptr;
-  Type type{base->second};
-  ++position;
-  const bool has_elements = type.base == Base::List || type.base == Base::Tensor;
-  if (has_elements && position < terms.size() && terms[position].keyword == "of") {
-    type.element = match_type(terms, ++position, program);
-    if (type.element == nullptr) return nullptr;
-    const bool holds_numbers = type.element->base == Base::Int || type.element->base == Base::Real;
-    if (type.base == Base::Tensor && !holds_numbers) return nullptr;
-  }
-  return &program.types.emplace_back(type);
 }
 
 }  // namespace logos::frontend

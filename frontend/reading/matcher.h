@@ -31,9 +31,6 @@ struct Obstacle {
 /// variable becomes a Name without one, if that is the only reading. Throws a Failure otherwise.
 const Expr* match(std::span<const Term> terms, Level level, const Scope& scope, Program& program);
 
-/// Reads a type without dimensions at `position`, and moves past it. Null if there is none.
-const Type* match_type(std::span<const Term> terms, size_t& position, Program& program);
-
 /// Says why `terms` cannot be read, and what they nearly are.
 Diagnostic explain_mismatch(std::span<const Term> terms, const Obstacle& obstacle,
                             const Scope& scope);

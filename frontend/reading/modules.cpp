@@ -1,10 +1,10 @@
 // Loads a file and the modules that it uses.
-#include <algorithm>
 #include <fstream>
-#include <sstream>
+#include <map>
 
 #include "frontend/faults.h"
 #include "frontend/frontend.h"
+#include "frontend/limits.h"
 #include "frontend/reading/function_reader.h"
 
 namespace logos {
@@ -13,20 +13,24 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_file(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored);
+/// It stops just past the limit, since a device or a pipe may never end.
+std::string read_program(const fs::path& path) {
+  constexpr int64_t kChunk = 1 << 14;
+  std::ifstream stream(path, std::ios::binary);
+  std::string text;
+  while (stream && std::ssize(text) <= limit::kTextBytes) {
+    const size_t size = text.size();
+    text.resize(size + kChunk);
+    text.resize(size + stream.read(text.data() + size, kChunk).gcount());
+  }
+  if (!stream.is_open() || stream.bad()) throw Error("cannot read the program " + path.string());
+  return text;
 }
 
-std::string read_file(const fs::path& path) {
-  const std::ifstream stream(path, std::ios::binary);
+/// The same for every way to a file.
+fs::path identity_of(const fs::path& path) {
   std::error_code ignored;
-  if (!stream || fs::is_directory(path, ignored)) {
-    throw Error("cannot read the program " + path.string());
-  }
-  std::ostringstream text;
-  text << stream.rdbuf();
-  return std::move(text).str();
+  return fs::canonical(path, ignored);
 }
 
 class Loader {
@@ -34,39 +38,54 @@ class Loader {
   Loader(Program& program, fs::path stdlib, DraftFinder draft_of)
       : program_(program), stdlib_(std::move(stdlib)), draft_of_(std::move(draft_of)) {}
 
-  /// The module is listed before those that it uses are loaded, so two may use each other.
-  const Module& load(const std::string& text, const std::string& path) {
-    const FileText file = parse_structure(text, path);
+  /// Each file is added once, and every heading is known before any body is read. So modules may
+  /// use each other, in a chain or a ring of any length.
+  void load(const std::string& text, const std::string& path) {
+    add(text, path);
+    for (size_t index = 0; index < files_.size(); ++index) {
+      Module& module = program_.modules[index];
+      for (const Term& name : files_[index].uses) module.uses.push_back(&use(name, module.path));
+    }
+    // A module's faults come first, as they may be the cause of its user's.
+    for (; !files_.empty(); files_.pop_back()) {
+      read_bodies(files_.back(), program_.modules[files_.size() - 1]);
+    }
+  }
+
+ private:
+  const Module& add(const std::string& text, const std::string& path) {
+    const FileText& file = files_.emplace_back(parse_structure(text, path));
     Module& module = program_.modules.emplace_back();
     module.path = path;
     module.start = file.start;
-    for (const FunctionText& function : file.functions)
+    for (const FunctionText& function : file.functions) {
       declare_function(function, module, program_);
+    }
+    added_[identity_of(path)] = &module;
+    return module;
+  }
 
+  void read_bodies(const FileText& file, Module& module) {
     Scope scope{{&module.vocabulary}};
-    for (const Term& name : file.uses) module.uses.push_back(&use(name, path));
     for (const Module* used : module.uses) scope.vocabularies.push_back(&used->vocabulary);
     scope.vocabularies.push_back(&built_in_vocabulary());
     for (size_t index = 0; index < file.functions.size(); ++index) {
       read_function(file.functions[index], scope, module.functions[index], program_);
     }
-    return module;
   }
 
- private:
   const Module& use(const Term& name, const fs::path& user) {
     fs::path file = name.pieces[0];
-    if (file.extension() != ".lg" && file.extension() != ".md") file += ".lg";
+    const std::string extension = lowercase(file.extension().string());
+    if (extension != ".lg" && extension != ".md") file += ".lg";
     for (const fs::path& folder : {user.parent_path(), stdlib_}) {
       const fs::path path = (folder / file).lexically_normal();
+      const fs::path identity = identity_of(path);
       std::error_code ignored;
-      if (!is_file(path) || fs::equivalent(path, user, ignored)) continue;
-      const auto loaded = std::ranges::find_if(program_.modules, [&](const Module& module) {
-        return fs::equivalent(module.path, path, ignored);
-      });
-      if (loaded != program_.modules.end()) return *loaded;
+      if (!fs::is_regular_file(identity, ignored) || identity == identity_of(user)) continue;
+      if (const auto known = added_.find(identity); known != added_.end()) return *known->second;
       const std::optional<std::string> draft = draft_of_ ? draft_of_(path) : std::nullopt;
-      return load(draft ? *draft : read_file(path), path.string());
+      return add(draft ? *draft : read_program(path), path.string());
     }
     throw Error(suggesting(diagnose(Fault::NoModule, name.span, name.pieces[0]), name.pieces[0],
                            standard_modules()));
@@ -84,6 +103,8 @@ class Loader {
   Program& program_;
   fs::path stdlib_;
   DraftFinder draft_of_;
+  std::deque<FileText> files_;  ///< One for each of the program's modules.
+  std::map<fs::path, const Module*> added_;
 };
 
 }  // namespace
@@ -99,7 +120,7 @@ std::shared_ptr<const Program> parse_text(const std::string& text, const std::st
 
 std::shared_ptr<const Program> parse_file(const std::filesystem::path& file,
                                           const std::filesystem::path& stdlib) {
-  return parse_text(frontend::read_file(file), file.string(), stdlib);
+  return parse_text(frontend::read_program(file), file.string(), stdlib);
 }
 
 std::shared_ptr<const Source> source_of(const Program& program) {

@@ -78,6 +78,7 @@ class NearMiss {
 
   Diagnostic explain(const Obstacle& obstacle) const {
     if (auto found = left_out()) return *found;
+    if (auto found = stray_character()) return *found;
     if (auto found = missing_period(obstacle)) return *found;
     for (const Place& place : places_) {
       if (auto found = fault_at(place)) return *found;
@@ -126,19 +127,28 @@ class NearMiss {
       const bool starts_sentence =
           next->text != next->keyword || scope_.function_named(*next) != nullptr;
       if (!is_obstacle || !starts_sentence) continue;
-      const Span& last = term->span;
-      return diagnose(Fault::MissingPeriod, {last.source, last.end_line, last.end_column,
-                                             last.end_line, last.end_column});
+      return diagnose(Fault::MissingPeriod, end_of(term->span));
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Diagnostic> stray_character() const {
+    for (const auto& [term, next] : places_) {
+      if (term->kind != Term::Kind::Stray) continue;
+      Diagnostic diagnostic = diagnose(Fault::StrayCharacter, term->span, quoted_token(term->text));
+      if (term->text == "'" || term->text == "«") {
+        diagnostic.help = "a text stands between double quotation marks";
+      }
+      return diagnostic;
     }
     return std::nullopt;
   }
 
   std::optional<Diagnostic> fault_at(const Place& place) const {
     const Term& term = *place.term;
-    if (term.kind == Term::Kind::Stray)
-      return diagnose(Fault::StrayCharacter, term.span, term.text);
-    if (term.kind != Term::Kind::Word || is_variable(term) || narrow_format(term.keyword))
+    if (term.kind != Term::Kind::Word || is_variable(term) || narrow_format(term.keyword)) {
       return std::nullopt;
+    }
 
     const Phrase* function = scope_.function_named(term);
     if (function == nullptr) {

@@ -1,5 +1,7 @@
 #include "frontend/reading/phrase.h"
 
+#include <algorithm>
+
 #include "frontend/faults.h"
 
 namespace logos::frontend {
@@ -76,11 +78,25 @@ void parse_call(std::string_view name, std::string_view parameters, Phrase& phra
   phrase.form += ')';
 }
 
+size_t first_word_of(const Phrase& phrase) { return phrase.is_infix() ? 1 : 0; }
+
+/// "relu" and then "relu of", for a phrase whose first word is spelled `keyword`.
+std::vector<std::string> openings_of(const Phrase& phrase, const std::string& keyword) {
+  constexpr size_t kMostWords = 8;
+  std::vector<std::string> openings{keyword};
+  for (const Element& element : std::span(phrase.elements).subspan(first_word_of(phrase) + 1)) {
+    if (element.spellings.size() != 1 || openings.size() == kMostWords) break;
+    openings.push_back(openings.back() + ' ' + element.spellings[0]);
+  }
+  return openings;
+}
+
 }  // namespace
 
 Phrase& Vocabulary::add(std::string_view pattern, Level level, Meaning meaning) {
   Phrase& phrase = phrases_.emplace_back();
   phrase.level = level;
+  phrase.rank = phrases_.size();
   phrase.meaning = std::move(meaning);
   if (const size_t open = pattern.find('('); open != std::string_view::npos) {
     const std::string_view name = pattern.substr(0, open);
@@ -89,16 +105,55 @@ Phrase& Vocabulary::add(std::string_view pattern, Level level, Meaning meaning) 
     return phrase;
   }
   parse_words(pattern, phrase);
-  for (const std::string& keyword : phrase.elements[phrase.is_infix() ? 1 : 0].spellings) {
-    by_keyword_[keyword].push_back(&phrase);
-  }
+  index_words(phrase);
   return phrase;
+}
+
+void Vocabulary::index_words(const Phrase& phrase) {
+  const std::vector<Element>& elements = phrase.elements;
+  for (const std::string& keyword : elements[first_word_of(phrase)].spellings) {
+    by_keyword_[keyword].push_back(&phrase);
+    const std::vector<std::string> openings = openings_of(phrase, keyword);
+    for (const std::string& opening : openings) by_opening_.try_emplace(opening);
+    by_opening_[openings.back()].push_back(&phrase);
+  }
+  for (size_t index = 1; index < elements.size(); ++index) {
+    const bool is_binder = elements[index].kind == Element::Kind::Slot &&
+                           phrase.slots[elements[index].slot].takes == Slot::Takes::Binder;
+    if (!is_binder) continue;
+    const bool is_closed = index + 1 < elements.size() && !elements[index + 1].spellings.empty();
+    for (const std::string& before : elements[index - 1].spellings) {
+      around_binders_.emplace(before, is_closed ? elements[index + 1].spellings[0] : "");
+    }
+  }
 }
 
 const std::vector<const Phrase*>& Vocabulary::phrases_at(const std::string& keyword) const {
   static const std::vector<const Phrase*> kNoPhrases;
   const auto found = by_keyword_.find(keyword);
   return found == by_keyword_.end() ? kNoPhrases : found->second;
+}
+
+std::vector<const Phrase*> Vocabulary::phrases_opening(std::span<const Term> terms) const {
+  std::vector<const Phrase*> phrases;
+  std::string opening;
+  for (const Term& term : terms) {
+    const auto found = by_opening_.find(opening += term.keyword);
+    if (found == by_opening_.end()) break;
+    phrases.insert(phrases.end(), found->second.begin(), found->second.end());
+    opening += ' ';
+  }
+  std::ranges::sort(phrases, {}, &Phrase::rank);
+  return phrases;
+}
+
+const std::vector<const Phrase*>& Vocabulary::phrases_opening_like(const Phrase& phrase) const {
+  const std::string& keyword = phrase.elements[first_word_of(phrase)].spellings[0];
+  return by_opening_.at(openings_of(phrase, keyword).back());
+}
+
+bool Vocabulary::has_binder_between(const std::string& before, const std::string& after) const {
+  return around_binders_.contains({before, after}) || around_binders_.contains({before, ""});
 }
 
 const Phrase* Vocabulary::function_named(const std::string& name) const {

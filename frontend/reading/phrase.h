@@ -4,11 +4,15 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
+#include "frontend/syntax/tree.h"
 #include "frontend/tracing/value.h"
 
 namespace logos::frontend {
@@ -78,6 +82,7 @@ struct Phrase {
   std::vector<Slot> slots{};
   Meaning meaning{};
   const Function* function = nullptr;  ///< In place of a meaning, for a program's own phrase.
+  size_t rank = 0;  ///< Of two in one vocabulary that both fit, the lower is meant.
 
   bool is_infix() const { return !elements.empty() && elements[0].kind == Element::Kind::Slot; }
 };
@@ -94,14 +99,31 @@ class Vocabulary {
   /// The phrases whose first word is `keyword`, with or without an operand before it.
   const std::vector<const Phrase*>& phrases_at(const std::string& keyword) const;
 
+  /// Those of them whose other words, as far as their next slot, start `terms` too.
+  std::vector<const Phrase*> phrases_opening(std::span<const Term> terms) const;
+
+  /// The phrases that have the same words as this one, as far as its next slot.
+  const std::vector<const Phrase*>& phrases_opening_like(const Phrase& phrase) const;
+
+  /// Whether some phrase declares a name that stands between these two keywords.
+  bool has_binder_between(const std::string& before, const std::string& after) const;
+
   const Phrase* function_named(const std::string& name) const;
 
   const std::deque<Phrase>& phrases() const { return phrases_; }
 
  private:
+  void index_words(const Phrase& phrase);
+
   std::deque<Phrase> phrases_;
   std::unordered_map<std::string, std::vector<const Phrase*>> by_keyword_;
   std::unordered_map<std::string, const Phrase*> by_name_;
+
+  /// Each start of an opening is a key too, so that a search knows when to stop.
+  std::unordered_map<std::string, std::vector<const Phrase*>> by_opening_;
+
+  /// The second word is empty where anything may follow.
+  std::set<std::pair<std::string, std::string>> around_binders_;
 };
 
 const Vocabulary& built_in_vocabulary();

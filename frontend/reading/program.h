@@ -87,6 +87,7 @@ struct If {
 struct While {
   const Expr* condition;
   Block body;
+  bool can_end = true;  ///< If not, a condition that holds once holds for ever.
 };
 
 struct Repeat {

@@ -4,7 +4,10 @@
 #include <array>
 
 #include "frontend/faults.h"
+#include "frontend/limits.h"
+#include "frontend/syntax/tree.h"
 #include "grammar/LogosParser.h"
+#include "ir/unicode.h"
 
 namespace logos::frontend {
 namespace {
@@ -65,14 +68,11 @@ class Layout {
 
   int indent_of(const Token& token) const {
     int indent = 0;
-    for (const char byte : source_->lines[token.getLine() - 1]) {
-      if (byte == '\t') {
-        indent += kTabWidth;
-      } else if (byte == ' ' || byte == '\xA0') {
-        ++indent;
-      } else if (byte != '\xC2') {  // It starts a no-break space.
-        break;
-      }
+    for (std::string_view rest = source_->lines[token.getLine() - 1]; !rest.empty();) {
+      const auto [code_point, bytes] = unicode::first_character(rest);
+      if (code_point != '\t' && unicode::plain(code_point) != ' ') break;
+      indent += code_point == '\t' ? kTabWidth : unicode::width(code_point);
+      rest.remove_prefix(bytes);
     }
     return indent;
   }
@@ -136,16 +136,14 @@ class Layout {
   }
 
   void report_unfinished(const Token& first, bool wants_colon) {
-    Span end = span_of(*last_, source_);
     if (!open_.empty()) {
       const Token& bracket = *open_.back();
       report(Fault::UnmatchedBracket, bracket, bracket.getText(),
              bracket.getType() == Type::OPEN ? ")" : "]");
     } else if (wants_colon) {
-      faults_.push_back(diagnose(Fault::MissingColon, end, first.getText()));
+      report(Fault::MissingColon, *last_, first.getText());
     } else if (last_->getType() != Type::PERIOD) {
-      end.column = end.end_column;
-      faults_.push_back(diagnose(Fault::MissingPeriod, end));
+      faults_.push_back(diagnose(Fault::MissingPeriod, end_of(span_of(*last_, source_))));
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,8 +20,17 @@ struct Section {
   std::string code;  ///< From the heading's line on, with the Markdown blanked out.
 };
 
+/// A byte that is not UTF-8 becomes U+FFFD.
 std::shared_ptr<const Source> split_into_lines(std::string_view text, const std::string& path);
 
+Span whole_line(const std::shared_ptr<const Source>& source, int line);
+
 std::vector<Section> code_sections(const Source& source);
+
+/// In a file with no `## Main`, a line that was likely meant as one.
+std::optional<Span> misspelled_main(const std::shared_ptr<const Source>& source);
+
+/// Straight or curly.
+bool starts_with_quotation_mark(std::string_view text);
 
 }  // namespace logos::frontend

@@ -5,11 +5,13 @@
 #include <charconv>
 
 #include "frontend/faults.h"
+#include "frontend/limits.h"
 #include "frontend/syntax/layout.h"
 #include "frontend/syntax/markdown.h"
 #include "frontend/syntax/tree.h"
 #include "grammar/LogosLexer.h"
 #include "grammar/LogosParser.h"
+#include "ir/unicode.h"
 
 namespace logos::frontend {
 namespace {
@@ -48,11 +50,19 @@ std::string_view form_of(const ParserRuleContext* context, const Token& found) {
   return "a sentence";
 }
 
+/// Shows the lexer plain characters, and leaves the tokens those that were typed.
+struct PlainStream : antlr4::ANTLRInputStream {
+  size_t LA(ssize_t offset) override {
+    const size_t next = ANTLRInputStream::LA(offset);
+    return next == Token::EOF ? next : unicode::plain(static_cast<char32_t>(next));
+  }
+};
+
 /// Parses one stretch of code, which starts at a given place in its source.
 class Parser : antlr4::BaseErrorListener {
  public:
   Parser(const std::string& code, Span start) : start_(std::move(start)) {
-    input_.load(code.data(), code.size(), /*lenient=*/true);
+    input_.load(code.data(), code.size(), /*lenient=*/false);
     lexer_.setLine(start_.line);
     lexer_.setCharPositionInLine(start_.column - 1);
   }
@@ -88,11 +98,11 @@ class Parser : antlr4::BaseErrorListener {
     const bool at_end = token->getType() == Token::EOF;
     fault_ = diagnose(Fault::Malformed, span_of(*token, start_.source),
                       form_of(dynamic_cast<Grammar*>(recognizer)->getContext(), *token),
-                      at_end ? "nothing more" : fmt::format("`{}`", token->getText()));
+                      at_end ? "nothing more" : quoted_token(token->getText()));
   }
 
   Span start_;
-  antlr4::ANTLRInputStream input_;
+  PlainStream input_;
   grammar::LogosLexer lexer_{&input_};
   std::optional<antlr4::ListTokenSource> source_;
   std::optional<antlr4::CommonTokenStream> stream_;
@@ -100,13 +110,12 @@ class Parser : antlr4::BaseErrorListener {
   std::optional<Diagnostic> fault_;
 };
 
-int count_code_points(std::string_view text) {
-  return static_cast<int>(std::ranges::count_if(text, starts_code_point));
-}
-
-char escaped(char letter) {
-  if (letter == 'n') return '\n';
-  return letter == 't' ? '\t' : letter;
+/// `letter` follows a backslash. An escape that means nothing stands for itself.
+std::string unescaped(std::string_view letter) {
+  if (letter == "n") return "\n";
+  if (letter == "t") return "\t";
+  const bool is_mark = letter.find_first_of("\\{}") == 0 || starts_with_quotation_mark(letter);
+  return (is_mark ? "" : "\\") + std::string(letter);
 }
 
 class TreeCopier {
@@ -126,7 +135,7 @@ class TreeCopier {
                           .body = sentences(section.statement())};
     for (Grammar::HeadingPartContext* part : section.headingPart()) {
       HeadingPart& copy = function.heading.emplace_back();
-      if (part->name() != nullptr) copy.word = part->getText();
+      if (part->name() != nullptr) copy.word = token_term(*part->start).text;
       for (Grammar::ParameterContext* parameter : part->parameter()) {
         copy.parameters.push_back({terms(parameter->name()), phrase(parameter->phrase())});
       }
@@ -136,10 +145,14 @@ class TreeCopier {
 
   Term token_term(const Token& token) {
     Term term{.span = span_of(token, source_), .text = token.getText()};
+    if (token.getType() == Grammar::TEXT) {
+      split_text(term);
+      return term;
+    }
+    term.text = unicode::composed(unicode::plain(term.text));
     switch (token.getType()) {
       case Grammar::NUMBER: term.kind = Term::Kind::Number; break;
       case Grammar::STRAY: term.kind = Term::Kind::Stray; break;
-      case Grammar::TEXT: split_text(term); break;
       case Grammar::OPERATOR: term.kind = Term::Kind::Operator; [[fallthrough]];
       default: term.keyword = lowercase(term.text);
     }
@@ -158,6 +171,7 @@ class TreeCopier {
         .kind = kind,
         .span = between(*context.start, block != nullptr ? *block->start : *context.stop),
         .phrase = phrase(words)};
+    check_stack(sentence.span);
     if (block != nullptr) sentence.body = sentences(block->statement());
     return sentence;
   }
@@ -189,8 +203,9 @@ class TreeCopier {
       if (loop->head != nullptr) copy.qualifier.insert(copy.qualifier.begin(), term(*loop->head));
       return copy;
     }
-    if (auto* loop = statement.whileLoop())
+    if (auto* loop = statement.whileLoop()) {
       return start(While, *loop, loop->phrase(), loop->block());
+    }
     if (auto* exit = statement.returning()) return start(Return, *exit, exit->phrase());
     return start(Break, statement, nullptr);
   }
@@ -213,6 +228,7 @@ class TreeCopier {
     Term term{.kind = is_list ? Term::Kind::Brackets : Term::Kind::Parentheses,
               .span = between(*context.start, *context.stop),
               .text = context.start->getText()};
+    check_stack(term.span);
     if (auto* items = context.getRuleContext<Grammar::PlainTermContext>(0)->items()) {
       for (Grammar::PhraseContext* item : items->phrase()) term.items.push_back(phrase(item));
     }
@@ -222,27 +238,27 @@ class TreeCopier {
   /// Resolves a text's escapes, and parses what stands in its braces.
   void split_text(Term& term) {
     term.kind = Term::Kind::Text;
-    const size_t quote = term.text.starts_with('"') ? 1 : std::string_view("“").size();
-    const std::string_view inside =
-        std::string_view(term.text).substr(quote, term.text.size() - 2 * quote);
+    std::string_view rest = unicode::slice(term.text, 1, unicode::length(term.text) - 2);
+    int column = term.span.column + 1;
     term.pieces.emplace_back();
-    for (size_t at = 0; at < inside.size(); ++at) {
-      const std::string_view rest = inside.substr(at);
+    while (!rest.empty()) {
+      std::string_view taken = unicode::slice(rest, 0, 1);
       if (rest.starts_with('\\')) {
-        if (rest.find_first_of("nt\\\"{}", 1) != 1) term.pieces.back() += '\\';
-        term.pieces.back() += escaped(inside[++at]);
+        taken = unicode::slice(rest, 0, 2);
+        term.pieces.back() += unescaped(taken.substr(1));
       } else if (rest.starts_with("{{") || rest.starts_with("}}")) {
-        term.pieces.back() += inside[++at];
+        term.pieces.back() += taken;
+        taken = rest.substr(0, 2);
       } else if (rest.starts_with('{')) {
         const size_t close = rest.find('}');
         if (close == std::string_view::npos) fail(Fault::BadInterpolation, term.span, rest);
-        Span start = term.span;
-        start.column += count_code_points(inside.substr(0, at)) + 2;
-        add_interpolation(term, rest.substr(0, close + 1), start);
-        at += close;
+        taken = rest.substr(0, close + 1);
+        add_interpolation(term, taken, {source_, term.span.line, column + 1});
       } else {
-        term.pieces.back() += inside[at];
+        term.pieces.back() += taken;
       }
+      column += static_cast<int>(unicode::length(taken));
+      rest.remove_prefix(taken.size());
     }
   }
 
@@ -275,13 +291,23 @@ class TreeCopier {
   std::shared_ptr<const Source> source_;
 };
 
-void parse_section(const Section& section, const std::shared_ptr<const Source>& source,
-                   FileText& file, std::vector<Diagnostic>& faults) {
-  const auto heading_end = static_cast<int>(source->lines[section.line - 1].size()) + 1;
-  const Span heading{source, section.line, 1, section.line, heading_end};
+/// Prose and comments may be in any encoding, but code that was not UTF-8 cannot be read.
+void check_encoding(const Tokens& tokens, const std::shared_ptr<const Source>& source) {
+  for (const auto& token : tokens) {
+    if (token->getText().find("\uFFFD") == std::string::npos) continue;
+    fail(Fault::NotText, span_of(*token, source),
+         "this is in another encoding, such as Latin-1 or Windows-1252");
+  }
+}
+
+void parse_section(const Section& section, bool is_utf8, FileText& file,
+                   std::vector<Diagnostic>& faults) {
+  const std::shared_ptr<const Source>& source = file.start.source;
+  const Span heading = whole_line(source, section.line);
   Parser parser(section.code, heading);
   TreeCopier copier(source);
   Tokens tokens = parser.tokens();
+  if (!is_utf8) check_encoding(tokens, source);
   if (section.kind == Section::Kind::Use) {
     for (auto* text : parser.parse(std::move(tokens), &Grammar::useSection)->TEXT()) {
       file.uses.push_back(copier.token_term(*text->getSymbol()));
@@ -307,15 +333,20 @@ void parse_section(const Section& section, const std::shared_ptr<const Source>& 
 }  // namespace
 
 FileText parse_structure(const std::string& text, const std::string& path) {
+  const Span start{split_into_lines("", path), 1, 1, 1, 1};
   if (text.find('\0') != std::string::npos) {
-    throw Error(diagnose(Fault::NotText, {split_into_lines("", path), 1, 1, 1, 1}));
+    throw Error(diagnose(Fault::NotText, start, "it has zero bytes, as UTF-16 and .docx files do"));
   }
-  const std::shared_ptr<const Source> source = split_into_lines(text, path);
-  FileText file{{source, 1, 1, 1, 1}};
+  if (std::ssize(text) > limit::kTextBytes) {
+    throw Error(diagnose(Fault::PastLimit, start, limit::kTextBytes, "bytes in a file"));
+  }
+  FileText file{{split_into_lines(text, path), 1, 1, 1, 1}};
+  const bool is_utf8 = unicode::repaired(text) == text;
   std::vector<Diagnostic> faults;
-  for (const Section& section : code_sections(*source)) {
+  for (const Section& section : code_sections(*file.start.source)) {
+    if (faults.size() >= limit::kErrors) break;
     try {
-      parse_section(section, source, file, faults);
+      parse_section(section, is_utf8, file, faults);
     } catch (const Failure& failure) {
       faults.push_back(failure.diagnostic);
     }

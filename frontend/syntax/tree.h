@@ -45,6 +45,8 @@ struct Sentence {
 struct ParameterText {
   Terms words;  ///< The name, perhaps after `state`.
   Terms type;
+
+  bool is_state() const { return words.size() > 1; }
 };
 
 /// One word of a function's heading, or one parenthesis of parameters.
@@ -72,6 +74,11 @@ FileText parse_structure(const std::string& text, const std::string& path);
 /// From the start of `first` to the end of `last`.
 inline Span covering(const Span& first, const Span& last) {
   return {first.source, first.line, first.column, last.end_line, last.end_column};
+}
+
+/// The place just after `span`.
+inline Span end_of(const Span& span) {
+  return {span.source, span.end_line, span.end_column, span.end_line, span.end_column};
 }
 
 }  // namespace logos::frontend

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "frontend/faults.h"
+#include "frontend/limits.h"
 #include "frontend/tracing/terms.h"
 #include "ir/formats.h"
 #include "ir/reference.h"
@@ -27,15 +28,21 @@ bool is_constant(const Value& operand) {
 
 }  // namespace
 
-Builder::Builder(Engine* engine, const Environment& environment)
+Builder::Builder(Engine* engine, const Environment& environment, const Span& start)
     : engine_(engine),
       environment_(environment),
-      real_type_(engine != nullptr ? engine->real_type() : DType::F64) {}
+      real_type_(engine != nullptr ? engine->real_type() : DType::F64),
+      sentence_(&start) {}
+
+Tensor Builder::zeros(Kind kind, int64_t rows, int64_t cols) const {
+  const DType real = can_run() ? real_type_ : DType::F32;
+  return {kind == Kind::Int ? DType::I64 : real, rows, cols};
+}
 
 TensorRef Builder::on_host(Tensor data, const std::string& name) {
   const Kind kind = data.dtype() == DType::I64 ? Kind::Int : Kind::Real;
   const TensorType type{kind, data.rows(), data.cols()};
-  return std::make_shared<TensorCell>(type, sentence_, name, std::move(data));
+  return std::make_shared<TensorCell>(type, sentence(), name, std::move(data));
 }
 
 TensorRef Builder::input(Tensor data, const std::string& name, DType format) {
@@ -80,7 +87,7 @@ void Builder::attach(const TensorRef& tensor, Node node) {
 }
 
 NodeId Builder::node_of(const TensorRef& tensor) {
-  if (tensor->term) fail(Fault::DependsOnIndex, sentence_, "stand for a whole tensor");
+  if (tensor->term) fail(Fault::DependsOnIndex, sentence(), "stand for a whole tensor");
   if (tensor->node == kNone) {
     Op leaf = tensor->is_constant ? Op(op::Constant{tensor->data, tensor->weight_name})
                                   : Op(bind(tensor->data, tensor->format));
@@ -96,13 +103,13 @@ NodeId Builder::node_of(const TensorRef& tensor) {
 
 TensorRef Builder::add(Op op, const std::vector<TensorRef>& operands, const TensorType& type,
                        std::shared_ptr<const Graph> body) {
-  check_size(type.rows, type.cols, sentence_);
+  check_size(type.rows, type.cols, sentence());
   if (graph_.size() >= limit::kOps) {
-    fail(Fault::PastLimit, sentence_, limit::kOps, "ops in a graph");
+    fail(Fault::PastLimit, sentence(), limit::kOps, "ops in a graph");
   }
-  Node node{.op = std::move(op), .operands = {}, .type = type, .span = sentence_};
+  Node node{.op = std::move(op), .operands = {}, .type = type, .span = sentence()};
   node.body = std::move(body);
-  auto tensor = std::make_shared<TensorCell>(type, sentence_);
+  auto tensor = std::make_shared<TensorCell>(type, sentence());
   tensor->is_constant = !node.is<op::Input, op::State, op::RankSum>() && !reads_a_scalar(node);
   for (const TensorRef& operand : operands) {
     node.operands.push_back(node_of(operand));
@@ -131,7 +138,7 @@ TensorRef Builder::number(const op::Number& value, Kind kind, const NumberPlace&
 }
 
 TensorRef Builder::map(Pointwise function, const std::vector<Value>& operands) {
-  if (std::ranges::any_of(operands, is_term)) return map_terms(function, operands, sentence_);
+  if (std::ranges::any_of(operands, is_term)) return map_terms(function, operands, sentence());
   const bool gives_int = info(function).keeps_int && std::ranges::all_of(operands, is_int);
   TensorType type{gives_int ? Kind::Int : Kind::Real};
   // Shifts, divisions and clamps of Ints need fixed numbers, and a map of constants has to stay a
@@ -175,14 +182,14 @@ void Builder::check_format(DType format, const TensorType& type, bool is_weight,
 TensorRef Builder::round(const TensorRef& tensor, DType format) {
   if (format == DType::F32) return tensor;
   TensorType type = tensor->type;
-  check_format(format, type, tensor->is_constant, sentence_);
+  check_format(format, type, tensor->is_constant, sentence());
   type.kind = Kind::Real;
   return add(op::Quantize{format}, {tensor}, type);
 }
 
 TensorRef Builder::write_rows(const TensorRef& table, Position first, TensorRef rows,
                               const TensorRef& numbers) {
-  check_format(table->format, table->type, /*is_weight=*/false, sentence_);
+  check_format(table->format, table->type, /*is_weight=*/false, sentence());
   if (rows->format != table->format) rows = round(rows, table->format);
   if (numbers) return add(op::SetRows{}, {table, rows, numbers}, table->type);
   return add(op::SetRows{first}, {table, rows}, table->type);
@@ -200,7 +207,7 @@ void Builder::name(const TensorRef& tensor, const std::string& name) {
 }
 
 const Tensor* Builder::contents(const TensorRef& tensor) {
-  if (tensor->term) fail(Fault::DependsOnIndex, sentence_, "be looked at");
+  if (tensor->term) fail(Fault::DependsOnIndex, sentence(), "be looked at");
   if (tensor->data.empty() && tensor->is_constant) {
     tensor->data = evaluate_constant(graph_, tensor->node);
   }

@@ -18,7 +18,7 @@ struct Expr;
 class Builder {
  public:
   /// Without an engine nothing runs, and the whole program becomes one graph.
-  Builder(Engine* engine, const Environment& environment);
+  Builder(Engine* engine, const Environment& environment, const Span& start);
 
   bool can_run() const { return engine_ != nullptr; }
   void stop_running() { engine_ = nullptr; }
@@ -26,12 +26,15 @@ class Builder {
   /// How Real data on the host is stored.
   DType real_type() const { return real_type_; }
 
-  /// The sentence that new nodes come from.
-  const Span& sentence() const { return sentence_; }
-  void set_sentence(const Span& span) { sentence_ = span; }
+  /// The sentence that new nodes come from. Its span is the program's, which outlives this.
+  const Span& sentence() const { return *sentence_; }
+  void set_sentence(const Span& span) { sentence_ = &span; }
 
   /// Sets the phrase that new numbers come from, and gives the one before.
   const Expr* exchange_phrase(const Expr* phrase) { return std::exchange(phrase_, phrase); }
+
+  /// Zeros, in the type that such data has on the host.
+  Tensor zeros(Kind kind, int64_t rows, int64_t cols) const;
 
   /// Data that the program holds. It enters the graph as an Input when an op first reads it.
   TensorRef input(Tensor data, const std::string& name = "", DType format = DType::F32);
@@ -120,7 +123,7 @@ class Builder {
   Engine* engine_;
   const Environment& environment_;
   DType real_type_;
-  Span sentence_;
+  const Span* sentence_;
   const Expr* phrase_ = nullptr;
   std::map<NumberPlace, NumberHistory> numbers_;
   Graph graph_;

@@ -101,12 +101,7 @@ Value Call::term(SlotName slot, const std::vector<std::pair<SlotName, TensorRef>
 
 const Value& Call::known(SlotName slot) {
   const Value& found = value(slot);
-  if (const auto* unknown = std::get_if<Unknown>(&found)) {
-    interpreter_.fail_on_unknown(*unknown, operand(slot).span);
-  }
-  if (const auto* number = std::get_if<RunTimeInt>(&found)) {
-    fail(Fault::RunTimeNumber, slot, {}, builder().scalar(number->value.scalar).name);
-  }
+  interpreter_.require_known(found, operand(slot).span);
   return found;
 }
 
@@ -137,7 +132,7 @@ int64_t Call::integer(SlotName slot, int64_t least, int64_t most) {
 int64_t Call::count(SlotName slot, int64_t otherwise) {
   if (!has(slot)) return otherwise;
   if (integer(slot) < 1) fail_range(slot, "at least 1");
-  return integer(slot, 1, limit::kTensorItems);
+  return integer(slot, 1, limit::kCount);
 }
 
 const Value& Call::number(SlotName slot) {
@@ -256,13 +251,26 @@ TensorRef Call::indices(SlotName slot, int64_t count) {
   return builder().is_given(numbers) ? numbers : builder().constant(*data);
 }
 
-int64_t Call::part_width(SlotName slot, int64_t parts, std::string_view noun) {
-  const int64_t cols = tensor(slot)->type.cols;
-  if (cols % parts != 0) {
-    fail(Fault::DoesNotDivide, slot, {slot}, fmt::format("the {} columns of {}", cols, label(slot)),
-         fmt::format("{} {}", parts, noun));
-  }
-  return cols / parts;
+int64_t Call::divided(SlotName slot, Extent extent, int64_t by, fmt::format_string<int64_t&> among,
+                      SlotName marked) {
+  const TensorType& type = tensor(slot)->type;
+  const auto [count, noun] = extent == Extent::Rows ? std::pair(type.rows, "rows")
+                             : extent == Extent::Columns
+                                 ? std::pair(type.cols, "columns")
+                                 : std::pair(type.rows * type.cols, "items");
+  if (count % by == 0) return count / by;
+  fail(Fault::DoesNotDivide, marked, {slot},
+       fmt::format("the {} {} of {}", count, noun, label(slot)), fmt::format(among, by));
+}
+
+int64_t Call::head_width(SlotName slot, int64_t heads) {
+  return divided(slot, Extent::Columns, heads, "{} heads", slot);
+}
+
+void Call::check_groups(SlotName slot, int64_t groups, int64_t members, std::string_view noun) {
+  if (members % groups == 0) return;
+  fail(Fault::DoesNotDivide, slot, {}, fmt::format("{} {}", members, noun),
+       fmt::format("{} groups", groups));
 }
 
 int64_t Call::product(int64_t left, int64_t right) const {

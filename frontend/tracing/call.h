@@ -11,6 +11,8 @@
 
 namespace logos::frontend {
 
+enum class Extent : uint8_t { Rows, Columns, Items };
+
 class Call {
  public:
   using SlotName = std::string_view;
@@ -89,8 +91,15 @@ class Call {
   /// An Int tensor that the op will check against `count` itself, or that cannot be outside it.
   TensorRef indices(SlotName slot, int64_t count);
 
-  /// The width of each of the `parts` equal parts of a tensor's rows.
-  int64_t part_width(SlotName slot, int64_t parts, std::string_view noun);
+  /// That extent of a tensor over `by`, which must divide it. `among` says what `by` is, as
+  /// "{} experts" or "pages of {}", in an error that marks the slot `marked`.
+  int64_t divided(SlotName slot, Extent extent, int64_t by, fmt::format_string<int64_t&> among,
+                  SlotName marked);
+
+  int64_t head_width(SlotName slot, int64_t heads);
+
+  /// Fails at `slot` unless the `members`, which are `noun`, make equal groups.
+  void check_groups(SlotName slot, int64_t groups, int64_t members, std::string_view noun);
 
   /// The product of two counts, which must not be more than a tensor can hold.
   int64_t product(int64_t left, int64_t right) const;

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "frontend/faults.h"
+#include "frontend/syntax/markdown.h"
 #include "frontend/tracing/interpreter.h"
 
 namespace logos::frontend {
@@ -22,6 +23,10 @@ const Function& find_entry(const Program& program, const std::string& name) {
   std::vector<Diagnostic> faults = program.faults;
   faults.push_back(suggesting(diagnose(Fault::NoEntry, module.start, module.path, name), name,
                               entries_of(program)));
+  if (const auto line = misspelled_main(module.start.source); line && name == "Main") {
+    faults.back().notes.push_back(
+        {*line, "this is not `## Main`, with two `#`, no emphasis and no code fence around it"});
+  }
   throw Error(std::move(faults));
 }
 
@@ -46,14 +51,13 @@ const Span& outermost_span(const Diagnostic& diagnostic) {
 Interpreter::Interpreter(const Program& program, const Environment& environment, Engine* engine)
     : program_(program),
       entry_(find_entry(program, environment.entry)),
-      builder_(engine, environment),
+      builder_(engine, environment, entry_.span),
       outside_(environment, builder_),
       entry_frame_{&entry_, std::vector<VariableRef>(entry_.variables.size())},
       declares_inputs_(!input_declarations(entry_).empty()),
       faults_(program.faults) {}
 
 NamedValues Interpreter::run() {
-  stack_start_ = static_cast<const std::byte*>(__builtin_frame_address(0));
   if (!faults_.empty()) builder_.stop_running();
   run_entry();
   try {
@@ -75,8 +79,10 @@ NamedValues Interpreter::run() {
 void Interpreter::run_entry() {
   const std::vector<Statement>& statements = entry_.body.statements;
   std::vector<std::vector<VariableId>> last_used_in(statements.size());
+  std::vector<std::vector<VariableId>> changed_in(statements.size());
   for (VariableId id = 0; id < std::ssize(entry_.variables) && !statements.empty(); ++id) {
     last_used_in[entry_.variables[id].last_use].push_back(id);
+    for (const size_t index : entry_.variables[id].changed_by) changed_in[index].push_back(id);
   }
 
   for (size_t index = 0; index < statements.size() && faults_.size() < limit::kErrors; ++index) {
@@ -85,10 +91,10 @@ void Interpreter::run_entry() {
     } catch (const Failure& failure) {
       report(failure.diagnostic);
       if (failure.is_final) return;
-      poison_after_fault(index);
+      poison_after_fault(changed_in[index]);
     } catch (const Poisoned&) {
       if (faults_.empty()) throw std::logic_error("a sentence was abandoned for no fault");
-      poison_after_fault(index);
+      poison_after_fault(changed_in[index]);
     }
     // What no later sentence reads need not be stored when the graph next runs.
     for (const VariableId id : last_used_in[index]) release(id);
@@ -106,22 +112,19 @@ void Interpreter::report(Diagnostic diagnostic) {
   for (auto call = calls_.rbegin(); call != calls_.rend(); ++call) {
     const bool is_outermost = call + 1 == calls_.rend();
     if (is_outermost ||
-        (places.size() < kInnermostCalls && places.insert(location_of(*call)).second)) {
-      diagnostic.notes.push_back({*call, std::string(kCalledHere)});
+        (places.size() < kInnermostCalls && places.insert(location_of(**call)).second)) {
+      diagnostic.notes.push_back({**call, std::string(kCalledHere)});
     }
   }
   faults_.push_back(std::move(diagnostic));
 }
 
-void Interpreter::poison_after_fault(size_t index) {
+void Interpreter::poison_after_fault(const std::vector<VariableId>& changed) {
   calls_.clear();
   frame_ = &entry_frame_;
   builder_.stop_running();
-  for (size_t id = 0; id < entry_.variables.size(); ++id) {
-    const VariableRef& variable = entry_frame_.variables[id];
-    if (variable && std::ranges::binary_search(entry_.variables[id].changed_by, index)) {
-      variable->is_poisoned = true;
-    }
+  for (const VariableId id : changed) {
+    if (const VariableRef& variable = entry_frame_.variables[id]) variable->is_poisoned = true;
   }
 }
 

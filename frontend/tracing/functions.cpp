@@ -35,7 +35,7 @@ Value Interpreter::call(const Function& function, const Expr& expr) {
   }
 
   Frame* const caller = std::exchange(frame_, &frame);
-  const Span sentence = builder_.sentence();
+  const Span& sentence = builder_.sentence();
   // Every name gets its value before a dimension such as `H * d` is worked out from it.
   for (const bool names_only : {true, false}) {
     for (size_t index = 0; index < function.parameters.size(); ++index) {
@@ -57,7 +57,7 @@ Value Interpreter::call(const Function& function, const Expr& expr) {
     }
   }
 
-  calls_.push_back(expr.span);
+  calls_.push_back(&expr.span);
   execute(function.body);
   if (function.result != nullptr && is<std::monostate>(frame.returned)) {
     fail(Fault::WrongType, function.span, "the result", name_of(function.result->base),
@@ -78,10 +78,7 @@ void Interpreter::conform(Value& value, const Type& type, const std::string& wha
   if (type.element == nullptr) return check_dimensions(value, type, what, span, false);
 
   if (auto* list = std::get_if<ListRef>(&value)) {
-    if ((*list)->element == type.element->base) return;
-    List& converted = owned(*list);
-    for (Value& item : converted.items) conform(item, *type.element, "each item of " + what, span);
-    converted.element = type.element->base;
+    *list = conformed(*list, *type.element, what, span);
   } else if (const auto* tensor = std::get_if<TensorRef>(&value)) {
     const bool wants_int = type.element->base == Base::Int;
     if (((*tensor)->type.kind == Kind::Int) != wants_int) {
@@ -90,6 +87,22 @@ void Interpreter::conform(Value& value, const Type& type, const std::string& wha
     }
     check_dimensions(value, type, what, span, false);
   }
+}
+
+ListRef Interpreter::conformed(const ListRef& list, const Type& element, const std::string& what,
+                               const Span& span) {
+  if (list->element == element.base) return list;
+  if (list->converted && list->converted->element == element.base) return list->converted;
+  auto copy = std::make_shared<List>();
+  copy->element = element.base;
+  const std::string each = "each item of " + what;
+  for (Value item : list->items()) {
+    conform(item, element, each, span);
+    copy->push(std::move(item), span);
+  }
+  // The base says all that there is to say only of a scalar.
+  if (element.base != Base::List && element.base != Base::Tensor) list->converted = copy;
+  return copy;
 }
 
 void Interpreter::check_dimensions(const Value& value, const Type& type, const std::string& what,

@@ -2,7 +2,6 @@
 #include "frontend/tracing/interpreter.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>
@@ -11,25 +10,6 @@
 #include "frontend/tracing/call.h"
 
 namespace logos::frontend {
-namespace {
-
-/// Well inside the 8 MB that a thread has.
-constexpr std::ptrdiff_t kStackBudget = std::ptrdiff_t{6} << 20U;
-
-}  // namespace
-
-std::string quoted(const Span& span) {
-  constexpr int kLongest = 48;
-  const bool is_cut = span.end_line != span.line || span.end_column - span.column > kLongest;
-  const int end = is_cut ? span.column + kLongest : span.end_column;
-  std::string text;
-  int column = 0;
-  for (const char byte : span.source->lines[span.line - 1]) {
-    if (starts_code_point(byte)) ++column;
-    if (column >= span.column && column < end) text += byte;
-  }
-  return fmt::format("`{}{}`", text, is_cut ? "..." : "");
-}
 
 Interpreter::Flow Interpreter::execute(const Block& block) {
   Flow flow = Flow::Next;
@@ -47,6 +27,8 @@ Interpreter::Flow Interpreter::execute(const Statement& statement) {
     throw Failure(diagnose(Fault::PastLimit, statement.span, most, "sentences in one graph"),
                   /*ends_program=*/true);
   }
+  ++sentences_run_;
+  check_stack(statement.span);
   builder_.set_sentence(statement.span);
   return std::visit([this](const auto& form) { return execute(form); }, statement.form);
 }
@@ -106,10 +88,17 @@ Interpreter::Flow Interpreter::execute(const If& conditional) {
 }
 
 Interpreter::Flow Interpreter::execute(const While& loop) {
-  const Span sentence = builder_.sentence();
+  const Span& sentence = builder_.sentence();
+  const int64_t sentences_before = sentences_run_;
   Flow flow = Flow::Next;
   while (flow == Flow::Next &&
          std::get<bool>(evaluate_as(Base::Bool, *loop.condition, "a condition"))) {
+    if (!loop.can_end && sentences_run_ - sentences_before > limit::kEndlessSentences) {
+      Diagnostic diagnostic = diagnose(Fault::PastLimit, sentence, limit::kEndlessSentences,
+                                       "sentences in a loop that nothing can end");
+      diagnostic.help = "change a name that its condition reads, or leave it with `Break`";
+      throw Failure(std::move(diagnostic), /*ends_program=*/true);
+    }
     flow = execute(loop.body);
     builder_.flush_if_long();
     builder_.set_sentence(sentence);
@@ -118,6 +107,7 @@ Interpreter::Flow Interpreter::execute(const While& loop) {
 }
 
 Interpreter::Flow Interpreter::execute(const Repeat& loop) {
+  constexpr std::string_view kRunsOver = "what a loop runs over";
   Flow flow = Flow::Next;
   const auto run_with = [&](Value item) {
     frame_->variables[loop.variable] = std::make_shared<Variable>(std::move(item));
@@ -131,11 +121,18 @@ Interpreter::Flow Interpreter::execute(const Repeat& loop) {
     for (int64_t counter = first; counter <= last; ++counter) {
       if (!run_with(counter) || counter == last) break;
     }
-  } else {
-    const Value list = evaluate_as(Base::List, *loop.last, "what a loop runs over");
-    for (const Value& item : std::get<ListRef>(list)->items) {
+  } else if (const Value whole = evaluate_known(*loop.last, kRunsOver); is<ListRef>(whole)) {
+    for (const Value& item : std::get<ListRef>(whole)->items()) {
       if (!run_with(item)) break;
     }
+  } else if (is<TensorRef>(whole)) {
+    const Tensor* data = contents(std::get<TensorRef>(whole));
+    if (data == nullptr) fail_on_unknown({std::get<TensorRef>(whole)->origin}, loop.last->span);
+    for (int64_t index = 0; index < data->size(); ++index) {
+      if (!run_with(item_of(*data, index))) break;
+    }
+  } else {
+    fail(Fault::WrongType, loop.last->span, kRunsOver, "a list", builder_.describe(whole));
   }
   return flow == Flow::Return ? flow : Flow::Next;
 }
@@ -163,9 +160,7 @@ Interpreter::Flow Interpreter::execute(const Command& command) {
 }
 
 Value Interpreter::evaluate(const Expr& expr) {
-  if (stack_start_ - static_cast<const std::byte*>(__builtin_frame_address(0)) > kStackBudget) {
-    fail(Fault::PastLimit, expr.span, "6 MB", "of calls and phrases in progress");
-  }
+  check_stack(expr.span);
   if (const auto* literal = expr.as<Value>()) return *literal;
   if (const auto* name = expr.as<Name>()) {
     const std::vector<NamedValue>& bound = frame_->bound;
@@ -194,14 +189,14 @@ Value Interpreter::evaluate(const Expr& expr) {
   }
   if (const auto* text = expr.as<Interpolation>()) return interpolate(expr, *text);
   if (expr.as<ListLiteral>() == nullptr) throw Poisoned();
+  return evaluate_list(expr);
+}
 
+Value Interpreter::evaluate_list(const Expr& expr) {
   auto list = std::make_shared<List>();
-  for (const Expr* item : expr.operands) {
-    list->items.push_back(settled(evaluate(*item)));
-    list->make_room_for(list->items.back(), item->span);
-  }
-  if (!list->items.empty() && std::ranges::all_of(list->items, is<double>))
-    list->element = Base::Real;
+  for (const Expr* item : expr.operands) list->push(settled(evaluate(*item)), item->span);
+  const std::vector<Value>& items = list->items();
+  if (!items.empty() && std::ranges::all_of(items, is<double>)) list->element = Base::Real;
   return list;
 }
 
@@ -220,72 +215,19 @@ Value Interpreter::evaluate_with(const Expr& expr, const std::vector<NamedValue>
   return evaluate(expr);
 }
 
-Value Interpreter::evaluate_as(Base base, const Expr& expr, std::string_view role) {
+Value Interpreter::evaluate_known(const Expr& expr, std::string_view role) {
   Value value = settled(evaluate(expr));
   if (is_term(value)) fail(Fault::DependsOnIndex, expr.span, fmt::format("be {}", role));
-  if (const auto* unknown = std::get_if<Unknown>(&value)) fail_on_unknown(*unknown, expr.span);
-  if (const auto* number = std::get_if<RunTimeInt>(&value)) {
-    fail(Fault::RunTimeNumber, expr.span, builder_.scalar(number->value.scalar).name);
-  }
-  if (base == Base::List && is<TensorRef>(value)) {
-    const Tensor* data = contents(std::get<TensorRef>(value));
-    if (data == nullptr) fail_on_unknown({std::get<TensorRef>(value)->origin}, expr.span);
-    auto list = std::make_shared<List>();
-    for (int64_t index = 0; index < data->size(); ++index) {
-      list->items.push_back(item_of(*data, index));
-    }
-    return list;
-  }
+  require_known(value, expr.span);
+  return value;
+}
+
+Value Interpreter::evaluate_as(Base base, const Expr& expr, std::string_view role) {
+  Value value = evaluate_known(expr, role);
   if (!convert_to(base, value)) {
     fail(Fault::WrongType, expr.span, role, name_of(base), builder_.describe(value));
   }
   return value;
-}
-
-Value Interpreter::interpolate(const Expr& expr, const Interpolation& text) {
-  std::string result = text.pieces[0];
-  bool is_known = true;
-  for (size_t index = 0; index < expr.operands.size(); ++index) {
-    const Expr& operand = *expr.operands[index];
-    const Value value = settled(evaluate(operand));
-    const std::optional<int> decimals = text.decimals[index];
-    if (decimals && is_number(value)) {
-      result += fmt::format("{:.{}f}", to_real(value), *decimals);
-    } else if (decimals && !is<Unknown>(value)) {
-      fail(Fault::WrongType, operand.span, "a value with decimals", "a number",
-           builder_.describe(value));
-    } else if (const std::optional<std::string> shown = to_text(value)) {
-      result += *shown;
-    } else {
-      is_known = false;
-    }
-    result += text.pieces[index + 1];
-    if (std::ssize(result) > limit::kListItems) {
-      fail(Fault::PastLimit, expr.span, limit::kListItems, "bytes in a text");
-    }
-  }
-  return is_known ? Value(result) : Unknown{expr.span};
-}
-
-std::optional<std::string> Interpreter::to_text(const Value& value) {
-  if (const auto* text = std::get_if<std::string>(&value)) return *text;
-  if (const auto* number = std::get_if<int64_t>(&value)) return std::to_string(*number);
-  if (const auto* number = std::get_if<double>(&value)) return format_real(*number);
-  if (const auto* truth = std::get_if<bool>(&value)) return *truth ? "true" : "false";
-  std::vector<std::string> items;
-  if (const auto* list = std::get_if<ListRef>(&value)) {
-    for (const Value& item : (*list)->items) {
-      if (auto text = to_text(item)) items.push_back(std::move(*text));
-    }
-    if (items.size() != (*list)->items.size()) return std::nullopt;
-  } else {
-    const Tensor* data = is<TensorRef>(value) ? contents(std::get<TensorRef>(value)) : nullptr;
-    if (data == nullptr) return std::nullopt;
-    for (int64_t index = 0; index < data->size(); ++index) {
-      items.push_back(format_item(*data, index));
-    }
-  }
-  return fmt::format("[{}]", fmt::join(items, ", "));
 }
 
 Value Interpreter::settled(Value value) {
@@ -299,6 +241,13 @@ const Tensor* Interpreter::contents(const TensorRef& tensor) {
   const Tensor* data = builder_.contents(tensor);
   if (data == nullptr) add_shown(tensor->name, tensor);
   return data;
+}
+
+void Interpreter::require_known(const Value& value, const Span& span) const {
+  if (const auto* unknown = std::get_if<Unknown>(&value)) fail_on_unknown(*unknown, span);
+  if (const auto* number = std::get_if<RunTimeInt>(&value)) {
+    fail(Fault::RunTimeNumber, span, builder_.scalar(number->value.scalar).name);
+  }
 }
 
 void Interpreter::fail_on_unknown(const Unknown& unknown, const Span& span) const {

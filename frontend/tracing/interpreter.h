@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "frontend/faults.h"
+#include "frontend/limits.h"
 #include "frontend/reading/program.h"
 #include "frontend/tracing/builder.h"
 #include "frontend/tracing/outside.h"
@@ -114,6 +115,9 @@ class Interpreter {
   void add_output(const std::string& name, Value value, const Storage& storage);
   void add_shown(const std::string& name, Value value);
 
+  /// Fails at `span` if `value` would need a run, or is a run-time Int.
+  void require_known(const Value& value, const Span& span) const;
+
   [[noreturn]] void fail_on_unknown(const Unknown& unknown, const Span& span) const;
 
  private:
@@ -130,7 +134,7 @@ class Interpreter {
   // entry.cpp
   void run_entry();
   void report(Diagnostic diagnostic);
-  void poison_after_fault(size_t index);
+  void poison_after_fault(const std::vector<VariableId>& changed);
   bool is_result(VariableId id) const;
   void release(VariableId id);
   NamedValues results() const;
@@ -146,14 +150,21 @@ class Interpreter {
   Flow execute(const Break& exit);
   Flow execute(const Command& command);
 
-  Value interpolate(const Expr& expr, const Interpolation& text);
+  Value evaluate_known(const Expr& expr, std::string_view role);
+  Value evaluate_list(const Expr& expr);
   Variable& variable_of(const Expr& expr);
   void name_tensor(const Value& value, const std::string& name);
   void announce(const VariableInfo& variable, const Value& value);
 
+  // texts.cpp
+  Value interpolate(const Expr& expr, const Interpolation& text);
+  bool append_text(const Value& value, std::string& text, size_t most_bytes);
+
   // functions.cpp
   Value call(const Function& function, const Expr& expr);
   void conform(Value& value, const Type& type, const std::string& what, const Span& span);
+  ListRef conformed(const ListRef& list, const Type& element, const std::string& what,
+                    const Span& span);
   void check_dimensions(const Value& value, const Type& type, const std::string& what,
                         const Span& span, bool names_only);
 
@@ -163,8 +174,8 @@ class Interpreter {
   Outside outside_;
   Frame entry_frame_;
   Frame* frame_ = &entry_frame_;
-  std::vector<Span> calls_;  ///< A fault leaves them in place, to be reported.
-  const std::byte* stack_start_ = nullptr;
+  std::vector<const Span*> calls_;  ///< A fault leaves them in place, to be reported.
+  int64_t sentences_run_ = 0;
   int64_t sentences_traced_ = 0;
   bool declares_inputs_ = false;
   int formula_depth_ = 0;
@@ -180,8 +191,5 @@ class Interpreter {
   std::vector<NamedType> names_;
   std::set<std::pair<VariableId, std::string>> listed_;  ///< A loop lists each name and type once.
 };
-
-/// The source text that `span` marks, in backquotes, shortened if it is long.
-std::string quoted(const Span& span);
 
 }  // namespace logos::frontend

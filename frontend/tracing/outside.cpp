@@ -25,10 +25,10 @@ Value parse_setting(const std::string& text) {
   return parse_whole<int64_t>(text).value_or(parse_whole<double>(text).value_or(text));
 }
 
-Value to_value(const Setting& setting) {
-  const auto to_list = [](const std::vector<Setting>& items) -> Value {
+Value to_value(const Setting& setting, const Span& span) {
+  const auto to_list = [&](const std::vector<Setting>& items) -> Value {
     auto list = std::make_shared<List>();
-    for (const Setting& item : items) list->items.push_back(to_value(item));
+    for (const Setting& item : items) list->push(to_value(item, span), span);
     return list;
   };
   return std::visit(Overloaded{to_list, [](const auto& scalar) -> Value { return scalar; }},
@@ -43,8 +43,7 @@ Tensor Outside::input(const std::string& name, const TensorType& type, bool coun
   const auto given = environment_.inputs.find(name);
   if (given == environment_.inputs.end()) {
     if (environment_.fill) return environment_.fill(name, actual);
-    const DType real = builder_.can_run() ? builder_.real_type() : DType::F32;
-    const Tensor zeros(type.kind == Kind::Int ? DType::I64 : real, actual.rows, actual.cols);
+    const Tensor zeros = builder_.zeros(type.kind, actual.rows, actual.cols);
     return counts_from_zero ? zeros.plus(1) : zeros;
   }
   const Tensor& data = given->second;
@@ -68,7 +67,9 @@ std::optional<Value> Outside::setting(const std::string& name, bool as_text) {
   if (auto given = given_setting(name, as_text)) return given;
   if (const Checkpoint* checkpoint = environment_.checkpoint) {
     for (const std::string& prefix : prefixes_) {
-      if (const auto stored = checkpoint->setting(prefix + name)) return to_value(*stored);
+      if (const auto stored = checkpoint->setting(prefix + name)) {
+        return to_value(*stored, builder_.sentence());
+      }
       if (checkpoint->is_null(prefix + name)) return std::nullopt;
     }
   }

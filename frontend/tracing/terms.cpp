@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/faults.h"
+#include "frontend/limits.h"
 #include "ir/body.h"
 
 namespace logos::frontend {
@@ -27,7 +28,7 @@ std::optional<Position> bound_of(Pointwise function, const BodyTerm& a, const Bo
                  : bound;
   }
   const auto moved = [](const BodyTerm& bounded, double most) -> std::optional<Position> {
-    if (!bounded.at_most || std::abs(most) > static_cast<double>(limit::kTensorItems))
+    if (!bounded.at_most || std::abs(most) > static_cast<double>(limit::kCount))
       return std::nullopt;
     return Position{bounded.at_most->offset + static_cast<int64_t>(most), bounded.at_most->scalar};
   };
@@ -97,7 +98,7 @@ TensorRef map_terms(Pointwise function, const std::vector<Value>& operands, cons
   }
   if (term.kind == Kind::Int) {
     term.interval = interval_of(function, intervals);
-    const bool may_wrap = !term.interval.is_within(-limit::kTensorItems, limit::kTensorItems) &&
+    const bool may_wrap = !term.interval.is_within(-limit::kCount, limit::kCount) &&
                           function != Min && function != Max;
     if (!may_wrap) term.at_most = bound_of(function, *term.operands.front(), *term.operands.back());
   }
@@ -143,6 +144,7 @@ int BodyMaker::operand_for(const BodyTerm& item) {
 
 NodeId BodyMaker::node_of(const TermRef& term) {
   if (const auto known = nodes_.find(term); known != nodes_.end()) return known->second;
+  check_stack(span_);
   if (body_.size() >= limit::kFormulaSteps) {
     fail(Fault::PastLimit, span_, limit::kFormulaSteps, "steps in a formula");
   }

@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "frontend/faults.h"
+#include "frontend/limits.h"
 #include "frontend/tracing/terms.h"
 
 namespace logos::frontend {
@@ -30,12 +32,43 @@ std::string without_exponent(Float number) {
 
 }  // namespace
 
-void List::make_room_for(const Value& item, const Span& span) {
-  if (const auto* inner = std::get_if<ListRef>(&item)) depth = std::max(depth, (*inner)->depth + 1);
-  if (depth > limit::kNesting) fail(Fault::PastLimit, span, limit::kNesting, "nested lists");
-  if (std::ssize(items) >= limit::kListItems) {
-    fail(Fault::PastLimit, span, limit::kListItems, "items in a list");
+int64_t List::weight_of(const Value& item) {
+  if (const auto* inner = std::get_if<ListRef>(&item)) return 1 + (*inner)->weight_;
+  const auto* text = std::get_if<std::string>(&item);
+  return 1 + (text != nullptr ? std::ssize(*text) / limit::kTextBytesPerItem : 0);
+}
+
+void List::account_for(const Value& item, const Span& span) {
+  if (const auto* inner = std::get_if<ListRef>(&item)) {
+    depth_ = std::max(depth_, (*inner)->depth_ + 1);
   }
+  weight_ += weight_of(item);
+  if (depth_ > limit::kNesting) fail(Fault::PastLimit, span, limit::kNesting, "nested lists");
+  if (weight_ > limit::kListItems) {
+    fail(Fault::PastLimit, span, limit::kListItems, "items in a list, with those in its items");
+  }
+}
+
+void List::push(Value item, const Span& span) {
+  account_for(item, span);
+  items_.push_back(std::move(item));
+}
+
+void List::change(size_t index, const std::function<void(Value&)>& change, const Span& span) {
+  weight_ -= weight_of(items_[index]);
+  change(items_[index]);
+  account_for(items_[index], span);
+}
+
+Value List::pop() {
+  Value last = std::move(items_.back());
+  items_.pop_back();
+  weight_ -= weight_of(last);
+  return last;
+}
+
+void check_text_size(size_t bytes, const Span& span) {
+  if (bytes > limit::kTextBytes) fail(Fault::PastLimit, span, limit::kTextBytes, "bytes in a text");
 }
 
 double to_real(const Value& number) {
@@ -54,6 +87,7 @@ Value row_count_of(const TensorType& type) {
 
 List& owned(ListRef& list) {
   if (list.use_count() > 1) list = std::make_shared<List>(*list);
+  list->converted = nullptr;
   return *list;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -51,19 +52,34 @@ struct Unknown {
   Span origin;
 };
 
-struct List;
+class List;
 using ListRef = std::shared_ptr<List>;  ///< Shared until it is changed.
 
 using Value = std::variant<std::monostate, int64_t, double, bool, std::string, ListRef, TensorRef,
                            PendingInt, RunTimeInt, Unknown>;
 
-struct List {
-  std::vector<Value> items{};
-  std::optional<Base> element{};  ///< Set where the program states it.
-  int depth = 1;                  ///< At least how deeply lists nest in this one.
+class List {
+ public:
+  const std::vector<Value>& items() const { return items_; }
 
-  /// Fails at `span` if holding `item` would take the list past a limit.
-  void make_room_for(const Value& item, const Span& span);
+  /// These two fail at `span` if they take the list past a limit.
+  void push(Value item, const Span& span);
+  void change(size_t index, const std::function<void(Value&)>& change, const Span& span);
+
+  Value pop();
+
+  std::optional<Base> element{};  ///< Set where the program states it.
+
+  /// A copy whose `element` is stated, kept so that a loop of calls does not make it each time.
+  ListRef converted{};
+
+ private:
+  static int64_t weight_of(const Value& item);
+  void account_for(const Value& item, const Span& span);
+
+  std::vector<Value> items_;
+  int64_t weight_ = 0;  ///< Its items and theirs, as if none were shared.
+  int depth_ = 1;       ///< At least how deeply lists nest in this one.
 };
 
 template <class T>
@@ -91,6 +107,9 @@ List& owned(ListRef& list);
 
 /// Whether `value` is of `base`. An Int becomes a Real where a Real is wanted.
 bool convert_to(Base base, Value& value);
+
+/// Fails at `span` if a text of this many bytes is past the limit.
+void check_text_size(size_t bytes, const Span& span);
 
 /// An element by flat index from 0, as an Int or a Real.
 Value item_of(const Tensor& tensor, int64_t index);

@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "frontend/faults.h"
+#include "frontend/limits.h"
 #include "tests/frontend/support.h"
 #include "tests/golden.h"
 
@@ -27,7 +28,10 @@ const MemoryCheckpoint* checkpoint() {
 std::vector<Case> reading_cases() {
   return {
       {"E0101", std::string("S\0h\0o\0w\0", 8)},
+      {"E0101", "Let caf\xE9 be 1."},
+      {"E0101", "Show \"na\xEFve\"."},
       {"E0102", "Show 2 × 3."},
+      {"E0102", "Show ‘hello’.\nShow 1\u200E."},
       {"E0103", "Show \"hello."},
       {"E0104", "Show (1 + 2.\nShow 3]."},
       {"E0105", "Let x be 1\nLet y be 2.\nShow y"},
@@ -58,6 +62,7 @@ std::vector<Case> reading_cases() {
       {"E0204", "Show max(1, 2, 3)."},
       {"E0205", "## To f (a: Int):\n    Show a.\n## To f (b: Real):\n    Show b.\n## Main\n"},
       {"E0206", "## Mian\nShow 1."},
+      {"E0206", "## A title\n### Main\nShow 1."},
       {"E0207", "## Use \"layres\"\n## Main\n"},
       {"E0208", "Break.\nShow a size up to 4."},
       {"E0209", kX + "Set row 1 of (X plus X) to row 1 of X."},
@@ -113,6 +118,7 @@ std::vector<Case> tracing_cases() {
       {"E0404", "Assert that 1 is 2."},
       {"E0405", "Refuse \"{3} is too many\"."},
       {"E0406", "## To f (n: Int):\n    Return f(n + 1).\n## Main\nShow f(1)."},
+      {"E0406", "Let xs be [1].\nRepeat for i from 1 to 60: Set xs to [xs, xs]."},
       {"E0407", kX + "Set X to readReals(\"absent.bin\")."},
       {"E0701", kX, {.inputs = {{"X", Tensor(DType::F32, 3, 2)}}}},
       {"E0702", kXW, {.inputs = {{"weight", Tensor(DType::F32, 4, 5)}}}},
@@ -176,28 +182,28 @@ TEST_CASE("a wrong shape stops a program before it shows anything, and a wrong v
   CHECK(output_of("Show 1.\nShow 1 / 0.\nShow 2.").starts_with("1\ntest.lg:3:"));
 }
 
-TEST_CASE("what is past a limit is refused") {
-  std::string blocks;
-  for (int depth = 0; depth < 200; ++depth) blocks += repeated(" ", depth) + "If true:\n";
-  const std::string chain = repeated(" + 1", 200);
-  for (const std::string& program : {
-           blocks + repeated(" ", 200) + "Show 1.",
-           repeated("If true: ", 5000) + "Show 1.",
-           "Show " + repeated("(", 5000) + "1" + repeated(")", 5000) + ".",
-           "Show \"{" + repeated("(", 5000) + "1" + repeated(")", 5000) + "}\".",
-           "Show " + repeated("- ", 450) + "1.",
-           "Show 1" + repeated(" + 1", 5000) + ".",
-           "Show ((1" + chain + ")" + chain + ")" + chain + ".",
-           std::string("Let X be a 4294967296 by 4294967296 tensor of Real."),
-           std::string("Let xs be [1].\nWhile true:\n    Set xs to [xs]."),
-           std::string("Let xs be [[1]].\nWhile true:\n    Push xs to xs[1]."),
-           std::string("Let s be \"ab\".\nWhile true:\n    Set s to \"{s}{s}\"."),
-           "## To f (n: Int):\n    Return " + repeated("- ", 300) + "f(n).\n## Main\nShow f(1).",
-       }) {
-    CHECK_MESSAGE(codes_of(program) == Names{"E0406"}, program.substr(0, 60));
-  }
-  CHECK(output_of("## To sum (n: Int):\n    If n is 0: Return 0.\n    Return n + sum(n - 1).\n"
-                  "## Main\nShow sum(1500).") == "1125750\n");
+TEST_CASE("carets stand under what they mark, however wide the characters before it") {
+  const auto marks = [](const std::string& program) {
+    const std::string message = output_of(program);
+    const size_t start = message.find("      | ") + 8;
+    return message.substr(start, message.find('\n', start) - start);
+  };
+  CHECK(marks("Show \"ee\" + zz.") == repeated(" ", 12) + "^^");
+  CHECK(marks("Show “ée\u0301”\u00A0– zz.") == repeated(" ", 12) + "^^");
+  CHECK(marks("Show \"名\" + 名前.") == repeated(" ", 12) + "^^^^");
+  CHECK(marks("\uFEFF## Main\r\n\tShow\t\"😀{zz}\".\r\n") == repeated(" ", 16) + "^^");
+
+  const std::string message =
+      output_of("Show [" + repeated("1, ", 500) + "zz, " + repeated("2, ", 500) + "3].");
+  CHECK(message.size() < 600);
+  CHECK(message.find("| ..." + repeated("1, ", 20) + "zz, 2") != std::string::npos);
+  CHECK(message.find("| " + repeated(" ", 63) + "^^\n") != std::string::npos);
+}
+
+TEST_CASE("a message holds only UTF-8, and nothing that a terminal would obey") {
+  const std::string message = output_of("Show \x1B 1.  # caf\xE9 \x1B[2J");
+  CHECK(message.find_first_of("\x1B\xE9") == std::string::npos);
+  CHECK(message.find("U+001B") != std::string::npos);
 }
 
 }  // namespace

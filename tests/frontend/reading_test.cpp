@@ -25,6 +25,63 @@ TEST_CASE("a file reads the same however it was saved") {
   }
 }
 
+TEST_CASE("a word processor's spaces, dashes and quotation marks read as typed") {
+  for (const char* space : {"\u00A0", "\u202F", "\u2003", "\u2009", "\u3000"}) {
+    std::string program = "@##@Main@\nIf@true:\n@@Show@1.\n## Notes";
+    for (size_t at = 0; (at = program.find('@')) != std::string::npos;)
+      program.replace(at, 1, space);
+    CHECK_MESSAGE(output_of(program) == "1\n", program);
+  }
+  CHECK(output_of("## Main\u2028# note\u2029\u200BShow\u200B 1.\nShow\f2.\n\uFEFF## Notes\nx") ==
+        "1\n2\n");
+  CHECK(shown("[3 – 1, 3 — 1, 3 ‑ 1, −3, 5e−1, “{3 – 1}”]") == "[2, 2, 2, -3, 0.5, 2]\n");
+  CHECK(shown("[1 ≤ 2, 1 ≥ 2, 1 ≠ 2]") == "[true, false, true]\n");
+  CHECK(output_of(
+            "## To f –> Int:\nReturn 1.\n## To g → Int:\nReturn 2.\n## Main\nShow f() + g().") ==
+        "3\n");
+  for (const char* text : {"“a”", "”a”", "„a“", "“a\"", "\"a”"}) {
+    CHECK_MESSAGE(shown(text) == "a\n", std::string(text));
+  }
+}
+
+TEST_CASE("a text keeps every character as it was typed") {
+  const std::string words = "it’s\u00A0– e\u0301 \uFFFD";
+  CHECK(shown('"' + words + " “so”\"") == words + " “so”\n");
+  CHECK(shown("“\"so\" \\“so\\” \\é”") == "\"so\" “so” \\é\n");
+  CHECK(shown("[length of \"é名😀\", \"é名😀\"[2], \"é名😀\"[-1]]") == "[3, 名, 😀]\n");
+}
+
+TEST_CASE("an accent is the same whether it is one character or two") {
+  CHECK(output_of("## To de\u0301ja (é: Int):\nReturn e\u0301.\n## Main\n"
+                  "Let µ be 1.\nShow déja(µ).") == "1\n");
+}
+
+TEST_CASE("Markdown's fences, rules and comments are not code") {
+  for (const char* file : {
+           "~~~\n## Main\nShow 2.\n~~~\n## Main\n~~~logos\nShow 1.\n~~~",
+           "````\n```\n## Main\n````\n## Main\nShow 1.",
+           "```x``` is code\n## Main\nShow 1.\n## Notes\n```\nx\n```",
+           "A title\n~~~~~~~\n## Main\nShow 1.",
+           "---\ntitle: x\n---\n## Use “layers”.\n## Main\nShow 1.\n\n---\n* * *\n## Notes",
+           "## Main\n<!-- Show 2.\nShow 3. -->\nShow 1. <!-- one -->",
+       }) {
+    CHECK_MESSAGE(output_of(file) == "1\n", std::string(file));
+  }
+}
+
+TEST_CASE("a module reads as a main program does") {
+  const ScratchFolder folder;
+  folder.write("mes idées/Dé.MD",
+               "\uFEFF# Caf\xE9\r\n##\u00A0TO less (n: INT):\r\n\tRETURN n – 1.");
+  folder.write("wide.lg", std::string("\xFF\xFE#\0#\0", 6));
+  const auto use = [&](const std::string& name) {
+    return parse_file(folder.write("a.md", "## USE “" + name + "”\n## Main\nReturn less(3)."), {});
+  };
+  CHECK(run_program(*use("mes idées/Dé.MD"), {}, *make_reference_engine()).at(0).tensor.int_at(0) ==
+        2);
+  CHECK_THROWS_WITH(use("wide"), doctest::Contains("wide.lg:1:1: error[E0101]"));
+}
+
 TEST_CASE("any word can be a name") {
   for (const char* word :
        {"a",       "an",   "A",     "at",  "be", "by",   "each",   "first",  "for",
@@ -64,6 +121,12 @@ TEST_CASE("Int arithmetic is exact or an error") {
   for (const char* fault : {"least - 1", "least / -1", "least // -1", "-least", "abs(least)",
                             "least * 2", "floor(1e19)", "round(sqrt(-1))"}) {
     CHECK_MESSAGE(codes_of(least + "Show " + fault + ".") == Names{"E0401"}, std::string(fault));
+  }
+}
+
+TEST_CASE("random Ints stay in their range, even at the end of an Int's") {
+  for (const std::string end : {"9223372036854775807", "9007199254740993"}) {
+    CHECK(shown("a random 1 by 1 tensor of Int from " + end + " to " + end) == '[' + end + "]\n");
   }
 }
 

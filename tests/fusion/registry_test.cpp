@@ -58,6 +58,16 @@ TEST_CASE("a class file may be saved and typed in any usual way") {
   CHECK(stages_for("gelu of (softmax of A)", registry) == 1);
 }
 
+TEST_CASE("a class file may come from a word processor") {
+  const ScratchFolder folder;
+  folder.write("é.LG",
+               "•\tKind:\u00A0placement\n\u00A0– priority: −7\nIt’s caf\xE9.\n" + kExemplar);
+  const Registry registry = registry_of({folder.path()});
+  CHECK(registry.at(0).kind == "placement");
+  CHECK(registry[0].priority == -7);
+  CHECK(registry[0].meaning == "It’s caf\uFFFD.");
+}
+
 TEST_CASE("guards widen and narrow a pattern") {
   const Registry activations = registry_with("- vary: silu as activation" + kExemplar);
   CHECK(stages_for("relu of (softmax of A)", activations) == 1);
