@@ -1,0 +1,113 @@
+"""Files as other programs really save them, and as they get damaged."""
+
+import itertools
+import json
+import resource
+import subprocess
+
+import numpy as np
+import pytest
+from safetensors.numpy import load, load_file
+from test_models import checkpoint, llama_copy  # noqa: F401
+
+BOM = b"\xef\xbb\xbf"
+REALS = ["f2", "f4", "f8"]
+INTS = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"]
+DOUBLING = """## Main
+Let Zeros be a 1 by 5000 tensor of Real.
+Let X be (Zeros plus the numbers from 1 to 5000) scaled by 2.
+Output X.
+"""
+
+
+def extremes(element):
+    """Six values that show a wrong order, sign or width."""
+    if element == "b1":
+        return np.array([1, 0, 0, 1, 1, 1], element)
+    if element in REALS:
+        return np.array([-1.5, 1 / 3, np.finfo(element).max, 4, 5, 6], element)
+    limits = np.iinfo(element)
+    return np.array([limits.min, 2, min(limits.max, 2**63 - 1), 4, 5, 6], element)
+
+
+def test_every_npy_that_numpy_writes_is_read_exactly(logosc, tmp_path):
+    folder = tmp_path / "données d'été"
+    folder.mkdir()
+    lines, words, expected = ["## Main"], [], {}
+    forms = itertools.product(REALS + INTS, "<>", "CF")
+    for number, (element, byte_order, order) in enumerate(forms):
+        name, array = f"X{number}", extremes(element).reshape(2, 1, 3)
+        with (folder / f"{name}é.NPY").open("wb") as file:
+            stored = array.astype(byte_order + element, order=order)
+            np.lib.format.write_array(file, stored, version=(1 + number % 3, 0))
+        kind = "Real" if element in REALS else "Int"
+        lines += [f"Let {name} be a 2 by 3 tensor of {kind}.", f"Output {name}."]
+        words += ["--input", f"{name}={file.name}"]
+        expected[name] = array.reshape(2, 3).tolist()
+    (folder / "copie.lg").write_text("\n".join(lines))
+    output = folder / "résultat.safetensors"
+    logosc("run", folder / "copie.lg", *words, "--target", "reference", "--output", output)
+    assert {name: each.tolist() for name, each in load_file(output).items()} == expected
+
+
+def test_a_model_saved_on_windows_gives_the_same_text(logosc, llama_copy):  # noqa: F811
+    (llama_copy / "tokenizer_config.json").write_text(json.dumps({"model_max_length": np.inf}))
+    words = ["--prompt", "Hi", "--max-tokens", 5, "--chat", "--chat-format", "chatml"]
+    clean = logosc("generate", llama_copy, *words, "--target", "reference").stdout
+    for file in llama_copy.glob("*.json"):
+        text = json.dumps(json.loads(file.read_text()), indent="\t")
+        file.write_bytes(BOM + text.replace("\n", "\r\n").encode())
+    moved = llama_copy.rename(llama_copy.with_name("modèle récent"))
+    assert clean and logosc("generate", moved, *words, "--target", "reference").stdout == clean
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors"])
+def test_a_damaged_file_of_a_model_is_named(logosc, llama_copy, name):  # noqa: F811
+    file = llama_copy / name
+    whole = file.read_bytes()
+    damaged = {
+        "is empty": b"",
+        "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\n",
+        "web page": b"<!DOCTYPE html>\n",
+        "bad JSON" if file.suffix == ".json" else "cut short": whole[: len(whole) // 2],
+    }
+    if file.suffix == ".json":
+        damaged["save it as UTF-8"] = whole.decode().encode("utf-16")
+    for message, contents in damaged.items():
+        file.write_bytes(contents)
+        refusal = logosc("generate", llama_copy, "--prompt", "Hi", status=1).stderr
+        assert f"{name}: " in refusal and message in refusal
+    file.unlink()
+    file.mkdir()
+    assert f"{name}: " in logosc("generate", llama_copy, "--prompt", "Hi", status=1).stderr
+
+
+@pytest.fixture
+def doubling(tmp_path):
+    (tmp_path / "doubling.lg").write_text(DOUBLING)
+    return ["run", tmp_path / "doubling.lg"]
+
+
+def test_an_output_may_go_down_a_pipe_or_after_what_a_file_holds(root, doubling, tmp_path):
+    command = [root / "build" / "logosc", *doubling, "--output", "/dev/stdout"]
+    piped = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    assert load(piped)["X"].ravel().tolist() == list(range(2, 10001, 2))
+    (tmp_path / "log").write_bytes(b"earlier")
+    with (tmp_path / "log").open("ab") as log:
+        subprocess.run(command, stdout=log, check=True)
+    assert (tmp_path / "log").read_bytes() == b"earlier" + piped
+
+
+def test_with_no_room_an_output_stays_as_it_was_and_the_cache_is_skipped(
+    logosc, doubling, tmp_path, monkeypatch
+):
+    def leave_no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    output = tmp_path / "out.safetensors"
+    output.write_text("old")
+    logosc(*doubling, preexec_fn=leave_no_room)
+    refusal = logosc(*doubling, "--output", output, preexec_fn=leave_no_room, status=1).stderr
+    assert "out.safetensors: cannot be written" in refusal and output.read_text() == "old"
+    assert not [*tmp_path.rglob("*.part"), *tmp_path.rglob("llvmcache-*")]
