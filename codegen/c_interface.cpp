@@ -1,11 +1,38 @@
 #include "codegen/c_interface.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "codegen/names.h"
 
 namespace logos {
 namespace {
+
+constexpr std::string_view kHeader =
+    R"(/* Made by logosc for {made_for}. plan.json describes each buffer and scalar. */
+#ifndef LOGOS_H
+#define LOGOS_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+enum {{
+{names}{constants}
+}};
+
+/* The bytes that each buffer needs. {alignment} */
+extern const int64_t logos_buffer_bytes[LOGOS_BUFFERS];
+
+{declarations}
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+)";
 
 std::string describe(const Buffer& buffer) {
   const Layout& layout = buffer.layout;
@@ -17,8 +44,6 @@ std::string describe(const Buffer& buffer) {
                      name_of(layout.dtype), layout.row_bytes(),
                      layout.counts_from_zero ? ", counting from 0" : "");
 }
-
-}  // namespace
 
 std::string interface_enumerators(const Plan& plan) {
   std::string lines;
@@ -41,8 +66,7 @@ std::string interface_enumerators(const Plan& plan) {
     lines += fmt::format("  LOGOS_SCALAR_{} = {},\n",
                          scalar_names.make(plan.graph.scalars[id].name), id);
   }
-  return lines + fmt::format("  LOGOS_BUFFERS = {},\n  LOGOS_SCALARS = {},\n", plan.buffers.size(),
-                             plan.graph.scalars.size());
+  return lines;
 }
 
 std::string c_expression(const tile::ArgumentValue& argument) {
@@ -50,6 +74,39 @@ std::string c_expression(const tile::ArgumentValue& argument) {
   if (position.scalar == kNone) return std::to_string(argument.value({}));
   return fmt::format("((scalars[{}] + {}) / {})", position.scalar, position.offset + divisor - 1,
                      divisor);
+}
+
+}  // namespace
+
+std::string c_header(const Plan& plan, const CHeader& own) {
+  std::string constants = fmt::format("  LOGOS_BUFFERS = {},\n  LOGOS_SCALARS = {}",
+                                      plan.buffers.size(), plan.graph.scalars.size());
+  for (const auto& [name, value] : own.constants) {
+    constants += fmt::format(",\n  {} = {}", name, value);
+  }
+  return fmt::format(kHeader, fmt::arg("made_for", own.made_for),
+                     fmt::arg("names", interface_enumerators(plan)),
+                     fmt::arg("constants", constants), fmt::arg("alignment", own.alignment),
+                     fmt::arg("declarations", own.declarations));
+}
+
+std::string c_buffer_bytes(const Plan& plan) {
+  std::vector<int64_t> sizes;
+  sizes.reserve(plan.buffers.size());
+  for (const Buffer& buffer : plan.buffers) sizes.push_back(buffer.layout.bytes());
+  return fmt::format("const int64_t logos_buffer_bytes[LOGOS_BUFFERS] = {{{}}};",
+                     fmt::join(sizes, ", "));
+}
+
+std::string c_buffers(const tile::Launch& launch) {
+  return fmt::format("buffers[{}]", fmt::join(launch.buffers, "], buffers["));
+}
+
+std::vector<std::string> c_arguments(const tile::Launch& launch) {
+  std::vector<std::string> arguments;
+  arguments.reserve(launch.arguments.size());
+  for (const tile::ArgumentValue& each : launch.arguments) arguments.push_back(c_expression(each));
+  return arguments;
 }
 
 }  // namespace logos

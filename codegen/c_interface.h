@@ -1,17 +1,31 @@
-// What the C headers of all targets say about a plan's interface.
+// What the C headers and launchers of all targets have in common.
 #pragma once
 
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "ir/tile.h"
 
 namespace logos {
 
-/// The lines of an enum that name each buffer and scalar, and count them. A comment on each buffer
-/// says whose it is and how it lies.
-std::string interface_enumerators(const Plan& plan);
+/// A target's own parts of logos.h.
+struct CHeader {
+  std::string_view made_for;
+  std::vector<std::pair<std::string_view, int64_t>> constants;
+  std::string_view alignment;  ///< A sentence.
+  std::string_view declarations;
+};
 
-/// A C expression, in terms of the array `scalars`.
-std::string c_expression(const tile::ArgumentValue& argument);
+/// It names each buffer and scalar, and says of each buffer whose it is and how it lies.
+std::string c_header(const Plan& plan, const CHeader& own);
+
+/// The line that defines `logos_buffer_bytes`.
+std::string c_buffer_bytes(const Plan& plan);
+
+/// A launch's buffers and arguments as C expressions, in terms of the arrays `buffers` and
+/// `scalars`.
+std::string c_buffers(const tile::Launch& launch);
+std::vector<std::string> c_arguments(const tile::Launch& launch);
 
 }  // namespace logos

@@ -47,6 +47,19 @@ void describe(tile::Kernel& kernel, const Graph& graph, const Stage& stage, size
   kernel.classes = stage.classes;
 }
 
+/// A GPU's grid, and Spyre's kernels, number a launch's tasks in 32 bits.
+void check_tasks(const tile::Kernel& kernel, const tile::Launch& launch,
+                 std::span<const int64_t> largest_scalars) {
+  int64_t tasks = 0;
+  for (const tile::Part& part : kernel.parts) {
+    tasks += launch.arguments[part.grid_rows].value(largest_scalars) *
+             launch.arguments[part.grid_cols].value(largest_scalars);
+  }
+  if (tasks <= INT32_MAX) return;
+  throw Error(fmt::format("kernel {} has up to {} tasks, and a launch holds at most {}\n  {}",
+                          kernel.name, tasks, INT32_MAX, fmt::join(kernel.sentences, "\n  ")));
+}
+
 }  // namespace
 
 tile::Module lower(const Plan& plan, const Limits& limits) {
@@ -64,6 +77,13 @@ tile::Module lower(const Plan& plan, const Limits& limits) {
     if (!is_new) continue;
     describe(kernel, plan.graph, stage, module.kernels.size());
     module.kernels.push_back(std::move(kernel));
+  }
+
+  std::vector<int64_t> largest_scalars;
+  largest_scalars.reserve(plan.graph.scalars.size());
+  for (const Scalar& scalar : plan.graph.scalars) largest_scalars.push_back(scalar.max);
+  for (const tile::Launch& launch : module.launches) {
+    check_tasks(module.kernels[launch.kernel], launch, largest_scalars);
   }
   return module;
 }

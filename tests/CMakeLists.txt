@@ -21,7 +21,8 @@ foreach(level ir frontend fusion runtime codegen driver)
   endif()
 endforeach()
 
-add_library(stand_in_cuda MODULE stand_ins/cuda_driver.cpp)
+add_library(stand_in_cuda MODULE stand_ins/cuda_driver.cpp stand_ins/ptx_machine.cpp
+  stand_ins/ptx_text.cpp)
 add_dependencies(runtime_tests stand_in_cuda)
 add_dependencies(driver_tests stand_in_cuda)
 set_source_files_properties(runtime/cuda_test.cpp driver/card_test.cpp driver/bundle_test.cpp

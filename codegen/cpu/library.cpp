@@ -7,32 +7,15 @@
 
 #include "codegen/c_interface.h"
 #include "codegen/cpu/native.h"
+#include "codegen/listing.h"
 #include "runtime/files.h"
 #include "runtime/process.h"
 
 namespace logos::cpu {
 namespace {
 
-constexpr std::string_view kHeader =
-    R"(/* Made by logosc for {processor}. plan.json describes each buffer and scalar. */
-#ifndef LOGOS_H
-#define LOGOS_H
-
-#include <stdint.h>
-
-#ifdef __cplusplus
-extern "C" {{
-#endif
-
-enum {{
-{names}  LOGOS_STAGES = {stages},
-  LOGOS_SCRATCH_BYTES = {scratch}
-}};
-
-/* The bytes that each buffer needs. Buffers and scratch are aligned to 64 bytes. */
-extern const int64_t logos_buffer_bytes[LOGOS_BUFFERS];
-
-/* Runs every stage on the calling thread. Positions and row numbers must be in range. */
+constexpr std::string_view kDeclarations =
+    R"(/* Runs every stage on the calling thread. Positions and row numbers must be in range. */
 void logos_run(void *const *buffers, const int64_t *scalars, void *scratch);
 
 /* For a caller with threads of its own: the tasks of one stage may run at once, each thread with
@@ -40,18 +23,12 @@ void logos_run(void *const *buffers, const int64_t *scalars, void *scratch);
 int64_t logos_tasks(int stage, const int64_t *scalars);
 void logos_run_task(int stage, int64_t task, void *const *buffers, const int64_t *scalars,
                     void *scratch);
-
-#ifdef __cplusplus
-}}
-#endif
-
-#endif
 )";
 
 constexpr std::string_view kLauncher = R"(#include "logos.h"
 
 {declarations}
-const int64_t logos_buffer_bytes[LOGOS_BUFFERS] = {{{sizes}}};
+{sizes}
 
 int64_t logos_tasks(int stage, const int64_t *scalars) {{
   switch (stage) {{
@@ -76,42 +53,39 @@ void logos_run(void *const *buffers, const int64_t *scalars, void *scratch) {{
 )";
 
 std::string header_of(const Plan& plan, const Processor& processor, int64_t scratch_bytes) {
-  return fmt::format(kHeader, fmt::arg("processor", processor.name),
-                     fmt::arg("names", interface_enumerators(plan)),
-                     fmt::arg("stages", plan.stages.size()), fmt::arg("scratch", scratch_bytes));
+  return c_header(plan, {.made_for = processor.name,
+                         .constants = {{"LOGOS_STAGES", std::ssize(plan.stages)},
+                                       {"LOGOS_SCRATCH_BYTES", scratch_bytes}},
+                         .alignment = "Buffers and scratch are aligned to 64 bytes.",
+                         .declarations = kDeclarations});
 }
 
 std::string launcher_of(const Plan& plan, const tile::Module& module) {
   std::string declarations;
   for (const tile::Kernel& kernel : module.kernels) {
     declarations += fmt::format("void {}(void *const *, const int64_t *, int64_t, void *);\n",
-                                symbol_of(kernel));
+                                entry_of(kernel));
   }
-  std::vector<int64_t> sizes;
-  for (const Buffer& buffer : plan.buffers) sizes.push_back(buffer.layout.bytes());
 
   std::string counts;
   std::string calls;
   for (size_t stage = 0; stage < module.launches.size(); ++stage) {
     const tile::Launch& launch = module.launches[stage];
     const tile::Kernel& kernel = module.kernels[launch.kernel];
-    std::vector<std::string> arguments;
-    for (const tile::ArgumentValue& argument : launch.arguments)
-      arguments.push_back(c_expression(argument));
+    const std::vector<std::string> arguments = c_arguments(launch);
     std::vector<std::string> grids;
+    grids.reserve(kernel.parts.size());
     for (const tile::Part& part : kernel.parts) {
       grids.push_back(
           fmt::format("(int64_t){} * {}", arguments[part.grid_rows], arguments[part.grid_cols]));
     }
     counts += fmt::format("    case {}: return {};\n", stage, fmt::join(grids, " + "));
-    calls += fmt::format(
-        "    case {}: {}((void *[]){{buffers[{}]}}, (int64_t[]){{{}}}, task, scratch); "
-        "break;\n",
-        stage, symbol_of(kernel), fmt::join(launch.buffers, "], buffers["),
-        fmt::join(arguments, ", "));
+    calls +=
+        fmt::format("    case {}: {}((void *[]){{{}}}, (int64_t[]){{{}}}, task, scratch); break;\n",
+                    stage, entry_of(kernel), c_buffers(launch), fmt::join(arguments, ", "));
   }
   return fmt::format(kLauncher, fmt::arg("declarations", declarations),
-                     fmt::arg("sizes", fmt::join(sizes, ", ")), fmt::arg("counts", counts),
+                     fmt::arg("sizes", c_buffer_bytes(plan)), fmt::arg("counts", counts),
                      fmt::arg("calls", calls));
 }
 
@@ -145,12 +119,12 @@ GeneratedCode build_library(const Plan& plan, const tile::Module& module,
   int64_t scratch_bytes = 0;
   for (size_t index = 0; index < module.kernels.size(); ++index) {
     const tile::Kernel& kernel = module.kernels[index];
-    for (const std::string& sentence : kernel.sentences) listing += "; " + sentence + '\n';
-    listing +=
-        fmt::format("; classes: {}\n{}\n", fmt::join(kernel.classes, ", "), code.listings[index]);
+    listing += comments(";", kernel.sentences) +
+               comments(";", {fmt::format("classes: {}", fmt::join(kernel.classes, ", "))}) +
+               code.listings[index] + '\n';
     scratch_bytes = std::max(scratch_bytes, code.scratch_bytes[index]);
     generated.facts.push_back(
-        {{"symbol", symbol_of(kernel)}, {"scratch_bytes", code.scratch_bytes[index]}});
+        {{"symbol", entry_of(kernel)}, {"scratch_bytes", code.scratch_bytes[index]}});
   }
   const std::string header = header_of(plan, processor, scratch_bytes);
   const std::string launcher = launcher_of(plan, module);

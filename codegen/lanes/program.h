@@ -262,7 +262,7 @@ struct Hardware {
 /// A launch has one block of `threads` for each task. It takes the buffers, then the arguments.
 struct Program {
   std::string name;
-  std::vector<std::string> heading;  ///< Lines of ASCII that are safe to follow "//".
+  std::vector<std::string> heading;  ///< Lines that may hold any text.
   std::vector<std::string> arguments;
   int buffer_count = 0;  ///< The first of the arrays.
   int64_t threads = kWarpSize;

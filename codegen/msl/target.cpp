@@ -18,7 +18,8 @@ constexpr int64_t kMostBuffers = 30;
 /// The cores of a large Apple GPU.
 constexpr int64_t kCores = 40;
 
-Limits limits(const TargetOptions& /*options*/) {
+Limits limits(const TargetOptions& options) {
+  if (!options.arch.empty()) throw Error("--arch needs --target cpu, ptx or spyre");
   Limits limits = lanes::block_limits();
   limits.workers = kCores;
   limits.max_buffers = kMostBuffers;

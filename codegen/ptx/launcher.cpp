@@ -8,29 +8,11 @@
 namespace logos::ptx {
 namespace {
 
-constexpr std::string_view kHeader =
-    R"(/* Made by logosc for kernels.ptx. plan.json describes each buffer and scalar. */
-#ifndef LOGOS_H
-#define LOGOS_H
-
-#include <stdint.h>
-
-#ifdef __cplusplus
-extern "C" {{
-#endif
-
-enum {{
-{names}  LOGOS_KERNELS = {kernels}
-}};
-
-/* The bytes that each buffer needs. Buffers are aligned to 16 bytes. */
-extern const int64_t logos_buffer_bytes[LOGOS_BUFFERS];
-
-struct CUstream_st;
-typedef struct {{
+constexpr std::string_view kDeclarations = R"(struct CUstream_st;
+typedef struct {
   struct CUmod_st *module;
   struct CUfunc_st *functions[LOGOS_KERNELS + 1];
-}} logos_kernels;
+} logos_kernels;
 
 /* Each of these three gives a CUresult. This one loads the text of kernels.ptx into the current
    context. */
@@ -41,12 +23,6 @@ int logos_unload(logos_kernels *kernels);
    pointers. Positions and row numbers must be in range. */
 int logos_run(const logos_kernels *kernels, void *const *buffers, const int64_t *scalars,
               struct CUstream_st *stream);
-
-#ifdef __cplusplus
-}}
-#endif
-
-#endif
 )";
 
 constexpr std::string_view kLauncher = R"(#include "logos.h"
@@ -58,7 +34,7 @@ int cuModuleGetFunction(struct CUfunc_st **, struct CUmod_st *, const char *);
 int cuLaunchKernel(struct CUfunc_st *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                    unsigned, struct CUstream_st *, void **, void **);
 
-const int64_t logos_buffer_bytes[LOGOS_BUFFERS] = {{{sizes}}};
+{sizes}
 
 int logos_load(logos_kernels *kernels, const char *ptx) {{
   static const char *const names[] = {{{names}0}};
@@ -80,7 +56,7 @@ int logos_run(const logos_kernels *kernels, void *const *buffers, const int64_t 
 )";
 
 constexpr std::string_view kLaunch = R"(  if (status == 0) {{
-    void *b[] = {{buffers[{buffers}]}};
+    void *b[] = {{{buffers}}};
     int64_t a[] = {{{arguments}}};
     void *parameters[] = {{{parameters}}};
     const unsigned tasks = (unsigned)({tasks});
@@ -94,18 +70,16 @@ std::string launch_text(const tile::Launch& launch, const tile::Kernel& kernel, 
   while (parameters.size() < launch.buffers.size()) {
     parameters.push_back(fmt::format("&b[{}]", parameters.size()));
   }
-  std::vector<std::string> arguments;
-  for (const tile::ArgumentValue& argument : launch.arguments) {
-    parameters.push_back(fmt::format("&a[{}]", arguments.size()));
-    arguments.push_back(c_expression(argument));
+  for (size_t index = 0; index < launch.arguments.size(); ++index) {
+    parameters.push_back(fmt::format("&a[{}]", index));
   }
   std::vector<std::string> grids;
   grids.reserve(kernel.parts.size());
   for (const tile::Part& part : kernel.parts) {
     grids.push_back(fmt::format("a[{}] * a[{}]", part.grid_rows, part.grid_cols));
   }
-  return fmt::format(kLaunch, fmt::arg("buffers", fmt::join(launch.buffers, "], buffers[")),
-                     fmt::arg("arguments", fmt::join(arguments, ", ")),
+  return fmt::format(kLaunch, fmt::arg("buffers", c_buffers(launch)),
+                     fmt::arg("arguments", fmt::join(c_arguments(launch), ", ")),
                      fmt::arg("parameters", fmt::join(parameters, ", ")),
                      fmt::arg("tasks", fmt::join(grids, " + ")), fmt::arg("kernel", launch.kernel),
                      fmt::arg("threads", threads));
@@ -115,18 +89,18 @@ std::string launch_text(const tile::Launch& launch, const tile::Kernel& kernel, 
 
 std::vector<GeneratedFile> launcher_files(const Plan& plan, const tile::Module& module,
                                           std::span<const lanes::Program> programs) {
-  std::vector<int64_t> sizes;
-  sizes.reserve(plan.buffers.size());
-  for (const Buffer& buffer : plan.buffers) sizes.push_back(buffer.layout.bytes());
   std::string names;
   for (const lanes::Program& program : programs) names += fmt::format("\"{}\", ", program.name);
   std::string launches;
   for (const tile::Launch& launch : module.launches) {
     launches += launch_text(launch, module.kernels[launch.kernel], programs[launch.kernel].threads);
   }
-  return {{"logos.h", fmt::format(kHeader, fmt::arg("names", interface_enumerators(plan)),
-                                  fmt::arg("kernels", programs.size()))},
-          {"launcher.c", fmt::format(kLauncher, fmt::arg("sizes", fmt::join(sizes, ", ")),
+  const CHeader header{.made_for = "kernels.ptx",
+                       .constants = {{"LOGOS_KERNELS", std::ssize(programs)}},
+                       .alignment = "Buffers are aligned to 16 bytes.",
+                       .declarations = kDeclarations};
+  return {{"logos.h", c_header(plan, header)},
+          {"launcher.c", fmt::format(kLauncher, fmt::arg("sizes", c_buffer_bytes(plan)),
                                      fmt::arg("names", names), fmt::arg("launches", launches))}};
 }
 

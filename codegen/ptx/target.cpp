@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "codegen/lanes/lower.h"
+#include "codegen/listing.h"
 #include "codegen/ptx/launcher.h"
 #include "codegen/simulate/simulator.h"
 #include "runtime/megakernel.h"
@@ -32,18 +33,18 @@ Machine machine_for(const TargetOptions& options) {
 }
 
 std::string heading_of(const lanes::Program& program) {
-  std::string heading;
-  for (const std::string& line : program.heading) heading += fmt::format("// {}\n", line);
+  std::vector<std::string> lines = program.heading;
   int parameter = 0;
   for (; parameter < program.buffer_count; ++parameter) {
     const lanes::Array& buffer = program.arrays[parameter];
-    heading += fmt::format("// param_{}: {}, {} {}\n", parameter, buffer.name,
-                           buffer.is_constant ? "read as" : "written as", name_of(buffer.dtype));
+    lines.push_back(fmt::format("param_{}: {}, {} {}", parameter, buffer.name,
+                                buffer.is_constant ? "read as" : "written as",
+                                name_of(buffer.dtype)));
   }
   for (const std::string& argument : program.arguments) {
-    heading += fmt::format("// param_{}: {}\n", parameter++, argument);
+    lines.push_back(fmt::format("param_{}: {}", parameter++, argument));
   }
-  return heading;
+  return comments("//", lines);
 }
 
 IrModule optimized(const TargetOptions& options, const std::function<void(const IrModule&)>& fill) {

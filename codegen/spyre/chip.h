@@ -20,6 +20,9 @@ inline constexpr int64_t kStickBytes = 128;
 /// A core reaches less than this from one base address.
 inline constexpr int64_t kSpanBytes = int64_t{256} << 20;
 
+/// A descriptor counts rows in 32 bits. This leaves room to step past the last.
+inline constexpr int64_t kMostRows = int64_t{1} << 30;
+
 /// A tensor descriptor's block starts at a multiple of this, and is at least this wide.
 inline constexpr int64_t kDescriptorBytes = 16;
 

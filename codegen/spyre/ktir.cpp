@@ -2,9 +2,11 @@
 
 #include <fmt/ranges.h>
 
+#include "codegen/reductions.h"
 #include "codegen/spyre/ktir_writer.h"
 #include "codegen/spyre/masks.h"
 #include "codegen/spyre/signature.h"
+#include "codegen/spyre/spelling.h"
 
 namespace logos::spyre {
 namespace {
@@ -416,7 +418,7 @@ std::string print_ktir(const Kernel& kernel, int cores) {
   }
 
   // ktir_cpu looks for functions in comments too.
-  std::string heading = heading_of(kernel, "//");
+  std::string heading = comments("//", heading_of(kernel));
   for (size_t at = 0; (at = heading.find("func.func", at)) != std::string::npos;) {
     heading.insert(heading.find('.', at), " ");
   }

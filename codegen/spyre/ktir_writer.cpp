@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "codegen/spyre/spelling.h"
+
 namespace logos::spyre {
 namespace {
 

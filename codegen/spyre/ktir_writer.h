@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "codegen/listing.h"
 #include "codegen/spyre/chip.h"
-#include "codegen/spyre/listing.h"
 #include "codegen/spyre/signature.h"
 
 namespace logos::spyre {

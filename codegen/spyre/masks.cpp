@@ -1,9 +1,9 @@
 #include "codegen/spyre/masks.h"
 
-#include <limits>
 #include <map>
 #include <tuple>
 
+#include "codegen/reductions.h"
 #include "codegen/spyre/chip.h"
 
 namespace logos::spyre {
@@ -109,15 +109,6 @@ class Masker {
 };
 
 }  // namespace
-
-Constant identity_of(Primitive combine) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  switch (combine) {
-    case Primitive::Max: return {-kInfinity, std::numeric_limits<int64_t>::min()};
-    case Primitive::Min: return {kInfinity, std::numeric_limits<int64_t>::max()};
-    default: return {};
-  }
-}
 
 Kernel with_masks(Kernel kernel, Padding after_load) {
   for (Part& part : kernel.parts) Masker(part, after_load).run();

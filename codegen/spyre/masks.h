@@ -8,9 +8,6 @@ namespace logos::spyre {
 /// What a load leaves in the lanes past a tile's edge.
 enum class Padding : uint8_t { Zeros, Anything };
 
-/// The value that changes nothing when a Reduce by `combine` takes it in.
-tile::Constant identity_of(tile::Primitive combine);
-
 /// The kernel with a Select before each Reduce and Dot whose padding could change its result, so
 /// that everything but a store may run over whole blocks.
 tile::Kernel with_masks(tile::Kernel kernel, Padding after_load);

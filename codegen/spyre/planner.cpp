@@ -83,13 +83,18 @@ class Liveness {
   int64_t peak_ = 0;
 };
 
-void check_formats(const Kernel& kernel) {
+void check_buffers(const Kernel& kernel) {
   for (const auto& [name, layout, written] : kernel.buffers) {
     if (block_format(layout.dtype) != nullptr) {
       throw Error(fmt::format(
           "Spyre cannot hold {} as {}: KTIR has no integer narrower than 32 bits, and a block's "
           "quants and scales do not fill 128-byte sticks",
           name, name_of(layout.dtype)));
+    }
+    if (layout.rows > kMostRows) {
+      throw Error(
+          fmt::format("Spyre cannot hold {}: it has {} rows, and a descriptor counts at most {}",
+                      name, layout.rows, kMostRows));
     }
     if (written && layout.dtype == DType::BF16) {
       throw Error(
@@ -126,7 +131,7 @@ int64_t scratchpad_bytes(const Kernel& kernel) {
 
 std::optional<Limits> tighter_limits(const Module& module, Limits limits) {
   for (const Kernel& kernel : module.kernels) {
-    check_formats(kernel);
+    check_buffers(kernel);
     const int64_t bytes = scratchpad_bytes(kernel);
     if (bytes <= kScratchpadBytes) continue;
     if (limits.tile_elements <= kFewestTileElements) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "codegen/listing.h"
 #include "codegen/spyre/chip.h"
 
 namespace logos::spyre {
@@ -80,7 +81,7 @@ std::vector<std::vector<std::string>> Signature::parameters() const {
 
 Signature signature_of(const Kernel& kernel) {
   Signature signature;
-  signature.name = "logos_" + kernel.name;
+  signature.name = entry_of(kernel);
   signature.lanes = most_lanes(kernel);
   for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
     const Table& table = signature.tables.emplace_back(

@@ -8,6 +8,7 @@
 #include "codegen/spyre/ktir.h"
 #include "codegen/spyre/signature.h"
 #include "codegen/spyre/triton.h"
+#include "codegen/spyre/triton_prelude.h"
 #include "runtime/home.h"
 #include "runtime/process.h"
 
@@ -67,7 +68,7 @@ class Simulator : public Device {
   KernelHandle load(const tile::Kernel& kernel) {
     const std::string text =
         simulation_.form == Form::Triton
-            ? fmt::format("{}\n\n{}", triton_prelude(), print_triton(kernel).text)
+            ? fmt::format("{}\n\n{}", kTritonPrelude, print_triton(kernel).text)
             : print_ktir(kernel, simulation_.cores);
     const Signature& signature = signatures_.emplace_back(signature_of(kernel));
     request(fmt::format(R"("load", "{}", {})", signature.name, text.size()),

@@ -8,6 +8,7 @@
 #include "codegen/spyre/signature.h"
 #include "codegen/spyre/simulator.h"
 #include "codegen/spyre/triton.h"
+#include "codegen/spyre/triton_prelude.h"
 
 namespace logos::spyre {
 namespace {
@@ -59,7 +60,7 @@ Limits limits(const TargetOptions& options) {
 GeneratedCode emit(const Plan& /*plan*/, const tile::Module& module, const TargetOptions& options) {
   const int cores = cores_of(options);
   GeneratedCode code;
-  code.files.push_back({"kernels.py", std::string(triton_prelude())});
+  code.files.push_back({"kernels.py", std::string(kTritonPrelude)});
   for (const tile::Kernel& kernel : module.kernels) {
     const TritonKernel triton = print_triton(kernel);
     const Grade grade{scratchpad_bytes(kernel), triton.gaps};

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 #include "ir/tile.h"
 
@@ -13,9 +12,7 @@ struct TritonKernel {
   int gaps = 0;  ///< The lines marked `# [gap]`: valid Triton that IBM's lowering does not take.
 };
 
-/// What stands once at the top of a file of kernels: the imports and a few helpers.
-std::string_view triton_prelude();
-
+/// It needs `kTritonPrelude` before it.
 TritonKernel print_triton(const tile::Kernel& kernel);
 
 }  // namespace logos::spyre

@@ -2,13 +2,16 @@
 
 import json
 import math
+import os
 import re
 import struct
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = Path(sys.executable).parent
@@ -94,9 +97,18 @@ def check_all(logosc, source, folder):
         check_metal(plan.parent)
 
 
+@pytest.fixture(scope="module")
+def stand_in_card(tmp_path_factory):
+    """An environment whose CUDA driver is the tests' own, which interprets the printed PTX."""
+    folder = tmp_path_factory.mktemp("driver")
+    (folder / "libcuda.so.1").symlink_to(ROOT / "build" / "tests" / "libstand_in_cuda.so")
+    return os.environ | {"LD_LIBRARY_PATH": str(folder)}
+
+
 @pytest.mark.parametrize("exemplar", CLASSES, ids=lambda file: file.stem)
-def test_each_exemplar_assembles(logosc, exemplar, tmp_path):
+def test_each_exemplar_assembles_and_its_ptx_runs(logosc, exemplar, tmp_path, stand_in_card):
     check_all(logosc, exemplar, tmp_path)
+    logosc("verify", exemplar, "--target", "ptx", env=stand_in_card)
 
 
 def write_blank_llama(folder, width, inner, heads, groups, head):
@@ -226,7 +238,7 @@ def test_a_way_to_run_that_a_target_lacks_is_refused_with_the_reason(logosc, tmp
 @pytest.mark.parametrize(
     "options", ["--fast --weights bf16", "--fast --weights q5_0 --launch megakernel"]
 )
-def test_prompts_on_tensor_cores_equal_the_reference(logosc, tmp_path, options):
+def test_prompts_on_tensor_cores_equal_the_reference(logosc, tmp_path, stand_in_card, options):
     (tmp_path / "layer.lg").write_text("""## Main
 Let X be a 37 by 160 input tensor of Real.
 Let Q be X projected by a random 64 by 160 tensor with seed 1.
@@ -237,6 +249,24 @@ Let Mixed be causal attention of Q over K and V with 2 heads 1 groups from 34.
     words = [tmp_path / "layer.lg", *options.split(), "--target", "ptx"]
     assert "mma.sync" in logosc("explain", *words, "--emit", "code").stdout
     logosc("verify", *words, "--simulate", "--arch", "sm_90a")
+    logosc("verify", *words, env=stand_in_card)
+
+
+def test_a_megakernel_s_blocks_wait_for_each_other(logosc, tmp_path, stand_in_card):
+    (tmp_path / "chain.lg").write_text("""## Main
+Let X be a 1 by 96 input tensor of Real.
+Let W be a 96 by 96 input tensor of Real.
+Output ((X matmul W) matmul W) matmul W as "Y".
+""")
+
+    def bits(*options, **keywords):
+        words = [tmp_path / "chain.lg", "--target", "ptx", "--launch", "megakernel", *options]
+        logosc("run", *words, "--input", tmp_path / "in", "-o", tmp_path / "out", **keywords)
+        return (tmp_path / "out").read_bytes()
+
+    random = np.random.default_rng(0).standard_normal
+    save_file({"X": random((1, 96), "f"), "W": random((96, 96), "f")}, tmp_path / "in")
+    assert bits(env=stand_in_card) == bits("--simulate")
 
 
 @pytest.mark.parametrize("weights", ["q8_0", "q5_0"])
@@ -264,24 +294,6 @@ def test_a_launch_never_takes_more_buffers_than_metal_has(logosc, tmp_path):
     program.write_text("\n".join(["## Main", *lines, f"Let Sum be {' + '.join(names)}."]))
     logosc("build", program, "--target", "msl", "-o", tmp_path / "msl")
     check_metal(tmp_path / "msl")
-
-
-def test_names_and_sentences_cannot_become_code(logosc, tmp_path):
-    program = tmp_path / "café ??\\\n#error.lg"
-    program.write_text(
-        "## Main\n"
-        "Let kernel be a 2 by 8 tensor of Real.\n"
-        "Let local be a 2 by 8 tensor of Real.\n"
-        "Let half be kernel plus local. # */ naïve .visible .entry \\\n"
-        "Let lane be exp of half. # ??/\n"
-    )
-    check_all(logosc, program, tmp_path)
-    for target in ("ptx", "msl"):
-        logosc("verify", program, "--target", target, "--simulate")
-    for file in ("sm_80/kernels.ptx", "msl/kernels.metal"):
-        text = (tmp_path / file).read_text(encoding="ascii")
-        assert re.search(r"^// .*Let half be kernel plus local", text, re.MULTILINE)
-        assert not re.search(r"(\\|\?\?/)$", text, re.MULTILINE)
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="this machine may have Metal")

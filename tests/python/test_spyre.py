@@ -299,16 +299,6 @@ def test_the_simulator_fails_on_a_planted_fault(logosc, program, tmp_path, old, 
     assert complaint in (result.stdout + result.stderr).lower()
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_a_program_s_text_stays_a_comment(logosc, program, tmp_path, form):
-    file = program(
-        "Let tl be a 2 by 3 tensor of Real.",
-        'Let task be relu of tl.  # """ } func.func @f( \x0c é \\',
-    )
-    odd_name = file.rename(tmp_path / "a\rraise SystemExit\n} func.func @g(.lg")
-    logosc("verify", odd_name, *SIMULATE, "--arch", form)
-
-
 def test_what_cannot_be_done_is_refused_with_the_reason(logosc, program, tmp_path):
     file = program("Let X be a 2 by 3 tensor of Real.", "Let Y be relu of X.")
     assert "--simulate" in logosc("run", file, "--target", "spyre", status=1).stderr

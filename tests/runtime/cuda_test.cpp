@@ -6,6 +6,7 @@
 #include <bit>
 #include <future>
 
+#include "runtime/megakernel.h"
 #include "tests/stand_ins/cuda_driver.h"
 
 namespace logos {
@@ -140,6 +141,25 @@ TEST_CASE("an exchange between ranks takes its place among the launches, in a gr
   const std::shared_ptr<Gpu> gpu = open_cuda(LOGOS_STAND_IN_DRIVER, "libno-such-nccl.so");
   const Memory memory = gpu->allocate(8);
   CHECK_THROWS_WITH(gpu->run(two_calls(*gpu, memory, memory)), Contains("need NCCL"));
+}
+
+TEST_CASE("a megakernel is launched anew after each exchange") {
+  const StandInCard& card = fresh_card();
+  const std::shared_ptr<Gpu> gpu = open_stand_in();
+  const std::array<int64_t, 1> sent{7};
+  const Memory own = gpu->allocate(sizeof sent);
+  const Memory all = gpu->allocate(sizeof sent);
+  gpu->write(own, std::as_bytes(std::span(sent)));
+  std::vector<Call> calls{{0, {&own}, {}, 1}, {0, {&all}, {}, 2}, {0, {&all}, {}, 3}};
+  calls[1].exchanges = {{&own, &all, sizeof sent}};
+  megakernel::launcher(*gpu, gpu->load(kPtx, kEntries)[1], megakernel::kParameters + 1, 4)(calls);
+
+  REQUIRE(card.launches.size() == 2);
+  CHECK(card.launches[0].blocks == 1);
+  CHECK(card.launches[1].blocks == 4);
+  std::array<int64_t, 1> received{};
+  gpu->read(all, std::as_writable_bytes(std::span(received)));
+  CHECK(received == sent);
 }
 
 TEST_CASE("a card that one thread opened serves another") {

@@ -8,6 +8,8 @@
 #include <optional>
 #include <utility>
 
+#include "ptx_machine.h"
+
 // Types and signatures as in cuda.h.
 using CUresult = int;
 using CUdevice = int;
@@ -53,6 +55,7 @@ struct CUfunc_st {
   int module;
   std::string name;
   int parameters;
+  logos::stand_in::PtxKernel code;
 };
 struct CUmod_st {
   int number;
@@ -70,6 +73,7 @@ constexpr CUresult kInvalidValue = 1;
 constexpr CUresult kOutOfMemory = 2;
 constexpr CUresult kInvalidContext = 201;
 constexpr CUresult kNotFound = 500;
+constexpr CUresult kLaunchFailed = 719;
 constexpr CUresult kNotWhileCapturing = 900;
 
 logos::StandInCard& card = stand_in_card;
@@ -94,6 +98,27 @@ void enqueue(CUstream stream, std::function<void()> work) {
 
 void drain(CUstream stream) {
   for (const auto& work : std::exchange(stream->waiting.work, {})) work();
+}
+
+bool is_mapped(uint64_t address, uint64_t bytes) {
+  auto found = card.allocations.upper_bound(address);
+  if (found == card.allocations.begin()) return false;
+  --found;
+  return address + bytes <= found->first + found->second.bytes;
+}
+
+/// As on a card, a kernel's fault is reported by the next wait.
+void run_text(const CUfunc_st& function, const logos::StandInCard::Launch& launch) {
+  try {
+    if (std::cmp_not_equal(launch.threads, function.code.threads)) {
+      throw std::runtime_error("a block of another size than .reqntid");
+    }
+    run_grid(function.code, launch.blocks, launch.parameters, is_mapped);
+  } catch (const std::runtime_error& fault) {
+    std::fprintf(stderr, "%s: %s\n", launch.kernel.c_str(), fault.what());
+    card.failing_call = "cuStreamSynchronize";
+    card.failure = kLaunchFailed;
+  }
 }
 
 /// Freeing memory waits for all that may use it.
@@ -286,7 +311,8 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   for (const size_t end = text.find(')', at); (at = text.find(".param", at + 1)) < end;)
     ++parameters;
   return in_context(__func__, [&] {
-    *function = &module->functions.emplace_back(CUfunc_st{module->number, name, parameters});
+    *function = &module->functions.emplace_back(CUfunc_st{module->number, name, parameters, {}});
+    if (card.runs_text) (*function)->code = logos::stand_in::read_kernel(text, name);
   });
 }
 
@@ -306,8 +332,9 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
     for (int index = 0; index < function->parameters; ++index) {
       launch.parameters.push_back(*static_cast<uint64_t*>(parameters[index]));
     }
-    enqueue(config->hStream, [launch] {
+    enqueue(config->hStream, [launch, function] {
       card.launches.push_back(launch);
+      if (card.runs_text) run_text(*function, launch);
       if (card.execute) card.execute(launch);
     });
   });

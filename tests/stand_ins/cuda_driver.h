@@ -30,7 +30,8 @@ struct StandInCard {
     bool may_start_early;
   };
 
-  /// Runs a kernel, when its stream is waited for. Without it, kernels do nothing.
+  /// When its stream is waited for, a kernel is run from its text, by `execute`, or not at all.
+  bool runs_text = true;
   std::function<void(const Launch&)> execute;
 
   struct Allocation {
@@ -47,10 +48,13 @@ struct StandInCard {
   int handles = 0;  ///< Modules, streams and graphs that are not yet destroyed.
 };
 
+/// For a test in this process, which decides what kernels do.
 inline StandInCard& fresh_card(const char* library_path) {
   void* library = dlopen(library_path, RTLD_NOW);
   if (library == nullptr) throw std::runtime_error(dlerror());
-  return *static_cast<StandInCard*>(dlsym(library, "stand_in_card")) = {};
+  StandInCard& card = *static_cast<StandInCard*>(dlsym(library, "stand_in_card")) = {};
+  card.runs_text = false;
+  return card;
 }
 
 }  // namespace logos

@@ -1,0 +1,53 @@
+// Generated code as text: its lines, and a program's own words in it.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/tile.h"
+
+namespace logos {
+
+class Listing {
+ public:
+  Listing(int indent_width, int depth) : indent_width_(indent_width), depth_(depth) {}
+
+  template <class... Values>
+  void line(fmt::format_string<Values...> format, Values&&... values) {
+    text_.append(static_cast<size_t>(indent_width_) * depth_, ' ');
+    text_ += fmt::format(format, std::forward<Values>(values)...) + '\n';
+  }
+
+  void blank_line() {
+    if (!text_.empty() && !text_.ends_with("\n\n")) text_ += '\n';
+  }
+
+  void indent() { ++depth_; }
+  void outdent() { --depth_; }
+
+  /// A number that no value of this listing has yet.
+  int next_number() { return numbered_++; }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  int indent_width_;
+  int depth_;
+  int numbered_ = 0;
+  std::string text_;
+};
+
+/// The kernel's name in any target's code.
+inline std::string entry_of(const tile::Kernel& kernel) { return "logos_" + kernel.name; }
+
+/// The kernel's sentences, and then its classes.
+std::vector<std::string> heading_of(const tile::Kernel& kernel);
+
+/// A comment for each line, whatever it holds, in any language where `marker` starts one that
+/// ends with the line.
+std::string comments(std::string_view marker, const std::vector<std::string>& lines);
+
+}  // namespace logos

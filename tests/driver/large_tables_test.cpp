@@ -1,0 +1,68 @@
+// Tables of more than 2^31 elements. Only the pages that are touched come to exist.
+
+#include <doctest/doctest.h>
+
+#include "frontend/frontend.h"
+#include "tests/driver/comparison.h"
+
+namespace logos {
+namespace {
+
+using doctest::Contains;
+
+Graph graph_of(const std::string& sentences) {
+  return trace_program(*parse_text("## Main\n" + sentences, "large.lg", stdlib_folder()), {}).graph;
+}
+
+TEST_CASE("rows past 2^31 elements are written, gathered and reshaped on every target") {
+  const Graph graph = graph_of(R"(
+Let place be an input from 1 to 2097160.
+Let X be a 1 by 1024 input tensor of Real.
+Let Id be a 1 by 1 input tensor of Int.
+Let Table be a 2097160 by 1024 state tensor of Real stored as f16.
+Set rows from place of Table to X.
+Output rows Id of Table as "Gathered".
+Output rows 4194319 through 4194320 of (Table reshaped to 4194320 by 512) as "Reshaped".
+)");
+  constexpr int64_t kLastRow = 2097160;
+  Tensor x(DType::F32, 1, 1024);
+  for (int64_t col = 0; col < x.size(); ++col) x.set_real(col, static_cast<double>(col));
+  Tensor id(DType::I64, 1, 1);
+  id.set_real(0, kLastRow);
+
+  for (const std::string& target : targets_under_test()) {
+    INFO(target);
+    const Compiler compiler(options_for(target), shipped_registry());
+    const std::unique_ptr<Engine> engine = compiler.make_engine();
+    const Results results = engine->prepare(graph)->run({{kLastRow}, {x, id}});
+    REQUIRE(results.size() == 2);
+    for (const Tensor& result : results) {
+      for (const int64_t col : {1, 512, 1023}) CHECK(result.real_at(col) == col);
+    }
+  }
+}
+
+TEST_CASE("what a target's 32-bit counts cannot hold is refused") {
+  const auto compile = [](const char* target, const std::string& sentences) {
+    Compiler(options_for(target), shipped_registry()).compile(graph_of(sentences));
+  };
+  CHECK_THROWS_WITH(compile("ptx", R"(
+Let X be a 1 by 2000000000 input tensor of Real.
+Output X projected by X as "Y".)"),
+                    Contains("2000000000 terms in one sum"));
+  CHECK_THROWS_WITH(compile("msl", R"(
+Let X be a 1 by 268435456 state tensor of Real stored as q8_0.
+Output relu of X as "Y".)"),
+                    Contains("bits in a row of X"));
+  CHECK_THROWS_WITH(compile("spyre", R"(
+Let X be a 2000000000 by 1 input tensor of Real.
+Output relu of X as "Y".)"),
+                    Contains("it has 2000000000 rows"));
+  CHECK_THROWS_WITH(compile("ptx", R"(
+Let X be a 9000000000 by 1 input tensor of Real.
+Output relu of X as "Y".)"),
+                    Contains("tasks, and a launch holds at most"));
+}
+
+}  // namespace
+}  // namespace logos
