@@ -34,6 +34,11 @@ foreach(level ir grammar frontend fusion runtime codegen driver cli)
   add_subdirectory(${level})
 endforeach()
 
+# The Python module is built for the Python that is named, which must have nanobind.
+if(Python_EXECUTABLE)
+  add_subdirectory(python)
+endif()
+
 if(BUILD_SHARED_LIBS)
   include(cmake/install.cmake)
 else()

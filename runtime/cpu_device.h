@@ -17,7 +17,7 @@ struct NativeKernel {
 
 class CpuDevice : public HostDevice {
  public:
-  explicit CpuDevice(int threads) : pool_(threads), scratch_(threads) {}
+  explicit CpuDevice(int threads) : scratch_(threads) {}
 
   KernelHandle add(NativeKernel kernel);
 
@@ -29,7 +29,6 @@ class CpuDevice : public HostDevice {
   void run(std::span<const Call> calls) override;
 
  private:
-  ThreadPool pool_;
   std::vector<NativeKernel> kernels_;
   Memory unused_;                ///< What is left of the last region of huge pages.
   std::vector<Memory> scratch_;  ///< By thread.

@@ -88,6 +88,7 @@ class PlanExecutable : public Executable {
         launcher_(std::move(loaded.launcher)),
         memory_(residence.load(plan_, loaded.in_host)),
         host_(plan_.buffers.size()),
+        earlier_(plan_.buffers.size()),
         pinned_(plan_.buffers.size()) {
     std::vector<Memory> slots;
     for (const int64_t bytes : plan_.slot_bytes) slots.push_back(device_.allocate_scratch(bytes));
@@ -162,11 +163,22 @@ class PlanExecutable : public Executable {
       if (buffer.written) tensor.mutable_bytes();
     } else if (!works_in_place(buffer)) {
       return;
-    } else if (!tensor.is_sole_owner()) {
-      // The last run's result is reused only once the caller has let go of it.
-      tensor = Tensor(layout.dtype, layout.rows, layout.cols);
+    } else {
+      make_room(id, plan_.graph[buffer.node].type.actual_rows().value(bindings.scalars));
     }
     memory_[id] = borrow(tensor);
+  }
+
+  /// An earlier result is reused only once the caller has let go of it. In `y = run(x)` that is
+  /// never the latest, so the one before is kept too: fresh pages cost more than most kernels.
+  void make_room(BufferId id, int64_t rows) {
+    const auto is_usable = [rows](const Tensor& tensor) {
+      return tensor.is_sole_owner() && tensor.rows() >= rows && tensor.rows() <= 2 * rows;
+    };
+    if (is_usable(host_[id])) return;
+    std::swap(host_[id], earlier_[id]);
+    const Layout& layout = plan_.buffers[id].layout;
+    if (!is_usable(host_[id])) host_[id] = Tensor(layout.dtype, rows, layout.cols);
   }
 
   void set_arguments(std::span<const int64_t> scalars) {
@@ -237,6 +249,7 @@ class PlanExecutable : public Executable {
   Launcher launcher_;
   std::vector<Memory> memory_;     ///< By buffer. The calls point into it.
   std::vector<Tensor> host_;       ///< By buffer: the tensors that kernels work on in place.
+  std::vector<Tensor> earlier_;    ///< By buffer: the result before the latest.
   std::vector<Tensor> pinned_;     ///< By buffer.
   std::vector<BufferId> per_run_;  ///< The inputs and results.
   std::vector<Call> calls_;

@@ -4,6 +4,7 @@ dependencies:
   - python=3.12
   - cuda-nvcc-tools=13  # for ptxas
   - gguf=0.17
+  - nanobind=2  # builds the Python module
   - numpy=2.3
   - pytest=9
   - pytest-xdist=3

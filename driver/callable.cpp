@@ -1,0 +1,270 @@
+#include "driver/callable.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "ir/formats.h"
+
+namespace logos {
+namespace {
+
+/// A shape with no items, which a trace can neither look at nor bake into a kernel.
+Tensor placeholder(const TensorType& type) {
+  return Tensor::adopted(type.kind == Kind::Int ? DType::I64 : DType::F32, type.rows, type.cols,
+                         nullptr);
+}
+
+/// Makes an Input a Constant, which is packed at loading.
+void freeze(Node& node, Tensor value) {
+  const op::Input input = node.as<op::Input>();
+  const Kind kind = value.dtype() == DType::I64 ? Kind::Int : Kind::Real;
+  if (node.type.row_count != kNone) {
+    throw Error({"E0502", node.span,
+                 fmt::format("{} cannot be a weight: its row count is a size", node.name)});
+  }
+  if (node.type != TensorType{kind, value.rows(), value.cols()}) {
+    const auto spell = [](const TensorType& type) {
+      return fmt::format("{} by {} of {}", type.rows, type.cols,
+                         type.kind == Kind::Int ? "Int" : "Real");
+    };
+    throw Error({"E0502", node.span,
+                 fmt::format("{} must be {}, but the weight given is {}", node.name,
+                             spell(node.type), spell({kind, value.rows(), value.cols()}))});
+  }
+  if (input.dtype != DType::F32) value = value.converted(input.dtype);
+  if (input.storage.counts_from_zero) value = value.plus(1);
+  node.op = op::Constant{std::move(value), node.name};
+}
+
+/// Whether kernels only ever load the Input, and so could widen it from 16 bits as they do.
+bool is_only_read(const Graph& graph, NodeId id) {
+  const auto& input = graph[id].as<op::Input>();
+  return input.dtype == DType::F32 && input.storage == Storage{} &&
+         std::ranges::count(graph.nodes, id, overwritten_by) == 0 &&
+         std::ranges::count(graph.results, id, &Result::node) == 0 &&
+         std::ranges::count(graph.updates, id, &Update::version) == 0;
+}
+
+/// A program may branch on a fixed size so that a numerics option narrows a state on one side only.
+bool have_same_state(const Graph& one, const Graph& other) {
+  std::map<std::string_view, DType> formats;
+  for (const Graph* graph : {&one, &other}) {
+    for (const Node& node : graph->nodes) {
+      const auto* state = std::get_if<op::State>(&node.op);
+      if (state == nullptr) continue;
+      if (formats.try_emplace(node.name, state->format).first->second != state->format)
+        return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+/// The caller's weights as a checkpoint, less those that stand for inputs.
+class Callable::Weights : public Checkpoint {
+ public:
+  explicit Weights(TensorsByName tensors) : tensors_(std::move(tensors)) {
+    for (auto& [name, tensor] : tensors_) tensor.mutable_bytes();
+  }
+
+  std::optional<Tensor> weight(const std::string& name) const override {
+    const auto found = tensors_.find(name);
+    return found == tensors_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  std::vector<std::string> weight_names() const override {
+    std::vector<std::string> names;
+    for (const auto& [name, tensor] : tensors_) {
+      if (!inputs_.contains(name)) names.push_back(name);
+    }
+    return names;
+  }
+
+  std::optional<Setting> setting(const std::string& /*path*/) const override { return {}; }
+
+  /// Says whether there is a weight for the input.
+  bool claim(const std::string& input) {
+    inputs_.insert(input);
+    return tensors_.contains(input);
+  }
+
+ private:
+  TensorsByName tensors_;
+  std::set<std::string> inputs_;
+};
+
+struct Callable::Variant {
+  Trace trace;
+  std::vector<Parameter> declared{};
+  std::multimap<std::string, NodeId> inputs{};  ///< The parameters that the graph reads.
+  std::unique_ptr<Executable> executable{};
+};
+
+Callable::Callable(Compiler compiler, std::shared_ptr<const Program> program,
+                   Environment environment, TensorsByName weights)
+    : compiler_(std::move(compiler)),
+      program_(std::move(program)),
+      environment_(std::move(environment)),
+      weights_(std::make_unique<Weights>(std::move(weights))) {
+  if (environment_.checkpoint == nullptr) environment_.checkpoint = weights_.get();
+  auto general = std::make_unique<Variant>(trace({}));
+  if (environment_.on_end) environment_.on_end();
+  environment_.warn = nullptr;  // The other variants would say the same again.
+  describe_interface(*general);
+
+  engine_ = compiler_.make_engine();
+  general->executable = engine_->prepare(general->trace.graph);
+  general_ = general.get();
+  Form form;
+  for (const Parameter& parameter : parameters_) form.dtypes.push_back(parameter.dtypes.front());
+  variants_[form] = std::move(general);
+}
+
+Callable::~Callable() = default;
+
+const Graph& Callable::graph() const { return general_->trace.graph; }
+
+Callable::Variant Callable::trace(const std::vector<std::string>& sizes_of_one) {
+  Variant variant;
+  Environment environment = environment_;
+  for (const std::string& size : sizes_of_one) environment.settings[size] = "1";
+  environment.fill = [&](const std::string& name, const TensorType& type) {
+    if (!weights_->claim(name) && std::ranges::count(variant.declared, name, &Parameter::name) == 0)
+      variant.declared.push_back({name, type.kind, type.cols});
+    return placeholder(type);
+  };
+  // The rewrite waits until the weights are constants, which is what it would round.
+  environment.rewrite = nullptr;
+  environment.on_end = nullptr;
+  variant.trace = trace_program(*program_, environment);
+
+  Graph& graph = variant.trace.graph;
+  const auto is_given = [&](const Node& node) {
+    return node.is<op::Input>() && variant.trace.bindings.inputs[node.as<op::Input>().slot].empty();
+  };
+  for (Node& node : graph.nodes) {
+    if (!is_given(node)) continue;
+    if (const std::optional<Tensor> weight = weights_->weight(node.name)) freeze(node, *weight);
+  }
+  if (environment_.rewrite) graph = environment_.rewrite(graph);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (is_given(graph[id])) variant.inputs.emplace(graph[id].name, id);
+  }
+  return variant;
+}
+
+void Callable::describe_interface(const Variant& general) {
+  const Graph& graph = general.trace.graph;
+  parameters_ = general.declared;
+  for (size_t index = 0; index < parameters_.size(); ++index) {
+    Parameter& parameter = parameters_[index];
+    DType stored = parameter.kind == Kind::Int ? DType::I64 : DType::F32;
+    bool may_be_narrow = parameter.kind == Kind::Real;
+    for (const auto& [name, id] : general.inputs) {
+      if (name != parameter.name) continue;
+      stored = graph[id].as<op::Input>().dtype;
+      may_be_narrow &= is_only_read(graph, id);
+      const ScalarId size = graph[id].type.row_count;
+      if (size != kNone) counted_by_.try_emplace(graph.scalars[size].name, index);
+    }
+    parameter.dtypes = {block_format(stored) == nullptr ? stored : DType::F32};
+    if (may_be_narrow) parameter.dtypes = {DType::F32, DType::F16, DType::BF16};
+    if (is_reference() && stored == DType::F32) parameter.dtypes.push_back(DType::F64);
+  }
+  for (const Scalar& scalar : graph.scalars) {
+    if (!counted_by_.contains(scalar.name)) numbers_.push_back(scalar.name);
+  }
+}
+
+NumbersByName Callable::all_numbers(const std::vector<Tensor>& inputs,
+                                    const NumbersByName& given) const {
+  for (const auto& [name, value] : given) {
+    if (std::ranges::count(numbers_, name) != 0) continue;
+    throw Error(fmt::format("this program takes no number called {}", name));
+  }
+  NumbersByName all = given;
+  for (const auto& [size, parameter] : counted_by_) all[size] = inputs[parameter].rows();
+  for (size_t id = 0; id < graph().scalars.size(); ++id) {
+    const Scalar& scalar = graph().scalars[id];
+    if (all.contains(scalar.name)) continue;
+    if (!environment_.settings.contains(scalar.name)) {
+      throw Error({"E0501", scalar.span, fmt::format("no number is given for {}", scalar.name)});
+    }
+    all[scalar.name] = general_->trace.bindings.scalars[id];
+  }
+  return all;
+}
+
+Callable::Form Callable::form_of(const std::vector<Tensor>& inputs,
+                                 const NumbersByName& numbers) const {
+  Form form;
+  for (const auto& [size, parameter] : counted_by_) {
+    if (numbers.at(size) == 1) form.sizes_of_one.push_back(size);
+  }
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const std::vector<DType>& dtypes = parameters_[index].dtypes;
+    const DType given = inputs[index].dtype();
+    const bool is_taken = given != DType::F64 && std::ranges::count(dtypes, given) != 0;
+    form.dtypes.push_back(is_taken ? given : dtypes.front());
+  }
+  return form;
+}
+
+const Callable::Variant& Callable::prepared(const Form& form) {
+  if (const auto known = variants_.find(form); known != variants_.end()) return *known->second;
+  auto variant = std::make_unique<Variant>(trace(form.sizes_of_one));
+  if (!have_same_state(variant->trace.graph, graph())) *variant = trace({});
+
+  Graph& graph = variant->trace.graph;
+  for (size_t index = 0; index < parameters_.size(); ++index) {
+    const auto [first, last] = variant->inputs.equal_range(parameters_[index].name);
+    for (auto input = first; input != last; ++input) {
+      if (!is_only_read(graph, input->second)) continue;
+      std::get<op::Input>(graph.nodes[input->second].op).dtype = form.dtypes[index];
+    }
+  }
+  variant->executable = engine_->prepare(graph);
+  return *(variants_[form] = std::move(variant));
+}
+
+std::vector<NamedTensor> Callable::call(std::vector<Tensor> inputs, const NumbersByName& numbers) {
+  if (inputs.size() != parameters_.size()) {
+    throw Error(fmt::format("{} tensors are given, and this program takes {}", inputs.size(),
+                            parameters_.size()));
+  }
+  const NumbersByName all = all_numbers(inputs, numbers);
+  const Variant& variant = prepared(form_of(inputs, all));
+  const Graph& graph = variant.trace.graph;
+
+  Bindings bindings{{}, variant.trace.bindings.inputs};
+  for (const Scalar& scalar : graph.scalars) bindings.scalars.push_back(all.at(scalar.name));
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    Tensor& given = inputs[index];
+    // The reference passes tensors on as they are, so one might become its state.
+    if (is_reference() && !given.empty()) given.mutable_bytes();
+    const auto [first, last] = variant.inputs.equal_range(parameters_[index].name);
+    for (auto entry = first; entry != last; ++entry) {
+      const auto& input = graph[entry->second].as<op::Input>();
+      const bool shifts = input.storage.counts_from_zero && given.dtype() == DType::I64;
+      bindings.inputs[input.slot] = shifts ? given.plus(1) : given;
+    }
+  }
+  std::set<const std::byte*> taken;
+  for (const Tensor& input : bindings.inputs) taken.insert(input.bytes());
+
+  std::vector<Tensor> values = variant.executable->run(bindings);
+  std::vector<NamedTensor> results;
+  for (size_t index = 0; index < values.size(); ++index) {
+    const Result& result = graph.results[index];
+    Tensor& value = values[index];
+    if (is_reference() || !taken.insert(value.bytes()).second) value.mutable_bytes();
+    if (result.storage.counts_from_zero) value = value.plus(-1);
+    results.push_back({result.name, result.storage.is_i32 ? value.converted(DType::I32) : value});
+  }
+  return results;
+}
+
+}  // namespace logos

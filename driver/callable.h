@@ -1,0 +1,90 @@
+// A program that is compiled once and then called many times.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "driver/compiler.h"
+#include "frontend/frontend.h"
+#include "runtime/tensor_file.h"
+
+namespace logos {
+
+/// A tensor that each call must give.
+struct Parameter {
+  std::string name;
+  Kind kind;
+  int64_t cols;
+
+  /// The stored types that are read as they are. Any other is converted to the first.
+  std::vector<DType> dtypes{};
+};
+
+using NumbersByName = std::map<std::string, int64_t>;
+
+/// One thread at a time may use it.
+class Callable {
+ public:
+  /// Each of `weights` is what the program calls `the weight "NAME"`, or stands for its input of
+  /// that name. They are copied, and packed once. A checkpoint in the environment takes the place
+  /// of the first kind, and must outlive this.
+  Callable(Compiler compiler, std::shared_ptr<const Program> program, Environment environment = {},
+           TensorsByName weights = {});
+  ~Callable();
+
+  const Compiler& compiler() const { return compiler_; }
+
+  /// In the order of their declarations.
+  const std::vector<Parameter>& parameters() const { return parameters_; }
+
+  /// The scalar inputs, and the sizes that are not the row count of a parameter.
+  const std::vector<std::string>& numbers() const { return numbers_; }
+
+  /// For any sizes.
+  const Graph& graph() const;
+
+  /// `inputs` has a tensor for each parameter; none is changed, or read after the call. Each result
+  /// has storage of its own, which is not written again while the caller holds it.
+  ///
+  /// The first call in which a size is 1, or a Real input has 16 bits, compiles kernels for that.
+  std::vector<NamedTensor> call(std::vector<Tensor> inputs, const NumbersByName& numbers = {});
+
+  /// Fills the state with zeros.
+  void reset() { engine_->reset_state(); }
+
+ private:
+  class Weights;
+  struct Variant;
+
+  /// What a call's kernels depend on.
+  struct Form {
+    std::vector<std::string> sizes_of_one{};
+    std::vector<DType> dtypes{};  ///< By parameter.
+
+    auto operator<=>(const Form&) const = default;
+  };
+
+  Variant trace(const std::vector<std::string>& sizes_of_one);
+  void describe_interface(const Variant& general);
+  NumbersByName all_numbers(const std::vector<Tensor>& inputs, const NumbersByName& given) const;
+  Form form_of(const std::vector<Tensor>& inputs, const NumbersByName& numbers) const;
+  const Variant& prepared(const Form& form);
+  bool is_reference() const { return compiler_.options().target == "reference"; }
+
+  Compiler compiler_;
+  std::shared_ptr<const Program> program_;
+  Environment environment_;
+  std::unique_ptr<Weights> weights_;
+  std::unique_ptr<Engine> engine_;
+
+  std::vector<Parameter> parameters_;
+  std::vector<std::string> numbers_;
+  std::map<std::string, size_t> counted_by_;  ///< For a size, the parameter whose rows it counts.
+
+  std::map<Form, std::unique_ptr<Variant>> variants_;
+  const Variant* general_ = nullptr;
+};
+
+}  // namespace logos

@@ -1,0 +1,338 @@
+// logosc._core: the driver's classes, for the package's own Python. That has checked the options,
+// made each tensor dense, and let only one thread at a time into an object.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "codegen/kernel_cache.h"
+#include "driver/callable.h"
+#include "driver/json.h"
+#include "driver/numerics.h"
+#include "driver/plan_schedules.h"
+#include "driver/predictor.h"
+#include "ir/formats.h"
+#include "runtime/chat.h"
+#include "runtime/checkpoint.h"
+
+namespace logos::python {
+namespace {
+
+namespace nb = nanobind;
+namespace fs = std::filesystem;
+using namespace nb::literals;
+
+using Array = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+using ArraysByName = std::map<std::string, Array>;
+using Tokens = std::vector<int64_t>;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+struct ElementType {
+  DType dtype;
+  nb::dlpack::dtype_code code;
+  const char* name;  ///< As NumPy and PyTorch spell it.
+
+  nb::dlpack::dtype dlpack() const {
+    return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
+  }
+};
+
+using enum nb::dlpack::dtype_code;
+constexpr std::array<ElementType, 6> kElementTypes{{{DType::F32, Float, "float32"},
+                                                    {DType::F16, Float, "float16"},
+                                                    {DType::BF16, Bfloat, "bfloat16"},
+                                                    {DType::F64, Float, "float64"},
+                                                    {DType::I64, Int, "int64"},
+                                                    {DType::I32, Int, "int32"}}};
+
+const ElementType& element_type(DType dtype) {
+  return *std::ranges::find(kElementTypes, dtype, &ElementType::dtype);
+}
+
+/// A read-only view, for as long as the array lives.
+Tensor view_of(const Array& array) {
+  const auto* type = std::ranges::find(kElementTypes, array.dtype(), &ElementType::dlpack);
+  if (type == kElementTypes.end() || array.size() == 0) throw nb::type_error("an unusable tensor");
+  const auto cols = static_cast<int64_t>(array.ndim() == 0 ? 1 : array.shape(array.ndim() - 1));
+  auto* bytes = static_cast<std::byte*>(const_cast<void*>(array.data()));
+  return Tensor::mapped(type->dtype, static_cast<int64_t>(array.size()) / cols, cols,
+                        {std::shared_ptr<void>(), bytes});
+}
+
+TensorsByName views_of(const ArraysByName& arrays) {
+  TensorsByName tensors;
+  for (const auto& [name, array] : arrays) tensors[name] = view_of(array);
+  return tensors;
+}
+
+template <class Framework>
+nb::object exported(const Tensor& tensor) {
+  const nb::capsule owner(new Tensor(tensor),
+                          [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  return nb::ndarray<Framework>(
+             const_cast<std::byte*>(tensor.bytes()),
+             {static_cast<size_t>(tensor.rows()), static_cast<size_t>(tensor.cols())}, owner, {},
+             element_type(tensor.dtype()).dlpack())
+      .cast();
+}
+
+nb::object to_python(const Tensor& tensor, bool for_torch) {
+  if (for_torch) return exported<nb::pytorch>(tensor);
+  // NumPy has no bfloat16.
+  return exported<nb::numpy>(tensor.dtype() == DType::BF16 ? tensor.converted(DType::F32) : tensor);
+}
+
+nb::dict to_python(const std::vector<NamedTensor>& results, bool for_torch) {
+  nb::dict tensors;
+  for (const auto& [name, tensor] : results) tensors[name.c_str()] = to_python(tensor, for_torch);
+  return tensors;
+}
+
+template <class Work>
+auto without_gil(const Work& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+/// What the options ask for, and the warnings that have come of it.
+class Setup {
+ public:
+  explicit Setup(const nb::dict& options) {
+    const auto get = [&]<class T>(const char* name, T otherwise) {
+      return options.contains(name) ? nb::cast<T>(options[name]) : otherwise;
+    };
+    const auto text = [&](const char* name) { return get(name, std::string()); };
+
+    options_.target = get("target", options_.target);
+    TargetOptions& target = options_.target_options;
+    target.threads = get("threads", 0);
+    target.simulate = get("simulate", false);
+    target.arch = text("arch");
+    if (text("launch") == "plain") target.launching = Launching::Plain;
+    if (text("launch") == "megakernel") target.launching = Launching::Megakernel;
+    target.cache_in_host = text("cache_in") == "host";
+    if (const fs::path cache = user_cache_folder(); !cache.empty() && get("kernel_cache", true))
+      target.kernel_cache = cache / "kernels";
+
+    const auto disabled = get("disable", std::vector<std::string>());
+    options_.fusion = {get("fuse", true), {disabled.begin(), disabled.end()}};
+    for (const fs::path& folder : get("classes", std::vector<fs::path>()))
+      options_.class_folders.push_back(folder);
+
+    environment_.settings = get("settings", environment_.settings);
+    environment_.keep = get("keep", environment_.keep);
+    entry_ = text("entry");
+    environment_.warn = [warnings = warnings_](const Diagnostic& warning) {
+      warnings->insert(render(warning));
+    };
+    apply_numerics({narrow_format(text("weights_as")), narrow_format(text("activations_as")),
+                    narrow_format(text("cache_as")), get("fast", false),
+                    options_.target == "ptx" || options_.target == "msl"},
+                   environment_);
+  }
+
+  Compiler compiler() const {
+    static const auto kBuiltIn = Compiler({}).registry();
+    Compiler compiler(options_, options_.class_folders.size() == 1 ? kBuiltIn : nullptr);
+    check_schedules(options_, *compiler.registry());
+    return compiler;
+  }
+
+  Environment environment(const Program* program = nullptr) const {
+    Environment environment = environment_;
+    if (!entry_.empty()) {
+      environment.entry = entry_;
+    } else if (program != nullptr && !entries_of(*program).empty()) {
+      environment.entry = entries_of(*program).front();
+    }
+    return environment;
+  }
+
+  std::vector<std::string> warnings() const { return {warnings_->begin(), warnings_->end()}; }
+
+ private:
+  CompilerOptions options_;
+  Environment environment_;
+  std::string entry_;
+  std::shared_ptr<std::set<std::string>> warnings_ = std::make_shared<std::set<std::string>>();
+};
+
+/// A parsed program, with the checkpoint that it reads, if any.
+struct Parsed {
+  std::shared_ptr<const Program> program;
+  std::shared_ptr<const Checkpoint> checkpoint;
+
+  Parsed(const std::string& path, const std::optional<std::string>& text,
+         const std::optional<std::string>& model)
+      : program(text ? parse_text(*text, path, stdlib_folder())
+                     : parse_file(path, stdlib_folder())),
+        checkpoint(model ? open_checkpoint(find_model(*model)) : nullptr) {}
+
+  Environment environment(const Setup& setup) const {
+    Environment environment = setup.environment(program.get());
+    environment.checkpoint = checkpoint.get();
+    return environment;
+  }
+};
+
+std::string report(const Compiler& compiler, const Graph& graph, const std::string& title,
+                   bool as_json) {
+  const Explanation explanation = explain(compiler, graph, title);
+  return as_json ? to_json(std::vector{explanation}) : to_string(explanation);
+}
+
+nb::dict run(const Parsed& parsed, const Setup& setup, const ArraysByName& inputs,
+             const nb::callable& show, bool for_torch) {
+  Environment environment = parsed.environment(setup);
+  environment.inputs = views_of(inputs);
+  environment.show = [&](const std::string& line) {
+    const nb::gil_scoped_acquire held;
+    show(line);
+  };
+  const auto results = without_gil([&] {
+    const Compiler compiler = setup.compiler();
+    auto tensors = run_program(*parsed.program, environment, *compiler.make_engine());
+    // A result may be an input, or another result.
+    for (NamedTensor& result : tensors) result.tensor.mutable_bytes();
+    return tensors;
+  });
+  return to_python(results, for_torch);
+}
+
+void bind_errors(nb::module_& module) {
+  PyObject* type = PyErr_NewExceptionWithDoc(
+      "logosc.Error", "A fault in a program or its data, in the compiler's words.", nullptr,
+      nullptr);
+  module.attr("Error") = nb::handle(type);
+  const auto translate = [](const std::exception_ptr& thrown, void* payload) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      // It may quote a file that is not UTF-8.
+      const std::string_view text = error.what();
+      const nb::object message =
+          nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+      PyErr_SetObject(static_cast<PyObject*>(payload), message.ptr());
+    }
+  };
+  nb::register_exception_translator(translate, type);
+}
+
+void bind_programs(nb::module_& module) {
+  nb::class_<Setup>(module, "Setup").def(nb::init<nb::dict>()).def("warnings", &Setup::warnings);
+  nb::class_<Parsed>(module, "Parsed")
+      .def(nb::init<std::string, std::optional<std::string>, std::optional<std::string>>(),
+           "path"_a, "text"_a.none(), "model"_a.none(), WithoutGil());
+  module.def("run", run, "parsed"_a, "setup"_a, "inputs"_a.noconvert(), "show"_a, "for_torch"_a);
+
+  nb::class_<Parameter>(module, "Parameter")
+      .def_ro("name", &Parameter::name)
+      .def_ro("cols", &Parameter::cols)
+      .def_prop_ro("dtypes", [](const Parameter& parameter) {
+        std::vector<std::string> names;
+        for (const DType dtype : parameter.dtypes) names.emplace_back(element_type(dtype).name);
+        return names;
+      });
+
+  const auto construct = [](Callable* self, const Parsed& parsed, const Setup& setup,
+                            const ArraysByName& weights) {
+    new (self)
+        Callable(setup.compiler(), parsed.program, parsed.environment(setup), views_of(weights));
+  };
+  const auto call = [](Callable& self, const std::vector<Array>& arrays,
+                       const NumbersByName& numbers, bool for_torch) {
+    std::vector<Tensor> inputs;
+    for (const Array& array : arrays) inputs.push_back(view_of(array));
+    return to_python(without_gil([&] { return self.call(std::move(inputs), numbers); }), for_torch);
+  };
+  const auto explain = [](const Callable& self, const std::string& title, bool as_json) {
+    return report(self.compiler(), self.graph(), title, as_json);
+  };
+  nb::class_<Callable>(module, "Callable")
+      .def("__init__", construct, "parsed"_a, "setup"_a, "weights"_a.noconvert(),
+           nb::keep_alive<1, 2>(), WithoutGil())
+      .def("parameters", &Callable::parameters)
+      .def("numbers", &Callable::numbers)
+      .def("call", call, "inputs"_a.noconvert(), "numbers"_a, "for_torch"_a)
+      .def("reset", &Callable::reset, WithoutGil())
+      .def("explain", explain, WithoutGil());
+}
+
+void bind_models(nb::module_& module) {
+  module.def("find_model", find_model, WithoutGil());
+  module.def("end_tokens", end_tokens, WithoutGil());
+  nb::class_<op::Sample>(module, "Sampling")
+      .def(nb::init<double, int64_t, double, double, double>());
+
+  const auto construct = [](Predictor* self, const fs::path& folder, const Setup& setup,
+                            const std::optional<fs::path>& program, int64_t context,
+                            int64_t block) {
+    new (self) Predictor(setup.compiler(), folder,
+                         {.program = program.value_or(""),
+                          .environment = setup.environment(),
+                          .context = context,
+                          .block = block});
+  };
+  const auto advance = [](Predictor& self, const Tokens& text, const op::Sample& sampling,
+                          uint64_t seed) { return self.advance(text, sampling, seed); };
+  const auto logits = [](Predictor& self, const Tokens& text, bool for_torch) {
+    return to_python(without_gil([&] { return self.logits(text); }), for_torch);
+  };
+  const auto explain = [](const Predictor& self, const std::string& title, bool as_json,
+                          bool many_rows) {
+    const Trace& trace = self.model().trace(many_rows ? ModelStep::LastRow : ModelStep::OneRow);
+    return report(self.compiler(), trace.graph, title, as_json);
+  };
+  nb::class_<Predictor>(module, "Predictor")
+      .def("__init__", construct, "folder"_a, "setup"_a, "program"_a.none(), "context"_a, "block"_a,
+           WithoutGil())
+      .def("context", [](const Predictor& self) { return self.model().context(); })
+      .def("advance", advance, WithoutGil())
+      .def("logits", logits)
+      .def("explain", explain, WithoutGil());
+}
+
+void bind_text(nb::module_& module) {
+  nb::class_<Tokenizer>(module, "Tokenizer")
+      .def(nb::init<fs::path>(), WithoutGil())
+      .def("encode", [](const Tokenizer& self, std::string_view text) { return self.encode(text); })
+      .def("decode", [](const Tokenizer& self, const Tokens& ids) { return self.decode(ids); });
+  nb::class_<TextStream>(module, "TextStream")
+      .def(nb::init<Tokenizer>())
+      .def("push", &TextStream::push)
+      .def("finish", &TextStream::finish);
+
+  const auto encode = [](const ChatFormat& self, const Tokenizer& tokenizer,
+                         const std::vector<std::pair<std::string, std::string>>& turns) {
+    std::vector<Message> messages;
+    for (const auto& [role, content] : turns) messages.push_back({role, content});
+    return self.encode(tokenizer, messages);
+  };
+  nb::class_<ChatFormat>(module, "ChatFormat")
+      .def(nb::init<fs::path, std::string>())
+      .def("encode", encode)
+      .def("encode_next_turn", &ChatFormat::encode_next_turn)
+      .def("end_tokens", &ChatFormat::end_tokens);
+}
+
+}  // namespace
+}  // namespace logos::python
+
+NB_MODULE(_core, module) {
+  // What a daemon thread or another library still holds at exit is no leak of ours.
+  nanobind::set_leak_warnings(false);
+  module.attr("__version__") = LOGOS_VERSION;
+  logos::python::bind_errors(module);
+  logos::python::bind_programs(module);
+  logos::python::bind_models(module);
+  logos::python::bind_text(module);
+}

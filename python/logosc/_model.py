@@ -1,0 +1,223 @@
+"""Language models: continuing a text, and holding a conversation."""
+
+import functools
+import json as json_module
+import operator
+import os
+import secrets
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, TypedDict, Unpack, overload
+
+from . import _core
+from ._options import Options, check_keywords, setup_for
+from ._tensors import Tensor, is_torch
+from ._turns import TakesTurns
+
+MOST_TOKENS = 1 << 30
+Stop = Literal["end_token", "max_tokens", "context_full"]
+
+# A text, its token ids, or a conversation as {"role": ..., "content": ...} messages.
+Prompt = str | Iterable[int] | Sequence[Mapping[str, str]]
+
+
+class Sampling(TypedDict, total=False):
+    """How a text is continued. The default is greedy, for at most 256 tokens."""
+
+    max_tokens: int
+    temperature: float  # 0, or 1 if any of the next three is given.
+    top_k: int
+    top_p: float
+    min_p: float
+    repetition_penalty: float
+    seed: int  # A new one each time, unless it is given.
+
+
+class _Draws:
+    """Sampling options, checked and with their defaults."""
+
+    def __init__(self, options: Sampling) -> None:
+        check_keywords(options, Sampling)
+        top_k, top_p = options.get("top_k", 0), options.get("top_p", 1.0)
+        min_p, penalty = options.get("min_p", 0.0), options.get("repetition_penalty", 1.0)
+        temperature = options.get("temperature", float((top_k, top_p, min_p) != (0, 1, 0)))
+        self.max_tokens = options.get("max_tokens", 256)
+        self.seed = options.get("seed", secrets.randbits(32))
+        for rule, holds in {
+            "max_tokens must not be negative": self.max_tokens >= 0,
+            "temperature must not be negative": temperature >= 0,
+            f"top_k must be from 0 to {MOST_TOKENS}": 0 <= top_k <= MOST_TOKENS,
+            "top_p must be above 0 and at most 1": 0 < top_p <= 1,
+            "min_p must be from 0 to 1": 0 <= min_p <= 1,
+            "repetition_penalty must be above 0": penalty > 0,
+            "seed must be from 0 to 2**64 - 1": 0 <= self.seed < 2**64,
+        }.items():
+            if not holds:
+                raise ValueError(rule)
+        self.sampling = _core.Sampling(temperature, top_k, top_p, min_p, penalty)
+
+
+class Reply(Iterator[str]):
+    """A continuation, which is computed as it is iterated over, a piece of text at a time.
+
+    After a KeyboardInterrupt it holds what has come so far, and may be taken up again.
+    """
+
+    def __init__(
+        self, model: "Model", prompt: list[int], ends: Iterable[int], draws: _Draws
+    ) -> None:
+        self.tokens: list[int] = []
+        self.text = ""
+        self.stop: Stop | None = None
+        self.seed = draws.seed
+        self._model, self._prompt, self._ends, self._draws = model, prompt, set(ends), draws
+        self._decoder = _core.TextStream(model._tokenizer)
+
+    def __next__(self) -> str:
+        while self.stop is None:
+            self.stop = self._take_token()
+            piece = self._decoder.finish() if self.stop else self._decoder.push(self.tokens[-1])
+            self.text += piece
+            if piece:
+                return piece
+        raise StopIteration
+
+    def _take_token(self) -> Stop | None:
+        text = self._prompt + self.tokens
+        if len(self.tokens) == self._draws.max_tokens:
+            return "max_tokens"
+        if self.tokens and len(text) > self._model.context:
+            return "context_full"
+        token = self._model._next_token(text, self._draws)
+        if token in self._ends:
+            return "end_token"
+        self.tokens.append(token)
+        return None
+
+    def _whole_text(self) -> str:
+        text = "".join(self)
+        if self.stop == "context_full":
+            message = f"the text stops where the context of {self._model.context} tokens is full"
+            warnings.warn(message, stacklevel=3)
+        return text
+
+
+class Model(TakesTurns):
+    """A Hugging Face folder, a hub name or a .gguf file, with its weights packed for a target.
+
+    `program` replaces the standard library's. `context` is the most tokens in a text, by default
+    the model's own length up to 4,096, and `block` the most that are read in one step.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        *,
+        program: str | os.PathLike[str] | None = None,
+        context: int | None = None,
+        block: int = 512,
+        chat_format: str = "",
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__()
+        if not all(1 <= each <= MOST_TOKENS for each in (block, 1 if context is None else context)):
+            raise ValueError(f"context and block must be from 1 to {MOST_TOKENS}")
+        if {"context", "block", "count", "position"} & set(options.get("settings", ())):
+            raise ValueError("a model's context, block, count and position are not settings")
+        self._title = os.fspath(model)
+        self._format_name = chat_format
+        with setup_for(options) as setup:
+            self._folder = _core.find_model(self._title)
+            self._predictor = _core.Predictor(self._folder, setup, program, context or 0, block)
+        self.context = self._predictor.context()
+
+    @functools.cached_property
+    def _tokenizer(self) -> _core.Tokenizer:
+        return _core.Tokenizer(self._folder)
+
+    @functools.cached_property
+    def _chat_format(self) -> _core.ChatFormat:
+        return _core.ChatFormat(self._folder, self._format_name)
+
+    def encode(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text)
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        return self._tokenizer.decode(_ids(tokens))
+
+    def logits(self, text: str | Iterable[int]) -> Tensor:
+        """A row for each token: a PyTorch tensor if the tokens are one, and otherwise NumPy's."""
+        tokens = self.encode(text) if isinstance(text, str) else _ids(text)
+        with self._turn:
+            return self._predictor.logits(tokens, is_torch(text))
+
+    def generate(self, prompt: Prompt, **sampling: Unpack[Sampling]) -> str:
+        """The continuation alone."""
+        return self.stream(prompt, **sampling)._whole_text()
+
+    def stream(self, prompt: Prompt, **sampling: Unpack[Sampling]) -> Reply:
+        draws = _Draws(sampling)
+        items: list[Any] = self.encode(prompt) if isinstance(prompt, str) else list(prompt)
+        if not items or not isinstance(items[0], Mapping):
+            return self._reply(_ids(items), draws, is_chat=False)
+        messages = [(each["role"], each["content"]) for each in items]
+        return self._reply(self._chat_format.encode(self._tokenizer, messages), draws, is_chat=True)
+
+    def chat(self, system: str | None = None, **sampling: Unpack[Sampling]) -> "Chat":
+        return Chat(self, system, _Draws(sampling))
+
+    @overload
+    def explain(self, *, many_rows: bool = False, json: Literal[False] = False) -> str: ...
+    @overload
+    def explain(self, *, many_rows: bool = False, json: Literal[True]) -> dict[str, Any]: ...
+    def explain(self, *, many_rows: bool = False, json: bool = False) -> str | dict[str, Any]:
+        """The kernels of one token's step, or of a prompt's."""
+        with self._turn:
+            text = self._predictor.explain(self._title, json, many_rows)
+        return json_module.loads(text) if json else text
+
+    def _reply(self, prompt: list[int], draws: _Draws, *, is_chat: bool) -> Reply:
+        ends = _core.end_tokens(self._folder)
+        if is_chat:
+            ends += self._chat_format.end_tokens(self._tokenizer)
+        return Reply(self, prompt, ends, draws)
+
+    def _next_token(self, text: list[int], draws: _Draws) -> int:
+        with self._turn:
+            # A long prompt comes back here after each block, which is where Ctrl-C can land.
+            while (token := self._predictor.advance(text, draws.sampling, draws.seed)) is None:
+                pass
+            return token
+
+    def __repr__(self) -> str:
+        return f"Model({self._title!r}, context={self.context})"
+
+
+class Chat:
+    """A conversation, which `Model.chat` starts. The model reads each turn only once."""
+
+    def __init__(self, model: Model, system: str | None, draws: _Draws) -> None:
+        self._model, self._system, self._draws = model, system, draws
+        self._format = model._chat_format
+        self._latest: Reply | None = None
+
+    def send(self, text: str) -> str:
+        return self.stream(text)._whole_text()
+
+    def stream(self, text: str) -> Reply:
+        """The reply before it counts for as far as it has been iterated over."""
+        tokenizer = self._model._tokenizer
+        if self._latest is None:
+            system = [] if self._system is None else [("system", self._system)]
+            prompt = self._format.encode(tokenizer, [*system, ("user", text)])
+        else:
+            earlier = self._latest._prompt + self._latest.tokens
+            prompt = earlier + self._format.encode_next_turn(tokenizer, text)
+        if len(prompt) > self._model.context:
+            raise _core.Error(f"{len(prompt)} tokens do not fit a context of {self._model.context}")
+        self._latest = self._model._reply(prompt, self._draws, is_chat=True)
+        return self._latest
+
+
+def _ids(tokens: Iterable[int]) -> list[int]:
+    return [operator.index(token) for token in tokens]

@@ -1,0 +1,138 @@
+"""Programs: compiled once and called many times, or simply run."""
+
+import functools
+import json as json_module
+import operator
+import os
+import textwrap
+from collections import namedtuple
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Unpack, overload
+
+from . import _core
+from ._options import Options, setup_for, suggestion
+from ._tensors import Tensor, dense, is_torch
+from ._turns import TakesTurns
+
+Source = str | os.PathLike[str]
+
+
+def _parse(source: Source, checkpoint: Source | None) -> tuple[str, _core.Parsed]:
+    is_text = isinstance(source, str) and "\n" in source
+    path = "<program>" if is_text else os.fspath(source)
+    text = textwrap.dedent(str(source)) if is_text else None
+    return path, _core.Parsed(path, text, None if checkpoint is None else os.fspath(checkpoint))
+
+
+@functools.cache
+def _results_type(names: tuple[str, ...]) -> Any:
+    return namedtuple("Results", names, rename=True)
+
+
+class Program(TakesTurns):
+    """What `compile` gives. Calls from several threads take turns."""
+
+    def __init__(self, title: str, compiled: _core.Callable) -> None:
+        super().__init__()
+        self._title = title
+        self._compiled = compiled
+        self._parameters = {
+            each.name: (tuple(each.dtypes), each.cols) for each in compiled.parameters()
+        }
+        self._numbers = tuple(compiled.numbers())
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The tensors that a call takes, in order."""
+        return tuple(self._parameters)
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        """The Ints that a call takes, by keyword."""
+        return self._numbers
+
+    def __call__(self, /, *tensors: Tensor, **named: Tensor | int) -> Any:
+        """The program's one result, or a named tuple of them all."""
+        results = self._call(tensors, named)
+        if len(results) == 1:
+            return results.popitem()[1]
+        return _results_type(tuple(results))(*results.values())
+
+    def results(self, /, *tensors: Tensor, **named: Tensor | int) -> dict[str, Tensor]:
+        """The same call, with its results by name."""
+        return self._call(tensors, named)
+
+    def _call(self, tensors: tuple[Tensor, ...], named: dict[str, Any]) -> dict[str, Tensor]:
+        if len(tensors) > len(self._parameters):
+            raise TypeError(f"{len(tensors)} tensors are given to {self!r}")
+        numbers = {name: operator.index(named.pop(name)) for name in self._numbers if name in named}
+        given = dict(zip(self._parameters, tensors, strict=False))
+        for name, value in named.items():
+            if name in given:
+                raise TypeError(f"{name} is given twice")
+            if name not in self._parameters:
+                hint = suggestion(name, self.inputs + self.numbers)
+                raise TypeError(f"{self!r} takes no {name!r}{hint}")
+            given[name] = value
+
+        inputs = []
+        for name, (dtypes, cols) in self._parameters.items():
+            if name not in given:
+                raise TypeError(f"no tensor is given for {name} in {self!r}")
+            tensor = dense(name, given[name], dtypes)
+            inputs.append(tensor.reshape(-1, 1) if cols == 1 and tensor.ndim == 1 else tensor)
+        with self._turn:
+            return self._compiled.call(inputs, numbers, any(map(is_torch, inputs)))
+
+    def reset(self) -> None:
+        """Fills the state tensors with zeros, as they were at first."""
+        with self._turn:
+            self._compiled.reset()
+
+    @overload
+    def explain(self, *, json: Literal[False] = False) -> str: ...
+    @overload
+    def explain(self, *, json: Literal[True]) -> dict[str, Any]: ...
+    def explain(self, *, json: bool = False) -> str | dict[str, Any]:
+        """What `logosc explain` prints: the kernels, and why a fusion was declined."""
+        with self._turn:
+            text = self._compiled.explain(self._title, json)
+        return json_module.loads(text) if json else text
+
+    def __repr__(self) -> str:
+        keywords = [f"{name}=" for name in self._numbers]
+        return f"{self._title}({', '.join([*self._parameters, *keywords])})"
+
+
+def compile(
+    source: Source,
+    *,
+    weights: Mapping[str, Tensor] | Source | None = None,
+    **options: Unpack[Options],
+) -> Program:
+    """Compiles a program's text or, if `source` is one line, the file of that name.
+
+    `weights` are tensors that stay the same from call to call, and so are copied and packed once.
+    Each stands for an input, or for `the weight "NAME"`. A model's folder or file serves too.
+    """
+    tensors = weights if isinstance(weights, Mapping) else {}
+    arrays = {name: dense(name, value, is_weight=True) for name, value in tensors.items()}
+    with setup_for(options) as setup:
+        title, parsed = _parse(source, None if isinstance(weights, Mapping) else weights)
+        return Program(title, _core.Callable(parsed, setup, arrays))
+
+
+def run(
+    source: Source,
+    inputs: Mapping[str, Tensor] | None = None,
+    *,
+    show: Callable[[str], object] = print,
+    **options: Unpack[Options],
+) -> dict[str, Tensor]:
+    """Runs a program once, as `logosc run` does. It may show values, and branch on them."""
+    arrays = {}
+    for name, value in (inputs or {}).items():
+        arrays[name] = dense(name, value, stacklevel=2)
+    with setup_for(options) as setup:
+        _, parsed = _parse(source, None)
+        return _core.run(parsed, setup, arrays, show, any(map(is_torch, arrays.values())))
