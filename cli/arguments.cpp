@@ -1,5 +1,8 @@
 #include "cli/arguments.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 
 namespace logos::cli {
@@ -123,12 +126,12 @@ class CommandOptions {
 
   void target_options() {
     group_ = "TARGET";
-    option("--target", "NAME", arguments_.target, "reference, cpu (default), ptx, msl or spyre")
-        ->check(CLI::IsMember({"reference", "cpu", "ptx", "msl", "spyre"}));
+    const std::string about = fmt::format("{} (default: cpu)", fmt::join(target_names(), ", "));
+    option("--target", "NAME", arguments_.target, about.c_str())
+        ->check(CLI::IsMember(target_names()));
     option("--arch", "NAME", arguments_.arch,
            "For ptx, sm_80 or sm_90a (default: the card's, else sm_80); for cpu, a processor; for "
-           "spyre, the form to "
-           "simulate, triton (default) or ktir");
+           "spyre, the form to simulate, triton (default) or ktir");
     option("--launch", "HOW", arguments_.launch,
            "For ptx, a step is a graph (default), plain launches or one megakernel")
         ->check(CLI::IsMember({"graph", "plain", "megakernel"}));
@@ -154,7 +157,7 @@ class CommandOptions {
   }
 
   void numerics_options() {
-    group_ = "Numerics";
+    group_ = "NUMERICS";
     const CLI::IsMember written({"f16", "bf16", "int8", "q8_0"}, CLI::ignore_case);
     option("--weights", "F", arguments_.weights, "Round weights to f16, bf16, q8_0, q5_0 or q4_0")
         ->transform(

@@ -95,6 +95,12 @@ void check_arch(const CompilerOptions& options) {
 
 }  // namespace
 
+std::vector<std::string> target_names() {
+  std::vector<std::string> names{"reference"};
+  for (const Target& target : all_targets()) names.emplace_back(target.name);
+  return names;
+}
+
 const FusionClass& named_class(const Registry& registry, const std::string& id) {
   try {
     return find_class(registry, id);

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "ir/diagnostic.h"
+
 namespace logos {
 namespace {
 
@@ -36,7 +38,8 @@ std::string spell_table(const TextTable& rows, std::string_view alignment) {
   std::vector<size_t> widths(alignment.size());
   for (const auto& row : rows) {
     for (size_t col = 0; col < row.size(); ++col) {
-      widths[col] = std::max(widths[col], row[col].size());
+      const size_t letters = std::ranges::count_if(row[col], starts_code_point);
+      widths[col] = std::max(widths[col], letters);
     }
   }
   std::string text;

@@ -23,6 +23,14 @@ def test_commands_print_what_the_page_shows(page):
     assert regenerated(text) == text
 
 
+def test_the_readme_shows_an_example_and_its_kernels(logosc, root):
+    program, kernels = re.findall(r"```\w+\n(.*?)```", (root / "README.md").read_text(), re.S)[:2]
+    example = root / "examples" / "feed_forward.lg"
+    assert program == example.read_text()
+    explanation = logosc("explain", example, "--threads=2", "--arch=x86-64-v3").stdout
+    assert re.findall(r"^\d+\. .*", explanation, re.M) == kernels.splitlines()
+
+
 def test_a_wrong_output_is_noticed():
     page = "```console\n$ echo new; false\n{}```\n"
     assert regenerated(page.format("old\n")) == page.format("new\n[exit status 1]\n")
