@@ -30,7 +30,7 @@ option(BUILD_SHARED_LIBS "Build what is installed, in place of the developer's p
 include(cmake/level.cmake)
 enable_testing()
 
-foreach(level ir grammar frontend fusion runtime codegen driver cli)
+foreach(level ir grammar frontend fusion runtime codegen driver lsp cli)
   add_subdirectory(${level})
 endforeach()
 

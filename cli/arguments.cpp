@@ -76,10 +76,14 @@ class CommandOptions {
     option(tokens_name, "5,17,3", arguments_.tokens, about_tokens)->excludes(text);
   }
 
-  void program_options() {
-    group_ = "PROGRAM";
+  void settings() {
     option("--set", "NAME=VALUE", arguments_.settings,
            "Give a scalar input, a size or a setting (repeats)");
+  }
+
+  void program_options() {
+    group_ = "PROGRAM";
+    settings();
     option("--entry", "NAME", arguments_.entry, "The function to compile (default: Main)");
     option("--emit", "LEVEL", arguments_.emit, "Print the graph, plan, tiles or code instead")
         ->check(CLI::IsMember({"graph", "plan", "tiles", "code"}));
@@ -240,6 +244,16 @@ void add_program_commands(CLI::App& app, Arguments& given) {
   classes.json();
   classes.target_options();
   classes.fusion_options();
+
+  CommandOptions lsp(app, given, "lsp", "Serve an editor: errors, shapes, kernels and phrases",
+                     "--target ptx --set T=16");
+  lsp.flag("--stdio", given.stdio, "Speak on standard input and output, as it always does");
+  lsp.option("--model", "PATH", given.subject, "A folder or .gguf file, for programs that need one")
+      ->check(CLI::ExistingPath);
+  lsp.count("--time-limit", given.time_limit, 1, "Seconds to spend on a file (default: 5)");
+  lsp.settings();
+  lsp.target_options();
+  lsp.fusion_options();
 }
 
 void add_model_commands(CLI::App& app, Arguments& given) {

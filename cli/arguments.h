@@ -77,6 +77,9 @@ struct Arguments {
 
   uint64_t seed = 0;
   double tolerance = 1e-4;
+
+  bool stdio = false;
+  unsigned time_limit = 5;
 };
 
 /// What `--target` takes.

@@ -18,7 +18,7 @@ void dispatch(const Arguments& arguments) {
       {"run", run_command},           {"check", check_command},   {"build", build_command},
       {"explain", explain_command},   {"verify", verify_command}, {"classes", classes_command},
       {"generate", generate_command}, {"score", score_command},   {"bench", bench_command},
-      {"tokenize", tokenize_command}};
+      {"tokenize", tokenize_command}, {"lsp", lsp_command}};
   const std::string& command = arguments.command;
   if (command == "run" || command == "generate" || command == "score" || command == "explain") {
     join_ranks();

@@ -13,6 +13,7 @@
 #include "driver/verification.h"
 #include "driver/wording.h"
 #include "ir/reference.h"
+#include "lsp/server.h"
 #include "runtime/checkpoint.h"
 #include "runtime/files.h"
 #include "runtime/ranks.h"
@@ -220,6 +221,11 @@ void classes_command(const Arguments& arguments) {
   const ClassSurvey survey =
       survey_class(compiler, named_class(*compiler.registry(), arguments.subject));
   print(arguments.json ? to_json(std::vector{survey}) : to_string(survey));
+}
+
+void lsp_command(const Arguments& arguments) {
+  lsp::serve(make_compiler(arguments),
+             {given_settings(arguments), arguments.subject, arguments.time_limit});
 }
 
 }  // namespace logos::cli

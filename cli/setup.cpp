@@ -52,10 +52,7 @@ Environment make_environment(const Arguments& arguments) {
   Environment environment{
       .keep = arguments.keep, .rank = ranks().index + 1, .ranks = ranks().count};
   if (!arguments.entry.empty()) environment.entry = arguments.entry;
-  for (const std::string& word : arguments.settings) {
-    const auto [name, value] = split_at_equals(word, "--set NAME=VALUE");
-    environment.settings[name] = value;
-  }
+  environment.settings = given_settings(arguments);
   for (const std::string& word : arguments.inputs) {
     for (auto& [name, tensor] : read_input(word)) {
       if (environment.inputs.emplace(name, std::move(tensor)).second) continue;
@@ -107,6 +104,15 @@ const FusionClass& named_class(const Registry& registry, const std::string& id) 
   } catch (const Error& error) {
     throw UsageError(error.message());
   }
+}
+
+std::map<std::string, std::string> given_settings(const Arguments& arguments) {
+  std::map<std::string, std::string> settings;
+  for (const std::string& word : arguments.settings) {
+    const auto [name, value] = split_at_equals(word, "--set NAME=VALUE");
+    settings[name] = value;
+  }
+  return settings;
 }
 
 Compiler make_compiler(const Arguments& arguments) {

@@ -1,12 +1,18 @@
 // What the options that commands share come to: a compiler, an environment, a model.
 #pragma once
 
+#include <map>
+#include <string>
+
 #include "cli/arguments.h"
 #include "cli/terminal.h"
 #include "driver/compiler.h"
 #include "driver/model.h"
 
 namespace logos::cli {
+
+/// What --set gives.
+std::map<std::string, std::string> given_settings(const Arguments& arguments);
 
 Compiler make_compiler(const Arguments& arguments);
 

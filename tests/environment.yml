@@ -6,6 +6,9 @@ dependencies:
   - gguf=0.17
   - nanobind=2  # builds the Python module
   - numpy=2.3
+  - nvim=0.12  # the language server's client
+  - oniguruma=6  # runs the TextMate grammar
+  - pynvim=0.6
   - pytest=9
   - pytest-xdist=3
   - pytorch-cpu=2

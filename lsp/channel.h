@@ -1,0 +1,57 @@
+// Messages in the protocol's framing, from the editor or from a worker process.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace logos::lsp {
+
+void send(int descriptor, std::string_view message);
+
+class Inbox {
+ public:
+  explicit Inbox(int descriptor) : descriptor_(descriptor) {}
+
+  int descriptor() const { return descriptor_; }
+
+  /// Waits for more bytes. False once the other end has closed.
+  bool receive();
+
+  /// The next message that has arrived whole. It is empty if its header gave no usable length.
+  std::optional<std::string> next();
+
+ private:
+  int descriptor_;
+  std::string unread_;
+};
+
+/// Waits until one of the two can receive, and gives it; the first, if both can. The second may be
+/// null.
+Inbox& wait_for_either(Inbox& first, Inbox* second);
+
+/// A job in a copy of this process. However long it runs or however it fails, it can be ended at
+/// once, and it leaves nothing behind.
+class Worker {
+ public:
+  enum class Ending : uint8_t { Finished, OutOfTime, Failed };
+
+  /// The job sends its messages to the descriptor that it is given.
+  Worker(unsigned seconds, const std::function<void(int descriptor)>& job);
+  ~Worker();
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+
+  Inbox& inbox() { return inbox_; }
+
+  /// For when the inbox has closed.
+  Ending wait();
+
+ private:
+  Inbox inbox_{-1};
+  int process_ = 0;
+};
+
+}  // namespace logos::lsp
