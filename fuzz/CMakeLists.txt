@@ -8,9 +8,11 @@ function(fuzz_target name level)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
 endfunction()
 
+fuzz_target(bundle driver)
 fuzz_target(config runtime)
 fuzz_target(gguf runtime)
 fuzz_target(npy runtime)
+fuzz_target(program driver)
 fuzz_target(safetensors runtime)
 fuzz_target(tokenizer runtime)
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -119,7 +120,20 @@ def program_seeds() -> Iterator[bytes]:
         yield from (file.read_bytes() for file in sorted((ROOT / folder).rglob("*.lg")))
 
 
+def bundle_seeds() -> Iterator[bytes]:
+    """Plans with their checksums and without, since those would refuse every mutation."""
+    for flags in (["--target", "cpu"], ["--target", "ptx"], ["--weights", "q8_0"]):
+        with TemporaryDirectory() as folder:
+            command = [ROOT / "dev", "build", ROOT / "fuzz" / "bundle.lg", "-o", folder, *flags]
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            plan = json.loads(Path(folder, "plan.json").read_text())
+        yield json.dumps(plan, separators=(",", ":")).encode()
+        del plan["checksum"], plan["checksums"]
+        yield json.dumps(plan, separators=(",", ":")).encode()
+
+
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
+    "bundle": bundle_seeds,
     "config": config_seeds,
     "gguf": gguf_seeds,
     "npy": npy_seeds,

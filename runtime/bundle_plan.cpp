@@ -95,8 +95,9 @@ class Field {
 
 DType read_dtype(const Field& field) {
   using enum DType;
-  constexpr std::array kStored{F32, F16, BF16, I64, I32, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K, Q6_K};
-  return kStored.at(field.name_in(kStored, [](DType dtype) { return name_of(dtype); }));
+  std::vector<DType> stored = block_types();
+  stored.insert(stored.end(), {F32, F16, BF16, I64, I32});
+  return stored.at(field.name_in(stored, [](DType dtype) { return name_of(dtype); }));
 }
 
 Layout read_layout(const Field& field) {
