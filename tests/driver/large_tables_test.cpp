@@ -14,7 +14,7 @@ Graph graph_of(const std::string& sentences) {
   return trace_program(*parse_text("## Main\n" + sentences, "large.lg", stdlib_folder()), {}).graph;
 }
 
-TEST_CASE("rows past 2^31 elements are written, gathered and reshaped on every target") {
+TEST_CASE("rows past 2^31 elements are written, gathered and sliced on every target") {
   const Graph graph = graph_of(R"(
 Let place be an input from 1 to 2097160.
 Let X be a 1 by 1024 input tensor of Real.
@@ -22,7 +22,7 @@ Let Id be a 1 by 1 input tensor of Int.
 Let Table be a 2097160 by 1024 state tensor of Real stored as f16.
 Set rows from place of Table to X.
 Output rows Id of Table as "Gathered".
-Output rows 4194319 through 4194320 of (Table reshaped to 4194320 by 512) as "Reshaped".
+Output row place of Table as "Sliced".
 )");
   constexpr int64_t kLastRow = 2097160;
   Tensor x(DType::F32, 1, 1024);
