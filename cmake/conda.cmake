@@ -4,8 +4,8 @@ execute_process(COMMAND ${checkout}/dev toolchain
   OUTPUT_VARIABLE LOGOS_ENVIRONMENT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 
 set(CMAKE_PREFIX_PATH ${LOGOS_ENVIRONMENT})
-set(CMAKE_C_COMPILER ${LOGOS_ENVIRONMENT}/bin/gcc)
-set(CMAKE_CXX_COMPILER ${LOGOS_ENVIRONMENT}/bin/g++)
+set(CMAKE_C_COMPILER ${LOGOS_ENVIRONMENT}/bin/gcc CACHE FILEPATH "")
+set(CMAKE_CXX_COMPILER ${LOGOS_ENVIRONMENT}/bin/g++ CACHE FILEPATH "")
 foreach(tool ar objdump ranlib strip)
   string(TOUPPER ${tool} variable)
   file(GLOB program ${LOGOS_ENVIRONMENT}/bin/*-conda-linux-gnu-${tool})

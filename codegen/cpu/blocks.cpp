@@ -139,7 +139,7 @@ RunAddress address_of_run(VectorBuilder& builder, const BlockPlace& place, Value
 
 Value* read_blocks(VectorBuilder& builder, const BlockPlace& place, const Cursor& at) {
   const bool along_row = at.along == tile::Direction::Cols;
-  if (place.format().low_bits == 8 && place.layout->panel_width == 0 && along_row &&
+  if (place.layout->dtype == DType::Q8_0 && place.layout->panel_width == 0 && along_row &&
       at.count == nullptr) {
     return read_bytes(builder, place, at);
   }

@@ -174,7 +174,8 @@ class FunctionReader {
     const int returns_before = returns_;
     reads_.clear();
     const Expr* condition = value(sentence.phrase);
-    const std::set<VariableId> tested(reads_.begin(), reads_.end());
+    std::set<VariableId> tested(reads_.begin(), reads_.end());
+    tested.insert(changes_.begin() + static_cast<ptrdiff_t>(changes_before), changes_.end());
     bool has_break = false;
     Block body = loop_body(sentence, nullptr, has_break);
 

@@ -11,7 +11,12 @@ namespace {
 using doctest::Contains;
 
 Graph graph_of(const std::string& sentences) {
-  return trace_program(*parse_text("## Main\n" + sentences, "large.lg", stdlib_folder()), {}).graph;
+  const Environment no_data{.fill = [](const std::string&, const TensorType& type) {
+    return Tensor::adopted(type.kind == Kind::Int ? DType::I64 : DType::F32, type.rows, type.cols,
+                           nullptr);
+  }};
+  const auto program = parse_text("## Main\n" + sentences, "large.lg", stdlib_folder());
+  return trace_program(*program, no_data).graph;
 }
 
 TEST_CASE("rows past 2^31 elements are written, gathered and sliced on every target") {
