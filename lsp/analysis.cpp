@@ -162,6 +162,9 @@ class Analysis {
       problem.severity = Severity::Information;
       problem.message = "what depends on this is not checked: " + fault.headline;
     }
+    for (const Note& note : fault.notes) {
+      if (!note.span.source) problem.message += "\nnote: " + note.text;
+    }
     const std::string help = wants_checkpoint(fault)
                                  ? "`logosc lsp` takes `--model FOLDER` and `--set NAME=VALUE`"
                                  : fault.help;
@@ -188,7 +191,9 @@ class Analysis {
   Range place_of(const Diagnostic& fault) const {
     if (document_.holds(fault.span)) return document_.range_of(fault.span);
     for (const Note& note : fault.notes) {
-      if (document_.holds(note.span)) return document_.range_of(note.span);
+      // The calls are the last notes, innermost first and worded alike. Others speak of operands.
+      const bool is_call = note.text == fault.notes.back().text;
+      if (is_call && document_.holds(note.span)) return document_.range_of(note.span);
     }
     const Source& source = document_.source();
     const std::string module =

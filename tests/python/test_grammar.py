@@ -12,7 +12,8 @@ from test_lsp import notification, replies, request
 
 EXTENSION = Path(__file__).resolve().parents[2] / "editors" / "vscode"
 GRAMMAR = json.loads((EXTENSION / "logos.tmLanguage.json").read_text())
-ONIG = ctypes.CDLL(str(next((Path(sys.prefix) / "lib").glob("libonig.*"))))
+LIBRARY_SUFFIX = "dylib" if sys.platform == "darwin" else "so"
+ONIG = ctypes.CDLL(str(Path(sys.prefix) / "lib" / f"libonig.{LIBRARY_SUFFIX}"))
 POINTER = ctypes.c_void_p
 
 

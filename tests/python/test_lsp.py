@@ -99,7 +99,8 @@ class Editor:
         reply = self.lua(
             """
             local params = vim.lsp.util.make_position_params(0, client.offset_encoding)
-            return assert(client:request_sync(..., params, 60000, 0))
+            -- Given 0 for the buffer, Neovim would ask before it has sent the latest edits.
+            return assert(client:request_sync(..., params, 60000, vim.api.nvim_get_current_buf()))
             """,
             f"textDocument/{method}",
         )
@@ -114,7 +115,7 @@ class Editor:
     def problems(self):
         """Each with the text that it marks. A hover is answered only once the file is checked."""
         self.ask("hover")
-        problems = self.lua("return vim.diagnostic.get(0)")
+        problems = sorted(self.lua("return vim.diagnostic.get(0)"), key=lambda each: each["lnum"])
         for each in problems:
             ends = (each[key] for key in ("lnum", "col", "end_lnum", "end_col"))
             each["marked"] = "\n".join(self.nvim.api.buf_get_text(0, *ends, {}))
@@ -150,14 +151,13 @@ class Editor:
 
 
 @pytest.fixture
-def start(root, tmp_path, monkeypatch):
+def start(pytestconfig, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     editors = []
 
-    def start_editor(*options):
-        command = [root / "build" / "logosc", "lsp", "--stdio", "--time-limit", 60, *options]
-        if "--time-limit" in options:
-            del command[3:5]
+    def start_editor(*options, seconds=60):
+        program = pytestconfig.getoption("logosc")
+        command = [program, "lsp", "--stdio", "--time-limit", seconds, *options]
         editors.append(Editor([str(word) for word in command], tmp_path))
         return editors[-1]
 
@@ -185,6 +185,12 @@ def test_errors_follow_the_unsaved_text(editor):
     editor.replace("4 by 7 tensor of Real.", "4 by 8 tensor of Real")
     assert [code for code, _ in editor.faults()] == ["E0105"]
     assert (editor.folder / "layer.lg").read_text() == LAYER
+
+
+def test_a_note_with_no_place_is_part_of_the_message(editor):
+    editor.open("a.lg", "## Main\nLet X be a 4 by 8 tensor.\nShow X matmul (X * 2).\n")
+    [problem] = editor.problems()
+    assert "\nnote: `(X * 2)` is a 4 by 8 tensor of Real" in problem["message"]
 
 
 def test_a_warning_is_no_error(editor):
@@ -281,7 +287,7 @@ def test_the_options_are_the_compilers(start):
 def test_what_a_target_refuses_is_an_error(editor):
     editor.open(
         "a.lg",
-        "## Main\nLet X be a 2 by 2 input tensor of Int.\nOutput X * X as \"Y\" stored as i32.\n",
+        '## Main\nLet X be a 2 by 2 input tensor of Int.\nOutput X * X as "Y" stored as i32.\n',
     )
     assert [code for code, _ in editor.faults()] == ["E0602"]
 
@@ -353,7 +359,7 @@ def test_a_model_gives_the_shapes_of_weights(start, tmp_path):
 
 
 def test_an_edit_ends_a_check_that_would_take_hours(start):
-    editor = start("--time-limit", 100000)
+    editor = start(seconds=100000)
     editor.open("a.lg", FOREVER + "Show Qq.\n")
     assert editor.lua("return (vim.wait(60000, function() return #vim.diagnostic.get(0) > 0 end))")
     assert "relu of X" in editor.completions("Show |Qq")
@@ -362,7 +368,7 @@ def test_an_edit_ends_a_check_that_would_take_hours(start):
 
 
 def test_a_check_has_a_time_limit(start):
-    editor = start("--time-limit", 1)
+    editor = start(seconds=1)
     editor.open("a.lg", FOREVER)
     [problem] = editor.problems()
     assert (problem["severity"], problem["marked"]) == (INFORMATION, "## Main")
