@@ -2,7 +2,6 @@
 
 import functools
 import json as json_module
-import operator
 import os
 import secrets
 import warnings
@@ -10,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from . import _core
-from ._options import Options, check_keywords, setup_for
+from ._options import Options, check_keywords, int64, setup_for
 from ._tensors import Tensor, is_torch
 from ._turns import TakesTurns
 
@@ -120,8 +119,9 @@ class Model(TakesTurns):
         **options: Unpack[Options],
     ) -> None:
         super().__init__()
-        if not all(1 <= each <= MOST_TOKENS for each in (block, 1 if context is None else context)):
-            raise ValueError(f"context and block must be from 1 to {MOST_TOKENS}")
+        for name, rows in {"block": block, "context": 1 if context is None else context}.items():
+            if not 1 <= int64(name, rows) <= MOST_TOKENS:
+                raise ValueError(f"{name} must be from 1 to {MOST_TOKENS}")
         if {"context", "block", "count", "position"} & set(options.get("settings", ())):
             raise ValueError("a model's context, block, count and position are not settings")
         self._title = os.fspath(model)
@@ -220,4 +220,4 @@ class Chat:
 
 
 def _ids(tokens: Iterable[int]) -> list[int]:
-    return [operator.index(token) for token in tokens]
+    return [int64("a token", token) for token in tokens]

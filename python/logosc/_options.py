@@ -1,6 +1,8 @@
 """The command line's options, as keywords."""
 
 import difflib
+import numbers
+import operator
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +12,9 @@ from typing import Any, Literal, TypedDict, get_args, get_origin
 from . import _core
 
 MOST_THREADS = 4096
+
+# NumPy's numbers serve as Python's.
+_ACCEPTED: dict[type, type] = {int: numbers.Integral, float: numbers.Real}
 
 
 class CompileWarning(UserWarning):
@@ -51,10 +56,24 @@ def check_keywords(given: Mapping[str, Any], keywords: type) -> None:
         if kind is Literal:
             if value not in get_args(hints[name]):
                 raise ValueError(f"{name} must be one of {get_args(hints[name])}, not {value!r}")
-        elif not isinstance(value, int | float if kind is float else kind):
+        elif not isinstance(value, _ACCEPTED.get(kind, kind)):
             raise TypeError(f"{name} must be of type {kind.__name__}, not {value!r}")
         elif kind is Sequence and isinstance(value, str):
             raise TypeError(f"{name} takes a list, such as [{value!r}]")
+        elif kind is Sequence:
+            texts = str if hints[name] == Sequence[str] else (str, os.PathLike)
+            if not all(isinstance(item, texts) for item in value):
+                raise TypeError(f"{name} takes a list of texts, not {value!r}")
+
+
+def int64(name: str, value: Any) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be one whole number, not {value!r}") from None
+    if not -(2**63) <= number < 2**63:
+        raise ValueError(f"{name} is {number}, which does not fit in 64 bits")
+    return number
 
 
 def suggestion(name: str, names: Sequence[str]) -> str:

@@ -2,7 +2,6 @@
 
 import functools
 import json as json_module
-import operator
 import os
 import textwrap
 from collections import namedtuple
@@ -10,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, Unpack, overload
 
 from . import _core
-from ._options import Options, setup_for, suggestion
+from ._options import Options, int64, setup_for, suggestion
 from ._tensors import Tensor, dense, is_torch
 from ._turns import TakesTurns
 
@@ -18,9 +17,11 @@ Source = str | os.PathLike[str]
 
 
 def _parse(source: Source, checkpoint: Source | None) -> tuple[str, _core.Parsed]:
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"a program must be a text or a path, not {type(source).__name__}")
     is_text = isinstance(source, str) and "\n" in source
     path = "<program>" if is_text else os.fspath(source)
-    text = textwrap.dedent(str(source)) if is_text else None
+    text = textwrap.dedent(str(source).replace("\r\n", "\n")) if is_text else None
     return path, _core.Parsed(path, text, None if checkpoint is None else os.fspath(checkpoint))
 
 
@@ -65,7 +66,7 @@ class Program(TakesTurns):
     def _call(self, tensors: tuple[Tensor, ...], named: dict[str, Any]) -> dict[str, Tensor]:
         if len(tensors) > len(self._parameters):
             raise TypeError(f"{len(tensors)} tensors are given to {self!r}")
-        numbers = {name: operator.index(named.pop(name)) for name in self._numbers if name in named}
+        numbers = {name: int64(name, named.pop(name)) for name in self._numbers if name in named}
         given = dict(zip(self._parameters, tensors, strict=False))
         for name, value in named.items():
             if name in given:

@@ -32,10 +32,10 @@ def dense(
 ) -> Tensor:
     """`value` itself if it is row-major and has one of `dtypes`, and otherwise a copy that is.
 
-    Reals never become Ints, nor Ints Reals: that is left for the compiler to refuse.
+    Reals never become Ints, nor a tensor's Ints Reals: that is left for the compiler to refuse.
     """
     from_torch = is_torch(value)
-    tensor = _from_torch(name, value, is_weight) if from_torch else _from_other(name, value)
+    tensor: Tensor = _from_torch(name, value, is_weight) if from_torch else _from_other(name, value)
     if 0 in tensor.shape:
         raise ValueError(f"{name} is empty: its shape is {tuple(tensor.shape)}")
     dtype = _NAMES.get(tensor.dtype) or _learn_name(tensor.dtype)
@@ -44,8 +44,11 @@ def dense(
         return tensor
 
     wanted = dtype if dtype in dtypes else _converted_type(name, dtype, dtypes)
+    is_list = isinstance(value, list | tuple)
+    if is_list and wanted == "int64" and wanted not in dtypes:
+        wanted = dtypes[0]
     is_misfit = (wanted == "int64") != (dtypes[0] == "int64") and wanted not in dtypes
-    if not is_weight and not is_misfit and not isinstance(value, list | tuple):
+    if not is_weight and not is_misfit and not is_list:
         reason = "is not contiguous" if wanted == dtype else f"is {dtype}, not {wanted}"
         warnings.warn(f"{name} {reason}, so it is copied", CopyWarning, stacklevel=stacklevel + 1)
     if from_torch:

@@ -1,15 +1,18 @@
 """The Python package's programs, against NumPy and PyTorch."""
 
+import ast
 import gc
 import os
 import pickle
 import resource
 import signal
 import sys
+import textwrap
 import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import logosc
 import numpy as np
@@ -74,6 +77,7 @@ def test_results_are_of_the_callers_kind(layer):
     close(layer(X.reshape(7, 10, 96)), expected(X))
     close(layer(X[3]), expected(X[3:4]))
     close(layer(X[:2].tolist()), expected(X[:2]))
+    close(layer([*range(96)]), expected(torch.arange(96)[None]))
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
@@ -243,8 +247,30 @@ def test_numbers_and_the_callers_formats():
     for named, words in [({}, "no number is given for shift"), ({"shift": 3}, "from 1 to 2")]:
         with pytest.raises(logosc.Error, match=words):
             look_up(table, ids, **named)
+    for shift, kind in [(1.5, TypeError), (2**63, ValueError)]:
+        with pytest.raises(kind, match="^shift "):
+            look_up(table, ids, shift=shift)
     with pytest.raises(logosc.Error, match="71"):
         look_up(table, [70], shift=1)
+
+
+def test_an_indented_text_may_have_windows_line_ends():
+    total = logosc.compile(textwrap.indent(TOTAL, "    ").replace("\n", "\r\n"))
+    assert total([[1, 2, 3]] * 2).tolist() == [[1, 2, 3], [2, 4, 6]]
+
+
+def test_the_stubs_name_what_the_module_has():
+    def public(names):
+        return {name for name in names if not name.startswith("_")}
+
+    def declared(node):
+        return {each.name: each for each in node.body if hasattr(each, "name")}
+
+    stubs = declared(ast.parse(Path(logosc.__file__).with_name("_core.pyi").read_text()))
+    assert set(stubs) == public(vars(logosc._core))
+    for name, stub in stubs.items():
+        if isinstance(stub, ast.ClassDef):
+            assert public(declared(stub)) == public(vars(getattr(logosc._core, name))), name
 
 
 def test_a_plain_declaration_is_never_baked_in():
@@ -273,7 +299,7 @@ def test_options_reach_the_compiler(layer):
     weights = {"Gain": GAIN, "W": W}
     rounded = logosc.compile(LAYER, weights=weights, weights_as="bf16")
     close(rounded(X), expected(X, W.bfloat16().float()))
-    unfused = logosc.compile(LAYER, weights=weights, fuse=False)
+    unfused = logosc.compile(LAYER, weights=weights, fuse=False, threads=np.int64(1))
     assert len(unfused.explain(json=True)["kernels"]) > len(layer.explain(json=True)["kernels"])
     assert "projected by W" in layer.explain()
     for options, kind, words in [
@@ -282,6 +308,7 @@ def test_options_reach_the_compiler(layer):
         ({"threads": 0}, ValueError, "threads must be from 1"),
         ({"target": "gpu"}, ValueError, "target must be one of"),
         ({"disable": "add_norm"}, TypeError, "takes a list"),
+        ({"classes": [1]}, TypeError, "takes a list of texts"),
         ({"disable": ["add_nrom"]}, logosc.Error, "add_nrom"),
         ({"launch": "megakernel"}, logosc.Error, "not for cpu"),
     ]:

@@ -42,7 +42,9 @@ def test_a_seed_draws_as_on_the_command_line(logosc, model, checkpoint):
     flags = ["--top-p=0.9", "--repetition-penalty=1.3", "--seed=5", "--max-tokens=9", "--json"]
     done = logosc("generate", checkpoint("llama"), "--prompt=Hello", *flags)
     sampling = {"top_p": 0.9, "repetition_penalty": 1.3, "max_tokens": 9}
-    other, same = (finished(model.stream("Hello", **sampling, seed=n)).tokens for n in (4, 5))
+    other, same = (
+        finished(model.stream("Hello", **sampling, seed=n)).tokens for n in np.array([4, 5])
+    )
     assert other != same == json.loads(done.stdout)["continuations"][0]["tokens"]
 
 
@@ -65,6 +67,8 @@ def test_where_a_text_stops(llama_copy):
     for prompt, words in [("123456789", "9 tokens do not fit"), ("", "empty"), ([259], "no token")]:
         with pytest.raises(package.Error, match=words):
             short.generate(prompt)
+    with pytest.raises(TypeError, match="a token must be one whole number"):
+        short.logits(torch.tensor([[5, 6]]))
     with pytest.raises(ValueError, match="temperature"):
         short.generate("Hi", temperature=float("nan"))
 
