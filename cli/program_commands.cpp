@@ -122,6 +122,11 @@ void run_command(const Arguments& arguments) {
   for (const auto& [name, tensor] : results) {
     names.push_back(fmt::format("{} ({} by {})", name, tensor.rows(), tensor.cols()));
   }
+  constexpr size_t kMostNamed = 12;
+  if (names.size() > kMostNamed) {
+    names.resize(kMostNamed);
+    names.push_back(fmt::format("and {} more", results.size() - kMostNamed));
+  }
   remark(fmt::format("Computed {}. --output FILE saves the results.", fmt::join(names, ", ")));
 }
 

@@ -1,5 +1,8 @@
 #include "driver/bundle.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <deque>
@@ -90,6 +93,24 @@ std::vector<std::string> features_needed(const CompilerOptions& options) {
   return needed;
 }
 
+/// So that a C program can load the constants without reading JSON.
+GeneratedFile constants_header(const Plan& plan, const std::map<BufferId, int64_t>& offsets) {
+  std::vector<int64_t> by_buffer(plan.buffers.size(), -1);
+  for (const auto& [id, offset] : offsets) by_buffer[id] = offset;
+  return {"logos_constants.h", fmt::format(R"(/* Made by logosc. */
+#ifndef LOGOS_CONSTANTS_H
+#define LOGOS_CONSTANTS_H
+
+#include "logos.h"
+
+/* Where {} holds each buffer's starting bytes, or -1 if it starts as zeros. */
+static const int64_t logos_constant_offsets[LOGOS_BUFFERS] = {{{}}};
+
+#endif
+)",
+                                           kConstantsFile, fmt::join(by_buffer, ", "))};
+}
+
 bool spans_ranks(const Plan& plan) {
   return std::ranges::any_of(plan.stages, [](const Stage& stage) {
     return std::ranges::any_of(stage.tasks,
@@ -111,6 +132,9 @@ class BundleWriter {
     if (spans_ranks(compiled.plan)) throw Error("a bundle is for one process, not several ranks");
     GeneratedCode code = compiler_.emit(compiled);
     std::map<BufferId, int64_t> offsets = constants_.add(compiled.plan, trace.bindings);
+    if (std::ranges::count(code.files, "logos.h", &GeneratedFile::name) != 0) {
+      code.files.push_back(constants_header(compiled.plan, offsets));
+    }
     parts_.push_back(
         {subfolder, std::move(compiled), std::move(code), std::move(offsets), std::move(model)});
   }

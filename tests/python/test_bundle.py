@@ -73,17 +73,22 @@ def test_the_plan_describes_the_code_and_the_constants(build, program, weight, t
     assert np.array_equal(stored_matrix(folder, constant), weight)
 
 
-def test_the_documented_c_program_calls_the_library(root, build, program, weight):
-    folder, _ = build(program)
+@pytest.mark.parametrize("second_weight", [False, True])
+def test_the_documented_c_program_calls_the_library(root, build, program, weight, second_weight):
     manual = (root / "docs" / "bundle.md").read_text()
     assert PROGRAM in manual
-    (folder / "main.c").write_text(re.search(r"```c\n(.*?)```", manual, re.DOTALL)[1])
+    expected = np.maximum(np.arange(3 * 20).reshape(3, 20) / 10 @ weight, 0)
+    if second_weight:
+        product = "(relu of (X matmul W)) matmul ((transpose of W) matmul W)"
+        program.write_text(PROGRAM.replace("relu of (X matmul W)", f"({product}) / 1000"))
+        expected = expected @ weight.T @ weight / 1000
+    folder, _ = build(program)
+    (folder.parent / "main.c").write_text(re.search(r"```c\n(.*?)```", manual, re.DOTALL)[1])
     cache = (root / "build" / "CMakeCache.txt").read_text()
     compiler = re.search(r"^CMAKE_C_COMPILER:\w+=(.*)", cache, re.MULTILINE)[1]
-    words = [compiler, "-Wall", "-Werror", "main.c", "./liblogos.so", "-o", "main"]
-    subprocess.run(words, cwd=folder, check=True)
+    words = re.search(r"cd layer && cc (.*) && ./main", manual)[1].split()
+    subprocess.run([compiler, "-Wall", "-Werror", *words], cwd=folder, check=True)
     printed = subprocess.run("./main", cwd=folder, check=True, capture_output=True).stdout
-    expected = np.maximum(np.arange(3 * 20).reshape(3, 20) / 10 @ weight, 0)
     np.testing.assert_allclose(np.array(printed.split(), float), expected.ravel(), atol=1e-4)
 
 
