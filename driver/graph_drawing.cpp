@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/unicode.h"
+
 namespace logos {
 namespace {
 
@@ -168,7 +170,7 @@ class Drawing {
 
 std::string escape_markup(std::string_view text) {
   std::string escaped;
-  for (const char letter : text) {
+  for (const char letter : unicode::repaired(text)) {
     switch (letter) {
       case '&': escaped += "&amp;"; break;
       case '<': escaped += "&lt;"; break;

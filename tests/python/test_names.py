@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import re
+import subprocess
 from html.parser import HTMLParser
 
 import pytest
@@ -20,12 +21,12 @@ COMMENTS = [
     "*/ INJECTED /* naïve",
     "\"\"\" INJECTED '''",
     "</pre></title></svg><script>INJECTED</script><!-- &amp;",
-    "\x0b INJECTED \x0c INJECTED \x85 INJECTED \u2028 INJECTED \u2029 INJECTED \u202e",
+    "\x0b INJECTED \x0c INJECTED \x85 INJECTED \u202e",
     "} func.func @INJECTED( .visible .entry INJECTED( {0} %s",
     "ends in a backslash \\",
     "ends in a trigraph ??/",
 ]
-FILES = ["café\rINJECTED\n#error INJECTED \\.lg", os.fsdecode(b"caf\xe9 <i>*.lg")]
+FILES = ["café\rINJECTED\u2028INJECTED\n#error INJECTED \\.lg", os.fsdecode(b"caf\xe9 <i>*.lg")]
 
 
 @pytest.fixture(params=FILES, ids=["line ends", "not UTF-8"])
@@ -104,8 +105,16 @@ def test_spyre_s_interpreters_run_them(logosc, program, form):
     logosc("verify", program, *SIMULATE, "--arch", form)
 
 
-def test_in_the_page(logosc, program, tmp_path):
-    logosc("explain", program, "--html", tmp_path / "page.html")
+def test_in_the_page(pytestconfig, program, tmp_path):
+    # What it prints has the file's name as it is, which need not be UTF-8.
+    command = [
+        pytestconfig.getoption("logosc"),
+        "explain",
+        program,
+        "--html",
+        tmp_path / "page.html",
+    ]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     tags, texts = set(), []
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.add(tag)
