@@ -130,9 +130,6 @@ Compiler make_compiler(const Arguments& arguments) {
   if (const fs::path cache = user_cache_folder(); !cache.empty() && !arguments.no_kernel_cache) {
     options.target_options.kernel_cache = cache / "kernels";
   }
-  if (ranks().count > 1 && arguments.launch == "megakernel") {
-    throw UsageError("--launch megakernel is for one rank: ranks exchange sums between launches");
-  }
   if (!arguments.arch.empty()) check_arch(options);
   if (!arguments.required.empty() && arguments.target == "reference") {
     throw UsageError("--require needs a target with kernels, and the reference has none");

@@ -76,6 +76,10 @@ class Driver {
     // A launcher may show each rank all of the machine's cards, or only its own.
     int cards = 0;
     check("cuDeviceGetCount", &cards);
+    if (cards > 1 && ranks().count_here > cards) {
+      throw Error(fmt::format("this machine has {} ranks and {} cards; each rank needs its own",
+                              ranks().count_here, cards));
+    }
     check("cuDeviceGet", &device_, cards > 1 ? ranks().index_here : 0);
     check("cuDeviceGetAttribute", &major_, kCapabilityMajor, device_);
     check("cuDeviceGetAttribute", &minor_, kCapabilityMinor, device_);

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <utility>
+
+#include "runtime/ranks.h"
 
 namespace logos::megakernel {
 namespace {
@@ -24,17 +25,6 @@ std::vector<int64_t> table_of(std::span<const Call> calls, int64_t entry_words) 
   entry[kEnd] = INT64_MAX;
   entry[kKernel] = -1;
   return table;
-}
-
-/// Other ranks cannot be reached from within a launch, so each exchange starts a new one.
-Launcher split_at_exchanges(Launcher launch) {
-  return [launch = std::move(launch)](std::span<const Call> calls) {
-    const auto exchanges = [](const Call& call) { return !call.exchanges.empty(); };
-    for (auto first = calls.begin(); first != calls.end();) {
-      const auto next = std::find_if(first + 1, calls.end(), exchanges);
-      launch({std::exchange(first, next), next});
-    }
-  };
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ inline constexpr int64_t kKernel = 1;
 inline constexpr int64_t kParameters = 2;  ///< Its buffers' addresses, and then its arguments.
 
 /// `handle` is the megakernel, which takes the table. Each call's `kernel` is a place in it.
+/// Other ranks cannot be reached from within a launch, so each exchange starts a new one.
 Launcher launcher(Device& device, KernelHandle handle, int64_t entry_words, int64_t blocks);
 
 }  // namespace logos::megakernel

@@ -106,16 +106,22 @@ bool on_any_rank(bool holds) {
   return std::ranges::count(all, std::byte{true}) != 0;
 }
 
-Launcher exchanging_on_host(Device& device, Launcher launcher) {
-  return [&device, launcher = std::move(launcher)](std::span<const Call> calls) {
+Launcher split_at_exchanges(Launcher launcher) {
+  return [launcher = std::move(launcher)](std::span<const Call> calls) {
     const auto exchanges = [](const Call& call) { return !call.exchanges.empty(); };
     for (auto first = calls.begin(); first != calls.end();) {
-      for (const Exchange& exchange : first->exchanges) make_exchange(device, exchange);
       const auto next = std::find_if(first + 1, calls.end(), exchanges);
       launcher({first, next});
       first = next;
     }
   };
+}
+
+Launcher exchanging_on_host(Device& device, Launcher launcher) {
+  return split_at_exchanges([&device, launcher = std::move(launcher)](std::span<const Call> calls) {
+    for (const Exchange& exchange : calls.front().exchanges) make_exchange(device, exchange);
+    launcher(calls);
+  });
 }
 
 void leave_ranks() {

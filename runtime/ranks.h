@@ -27,6 +27,9 @@ const Ranks& ranks();
 std::string from_first_rank(const std::string& text);
 bool on_any_rank(bool holds);
 
+/// Gives `launcher` the calls in stretches, in each of which only the first may have exchanges.
+Launcher split_at_exchanges(Launcher launcher);
+
 /// `launcher`, stopped before each call's exchanges so that MPI can make them.
 Launcher exchanging_on_host(Device& device, Launcher launcher);
 

@@ -23,6 +23,7 @@ endforeach()
 
 add_library(stand_in_cuda MODULE stand_ins/cuda_driver.cpp stand_ins/ptx_machine.cpp
   stand_ins/ptx_text.cpp)
+target_compile_definitions(stand_in_cuda PRIVATE MPICH_SKIP_MPICXX)
 add_dependencies(runtime_tests stand_in_cuda)
 add_dependencies(driver_tests stand_in_cuda)
 set_source_files_properties(runtime/cuda_test.cpp driver/card_test.cpp driver/bundle_test.cpp

@@ -99,9 +99,10 @@ def check_all(logosc, source, folder):
 
 @pytest.fixture(scope="module")
 def stand_in_card(tmp_path_factory):
-    """An environment whose CUDA driver is the tests' own, which interprets the printed PTX."""
+    """An environment whose CUDA driver and NCCL are the tests' own, which run the printed PTX."""
     folder = tmp_path_factory.mktemp("driver")
-    (folder / "libcuda.so.1").symlink_to(ROOT / "build" / "tests" / "libstand_in_cuda.so")
+    for library in ("libcuda.so.1", "libnccl.so.2"):
+        (folder / library).symlink_to(ROOT / "build" / "tests" / "libstand_in_cuda.so")
     return os.environ | {"LD_LIBRARY_PATH": str(folder)}
 
 

@@ -77,7 +77,9 @@ def test_a_program_far_larger_than_usual_runs(capped):
     program = [f"Let xs be [{', '.join(map(str, range(count)))}].", "Let total be 0."]
     program += [f"Increase total by the part{n} of xs." for n in range(count)]
     program.append("Show total.")
-    program += [f"## To the part{n} of (xs: Seq of Int):\nReturn xs[{n + 1}]." for n in range(count)]
+    program += [
+        f"## To the part{n} of (xs: Seq of Int):\nReturn xs[{n + 1}]." for n in range(count)
+    ]
     assert capped("\n".join(program)).stdout == f"{sum(range(count))}\n"
 
 

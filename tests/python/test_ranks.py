@@ -10,11 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import test_families
+import test_gpu_code
 import test_models
 from safetensors.numpy import load_file
 from test_models import TOKENS
 
 checkpoint, family = test_models.checkpoint, test_families.checkpoint
+stand_in_card = test_gpu_code.stand_in_card
 SIX_KEY_HEADS = "llama_linear_sharded"
 
 
@@ -34,12 +36,13 @@ def finished(command, **options):
 
 @pytest.fixture
 def assert_as_alone(logosc, mpirun, tmp_path):
-    def check(folder, ranks, *options):
-        words = ["score", folder, "--tokens", ",".join(map(str, TOKENS[:9])), "--chunk=4", *options]
-        logosc(*words, "--output", tmp_path / "alone")
+    def check(folder, ranks, *options, chunk=4, env=None):
+        tokens = ",".join(map(str, TOKENS[: 2 * chunk + 1]))
+        words = ["score", folder, "--tokens", tokens, "--chunk", chunk, *options]
+        logosc(*words, "--output", tmp_path / "alone", env=env)
         if "--no-fuse" not in options:
             words.append("--require=allreduce_norm")
-        done = finished(mpirun(ranks, *words, "--output", tmp_path / "shared"))
+        done = finished(mpirun(ranks, *words, "--output", tmp_path / "shared"), env=env)
         assert done.returncode == 0, done.stderr
         assert done.stdout.count(b"perplexity") == 1
         alone, shared = (load_file(tmp_path / name)["logits"] for name in ("alone", "shared"))
@@ -67,6 +70,19 @@ def test_ranks_match_one(checkpoint, assert_as_alone, name, ranks, options):
 )
 def test_ranks_share_other_families(family, assert_as_alone, name, ranks):
     assert_as_alone(family(name), ranks)
+
+
+@pytest.mark.parametrize("launch", ["graph", "megakernel"])
+def test_ranks_on_cards_exchange_through_nccl(checkpoint, assert_as_alone, stand_in_card, launch):
+    words = ["--target=ptx", "--launch", launch]
+    assert_as_alone(checkpoint("llama"), 2, *words, chunk=1, env=stand_in_card)
+
+
+def test_more_ranks_than_cards_are_refused(mpirun, checkpoint, stand_in_card):
+    words = ["score", checkpoint(SIX_KEY_HEADS), "--tokens=1,2", "--target=ptx"]
+    done = finished(mpirun(3, *words), env=stand_in_card)
+    assert done.returncode != 0
+    assert b"3 ranks and 2 cards" in done.stderr
 
 
 def test_ranks_sample_one_text(logosc, mpirun, checkpoint):

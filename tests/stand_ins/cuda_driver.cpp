@@ -1,5 +1,7 @@
 #include "cuda_driver.h"
 
+#include <mpi.h>
+
 #include <bit>
 #include <cstdio>
 #include <cstdlib>
@@ -36,13 +38,15 @@ struct CUlaunchConfig {
   unsigned numAttrs;
 };
 
-// And as in nccl.h, for a single rank.
+// And as in nccl.h.
 struct ncclUniqueId {
   char internal[128];
 };
 using ncclComm_t = struct ncclComm*;
 
-struct ncclComm {};
+struct ncclComm {
+  int ranks;
+};
 struct CUctx_st {};
 struct CUgraph_st {
   std::vector<std::function<void()>> work;
@@ -71,10 +75,13 @@ namespace {
 
 constexpr CUresult kInvalidValue = 1;
 constexpr CUresult kOutOfMemory = 2;
+constexpr CUresult kInvalidDevice = 101;
 constexpr CUresult kInvalidContext = 201;
 constexpr CUresult kNotFound = 500;
 constexpr CUresult kLaunchFailed = 719;
 constexpr CUresult kNotWhileCapturing = 900;
+
+constexpr int kCards = 2;
 
 logos::StandInCard& card = stand_in_card;
 CUctx_st primary_context;
@@ -144,6 +151,17 @@ CUresult release(const char* call, CUdeviceptr address, bool is_in_host) {
   });
 }
 
+/// Through the MPI that a process of several ranks has already joined.
+void gather(const void* own, void* all, int bytes, int ranks) {
+  if (ranks == 1) {
+    std::memcpy(all, own, bytes);
+    return;
+  }
+  void* function = dlsym(dlopen("libmpi.so.12", RTLD_NOW | RTLD_NOLOAD), "MPI_Allgather");
+  reinterpret_cast<decltype(&MPI_Allgather)>(function)(own, bytes, MPI_BYTE, all, bytes, MPI_BYTE,
+                                                       MPI_COMM_WORLD);
+}
+
 template <class Object>
 CUresult create(const char* call, Object** handle, Object object) {
   return in_context(call, [&] {
@@ -179,13 +197,13 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
 }
 
 CUresult cuDeviceGetCount(int* count) {
-  *count = 1;
+  *count = kCards;
   return 0;
 }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   *device = ordinal;
-  return 0;
+  return ordinal < kCards ? 0 : kInvalidDevice;
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
@@ -356,8 +374,8 @@ int ncclGetUniqueId(ncclUniqueId* id) {
 }
 
 int ncclCommInitRank(ncclComm_t* communicator, int ranks, ncclUniqueId id, int rank) {
-  if (ranks != 1 || rank != 0 || id.internal[sizeof id - 1] != 'i') return kInvalidValue;
-  return create(__func__, communicator, {});
+  if (rank >= ranks || id.internal[sizeof id - 1] != 'i') return kInvalidValue;
+  return create(__func__, communicator, {ranks});
 }
 
 int ncclCommAbort(ncclComm_t communicator) { return destroy(__func__, communicator); }
@@ -365,7 +383,9 @@ int ncclCommAbort(ncclComm_t communicator) { return destroy(__func__, communicat
 int ncclAllGather(const void* own, void* all, size_t count, int type, ncclComm_t communicator,
                   CUstream stream) {
   if (type != 0 || communicator == nullptr) return kInvalidValue;
-  return in_context(__func__, [&] { enqueue(stream, [=] { std::memcpy(all, own, count); }); });
+  return in_context(__func__, [&] {
+    enqueue(stream, [=] { gather(own, all, static_cast<int>(count), communicator->ranks); });
+  });
 }
 
 }  // extern "C"
