@@ -19,7 +19,8 @@ Graph graph_of(const std::string& sentences) {
   return trace_program(*program, no_data).graph;
 }
 
-TEST_CASE("rows past 2^31 elements are written, gathered and sliced on every target") {
+TEST_CASE(
+    "rows past 2^31 elements are written, gathered, multiplied and attended to on every target") {
   const Graph graph = graph_of(R"(
 Let place be an input from 1 to 2097160.
 Let X be a 1 by 1024 input tensor of Real.
@@ -28,6 +29,9 @@ Let Table be a 2097160 by 1024 state tensor of Real stored as f16.
 Set rows from place of Table to X.
 Output rows Id of Table as "Gathered".
 Output row place of Table as "Sliced".
+Output causal attention of X over Table and Table with 2 heads 2 groups from place
+    within a window of 1 as "Attended".
+Output (columns 2 through 2 of X) matmul (row place of Table) as "Multiplied".
 )");
   constexpr int64_t kLastRow = 2097160;
   Tensor x(DType::F32, 1, 1024);
@@ -40,7 +44,7 @@ Output row place of Table as "Sliced".
     const Compiler compiler(options_for(target), shipped_registry());
     const std::unique_ptr<Engine> engine = compiler.make_engine();
     const Results results = engine->prepare(graph)->run({{kLastRow}, {x, id}});
-    REQUIRE(results.size() == 2);
+    REQUIRE(results.size() == 4);
     for (const Tensor& result : results) {
       for (const int64_t col : {1, 512, 1023}) CHECK(result.real_at(col) == col);
     }
