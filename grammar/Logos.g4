@@ -70,7 +70,7 @@ IN: 'in';
 RETURN: 'return';
 BREAK: 'break';
 
-WORD: NAME_START NAME_PART*;
+WORD: (NAME_START | SCRIPT) (NAME_PART | SCRIPT)*;
 NUMBER: DIGITS ('.' DIGITS)? ('e' [+-]? DIGITS)?;
 
 // Between a pair of one style, marks of the other are part of the text. Failing that, any two pair.
@@ -101,3 +101,6 @@ fragment QUOTE: ["\u201C-\u201E];
 fragment ESCAPE: '\\' ~[\n];
 fragment NAME_START options { caseInsensitive = false; }: [_\p{XID_Start}];
 fragment NAME_PART options { caseInsensitive = false; }: [\p{XID_Continue}];
+
+// The common scripts, with the signs that stand among their letters.
+fragment SCRIPT options { caseInsensitive = false; }: [\u00F8-\u1FFF\u3040-\uD7FF];

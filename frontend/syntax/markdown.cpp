@@ -15,14 +15,7 @@ constexpr size_t kNowhere = std::string_view::npos;
 /// Of a fence or a rule; and the most that a heading may be indented by.
 constexpr size_t kMarks = 3;
 
-/// The bytes of the line end that `text` starts with, or 0.
-size_t line_end(std::string_view text) {
-  if (text.starts_with("\r\n")) return 2;
-  if (text.starts_with('\r') || text.starts_with('\n')) return 1;
-  return text.starts_with("\u2028") || text.starts_with("\u2029") ? 3 : 0;
-}
-
-// From here on, a line has been made plain.
+// These take a line that has been made plain.
 
 std::string_view without_indent(std::string_view line) {
   return line.substr(std::min(line.find_first_not_of(" \t"), line.size()));
@@ -81,10 +74,11 @@ std::shared_ptr<const Source> split_into_lines(std::string_view text, const std:
   Source source{path, {}};
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   while (!text.empty()) {
-    size_t end = 0;
-    while (end < text.size() && line_end(text.substr(end)) == 0) ++end;
+    const size_t end = std::min(text.find_first_of("\r\n"), text.size());
     source.lines.push_back(unicode::repaired(text.substr(0, end)));
-    text.remove_prefix(end + line_end(text.substr(end)));
+    text.remove_prefix(end);
+    if (text.starts_with('\r')) text.remove_prefix(1);
+    if (text.starts_with('\n')) text.remove_prefix(1);
   }
   return std::make_shared<const Source>(std::move(source));
 }

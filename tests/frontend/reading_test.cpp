@@ -32,7 +32,7 @@ TEST_CASE("a word processor's spaces, dashes and quotation marks read as typed")
       program.replace(at, 1, space);
     CHECK_MESSAGE(output_of(program) == "1\n", program);
   }
-  CHECK(output_of("## Main\u2028# note\u2029\u200BShow\u200B 1.\nShow\f2.\n\uFEFF## Notes\nx") ==
+  CHECK(output_of("## Main\n# a\u2028note\n\u200BShow\u200B 1.\nShow\f2.\n\uFEFF## Notes\nx") ==
         "1\n2\n");
   CHECK(shown("[3 – 1, 3 — 1, 3 ‑ 1, −3, 5e−1, “{3 – 1}”]") == "[2, 2, 2, -3, 0.5, 2]\n");
   CHECK(shown("[1 ≤ 2, 1 ≥ 2, 1 ≠ 2]") == "[true, false, true]\n");
@@ -45,7 +45,7 @@ TEST_CASE("a word processor's spaces, dashes and quotation marks read as typed")
 }
 
 TEST_CASE("a text keeps every character as it was typed") {
-  const std::string words = "it’s\u00A0– e\u0301 \uFFFD";
+  const std::string words = "it’s\u00A0– e\u0301 \uFFFD\u2029";
   CHECK(shown('"' + words + " “so”\"") == words + " “so”\n");
   CHECK(shown("“\"so\" \\“so\\” \\é”") == "\"so\" “so” \\é\n");
   CHECK(shown("[length of \"é名😀\", \"é名😀\"[2], \"é名😀\"[-1]]") == "[3, 名, 😀]\n");
@@ -54,6 +54,10 @@ TEST_CASE("a text keeps every character as it was typed") {
 TEST_CASE("an accent is the same whether it is one character or two") {
   CHECK(output_of("## To de\u0301ja (é: Int):\nReturn e\u0301.\n## Main\n"
                   "Let µ be 1.\nShow déja(µ).") == "1\n");
+}
+
+TEST_CASE("a name may hold a script's own signs") {
+  CHECK(output_of("Let x˚ be 1.\nLet ㎡ be 2.\nShow x˚ + ㎡.") == "3\n");
 }
 
 TEST_CASE("Markdown's fences, rules and comments are not code") {

@@ -293,7 +293,8 @@ def raw_file(shape=(64, 2), kind=Type.Q8_0, offset=0, version=3, tensors=1, data
 
 
 BROKEN = {
-    "is not a GGUF file": b"",
+    "is empty": b"",
+    "is not a GGUF file": b"ggml",
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\n",
     "GGUF version 1": raw_file(version=1),
     "big-endian": raw_file(version=3 << 24),
