@@ -6,7 +6,6 @@
 #include <array>
 #include <cstdlib>
 #include <memory>
-#include <new>
 
 #include "ir/diagnostic.h"
 
@@ -74,6 +73,13 @@ int width(char32_t code_point) { return utf8proc_charwidth(static_cast<int32_t>(
 
 bool is_control(char32_t code_point) { return category(code_point) == UTF8PROC_CATEGORY_CC; }
 
+bool is_space(char32_t code_point) {
+  const utf8proc_category_t kind = category(code_point);
+  return (code_point >= '\t' && code_point <= '\r') || code_point == U'\x85' ||
+         kind == UTF8PROC_CATEGORY_ZS || kind == UTF8PROC_CATEGORY_ZL ||
+         kind == UTF8PROC_CATEGORY_ZP;
+}
+
 char32_t plain(char32_t code_point) {
   if (code_point == '\f' || code_point == '\v') return ' ';
   if (code_point < kEndOfAscii) return code_point;
@@ -89,15 +95,22 @@ char32_t plain(char32_t code_point) {
 
 std::string plain(std::string_view text) { return mapped(text, plain); }
 
-std::string composed(std::string_view text) {
+std::string normalized(std::string_view text, NormalForm form) {
+  using enum NormalForm;
   if (is_ascii(text)) return std::string(text);
+  const int options = UTF8PROC_STABLE |
+                      (form == Nfc || form == Nfkc ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE) |
+                      (form == Nfkc || form == Nfkd ? UTF8PROC_COMPAT : 0);
   uint8_t* result = nullptr;
-  const auto bytes =
-      utf8proc_map(unsigned_bytes(text), std::ssize(text), &result,
-                   static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  const auto size = utf8proc_map(unsigned_bytes(text), std::ssize(text), &result,
+                                 static_cast<utf8proc_option_t>(options));
   const std::unique_ptr<uint8_t, void (*)(void*)> owner(result, std::free);
-  if (bytes < 0) throw std::bad_alloc();
-  return {result, result + bytes};
+  if (size < 0) throw Error(std::string("cannot normalize the text: ") + utf8proc_errmsg(size));
+  return {result, result + size};
+}
+
+std::string canonical_name(std::string_view bytes) {
+  return normalized(repaired(bytes), NormalForm::Nfc);
 }
 
 }  // namespace logos::unicode

@@ -1,4 +1,4 @@
-// The characters of a program's text, as people type them and as a terminal shows them.
+// Unicode's characters: as UTF-8 spells them, as people type them and as a terminal shows them.
 #pragma once
 
 #include <cstddef>
@@ -13,9 +13,11 @@ inline constexpr char32_t kReplacement = 0xFFFD;
 struct Character {
   char32_t code_point;
   size_t bytes;
+
+  bool is_valid() const { return code_point != kReplacement || bytes > 1; }
 };
 
-/// `text` is not empty. A byte that starts no character of UTF-8 reads as `kReplacement`.
+/// `text` is not empty. A byte that starts no character of UTF-8 is an invalid `kReplacement`.
 Character first_character(std::string_view text);
 
 void append(std::string& text, char32_t code_point);
@@ -32,11 +34,19 @@ int width(char32_t code_point);
 
 bool is_control(char32_t code_point);
 
+/// Unicode's White_Space property.
+bool is_space(char32_t code_point);
+
 /// Undoes a word processor: its spaces, dashes and apostrophes become ASCII's, one for one.
 char32_t plain(char32_t code_point);
 std::string plain(std::string_view text);
 
-/// In normal form C, so that an accent compares alike however it was typed. `text` is UTF-8.
-std::string composed(std::string_view text);
+enum class NormalForm : uint8_t { Nfc, Nfd, Nfkc, Nfkd };
+
+/// It is an Error if `text` is not UTF-8.
+std::string normalized(std::string_view text, NormalForm form);
+
+/// A name as programs hold it, which is the same however its accents were typed.
+std::string canonical_name(std::string_view bytes);
 
 }  // namespace logos::unicode

@@ -1,12 +1,11 @@
 find_package(PCRE2 CONFIG REQUIRED COMPONENTS 8BIT)
-find_package(utf8proc REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(Boost REQUIRED CONFIG)
 
 logos_level(runtime USES ir)
 target_link_libraries(logos_runtime
   PUBLIC Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json PCRE2::8BIT utf8proc::utf8proc ZLIB::ZLIB)
+  PRIVATE nlohmann_json::nlohmann_json PCRE2::8BIT ZLIB::ZLIB)
 
 # A developer's build reads the checkout, so that edits to the library need no rebuild, and runs the
 # programs of the environment that built it, such as `hf`.

@@ -3,44 +3,26 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <fmt/format.h>
 #include <pcre2.h>
-#include <utf8proc.h>
 
 #include <array>
-#include <cstdlib>
 
 #include "runtime/files.h"
 
 namespace logos {
 namespace {
 
+using unicode::first_character;
+using unicode::is_space;
+
 const uint8_t* unsigned_bytes(std::string_view text) {
   return reinterpret_cast<const uint8_t*>(text.data());
-}
-
-struct Character {
-  int32_t code_point = 0;
-  size_t size = 0;  ///< 0 if the bytes start with no character.
-};
-
-Character first_character(std::string_view bytes) {
-  int32_t code_point = 0;
-  const auto size = utf8proc_iterate(unsigned_bytes(bytes), std::ssize(bytes), &code_point);
-  return {code_point, size > 0 ? static_cast<size_t>(size) : 0};
 }
 
 /// Whether more bytes could make `bytes`, which hold no whole character, into one. Whichever range
 /// the next byte must lie in holds the least or the greatest continuation byte.
 bool could_be_finished(std::string_view bytes) {
-  return first_character(std::string(bytes) + "\x80\x80\x80").size != 0 ||
-         first_character(std::string(bytes) + "\xBF\xBF\xBF").size != 0;
-}
-
-/// Unicode's White_Space property.
-bool is_space(int32_t code_point) {
-  const utf8proc_category_t category = utf8proc_category(code_point);
-  return (code_point >= '\t' && code_point <= '\r') || code_point == 0x85 ||
-         category == UTF8PROC_CATEGORY_ZS || category == UTF8PROC_CATEGORY_ZL ||
-         category == UTF8PROC_CATEGORY_ZP;
+  return first_character(std::string(bytes) + "\x80\x80\x80").is_valid() ||
+         first_character(std::string(bytes) + "\xBF\xBF\xBF").is_valid();
 }
 
 /// PCRE2's `\s` also takes U+180E, which the engine that tokenizers are trained with does not.
@@ -65,9 +47,13 @@ std::string pcre2_message(int code) {
 std::optional<size_t> first_invalid_byte(std::string_view bytes) {
   for (size_t at = 0; at < bytes.size();) {
     const bool is_ascii = static_cast<uint8_t>(bytes[at]) < 0x80;
-    const size_t size = is_ascii ? 1 : first_character(bytes.substr(at)).size;
-    if (size == 0) return at;
-    at += size;
+    if (is_ascii) {
+      ++at;
+      continue;
+    }
+    const unicode::Character character = first_character(bytes.substr(at));
+    if (!character.is_valid()) return at;
+    at += character.bytes;
   }
   return std::nullopt;
 }
@@ -121,7 +107,7 @@ std::string replaced(std::string_view text, std::string_view from, std::string_v
 std::vector<std::string_view> characters_of(std::string_view text) {
   std::vector<std::string_view> characters;
   while (!text.empty()) {
-    characters.push_back(text.substr(0, first_character(text).size));
+    characters.push_back(text.substr(0, first_character(text).bytes));
     text.remove_prefix(characters.back().size());
   }
   return characters;
@@ -130,22 +116,22 @@ std::vector<std::string_view> characters_of(std::string_view text) {
 std::u32string code_points(std::string_view text) {
   std::u32string result;
   while (!text.empty()) {
-    const Character character = first_character(text);
-    result += static_cast<char32_t>(character.code_point);
-    text.remove_prefix(character.size);
+    const unicode::Character character = first_character(text);
+    result += character.code_point;
+    text.remove_prefix(character.bytes);
   }
   return result;
 }
 
 std::string utf8_of(char32_t code_point) {
-  std::array<uint8_t, 4> bytes{};
-  const auto size = utf8proc_encode_char(static_cast<int32_t>(code_point), bytes.data());
-  return {bytes.begin(), bytes.begin() + size};
+  std::string text;
+  unicode::append(text, code_point);
+  return text;
 }
 
 std::string_view without_leading_space(std::string_view text) {
   while (!text.empty() && is_space(first_character(text).code_point)) {
-    text.remove_prefix(first_character(text).size);
+    text.remove_prefix(first_character(text).bytes);
   }
   return text;
 }
@@ -153,24 +139,11 @@ std::string_view without_leading_space(std::string_view text) {
 std::string_view without_trailing_space(std::string_view text) {
   size_t kept = 0;
   for (size_t at = 0; at < text.size();) {
-    const Character character = first_character(text.substr(at));
-    at += character.size;
+    const unicode::Character character = first_character(text.substr(at));
+    at += character.bytes;
     if (!is_space(character.code_point)) kept = at;
   }
   return text.substr(0, kept);
-}
-
-std::string normalized(std::string_view text, NormalForm form) {
-  using enum NormalForm;
-  const int options = UTF8PROC_STABLE |
-                      (form == Nfc || form == Nfkc ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE) |
-                      (form == Nfkc || form == Nfkd ? UTF8PROC_COMPAT : 0);
-  uint8_t* result = nullptr;
-  const auto size = utf8proc_map(unsigned_bytes(text), std::ssize(text), &result,
-                                 static_cast<utf8proc_option_t>(options));
-  const std::unique_ptr<uint8_t, void (*)(void*)> owner(result, std::free);
-  if (size < 0) throw Error(std::string("cannot normalize the text: ") + utf8proc_errmsg(size));
-  return {result, result + size};
 }
 
 struct Regex::Compiled {

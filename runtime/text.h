@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/unicode.h"
+
 namespace logos {
 
 /// The offset of the first byte that is not part of a character, if there is one.
@@ -35,9 +37,8 @@ std::string utf8_of(char32_t code_point);
 std::string_view without_leading_space(std::string_view text);
 std::string_view without_trailing_space(std::string_view text);
 
-enum class NormalForm : uint8_t { Nfc, Nfd, Nfkc, Nfkd };
-
-std::string normalized(std::string_view text, NormalForm form);
+using unicode::NormalForm;
+using unicode::normalized;
 
 enum class Cut : uint8_t { AroundMatches, OnlyMatches, BeforeMatches, AfterMatches };
 

@@ -149,7 +149,7 @@ class TreeCopier {
       split_text(term);
       return term;
     }
-    term.text = unicode::composed(unicode::plain(term.text));
+    term.text = unicode::canonical_name(unicode::plain(term.text));
     switch (token.getType()) {
       case Grammar::NUMBER: term.kind = Term::Kind::Number; break;
       case Grammar::STRAY: term.kind = Term::Kind::Stray; break;
