@@ -36,7 +36,8 @@ install(FILES LICENSE README.md DESTINATION share/logosc)
 
 # The headers that need no other library's.
 install(DIRECTORY ir runtime fusion driver DESTINATION include/logos
-  FILES_MATCHING PATTERN *.h PATTERN classes EXCLUDE REGEX runtime/json.h EXCLUDE)
+  FILES_MATCHING PATTERN *.h PATTERN classes EXCLUDE
+  REGEX "runtime/json.h|driver/json_writing.h" EXCLUDE)
 install(FILES frontend/frontend.h DESTINATION include/logos/frontend)
 install(FILES codegen/target.h DESTINATION include/logos/codegen)
 write_basic_package_version_file(logos-config-version.cmake COMPATIBILITY SameMinorVersion)

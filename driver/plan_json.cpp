@@ -1,16 +1,16 @@
-#include "driver/json.h"
-
+// A bundle's plan.json, which runtime/bundle_plan.cpp reads.
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
-#include <set>
 
+#include "driver/json.h"
+#include "driver/json_writing.h"
 #include "ir/indices.h"
+#include "runtime/bundle_plan.h"
 
 namespace logos {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using namespace json_writing;
 
 /// A plan has the least version whose readers understand it.
 int version_of(const Plan& plan) {
@@ -18,94 +18,6 @@ int version_of(const Plan& plan) {
     return buffer.layout.dtype == DType::I32 || buffer.layout.counts_from_zero;
   });
   return has_host_indices ? 2 : 1;
-}
-constexpr int kReportVersion = 1;
-
-/// A path need not be UTF-8.
-std::string spell(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
-}
-
-template <class Items, class Convert>
-Json list_of(const Items& items, const Convert& convert) {
-  Json list = Json::array();
-  for (const auto& item : items) list.push_back(convert(item));
-  return list;
-}
-
-Json sentence_json(const Span& sentence) {
-  return {{"file", sentence.source ? sentence.source->path : ""},
-          {"line", sentence.line},
-          {"text", sentence_at(sentence)}};
-}
-
-Json traffic_json(const Traffic& traffic) {
-  return {{"launches", traffic.launches}, {"bytes", traffic.bytes}};
-}
-
-std::set<int> lines_of(const std::vector<Span>& sentences) {
-  std::set<int> lines;
-  for (const Span& sentence : sentences) lines.insert(sentence.line);
-  return lines;
-}
-
-Json launch_json(const LaunchReport& launch) {
-  return {{"name", launch.name},
-          {"classes", launch.classes},
-          {"lines", lines_of(launch.sentences)},
-          {"sentences", list_of(launch.sentences, sentence_json)},
-          {"ops", launch.ops},
-          {"bytes", launch.bytes},
-          {"unfused", traffic_json(launch.unfused)}};
-}
-
-Json declined_json(const DeclinedReport& declined) {
-  return {{"class", declined.class_id},
-          {"reason", declined.reason},
-          {"lines", lines_of(declined.sentences)},
-          {"sentences", list_of(declined.sentences, sentence_json)},
-          {"times", declined.times}};
-}
-
-Json copy_json(const CopyReport& copy) {
-  return {{"tensor", copy.tensor},
-          {"sentence", sentence_json(copy.sentence)},
-          {"bytes", copy.bytes},
-          {"times", copy.times}};
-}
-
-Json rounding_json(const RoundingReport& rounding) {
-  return {{"tensor", rounding.tensor},
-          {"format", name_of(rounding.format)},
-          {"sentence", sentence_json(rounding.sentence)},
-          {"times", rounding.times}};
-}
-
-Json survey_json(const ClassSurvey& survey) {
-  const FusionClass& about = *survey.fusion_class;
-  Json json{{"id", about.id},
-            {"kind", about.kind},
-            {"origin", about.origin},
-            {"meaning", about.meaning},
-            {"file", about.file.string()},
-            {"exemplars", Json::array()},
-            {"entries", about.exemplars},
-            {"targets", Json::object()},
-            {"reasons", Json::object()}};
-  if (!about.exemplars.empty()) json["exemplars"].push_back(about.file.string());
-  for (const TargetAnswer& answer : survey.answers) {
-    json["targets"][answer.target] = name_of(answer.verdict);
-    if (!answer.reason.empty()) json["reasons"][answer.target] = answer.reason;
-  }
-  return json;
-}
-
-Json profile_json(const KernelProfile& kernel) {
-  return {{"name", kernel.name},
-          {"launches", kernel.launches},
-          {"seconds", kernel.seconds},
-          {"weight_bytes", kernel.weight_bytes},
-          {"flops", kernel.flops}};
 }
 
 /// Describes a compiled plan to a launcher that has no compiler.
@@ -115,9 +27,8 @@ class PlanWriter {
       : file_(file), plan_(file.compiled.plan), module_(file.compiled.module) {}
 
   Json whole() const {
-    Json json{{"format", "logosc-plan"},
-              {"version", version_of(plan_)},
-              {"target", file_.options.target}};
+    Json json{
+        {"format", kPlanFormat}, {"version", version_of(plan_)}, {"target", file_.options.target}};
     if (const auto& model = file_.model) {
       json["model"] = {
           {"context", model->context}, {"block", model->block}, {"vocabulary", model->vocabulary}};
@@ -277,79 +188,5 @@ class PlanWriter {
 }  // namespace
 
 std::string to_json(const PlanFile& file) { return spell(PlanWriter(file).whole()); }
-
-std::string to_json(const std::vector<Explanation>& explanations) {
-  const auto append = [](auto& to, const auto& from) {
-    to.insert(to.end(), from.begin(), from.end());
-  };
-  Explanation all{};
-  MemoryReport& memory = all.memory;
-  std::set<std::string> kernels;
-  for (const Explanation& each : explanations) {
-    append(all.launches, each.launches);
-    append(all.declined, each.declined);
-    append(all.copies, each.copies);
-    append(all.roundings, each.roundings);
-    all.fused.bytes += each.fused.bytes;
-    all.unfused.launches += each.unfused.launches;
-    all.unfused.bytes += each.unfused.bytes;
-    if (each.memory.peak() > memory.peak()) memory = each.memory;
-    for (const tile::Kernel& kernel : each.compiled.module.kernels) {
-      kernels.insert(structural_key(kernel));
-    }
-  }
-  return spell({{"version", kReportVersion},
-                {"target", explanations.front().target},
-                {"kernels", list_of(all.launches, launch_json)},
-                {"distinct_kernels", kernels.size()},
-                {"bytes", all.fused.bytes},
-                {"unfused", traffic_json(all.unfused)},
-                {"declined", list_of(all.declined, declined_json)},
-                {"copies", list_of(all.copies, copy_json)},
-                {"roundings", list_of(all.roundings, rounding_json)},
-                {"memory",
-                 {{"peak", memory.peak()},
-                  {"constants", memory.constants},
-                  {"state", memory.state},
-                  {"inputs", memory.inputs},
-                  {"results", memory.results},
-                  {"temporaries", memory.temporaries}}}});
-}
-
-std::string to_json(const std::vector<ClassSurvey>& surveys) {
-  return spell({{"version", kReportVersion}, {"classes", list_of(surveys, survey_json)}});
-}
-
-std::string to_json(const std::vector<Measurement>& measurements) {
-  Json json{{"version", kReportVersion}};
-  if (std::ranges::find(measurements, "run", &Measurement::name) == measurements.end()) {
-    json["prefill_tokens_per_second"] = 0.0;
-    json["decode_tokens_per_second"] = 0.0;
-  }
-  for (const Measurement& each : measurements) {
-    if (each.tokens != 0) json[each.name + "_tokens_per_second"] = each.tokens_per_second();
-    const KernelProfile total = each.total();
-    json[each.name] = {{"tokens", each.tokens},
-                       {"runs", each.seconds.size()},
-                       {"seconds", each.median_seconds()},
-                       {"weight_bytes", total.weight_bytes},
-                       {"flops", total.flops},
-                       {"profile", list_of(each.profile, profile_json)}};
-  }
-  return spell(json);
-}
-
-std::string to_json(const std::vector<Continuation>& continuations) {
-  static constexpr std::array kStops{"end_token", "max_tokens", "context_full", "interrupted"};
-  const auto describe = [](const Continuation& each) -> Json {
-    return {{"text", each.text},
-            {"tokens", each.tokens},
-            {"stop", kStops.at(static_cast<size_t>(each.generation.stop))},
-            {"prompt_seconds", each.generation.prompt_seconds},
-            {"decode_seconds", each.generation.decode_seconds},
-            {"decode_steps", each.generation.decode_steps}};
-  };
-  return spell({{"version", kReportVersion}, {"continuations", list_of(continuations, describe)}});
-}
 
 }  // namespace logos
