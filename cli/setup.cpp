@@ -8,7 +8,9 @@
 #include "codegen/kernel_cache.h"
 #include "driver/numerics.h"
 #include "driver/plan_schedules.h"
+#include "frontend/faults.h"
 #include "ir/formats.h"
+#include "ir/unicode.h"
 #include "runtime/checkpoint.h"
 #include "runtime/ranks.h"
 #include "runtime/tensor_file.h"
@@ -30,14 +32,16 @@ std::pair<std::string, std::string> split_at_equals(const std::string& word, con
 }
 
 std::string lowercase_extension(const fs::path& path) {
-  std::string extension = path.extension().string();
-  for (char& letter : extension)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return extension;
+  return frontend::lowercase(path.extension().string());
 }
 
 TensorsByName read_input(const std::string& word) {
-  if (lowercase_extension(word) != ".npy") return read_safetensors(word);
+  const auto exists = [](const std::string& path) {
+    std::error_code unreachable;
+    return fs::exists(path, unreachable);
+  };
+  const bool has_name = !exists(word) && exists(word.substr(word.find('=') + 1));
+  if (lowercase_extension(word) != ".npy" && !has_name) return read_safetensors(word);
   const auto [name, file] = split_at_equals(word, "--input NAME=file.npy");
   return {{name, read_npy(file)}};
 }
@@ -49,13 +53,14 @@ Numerics numerics_of(const Arguments& arguments) {
 }
 
 Environment make_environment(const Arguments& arguments) {
-  Environment environment{
-      .keep = arguments.keep, .rank = ranks().index + 1, .ranks = ranks().count};
-  if (!arguments.entry.empty()) environment.entry = arguments.entry;
+  using unicode::canonical_name;
+  Environment environment{.rank = ranks().index + 1, .ranks = ranks().count};
+  for (const std::string& name : arguments.keep) environment.keep.push_back(canonical_name(name));
+  if (!arguments.entry.empty()) environment.entry = canonical_name(arguments.entry);
   environment.settings = given_settings(arguments);
   for (const std::string& word : arguments.inputs) {
     for (auto& [name, tensor] : read_input(word)) {
-      if (environment.inputs.emplace(name, std::move(tensor)).second) continue;
+      if (environment.inputs.emplace(canonical_name(name), std::move(tensor)).second) continue;
       throw Error(fmt::format("two inputs give a tensor called {}", name));
     }
   }
@@ -110,7 +115,7 @@ std::map<std::string, std::string> given_settings(const Arguments& arguments) {
   std::map<std::string, std::string> settings;
   for (const std::string& word : arguments.settings) {
     const auto [name, value] = split_at_equals(word, "--set NAME=VALUE");
-    settings[name] = value;
+    settings[unicode::canonical_name(name)] = value;
   }
   return settings;
 }
@@ -165,7 +170,9 @@ LoadedProgram load_program(const Arguments& arguments) {
 
 bool names_model(const Arguments& arguments) {
   const std::string extension = lowercase_extension(arguments.subject);
-  if (fs::is_directory(arguments.subject) || extension == ".gguf") return true;
+  if (fs::is_directory(arguments.subject) || extension == ".gguf" || extension == ".safetensors") {
+    return true;
+  }
   return !fs::exists(arguments.subject) && extension != ".lg" && extension != ".md";
 }
 

@@ -21,6 +21,8 @@ namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "files are mapped as they stand");
 
+constexpr std::string_view kZipMagic = "PK\3\4";
+
 struct ElementType {
   std::string_view safetensors_name;
   std::string_view npy_name;
@@ -236,6 +238,9 @@ class NpyHeader {
 TensorsByName read_safetensors(const fs::path& path) {
   const MappedFile file = map_file(path);
   refuse_placeholder(path, file.view());
+  if (file.view().starts_with(kZipMagic)) {
+    throw file_error(path, "is a zip archive, as .npz and .pt files are; save it as .safetensors");
+  }
   const std::string_view text =
       counted_header(path, file.view(), 0, sizeof(uint64_t), "a safetensors file");
   const auto data_start = static_cast<int64_t>(sizeof(uint64_t) + text.size());
@@ -286,7 +291,8 @@ Tensor read_npy(const fs::path& path) {
   const MappedFile file = map_file(path);
   const std::string_view contents = file.view();
   refuse_placeholder(path, contents);
-  if (contents.starts_with("PK")) throw file_error(path, "is a .npz archive, not one .npy array");
+  if (contents.starts_with(kZipMagic))
+    throw file_error(path, "is a .npz archive, not one .npy array");
   if (!contents.starts_with(kMagic)) throw file_error(path, "is not a .npy file");
   const int version = contents.size() > kMagic.size() ? contents[kMagic.size()] : 1;
   if (version < 1 || version > 3) {

@@ -1,6 +1,10 @@
 // Loads a file and the modules that it uses.
+#include <fmt/format.h>
+
+#include <cerrno>
 #include <fstream>
 #include <map>
+#include <system_error>
 
 #include "frontend/faults.h"
 #include "frontend/frontend.h"
@@ -23,7 +27,10 @@ std::string read_program(const fs::path& path) {
     text.resize(size + kChunk);
     text.resize(size + stream.read(text.data() + size, kChunk).gcount());
   }
-  if (!stream.is_open() || stream.bad()) throw Error("cannot read the program " + path.string());
+  if (!stream.is_open() || stream.bad()) {
+    throw Error(fmt::format("cannot read the program {}: {}", path.string(),
+                            std::generic_category().message(errno)));
+  }
   return text;
 }
 

@@ -50,6 +50,27 @@ def test_every_npy_that_numpy_writes_is_read_exactly(logosc, tmp_path):
     assert {name: each.tolist() for name, each in load_file(output).items()} == expected
 
 
+def test_a_name_is_found_however_its_accent_was_typed(logosc, tmp_path):
+    np.save(tmp_path / "x.npy", np.array([[1.5, 2]]))
+    program = "## To e\u0301té:\nLet e\u0301 be a 1 by 2 tensor.\nLet à be é + 1.\nShow à."
+    (tmp_path / "a.lg").write_text(program)
+    words = ["--entry", "e\u0301te\u0301", "--input", "e\u0301=x.npy", "--keep", "a\u0300"]
+    assert logosc("run", "a.lg", *words, cwd=tmp_path).stdout == "[2.5, 3]\n"
+
+
+def test_a_file_of_the_wrong_kind_is_told_what_it_is(logosc, doubling, tmp_path):
+    np.savez(tmp_path / "x.npz", Zeros=np.zeros(5000))
+    (tmp_path / "model.safetensors").touch()
+    for words, message in [
+        ([*doubling, "--input", "x.npz"], "x.npz: is a zip archive"),
+        ([*doubling, "--input", "Zeros=x.npz"], "x.npz: is a .npz archive"),
+        (["check", "model.safetensors"], "give the folder that holds the model"),
+        (["run", "."], "Is a directory"),
+        (["run", "gone.lg"], "gone.lg: No such file"),
+    ]:
+        assert message in logosc(*words, cwd=tmp_path, status=1).stderr
+
+
 def test_a_model_saved_on_windows_gives_the_same_text(logosc, llama_copy):  # noqa: F811
     (llama_copy / "tokenizer_config.json").write_text(json.dumps({"model_max_length": np.inf}))
     words = ["--prompt", "Hi", "--max-tokens", 5, "--chat", "--chat-format", "chatml"]
