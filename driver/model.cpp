@@ -47,6 +47,11 @@ int64_t trained_length(const Checkpoint& checkpoint) {
        {"max_position_embeddings", "n_positions", "text_config.max_position_embeddings"}) {
     if (const auto length = setting_of<int64_t>(checkpoint, name); length > 0) return *length;
   }
+  // Where that is left out, a table of learned positions still has a row for each.
+  for (const std::string& name : checkpoint.weight_names()) {
+    if (!name.ends_with("wpe.weight")) continue;
+    return std::max<int64_t>(1, checkpoint.weight(name).value_or(Tensor()).rows());
+  }
   return kLongestDefaultContext;
 }
 

@@ -172,6 +172,28 @@ def test_an_older_configuration_names_its_rotation_otherwise(llama_copy, assert_
     assert_matches(llama_copy)
 
 
+@pytest.mark.parametrize(
+    "stated",
+    [
+        {"model_type": "gpt2", "n_embd": 12, "n_layer": 1},
+        {"model_type": "gpt2", "hidden_size": 12, "num_hidden_layers": 1}
+        | {"num_attention_heads": 3, "max_position_embeddings": 40},
+        {"model_type": "qwen3", "hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+        | {"num_attention_heads": 64, "head_dim": 2},
+    ],
+)
+def test_a_configuration_may_leave_out_sizes_or_name_them_otherwise(
+    tmp_path, assert_matches, stated
+):
+    stated = stated | {"vocab_size": VOCABULARY}
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**stated))
+    randomize(model)
+    model.save_pretrained(tmp_path)
+    (tmp_path / "config.json").write_text(json.dumps(stated))
+    assert_matches(tmp_path, "--target", "reference", tokens=TOKENS[:5])
+
+
 @pytest.mark.parametrize("layer_types", [None, ["sliding_attention", "full_attention"]])
 def test_qwen3_says_in_two_ways_which_layers_have_windows(
     checkpoint, tmp_path, assert_matches, layer_types
