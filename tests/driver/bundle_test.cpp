@@ -3,15 +3,20 @@
 #include "driver/bundle.h"
 
 #include <doctest/doctest.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <bit>
+#include <csignal>
 
 #include "codegen/lanes/lower.h"
 #include "codegen/ptx/target.h"
 #include "codegen/simulate/simulator.h"
+#include "driver/bundle_folder.h"
 #include "runtime/bundle.h"
 #include "runtime/files.h"
+#include "runtime/tensor_file.h"
 #include "tests/driver/comparison.h"
 #include "tests/scratch_folder.h"
 #include "tests/stand_ins/cuda_driver.h"
@@ -149,6 +154,94 @@ TEST_CASE("a ptx bundle runs on a stand-in card, and one for another card is ref
   driver.capability = 89;
   CHECK(refusal(folder.path()) ==
         Contains("kernels.ptx: is for sm_90a alone, and this card is sm_89"));
+}
+
+TEST_CASE_FIXTURE(ScratchFolder, "a model's two plans share their state") {
+  write("config.json", "{}");
+  write_safetensors(path() / "model.safetensors", {});
+  Model model(path(), {.program = write("sums.lg", R"(## Main
+Let count be a size up to the setting "block".
+Let position be an input from 1 to 4.
+Let Tokens be a count by 1 input tensor of Int.
+Let Seen be a 4 by 1 state tensor of Real.
+Set rows from position of Seen to rows Tokens of the tensor [[1], [10], [100]].
+Output (the tensor [[1, 1, 1, 1]]) matmul Seen as "Logits".
+)"),
+                       .block = 3});
+  write_bundle(Compiler({}, shipped_registry()), model, path() / "bundle");
+  Bundle bundle(path() / "bundle", {.threads = 1});
+  const Bundle::Tensors twos{{"Tokens", Tensor(DType::I64, 3, 1).plus(2)}};
+  const Bundle::Tensors three{{"Tokens", Tensor(DType::I64, 1, 1).plus(3)}};
+  CHECK(bundle.run_many_rows(twos, {{"position", 1}}).at("Logits").real_at(0) == 30);
+  CHECK(bundle.run(three, {{"position", 4}}).at("Logits").real_at(0) == 130);
+}
+
+std::map<fs::path, std::string> files_in(const fs::path& folder) {
+  std::map<fs::path, std::string> files;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    files[entry.path()] = entry.is_directory() ? "" : read_file(entry.path());
+  }
+  return files;
+}
+
+/// Replaces a bundle in a process that has room for its plan alone. Gives that one's status.
+int replace_with_no_room(const fs::path& folder, void (*when_full)(int)) {
+  const pid_t child = fork();
+  if (child == 0) {
+    const rlimit small{16, 16};
+    setrlimit(RLIMIT_FSIZE, &small);
+    std::signal(SIGXFSZ, when_full);
+    try {
+      BundleFolder(folder).replace({{"plan.json", {"{}"}}, {"z.bin", {std::string(99, 'x')}}});
+    } catch (const Error&) {
+      _exit(1);
+    }
+    _exit(0);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  return status;
+}
+
+TEST_CASE_FIXTURE(ScratchFolder, "a build that is cut short loses nothing") {
+  build(path(), "msl");
+  write("notes.txt", "mine");
+  const auto before = files_in(path());
+  const auto check_next_build = [&] {
+    build(path(), "msl");
+    CHECK(files_in(path()) == before);
+  };
+
+  int status = replace_with_no_room(path(), SIG_IGN);
+  CHECK(WEXITSTATUS(status) == 1);
+  CHECK(files_in(path()) == before);
+
+  status = replace_with_no_room(path(), [](int) { std::raise(SIGKILL); });
+  CHECK(WTERMSIG(status) == SIGKILL);
+  CHECK(std::ranges::includes(files_in(path()), before));
+  check_next_build();
+
+  // As a kill between two renamings leaves it.
+  fs::create_directory(path() / ".logosc-ready");
+  for (const char* name : {"plan.json", "kernels.metal"}) {
+    fs::rename(path() / name, path() / ".logosc-ready" / name);
+  }
+  check_next_build();
+}
+
+TEST_CASE_FIXTURE(ScratchFolder, "a build replaces no file that a build did not write") {
+  for (const std::string name : {"plan.json", "constants.bin", "kernels.metal"}) {
+    const fs::path folder = write("with " + name + '/' + name, "mine").parent_path();
+    const auto before = files_in(folder);
+    CHECK_THROWS_WITH(build(folder, "msl"), Contains((name + ": is in the way").c_str()));
+    CHECK(files_in(folder) == before);
+  }
+  build(path(), "msl");
+  write("launcher.c", "mine");
+  CHECK_THROWS_WITH(build(path(), "ptx"), Contains("launcher.c: is in the way"));
+  fs::remove(path() / "launcher.c");
+  build(path(), "ptx");
+  CHECK_NOTHROW(build(path(), "msl"));
 }
 
 TEST_CASE("a bundle for other hardware is refused") {
