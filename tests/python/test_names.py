@@ -21,7 +21,7 @@ COMMENTS = [
     "*/ INJECTED /* naïve",
     "\"\"\" INJECTED '''",
     "</pre></title></svg><script>INJECTED</script><!-- &amp;",
-    "\x0b INJECTED \x0c INJECTED \x85 INJECTED \u202e",
+    "\x0b INJECTED \x0c INJECTED \x85 INJECTED \u2028 INJECTED \u2029 INJECTED \u202e",
     "} func.func @INJECTED( .visible .entry INJECTED( {0} %s",
     "ends in a backslash \\",
     "ends in a trigraph ??/",
