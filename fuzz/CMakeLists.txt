@@ -26,13 +26,15 @@ endif()
 # TSan cannot share objects with ASan, so the pool's tests are built again from their few sources.
 if(LOGOS_SANITIZED)
   find_package(doctest REQUIRED)
-  set(sources ir/diagnostic.cpp runtime/thread_pool.cpp tests/main.cpp
+  find_package(utf8proc REQUIRED)
+  set(sources ir/diagnostic.cpp ir/unicode.cpp runtime/thread_pool.cpp tests/main.cpp
       tests/runtime/thread_pool_test.cpp)
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/)
   add_executable(pool_under_tsan ${sources})
   target_include_directories(pool_under_tsan PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_definitions(pool_under_tsan PRIVATE LOGOS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  target_link_libraries(pool_under_tsan PRIVATE doctest::doctest fmt::fmt Threads::Threads)
+  target_link_libraries(pool_under_tsan PRIVATE
+    doctest::doctest fmt::fmt Threads::Threads utf8proc::utf8proc)
   target_compile_options(pool_under_tsan PRIVATE -fno-sanitize=all -fsanitize=thread)
   target_link_options(pool_under_tsan PRIVATE -fno-sanitize=all -fsanitize=thread)
   add_test(NAME pool_under_tsan COMMAND pool_under_tsan)

@@ -1,5 +1,6 @@
 """The limits of docs/limits.md, met by the command under a cap on its memory and its CPU time."""
 
+import os
 import resource
 
 import numpy as np
@@ -8,6 +9,9 @@ import safetensors.numpy
 
 MEMORY = 2 << 30
 SECONDS = 30
+
+# `./dev sanitize` sets this. ASan reserves terabytes, so it cannot start under a cap on memory.
+IS_SANITIZED = "ASAN_OPTIONS" in os.environ
 
 TENSOR = "Let X be a 2 by 2 tensor of Real.\n"
 LONG_TEXT = 'Let s be "ab".\nRepeat for i from 1 to 20: Set s to s + s.\n'
@@ -30,6 +34,8 @@ PAST_A_LIMIT = {
 
 
 def cap():
+    if IS_SANITIZED:
+        return
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
     resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
 
@@ -62,6 +68,7 @@ def test_a_file_that_never_ends_is_refused(logosc):
     assert "E0101" in logosc("check", "/dev/zero", status=1, preexec_fn=cap).stderr
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="needs the cap on memory")
 def test_a_tensor_past_the_memory_is_refused(capped):
     assert "out of memory" in capped("Let X be a 60000 by 1000000 tensor.", status=1).stderr
 
