@@ -8,7 +8,8 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-# The libraries also go into shared ones. Without the flag, that would stop their inlining.
+# The libraries also go into shared ones. Without the second flag, that would stop their inlining.
+set(CMAKE_CXX_COMPILE_OPTIONS_PIE -fPIC) # Programs too, so that all share a precompiled header.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-fno-semantic-interposition)
 
@@ -27,6 +28,7 @@ find_package(Threads REQUIRED)
 
 option(BUILD_SHARED_LIBS "Build what is installed, in place of the developer's program and tests" OFF)
 
+include(cmake/precompiled.cmake)
 include(cmake/level.cmake)
 enable_testing()
 

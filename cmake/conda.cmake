@@ -16,4 +16,4 @@ endforeach()
 
 # With relative paths, every build folder at the top of any checkout shares its objects.
 set(CMAKE_CXX_COMPILER_LAUNCHER ${LOGOS_ENVIRONMENT}/bin/ccache base_dir=${checkout} hash_dir=false
-  CACHE STRING "")
+  sloppiness=pch_defines,time_macros CACHE STRING "")
