@@ -48,8 +48,7 @@ TensorsByName read_input(const std::string& word) {
 
 Numerics numerics_of(const Arguments& arguments) {
   return {narrow_format(arguments.weights), narrow_format(arguments.activations),
-          narrow_format(arguments.cache), arguments.fast,
-          arguments.target == "ptx" || arguments.target == "msl"};
+          narrow_format(arguments.cache), arguments.fast, has_matrix_units(arguments.target)};
 }
 
 Environment make_environment(const Arguments& arguments) {
@@ -85,9 +84,7 @@ int threads_of(const Arguments& arguments) {
 
 /// A target knows its own architectures.
 void check_arch(const CompilerOptions& options) {
-  if (options.target == "reference" || options.target == "msl") {
-    throw UsageError("--arch needs --target cpu, ptx or spyre");
-  }
+  if (options.target == "reference") throw UsageError("--arch needs --target cpu, ptx or spyre");
   try {
     find_target(options.target).limits(options.target_options);
   } catch (const Error& error) {

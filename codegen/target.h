@@ -80,10 +80,15 @@ struct Target {
   std::optional<Limits> (*tighten)(const tile::Module& module, Limits limits) = nullptr;
 
   Declines declines{};
+
+  bool has_matrix_units = false;
 };
 
 /// Every compiled target, the CPU first.
 std::span<const Target> all_targets();
+
+/// False for the reference too, which is no Target.
+bool has_matrix_units(std::string_view name);
 
 /// Throws an Error that lists the targets if there is none of this name.
 const Target& find_target(std::string_view name);

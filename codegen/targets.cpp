@@ -21,6 +21,10 @@ std::span<const Target> all_targets() {
   return targets;
 }
 
+bool has_matrix_units(std::string_view name) {
+  return name != "reference" && find_target(name).has_matrix_units;
+}
+
 const Target& find_target(std::string_view name) {
   std::vector<std::string_view> names{"reference"};
   for (const Target& target : all_targets()) {

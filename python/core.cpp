@@ -134,10 +134,10 @@ class Setup {
     environment_.warn = [warnings = warnings_](const Diagnostic& warning) {
       warnings->insert(render(warning));
     };
-    apply_numerics({narrow_format(text("weights_as")), narrow_format(text("activations_as")),
-                    narrow_format(text("cache_as")), get("fast", false),
-                    options_.target == "ptx" || options_.target == "msl"},
-                   environment_);
+    apply_numerics(
+        {narrow_format(text("weights_as")), narrow_format(text("activations_as")),
+         narrow_format(text("cache_as")), get("fast", false), has_matrix_units(options_.target)},
+        environment_);
   }
 
   Compiler compiler() const {

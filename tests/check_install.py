@@ -117,7 +117,9 @@ def check_cpp(user, prefix, cmake):
         (user.home / name).write_text(text)
     user(cmake, "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}")
     user(cmake, "--build", "build", "--parallel", 2)
-    from_c = user("sh", "-c", "cd build/layer && cc -I. ../../main.c ./liblogos.so -o main && ./main")
+    from_c = user(
+        "sh", "-c", "cd build/layer && cc -I. ../../main.c ./liblogos.so -o main && ./main"
+    )
     assert len(from_c.split()) == 3 * 37 and any(map(float, from_c.split()))
     assert user("build/run_bundle", "build/layer") == from_c
     assert user("build/compile_layer", "layer.lg") == from_c

@@ -61,7 +61,8 @@ Target target() {
           tighten,
           {.graph = "a step is already one command buffer",
            .megakernel = "Metal does not promise that one threadgroup runs while another waits",
-           .host_cache = "an Apple GPU's memory is the host's"}};
+           .host_cache = "an Apple GPU's memory is the host's"},
+          /*has_matrix_units=*/true};
 }
 
 }  // namespace logos::msl

@@ -163,6 +163,8 @@ Loader card_loader(const std::shared_ptr<CudaCard>& card, const TargetOptions& o
   };
 }
 
-Target target() { return {"ptx", limits, emit, open, tighten, {.graph = ""}}; }
+Target target() {
+  return {"ptx", limits, emit, open, tighten, {.graph = ""}, /*has_matrix_units=*/true};
+}
 
 }  // namespace logos::ptx
