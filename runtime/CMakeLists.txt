@@ -23,11 +23,12 @@ target_link_libraries(logos_runtime PRIVATE ${CMAKE_DL_LIBS})
 if(APPLE)
   enable_language(OBJCXX)
   target_sources(logos_runtime PRIVATE metal.mm)
-  set_source_files_properties(metal.mm PROPERTIES COMPILE_OPTIONS -fobjc-arc)
+  set_source_files_properties(metal.mm PROPERTIES COMPILE_OPTIONS -fobjc-arc SKIP_PRECOMPILE_HEADERS ON)
   target_link_libraries(logos_runtime PRIVATE "-framework Foundation" "-framework Metal")
 endif()
 
 # Every weight passes through these at loading.
-set_source_files_properties(layout.cpp block_layout.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(layout.cpp block_layout.cpp PROPERTIES
+  COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 set_source_files_properties(ranks.cpp PROPERTIES COMPILE_DEFINITIONS MPICH_SKIP_MPICXX)
