@@ -5,7 +5,7 @@ add_executable(logosc ${sources})
 target_include_directories(logosc PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(logosc PRIVATE logos_lsp CLI11::CLI11)
 target_compile_options(logosc PRIVATE -Wall -Wextra)
-target_precompile_headers(logosc REUSE_FROM common_headers)
+use_precompiled(logosc common_headers)
 
 # Optimising the option parser would double its build time, and gain nothing.
 set_source_files_properties(arguments.cpp PROPERTIES
