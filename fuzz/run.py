@@ -35,7 +35,7 @@ def cpu_seconds() -> float:
 def fuzz(target: str, seconds: int, flags: list[str]) -> bool:
     corpus = seeded_corpus(target)
     log = corpus.with_suffix(".log")
-    command = [BUILD / f"fuzz_{target}", corpus, f"-artifact_prefix={corpus}-"]
+    command = [f"{BUILD}/fuzz_{target}", str(corpus), f"-artifact_prefix={corpus}-"]
     command += ["-print_final_stats=1", "-max_len=8192", "-timeout=60", *flags]
     if (words := ROOT / "fuzz" / f"{target}.dict").exists():
         command.append(f"-dict={words}")

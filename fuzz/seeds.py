@@ -122,10 +122,10 @@ def program_seeds() -> Iterator[bytes]:
 
 def bundle_seeds() -> Iterator[bytes]:
     """Plans with their checksums and without, since those would refuse every mutation."""
-    for flags in (["--target", "cpu"], ["--target", "ptx"], ["--weights", "q8_0"]):
+    for flags in (["--target", "cpu"], ["--target", "ptx"], ["--weights", "bf16"]):
         with TemporaryDirectory() as folder:
-            command = [ROOT / "dev", "build", ROOT / "fuzz" / "bundle.lg", "-o", folder, *flags]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            command = ["./dev", "build", "fuzz/bundle.lg", "-o", folder, *flags]
+            subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
             plan = json.loads(Path(folder, "plan.json").read_text())
         yield json.dumps(plan, separators=(",", ":")).encode()
         del plan["checksum"], plan["checksums"]

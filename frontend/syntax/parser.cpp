@@ -86,19 +86,18 @@ class Parser : antlr4::BaseErrorListener {
     parser.addErrorListener(this);
     parser.setErrorHandler(std::make_shared<antlr4::DefaultErrorStrategy>());
     simulator.setPredictionMode(antlr4::atn::PredictionMode::LL);
-    Context* tree = (parser.*rule)();
-    if (fault_) throw Failure(*fault_);
-    return tree;
+    return (parser.*rule)();
   }
 
  private:
+  /// Ends the parse. Later faults mostly follow from the first, and ANTLR's recovery would crash
+  /// on the layout's tokens, which come from no lexer.
   void syntaxError(antlr4::Recognizer* recognizer, Token* token, size_t /*line*/, size_t /*column*/,
                    const std::string& /*message*/, std::exception_ptr /*error*/) override {
-    if (fault_) return;  // Later ones mostly follow from the first.
     const bool at_end = token->getType() == Token::EOF;
-    fault_ = diagnose(Fault::Malformed, span_of(*token, start_.source),
-                      form_of(dynamic_cast<Grammar*>(recognizer)->getContext(), *token),
-                      at_end ? "nothing more" : quoted_token(token->getText()));
+    throw Failure(diagnose(Fault::Malformed, span_of(*token, start_.source),
+                           form_of(dynamic_cast<Grammar*>(recognizer)->getContext(), *token),
+                           at_end ? "nothing more" : quoted_token(token->getText())));
   }
 
   Span start_;
@@ -107,7 +106,6 @@ class Parser : antlr4::BaseErrorListener {
   std::optional<antlr4::ListTokenSource> source_;
   std::optional<antlr4::CommonTokenStream> stream_;
   std::optional<Grammar> parser_;
-  std::optional<Diagnostic> fault_;
 };
 
 /// `letter` follows a backslash. An escape that means nothing stands for itself.

@@ -44,6 +44,7 @@ std::vector<Case> reading_cases() {
       {"E0109", "Repeat 3 times:\n    Show 1."},
       {"E0109", "Show 1.\nOtherwise:\n    Show 2."},
       {"E0109", "Show [1, , 2]."},
+      {"E0109", "If true: note: Show 1."},
       {"E0109", "## To f (a: Int, b):\n    Return a."},
       {"E0110", "Show 9223372036854775808."},
       {"E0111", "Show \"{1:.x}\"."},
