@@ -42,8 +42,9 @@ std::string_view form_of(const ParserRuleContext* context, const Token& found) {
       case Grammar::RuleFunctionSection:
         if (found.getLine() != context->start->getLine()) return "a sentence";
         return "`## To NAME (PARAMETER: TYPE) -> TYPE:`";
-      case Grammar::RuleStatement:
-      case Grammar::RuleBlock: return "a sentence";
+      case Grammar::RuleBlock:
+        return context->children.size() == 1 ? "a new line after the colon" : "a sentence";
+      case Grammar::RuleStatement: return "a sentence";
       default: break;
     }
   }
