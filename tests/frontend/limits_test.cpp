@@ -59,8 +59,8 @@ std::vector<std::string> programs_past_a_limit() {
       "Let s be \"ab\".\nWhile true:\n    Set s to \"{s}{s}\".",
       "## To f:\n    f().\n## Main\nf().",
       "## To f (n: Int):\n    Return " + repeated("- ", 300) + "f(n).\n## Main\nShow f(1).",
-      "## To f (x: Real):\n    Repeat for k from 1 to 500: Set x to x + 1.\n    Return x.\n"
-      "## Main\nShow a 1 by 1 tensor whose item at i and j is f(i).",
+      std::string("## To f (x: Real):\n    Repeat for k from 1 to 500: Set x to x + 1.\n"
+                  "    Return x.\n## Main\nShow a 1 by 1 tensor whose item at i and j is f(i)."),
   };
 }
 
