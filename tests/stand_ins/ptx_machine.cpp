@@ -106,7 +106,7 @@ const std::map<std::string_view, Formula> kOfIntegers{
     {"mad.lo", [](X x) -> Wide { return x.bits(1) * x.bits(2) + x.bits(3); }},
     {"mul.wide", [](X x) { return x[1] * x[2]; }},
     {"mad.wide", [](X x) { return x[1] * x[2] + x.bits(3); }},
-    {"mul.hi", [](X x) -> Wide { return __uint128_t{x[1]} * x[2] >> x.type().bits; }},
+    {"mul.hi", [](X x) -> Wide { return static_cast<__uint128_t>(x[1]) * x[2] >> x.type().bits; }},
     {"div", [](X x) { return x[2] == 0 ? -1 : x[1] / x[2]; }},
     {"rem", [](X x) { return x[2] == 0 ? -1 : x[1] % x[2]; }},
     {"min", [](X x) { return std::min(x[1], x[2]); }},
