@@ -59,6 +59,20 @@ struct PlainStream : antlr4::ANTLRInputStream {
   }
 };
 
+/// The generated parser recurses for each bracket and block.
+class StackWatcher : public antlr4::tree::ParseTreeListener {
+ public:
+  explicit StackWatcher(const Span& span) : span_(span) {}
+
+  void enterEveryRule(ParserRuleContext* /*rule*/) override { check_stack(span_); }
+  void exitEveryRule(ParserRuleContext* /*rule*/) override {}
+  void visitTerminal(antlr4::tree::TerminalNode* /*node*/) override {}
+  void visitErrorNode(antlr4::tree::ErrorNode* /*node*/) override {}
+
+ private:
+  const Span& span_;
+};
+
 /// Parses one stretch of code, which starts at a given place in its source.
 class Parser : antlr4::BaseErrorListener {
  public:
@@ -76,6 +90,7 @@ class Parser : antlr4::BaseErrorListener {
     antlr4::ListTokenSource& source = source_.emplace(std::move(tokens));
     Grammar& parser = parser_.emplace(&stream_.emplace(&source));
     auto& simulator = *parser.getInterpreter<antlr4::atn::ParserATNSimulator>();
+    parser.addParseListener(&stack_watcher_);
     parser.removeErrorListeners();
     parser.setErrorHandler(std::make_shared<antlr4::BailErrorStrategy>());
     simulator.setPredictionMode(antlr4::atn::PredictionMode::SLL);
@@ -102,6 +117,7 @@ class Parser : antlr4::BaseErrorListener {
   }
 
   Span start_;
+  StackWatcher stack_watcher_{start_};
   PlainStream input_;
   grammar::LogosLexer lexer_{&input_};
   std::optional<antlr4::ListTokenSource> source_;
