@@ -64,7 +64,8 @@ def report(name: str, cost_at: Callable[[int], Cost], sizes: tuple[int, int], tu
         f"{statistics.median(cost.seconds for cost in costs):.3g} s, {costs[0].megabytes:.0f} MB"
         for costs in zip(*pairs, strict=True)
     ]
-    print(f"| {sizes[0]:,} and {sizes[1]:,} {name} | {' | '.join(cells)} | {ratio:.1f} |")
+    row = [f"{sizes[0]:,} and {sizes[1]:,} {name}", *cells, f"{ratio:.1f}"]
+    print("|", " | ".join(row), "|", flush=True)
 
 
 def main() -> None:
@@ -86,8 +87,8 @@ def main() -> None:
     print("| work | the first | the second | ratio of the times |\n|---|--:|--:|--:|")
     report("sentences", long_program, (1_000, 10_000), turns)
     report("layers", deep_program, (64, 640), turns)
-    report("tokens in a prompt", prompt, (512, 5_120), turns)
-    report("tokens before a step", step_at, (512, 5_120), turns)
+    report("tokens in a prompt", prompt, (200, 2_000), turns)
+    report("tokens before a step", step_at, (400, 4_000), turns)
     report("threads for a step", step_on, (2, 8), turns)
 
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <future>
 #include <map>
 #include <optional>
 #include <sstream>
@@ -173,16 +174,28 @@ FusionClass load_class(const std::filesystem::path& file, const std::filesystem:
 
 Registry load_registry(std::span<const std::filesystem::path> folders,
                        const std::filesystem::path& stdlib) {
-  std::map<std::string, FusionClass> by_id;
+  std::vector<std::filesystem::path> files;
   for (const std::filesystem::path& folder : folders) {
     if (!is_directory(folder)) throw Error(folder.string() + " is not a folder of classes");
     for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-      if (frontend::lowercase(entry.path().extension().string()) != ".lg") continue;
-      FusionClass loaded = load_class(entry.path(), stdlib);
-      const std::string id = loaded.id;
-      by_id[id] = std::move(loaded);
+      if (frontend::lowercase(entry.path().extension().string()) == ".lg") files.push_back(entry);
     }
   }
+
+  // This is a third of a small program's way to its first result, so two threads share it.
+  const auto load = [&](std::span<const std::filesystem::path> some) {
+    Registry classes;
+    for (const std::filesystem::path& file : some) classes.push_back(load_class(file, stdlib));
+    return classes;
+  };
+  const size_t half = files.size() / 2;
+  std::future<Registry> later = std::async(load, std::span(files).subspan(half));
+  std::map<std::string, FusionClass> by_id;
+  const auto keep = [&](Registry classes) {
+    for (FusionClass& each : classes) by_id.insert_or_assign(std::string(each.id), std::move(each));
+  };
+  keep(load(std::span(files).first(half)));
+  keep(later.get());
   Registry registry;
   for (auto& [id, loaded] : by_id) registry.push_back(std::move(loaded));
   std::ranges::stable_sort(registry, std::greater{}, &FusionClass::priority);
