@@ -6,7 +6,10 @@ add_library(older_libstdcxx OBJECT cmake/older_libstdcxx.cpp)
 # install_binary(TARGET FOLDER) installs it so that it finds the libraries wherever the prefix goes.
 function(install_binary target folder)
   file(RELATIVE_PATH libraries /${folder} /lib)
+  # The compiler names this folder too, but last, where CMake's search for dependencies misses it.
+  list(TRANSFORM CMAKE_PREFIX_PATH APPEND /lib OUTPUT_VARIABLE dependencies)
   set_target_properties(${target} PROPERTIES
+    BUILD_RPATH "${dependencies}"
     INSTALL_RPATH "$ORIGIN/${libraries};$ORIGIN/${libraries}/logosc"
     INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:older_libstdcxx>)
