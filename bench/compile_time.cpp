@@ -36,9 +36,9 @@ const char* command_for(const Graph& exemplar) {
 void time_exemplars(const Registry& registry) {
   std::vector<std::pair<double, std::string>> times;
   for (const FusionClass& fusion_class : registry) {
-    for (size_t index = 0; index < fusion_class.exemplars.size(); ++index) {
-      const std::string& entry = fusion_class.exemplars[index];
-      const char* command = command_for(fusion_class.patterns[index].graph);
+    const auto program = parse_file(fusion_class.file, stdlib_folder());
+    for (const std::string& entry : fusion_class.exemplars) {
+      const char* command = command_for(trace_program(*program, {.entry = entry}).graph);
       const double time = least_milliseconds([&] {
         const ProcessResult result = run_process(
             {LOGOS_PROGRAM, command, fusion_class.file, "--entry", entry, "--no-kernel-cache"});
