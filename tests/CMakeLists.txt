@@ -24,6 +24,9 @@ foreach(level ir frontend fusion runtime codegen driver)
   endif()
 endforeach()
 
+add_test(NAME ktir COMMAND codegen_tests --no-skip "--test-case=Spyre's KTIR*")
+set_tests_properties(ktir PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ktir_cpu")
+
 add_library(stand_in_cuda MODULE stand_ins/cuda_driver.cpp stand_ins/ptx_machine.cpp
   stand_ins/ptx_text.cpp)
 target_compile_definitions(stand_in_cuda PRIVATE MPICH_SKIP_MPICXX)

@@ -394,7 +394,7 @@ class PartPrinter : PartNames {
 
 std::string print_ktir(const Kernel& kernel, int cores) {
   const Signature signature = signature_of(kernel);
-  const Kernel masked = with_masks(kernel, Padding::Anything);
+  const Kernel masked = with_masks(kernel);
   KtirWriter out;
 
   // The tasks of all the parts are numbered in one run, and each core takes an equal stretch.

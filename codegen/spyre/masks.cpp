@@ -13,7 +13,7 @@ using namespace tile;
 
 class Masker {
  public:
-  Masker(Part& part, Padding after_load) : part_(part), after_load_(after_load) {}
+  explicit Masker(Part& part) : part_(part) {}
 
   void run() {
     const std::vector<ValueId> body = rewrite(part_.body);
@@ -56,18 +56,12 @@ class Masker {
     const Type type = part_[value].type;
     const Axis axis = direction == Direction::Rows ? type.rows : type.cols;
     if (axis.count == kNone && axis.size == lanes_of(axis)) return value;
-    if (combine == Primitive::Add && is_padded_with_zeros(value)) return value;
 
     const auto [known, is_new] = scope.masked.try_emplace({value, direction, combine});
     if (!is_new) return known->second;
     const ValueId exists = mask(scope, direction, axis);
     const ValueId identity = add(scope, {identity_of(combine), {}, {type.element}});
     return known->second = add(scope, {Apply{Primitive::Select}, {exists, value, identity}, type});
-  }
-
-  bool is_padded_with_zeros(ValueId value) const {
-    if (part_[value].is<Transpose>()) return is_padded_with_zeros(part_[value].operands[0]);
-    return part_[value].is<Load>() && after_load_ == Padding::Zeros;
   }
 
   /// True in the lanes of the axis that exist.
@@ -104,14 +98,13 @@ class Masker {
   }
 
   Part& part_;
-  Padding after_load_;
   std::map<AxisKey, ValueId> iotas_;
 };
 
 }  // namespace
 
-Kernel with_masks(Kernel kernel, Padding after_load) {
-  for (Part& part : kernel.parts) Masker(part, after_load).run();
+Kernel with_masks(Kernel kernel) {
+  for (Part& part : kernel.parts) Masker(part).run();
   return kernel;
 }
 

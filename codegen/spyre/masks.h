@@ -5,11 +5,8 @@
 
 namespace logos::spyre {
 
-/// What a load leaves in the lanes past a tile's edge.
-enum class Padding : uint8_t { Zeros, Anything };
-
 /// The kernel with a Select before each Reduce and Dot whose padding could change its result, so
 /// that everything but a store may run over whole blocks.
-tile::Kernel with_masks(tile::Kernel kernel, Padding after_load);
+tile::Kernel with_masks(tile::Kernel kernel);
 
 }  // namespace logos::spyre

@@ -122,9 +122,8 @@ Limits preferred_limits() {
 }
 
 int64_t scratchpad_bytes(const Kernel& kernel) {
-  // KTIR masks all that Triton does, and more.
   int64_t bytes = 0;
-  const Kernel masked = with_masks(kernel, Padding::Anything);
+  const Kernel masked = with_masks(kernel);
   for (const Part& part : masked.parts) bytes = std::max(bytes, Liveness(part).peak());
   return bytes;
 }

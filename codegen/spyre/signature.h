@@ -19,7 +19,7 @@ struct Table {
   std::string stride_name;
   std::string slab_rows_name;  ///< Empty if there is one slab.
 
-  /// The bytes past the buffer's end that a whole block may read. Only KTIR does.
+  /// The bytes past the buffer's end that a whole block may read.
   int64_t slack_bytes = 0;
 
   int64_t row_bytes() const { return layout.row_stride * size_of(layout.dtype); }

@@ -94,10 +94,10 @@ class Simulator : public Device {
       const Table& table = signature.tables[buffer];
       for (int64_t slab = 0; slab < std::ssize(table.slabs); ++slab) {
         const int64_t start = slab * table.slab_rows * table.row_bytes();
-        slabs.push_back(fmt::format(R"([{}, "{}", {}, {}])",
-                                    number_of(call.buffers[buffer]->address.get()),
-                                    name_of(table.layout.dtype), start,
-                                    std::min(start + table.slab_bytes, table.layout.bytes())));
+        slabs.push_back(fmt::format(
+            R"([{}, "{}", {}, {}, {}])", number_of(call.buffers[buffer]->address.get()),
+            name_of(table.layout.dtype), start,
+            std::min(start + table.slab_bytes, table.layout.bytes()), table.slack_bytes));
       }
     }
     std::vector<int64_t> numbers;

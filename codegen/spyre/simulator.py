@@ -32,6 +32,7 @@ class Slab:
 
     data: NDArray[np.uint8]
     dtype: str
+    slack: int = 0  # The bytes after it that a whole block may read.
 
 
 @dataclasses.dataclass
@@ -50,7 +51,10 @@ def lane_table(lanes: int) -> Slab:
 
 
 class TritonInterpreter:
-    """Triton's own interpreter, with every access held to the memory that the launch was given."""
+    """Triton's own interpreter, with every access held to the memory that the launch was given.
+
+    Triton clips a block at its descriptor's edge. IBM's lowering does not, so here that is a fault.
+    """
 
     def __init__(self) -> None:
         import triton.language as tl
@@ -67,6 +71,9 @@ class TritonInterpreter:
         self.launch = Launch([], [], 0)
 
         builder = interpreter.interpreter_builder
+        self.masked_load = builder.create_masked_load
+        builder.create_descriptor_load = self.load_block
+        builder.create_descriptor_store = self.store_block
         for name in ("create_masked_load", "create_masked_store"):
             setattr(builder, name, self.checked(getattr(builder, name), name.endswith("store")))
         set_grid_idx = builder.set_grid_idx
@@ -90,6 +97,30 @@ class TritonInterpreter:
     def program(self, turn: int) -> int:
         return self.launch.programs - 1 - turn if self.launch.last_core_first else turn
 
+    @staticmethod
+    def block_at(descriptor: Any, indices: list[Any], access: str) -> tuple[Any, Any]:
+        pointers, inside = descriptor.materialize_pointers(indices)
+        if not inside.all():
+            raise IndexError(f"a {access} crosses the edge of its descriptor")
+        return pointers, inside
+
+    def load_block(self, descriptor: Any, indices: list[Any], *hints: Any) -> Any:
+        """What lies in the slack reads as NaNs."""
+        pointers, _ = self.block_at(descriptor, indices, "load")
+        end, end_of_slack = self.ends.get(descriptor.base.data.item(), (0, 0))
+        if pointers.data[(-1,) * pointers.data.ndim] >= end_of_slack:
+            raise IndexError("a load is outside its buffer")
+        kind = pointers.get_element_ty()
+        slack = np.empty(pointers.data.shape, self.interpreter._get_np_dtype(kind))
+        slack.view(np.uint8).fill(NAN_BYTE)
+        other = self.interpreter.TensorHandle(slack, kind)
+        return self.masked_load(pointers, pointers.data < end, other, *hints, False)
+
+    def store_block(self, descriptor: Any, value: Any, indices: list[Any]) -> Any:
+        pointers, inside = self.block_at(descriptor, indices, "store")
+        builder = self.interpreter.interpreter_builder
+        return builder.create_masked_store(pointers, value, inside, None, None)
+
     def checked(self, access: Callable[..., Any], is_store: bool) -> Callable[..., Any]:
         def checked_access(pointers: Any, *arguments: Any, **keywords: Any) -> Any:
             touched = pointers.data[np.asarray(arguments[1 if is_store else 0].data, bool)]
@@ -100,7 +131,7 @@ class TritonInterpreter:
         return checked_access
 
     def holds(self, first: int, last: int) -> bool:
-        return any(start <= first and last < end for start, end in self.ranges)
+        return any(start <= first and last < end for start, (end, _) in self.ends.items())
 
     def load(self, name: str, text: str) -> Kernel:
         # Triton reads a kernel's source back, and looks for it here.
@@ -118,10 +149,11 @@ class TritonInterpreter:
     def run(self, kernel: Any, launch: Launch) -> None:
         self.launch = launch
         starts = [slab.data.ctypes.data for slab in launch.slabs]
-        self.ranges = [
-            (start, start + min(slab.data.size, SPAN_BYTES))
-            for start, slab in zip(starts, launch.slabs, strict=True)
-        ]
+        self.ends: dict[int, tuple[int, int]] = {}
+        for start, slab in zip(starts, launch.slabs, strict=True):
+            size = min(slab.data.size, SPAN_BYTES)
+            ends = (start + size, start + min(size + slab.slack, SPAN_BYTES))
+            self.ends[start] = max(ends, self.ends.get(start, ends))
         pointers = [
             self.scalar(np.uint64(start), self.tl.pointer_type(self.types[slab.dtype]))
             for start, slab in zip(starts, launch.slabs, strict=True)
@@ -197,13 +229,16 @@ class Card:
     def launch(
         self,
         kernel: int,
-        places: list[tuple[int, str, int, int]],
+        places: list[tuple[int, str, int, int, int]],
         lanes: int,
         numbers: list[int],
         programs: int,
         last_core_first: bool,
     ) -> None:
-        slabs = [Slab(self.blocks[block][start:end], dtype) for block, dtype, start, end in places]
+        slabs = [
+            Slab(self.blocks[block][start:end], dtype, slack)
+            for block, dtype, start, end, slack in places
+        ]
         name, run = self.kernels[kernel]
         try:
             run(Launch([*slabs, lane_table(lanes)], numbers, programs, last_core_first))

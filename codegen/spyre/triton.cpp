@@ -72,10 +72,33 @@ struct Columns {
   int64_t lanes;
 };
 
+/// The items of a descriptor's narrowest block.
+int64_t unit_of(const Layout& layout) { return kDescriptorBytes / size_of(layout.dtype); }
+
+/// The buffers in which some store may start off the 16-byte grid.
+std::set<int> stored_off_grid(const Kernel& kernel) {
+  std::set<int> buffers;
+  for (const Part& part : kernel.parts) {
+    const std::vector<int64_t> factors = known_factors(part);
+    for (const Instruction& value : part.values) {
+      if (!value.is<tile::Store>()) continue;
+      const int buffer = value.as<tile::Store>().buffer;
+      const int64_t unit = unit_of(kernel.buffers[buffer].layout);
+      if (factors[value.operands[1]] % unit != 0) buffers.insert(buffer);
+    }
+  }
+  return buffers;
+}
+
 class PartPrinter : PartNames {
  public:
-  PartPrinter(const Part& part, const Signature& signature, Listing& out)
-      : PartNames(part), signature_(signature), out_(out), factors_(known_factors(part)) {}
+  PartPrinter(const Part& part, const Signature& signature, const std::set<int>& off_grid,
+              Listing& out)
+      : PartNames(part),
+        signature_(signature),
+        off_grid_(off_grid),
+        out_(out),
+        factors_(known_factors(part)) {}
 
   void print(const std::vector<ValueId>& body) {
     for (const ValueId id : body) {
@@ -153,13 +176,13 @@ class PartPrinter : PartNames {
     return let("{}.to({})", lane_numbers(block_of(type)), type_of(type.element));
   }
 
+  /// Reads the whole block, padding and all: past the tile's edge lie other rows, or the slack.
   std::string print(ValueId id, const Load& load) {
     const Type& type = part_[id].type;
     const Table& table = signature_.tables[load.buffer];
     const Block block = block_of(type);
-    const int64_t unit = kDescriptorBytes / size_of(table.layout.dtype);
+    const int64_t unit = unit_of(table.layout);
     const std::string col = index(part_[id].operands[1]);
-    const std::string end_col = sum_of(col, extent(type.cols));
 
     // A block off the 16-byte grid is slid out of the aligned blocks on either side of it.
     const bool is_aligned = factors_[part_[id].operands[1]] % unit == 0;
@@ -167,10 +190,11 @@ class PartPrinter : PartNames {
     const std::string first_col = is_aligned ? col : let("{} - {}", col, skew);
     Columns loaded{fresh_name(), std::max(block.cols, unit)};
     const bool needs_later = !is_aligned && block.cols > 1;
+    const int64_t width = loaded.lanes + (needs_later ? unit : 0);
     const std::string later = needs_later ? fresh_name() : loaded.name;
     in_slab(table, part_[id].operands[0], [&](const std::string& base, const std::string& row) {
-      const std::string descriptor = describe(table, base, sum_of(row, extent(type.rows)), end_col,
-                                              {block.rows, loaded.lanes});
+      const std::string descriptor = describe(
+          table, base, row, sum_of(first_col, std::to_string(width)), {block.rows, loaded.lanes});
       out_.line("{} = {}.load([{}, {}])", loaded.name, descriptor, row, first_col);
       if (needs_later) {
         out_.line("{} = {}.load([{}, {} + {}])", later, descriptor, row, first_col, unit);
@@ -195,8 +219,13 @@ class PartPrinter : PartNames {
   std::string print(ValueId id, const tile::Store& store) {
     const Type& type = part_[part_[id].operands[2]].type;
     const Table& table = signature_.tables[store.buffer];
-    const int64_t unit = kDescriptorBytes / size_of(table.layout.dtype);
-    if (factors_[part_[id].operands[1]] % unit != 0) return store_by_pointers(id, table);
+    const int64_t unit = unit_of(table.layout);
+    // `store_tile` rewrites all of its last 16 bytes, which no other store may then share.
+    const bool ends_on_grid = type.cols.count == kNone && type.cols.size % unit == 0;
+    if (factors_[part_[id].operands[1]] % unit != 0 ||
+        (!ends_on_grid && off_grid_.contains(store.buffer))) {
+      return store_by_pointers(id, table);
+    }
 
     Block block = block_of(type);
     std::string value = stored_value(id, table);
@@ -206,9 +235,14 @@ class PartPrinter : PartNames {
     }
     const std::string col = index(part_[id].operands[1]);
     in_slab(table, part_[id].operands[0], [&](const std::string& base, const std::string& row) {
-      const std::string descriptor = describe(table, base, sum_of(row, extent(type.rows)),
-                                              sum_of(col, extent(type.cols)), block);
-      out_.line("{}.store([{}, {}], {})", descriptor, row, col, value);
+      if (type.rows == Axis{block.rows} && type.cols == Axis{block.cols}) {
+        const std::string descriptor =
+            describe(table, base, row, sum_of(col, extent(type.cols)), block);
+        return out_.line("{}.store([{}, {}], {})", descriptor, row, col, value);
+      }
+      out_.line("store_tile({}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})", base, table.stride_name,
+                kLaneTable, row, col, extent(type.rows), extent(type.cols), value,
+                log2_of(block.rows), log2_of(block.cols), log2_of(unit));
     });
     return "";
   }
@@ -301,12 +335,12 @@ class PartPrinter : PartNames {
     return "";
   }
 
-  /// A descriptor whose shape ends where the tile does, so that it masks the remainder by itself.
-  std::string describe(const Table& table, const std::string& base, const std::string& end_row,
+  /// A descriptor that holds the whole block, since IBM's lowering neither clips nor fills one.
+  std::string describe(const Table& table, const std::string& base, const std::string& row,
                        const std::string& end_col, Block block) {
     std::string name = fresh_name("d");
-    out_.line("{} = tl.make_tensor_descriptor({}, [{}, {}], [{}, 1], {})", name, base, end_row,
-              end_col, table.stride_name, shape_of(block));
+    out_.line("{} = tl.make_tensor_descriptor({}, [{}, {}], [{}, 1], {})", name, base,
+              sum_of(row, std::to_string(block.rows)), end_col, table.stride_name, shape_of(block));
     return name;
   }
 
@@ -412,6 +446,7 @@ class PartPrinter : PartNames {
   }
 
   const Signature& signature_;
+  const std::set<int>& off_grid_;
   Listing& out_;
   std::vector<int64_t> factors_;
   std::set<ValueId> literals_;
@@ -434,7 +469,8 @@ void print_definition(const Signature& signature, Listing& out) {
 
 TritonKernel print_triton(const Kernel& kernel) {
   const Signature signature = signature_of(kernel);
-  const Kernel masked = with_masks(kernel, Padding::Zeros);
+  const Kernel masked = with_masks(kernel);
+  const std::set<int> off_grid = stored_off_grid(kernel);
   Listing out(4, 0);
   print_definition(signature, out);
   out.indent();
@@ -455,7 +491,7 @@ TritonKernel print_triton(const Kernel& kernel) {
     out.line("for task in range(tl.maximum(first, 0), tl.minimum(first + share, {})):",
              counts[number]);
     out.indent();
-    PartPrinter printer(masked.parts[number], signature, out);
+    PartPrinter printer(masked.parts[number], signature, off_grid, out);
     printer.print(masked.parts[number].body);
     gaps += printer.gaps();
     out.outdent();

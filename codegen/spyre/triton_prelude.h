@@ -40,6 +40,55 @@ def slide(x, later, amount, BITS: tl.constexpr):
         x = tl.where(is_past, middle, x)
         later = tl.where(is_past, later, middle)
     return x
+
+
+@triton.jit
+def store_columns(
+    base, stride, lane_table, row, col, end_row, cols, x, BITS: tl.constexpr, UNIT_BITS: tl.constexpr
+):
+    """Stores the first `cols` of x's 2 ** BITS columns, in one block for each bit of `cols`."""
+    UNIT: tl.constexpr = 1 << UNIT_BITS  # The narrowest block.
+    ROWS: tl.constexpr = x.shape[0]
+    end_col = col + ((cols + (UNIT - 1)) & -UNIT)
+    if cols == x.shape[1]:
+        whole = tl.make_tensor_descriptor(base, [end_row, end_col], [stride, 1], [ROWS, 1 << BITS])
+        whole.store([row, col], x)
+    else:
+        rest = x
+        for bit in tl.static_range(BITS - 1, UNIT_BITS - 1, -1):
+            rest, later = tl.split(tl.permute(tl.reshape(rest, [ROWS, 2, 1 << bit]), [0, 2, 1]))
+            if cols & (1 << bit):
+                tl.make_tensor_descriptor(
+                    base, [end_row, end_col], [stride, 1], [ROWS, 1 << bit]
+                ).store([row, col + (cols & (-2 << bit))], rest)
+                rest = later
+        if cols & (UNIT - 1):
+            # The last block's other columns are written back as they were.
+            lanes = tl.make_tensor_descriptor(lane_table, [2 * UNIT], [1], [2 * UNIT]).load([0])
+            lanes = deal(tl.reshape(lanes, [1, 2 * UNIT]), UNIT)[0]
+            last = tl.make_tensor_descriptor(base, [end_row, end_col], [stride, 1], [ROWS, UNIT])
+            old = last.load([row, end_col - UNIT])
+            last.store([row, end_col - UNIT], tl.where(lanes < (cols & (UNIT - 1)), rest, old))
+
+
+@triton.jit
+def store_tile(
+    base, stride, lane_table, row, col, rows, cols, x,
+    ROW_BITS: tl.constexpr, BITS: tl.constexpr, UNIT_BITS: tl.constexpr,
+):
+    """Stores x's first `rows` by `cols`. IBM's lowering does not clip a block at a tensor's edge."""
+    if rows == x.shape[0]:
+        store_columns(base, stride, lane_table, row, col, row + rows, cols, x, BITS, UNIT_BITS)
+    else:
+        rest = x
+        for bit in tl.static_range(ROW_BITS - 1, -1, -1):
+            rest, later = tl.split(tl.permute(tl.reshape(rest, [2, 1 << bit, 1 << BITS]), [1, 2, 0]))
+            if rows & (1 << bit):
+                store_columns(
+                    base, stride, lane_table, row + (rows & (-2 << bit)), col, row + rows, cols,
+                    rest, BITS, UNIT_BITS,
+                )
+                rest = later
 )";
 
 }  // namespace logos::spyre

@@ -103,6 +103,19 @@ void check_offsets(const Backend& backend) {
   }
 }
 
+/// Each tile is smaller than its block, and the later ones lie before the earlier.
+void check_ragged_stores(const Backend& backend) {
+  OneTask task;
+  const std::vector<Copied> copies{{0, 0, 41, 32, 23, 31}, {60, 60, 41, 28, 4, 3},
+                                   {2, 4, 25, 0, 16, 21},  {9, 8, 24, 24, 1, 1},
+                                   {5, 0, 17, 0, 7, 64},   {1, 12, 0, 4, 17, 1}};
+  for (const Copied& copy : copies) {
+    task.store(copy.to_row, copy.to_col,
+               task.load(copy.from_row, copy.from_col, copy.rows, copy.cols));
+  }
+  check_copies(backend, task.kernel, copies);
+}
+
 void check_slices(const Backend& backend) {
   OneTask task;
   std::vector<Copied> copies;
@@ -162,6 +175,7 @@ void check_padding(const Backend& backend) {
 void check_form(const std::string& form) {
   const Backend backend = spyre::target().open({.simulate = true, .arch = form});
   check_offsets(backend);
+  check_ragged_stores(backend);
   check_slices(backend);
   check_joins(backend);
   check_padding(backend);
@@ -169,7 +183,9 @@ void check_form(const std::string& form) {
 
 TEST_CASE("Spyre's Triton moves tiles of any size from any column") { check_form("triton"); }
 
-TEST_CASE("Spyre's KTIR moves tiles of any size from any column") {
+// A test cannot skip itself once it has begun. So CTest runs this one alone, and reports a skip if
+// it prints the message.
+TEST_CASE("Spyre's KTIR moves tiles of any size from any column" * doctest::skip()) {
   try {
     check_form("ktir");
   } catch (const Error& error) {

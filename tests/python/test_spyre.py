@@ -280,9 +280,17 @@ simulator["main"]()
     [
         ("first + share", "first + share - 1", "nan"),
         ("tl.sum(", "tl.max(", "rmsnorm"),
-        ("(ptr_X, [", "(ptr_X, [1 + ", "a load is outside its buffer"),
+        ("(ptr_X, [", "(ptr_X + 99 * stride_X, [", "a load is outside its buffer"),
+        ("(ptr_X, [", "(ptr_X, [-1 + ", "a load crosses the edge"),
+        ("if rows == x.shape[0]:", "if True:", "a store crosses the edge"),
     ],
-    ids=["a task dropped", "a wrong reduction", "a row too many"],
+    ids=[
+        "a task dropped",
+        "a wrong reduction",
+        "a wrong address",
+        "a ragged load",
+        "a ragged store",
+    ],
 )
 def test_the_simulator_fails_on_a_planted_fault(logosc, program, tmp_path, old, new, complaint):
     python = tmp_path / "logosc/envs/test/bin/python"
