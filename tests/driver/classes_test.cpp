@@ -95,7 +95,13 @@ void for_each_exemplar(const std::function<void(const FusionClass&, const std::s
 
 constexpr int kNever = 0;
 
-/// Compares examples on each target. Of every `period` in a row a target takes one, and `--turn`
+/// `./dev test` takes a new one for each commit.
+int64_t chosen_turn() {
+  const char* of_commit = std::getenv("LOGOS_TURN");
+  return std::stoll(test_flag("turn").value_or(of_commit != nullptr ? of_commit : "0"));
+}
+
+/// Compares examples on each target. Of every `period` in a row a target takes one, and the turn
 /// says which; with `--all` it takes them all.
 class Targets {
  public:
@@ -113,7 +119,7 @@ class Targets {
     for (Entry& target : targets_) {
       if (target.period == kNever || turn_ % target.period != 0) continue;
       if (!example) expected = reference_results(example.emplace(make_example()));
-      INFO("--target=", target.name, " --all");
+      INFO("--target=", target.name, " --turn=", chosen_turn());
       CHECK(target.comparison.compare(*example, expected).description == "");
     }
   }
@@ -129,7 +135,7 @@ class Targets {
   };
 
   std::list<Entry> targets_;
-  int64_t turn_ = std::stoll(test_flag("turn").value_or("0"));
+  int64_t turn_ = chosen_turn();
 };
 
 /// The computed values that another of the graph's ops reads.
