@@ -180,9 +180,9 @@ class BundleWriter {
                   from_plan(kConstantsFile), part.constant_offsets, part.model};
     plan.processor_features = features_needed(compiler_.options());
     for (const auto& [name, checksum] : checksums_) plan.checksums[from_plan(name)] = checksum;
-    for (const std::string& name : folder.built_files()) {
+    for (const auto& [name, checksum] : folder.built_files()) {
       if (part.subfolder.empty() && name != kPlanFile && !files_.contains(name)) {
-        plan.earlier_files.push_back(name);
+        plan.earlier_checksums[name] = checksum;
       }
     }
     return sealed_plan(to_json(plan));

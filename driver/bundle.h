@@ -10,7 +10,7 @@
 namespace logos {
 
 /// Both give the files that they wrote. They write the whole bundle or nothing, and replace no file
-/// but those of an earlier build.
+/// but those that are as an earlier build left them.
 std::vector<std::filesystem::path> write_bundle(const Compiler& compiler, const Trace& trace,
                                                 const std::filesystem::path& folder);
 

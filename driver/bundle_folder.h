@@ -3,7 +3,6 @@
 
 #include <filesystem>
 #include <map>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,21 +21,26 @@ class BundleFolder {
   BundleFolder(const BundleFolder&) = delete;
   BundleFolder& operator=(const BundleFolder&) = delete;
 
-  /// The files that earlier builds wrote, and that are still there.
-  const std::set<std::string>& built_files() const { return built_; }
+  /// The files that earlier builds wrote and that are still there, with their checksums then.
+  const std::map<std::string, std::string>& built_files() const { return built_; }
 
-  /// Throws an Error, and changes nothing, if a file of one of these names is someone else's.
+  /// Throws an Error, and changes nothing, if that would lose a file that no build wrote, or an
+  /// edit to one that a build did.
   void replace(const BundleFiles& files) const;
 
  private:
-  void read_earlier_plan();
+  void read_earlier_plan(const std::filesystem::path& file);
+  void finish_killed_build();
+  void check_replaceable(const BundleFiles& files) const;
+  std::string reason_to_spare(const std::string& name,
+                              const std::vector<std::string_view>& pieces) const;
   void move_ready_files() const;
 
   std::filesystem::path path_;
   bool is_new_;
   int lock_;
-  std::set<std::string> built_;
-  bool may_hold_more_ = false;  ///< Its plan is a bundle's, but does not list all that was built.
+  std::map<std::string, std::string> built_;
+  bool is_plan_damaged_ = false;
 };
 
 }  // namespace logos

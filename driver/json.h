@@ -30,7 +30,7 @@ struct PlanFile {
   std::optional<ModelFacts> model;
   std::vector<std::string> processor_features{};
   std::map<std::string, std::string> checksums{};  ///< By file.
-  std::vector<std::string> earlier_files{};
+  std::map<std::string, std::string> earlier_checksums{};
 };
 
 std::string to_json(const PlanFile& file);

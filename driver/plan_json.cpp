@@ -35,11 +35,15 @@ class PlanWriter {
       if (!model->many_rows_plan.empty()) json["model"]["many_rows_plan"] = model->many_rows_plan;
     }
     json["files"] = list_of(file_.code.files, [](const GeneratedFile& each) { return each.name; });
-    if (!file_.earlier_files.empty()) json["earlier_files"] = file_.earlier_files;
-    if (!file_.processor_features.empty()) json["processor"]["features"] = file_.processor_features;
-    json["checksums"] = list_of(file_.checksums, [](const auto& each) {
+    const auto checksum = [](const auto& each) {
       return Json{{"file", each.first}, {"crc32", each.second}};
-    });
+    };
+    if (const auto& earlier = file_.earlier_checksums; !earlier.empty()) {
+      json["earlier_files"] = list_of(earlier, [](const auto& each) { return each.first; });
+      json["earlier_checksums"] = list_of(earlier, checksum);
+    }
+    if (!file_.processor_features.empty()) json["processor"]["features"] = file_.processor_features;
+    json["checksums"] = list_of(file_.checksums, checksum);
     json["scalars"] = list_of(plan_.graph.scalars, [](const Scalar& scalar) {
       return Json{{"name", scalar.name}, {"min", scalar.min}, {"max", scalar.max}};
     });

@@ -3,6 +3,7 @@
 
 #include "fuzz/support.h"
 #include "runtime/bundle.h"
+#include "runtime/bundle_plan.h"
 #include "runtime/home.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -12,7 +13,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const auto program = parse_file(home_folder() / "fuzz/bundle.lg", stdlib_folder());
     write_bundle(Compiler({}), trace_program(*program, {}), folder());
   }
-  save("plan.json", text_of(data, size));
+  // The checksum would refuse every mutation, so it is added afterwards.
+  const std::string text(text_of(data, size));
+  save("plan.json", text.starts_with('{') && text.ends_with('}') ? sealed_plan(text) : text);
   try_reading([] { Bundle(folder(), {.threads = 1, .cuda_driver = folder() / "no driver"}); });
   return 0;
 }

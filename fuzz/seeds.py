@@ -121,14 +121,13 @@ def program_seeds() -> Iterator[bytes]:
 
 
 def bundle_seeds() -> Iterator[bytes]:
-    """Plans with their checksums and without, since those would refuse every mutation."""
+    """Plans without their own checksum, which the fuzzer adds after each mutation."""
     for flags in (["--target", "cpu"], ["--target", "ptx"], ["--weights", "bf16"]):
         with TemporaryDirectory() as folder:
             command = ["./dev", "build", "fuzz/bundle.lg", "-o", folder, *flags]
             subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
             plan = json.loads(Path(folder, "plan.json").read_text())
-        yield json.dumps(plan, separators=(",", ":")).encode()
-        del plan["checksum"], plan["checksums"]
+        del plan["checksum"]
         yield json.dumps(plan, separators=(",", ":")).encode()
 
 

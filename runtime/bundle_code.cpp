@@ -19,36 +19,16 @@ std::filesystem::path path_of(const BundlePlan& plan, const std::string& name) {
   return (plan.path.parent_path() / name).lexically_normal();
 }
 
-/// An older plan has none, but its header names the processor, which may be a level of x86-64.
-std::vector<std::string> features_needed(const BundlePlan& plan) {
-  const std::filesystem::path header = path_of(plan, "logos.h");
-  if (!plan.processor_features.empty() || !exists(header)) return plan.processor_features;
-  const std::string text = read_file(header);
-  const size_t level = text.find("x86-64-v");
-  if (level >= text.find('\n')) return {};
-  return {text.substr(level, text.find('.', level) - level)};
-}
-
 void check_processor(const BundlePlan& plan) {
   if (!plan.files.contains(kLibrary)) {
     throw file_error(plan.path, "is for another family of processors, and has no " + kLibrary);
   }
-  std::vector<std::string> lacking = features_needed(plan);
+  std::vector<std::string> lacking = plan.processor_features;
   std::erase_if(lacking, [](const std::string& feature) { return !processor_lacks(feature); });
   if (lacking.empty()) return;
   throw file_error(plan.path, fmt::format("needs a processor with {}, which this one lacks; build "
                                           "it here, or with an --arch that this one has",
                                           fmt::join(lacking, ", ")));
-}
-
-/// The library's own record, which holds even for a plan that has no checksum.
-void check_buffer_sizes(const BundlePlan& plan, const NativeLibrary& library) {
-  const std::span<const std::byte> recorded = library.data("logos_buffer_bytes");
-  std::vector<int64_t> sizes;
-  for (const BundlePlan::Buffer& buffer : plan.buffers) sizes.push_back(buffer.bytes);
-  if (!std::ranges::equal(recorded, std::as_bytes(std::span(sizes)))) {
-    throw file_error(plan.path, "does not have the buffers that " + kLibrary + " was built for");
-  }
 }
 
 BundleDevice open_cpu(int threads) {
@@ -57,7 +37,6 @@ BundleDevice open_cpu(int threads) {
             check_processor(plan);
             const NativeLibrary& library = libraries.emplace_back(
                 map_bundle_file(plan, kLibrary).view(), path_of(plan, kLibrary));
-            check_buffer_sizes(plan, library);
             std::vector<KernelHandle> handles;
             for (const BundlePlan::Kernel& kernel : plan.kernels) {
               auto* function = library.function<NativeKernel::Function>(kernel.symbol);
@@ -102,7 +81,7 @@ MappedFile map_bundle_file(const BundlePlan& plan, const std::string& name) {
   MappedFile file = map_file(path_of(plan, name));
   refuse_placeholder(path_of(plan, name), file.view());
   const auto expected = plan.checksums.find(name);
-  if (expected != plan.checksums.end() && expected->second != checksum_of({file.view()})) {
+  if (expected == plan.checksums.end() || expected->second != checksum_of({file.view()})) {
     throw file_error(path_of(plan, name),
                      "is damaged, or from another build: it does not have its plan's checksum");
   }

@@ -234,10 +234,10 @@ class PlanReader {
 
   void read_files(const Field& root) {
     for (const Field& each : root["files"].items()) plan_.files.insert(each.text());
-    for (const Field& each : root["earlier_files"].items_if_any()) {
-      plan_.earlier_files.insert(each.text());
+    for (const Field& each : root["earlier_checksums"].items_if_any()) {
+      plan_.earlier_checksums[each["file"].text()] = each["crc32"].text();
     }
-    for (const Field& each : root["checksums"].items_if_any()) {
+    for (const Field& each : root["checksums"].items()) {
       plan_.checksums[each["file"].text()] = each["crc32"].text();
     }
     for (const Field& each : root["processor"]["features"].items_if_any()) {
@@ -283,11 +283,8 @@ BundlePlan parse_bundle_plan(std::string_view text, const std::filesystem::path&
     throw file_error(path, fmt::format("is of version {}, and this logosc reads up to version {}",
                                        version, kNewestVersion));
   }
-  if (root["checksum"] || root["checksums"]) {
-    const std::string digits = root["checksum"].text();
-    if (digits != plan_checksum(text, digits)) {
-      throw file_error(path, "has changed since `logosc build` wrote it; build it again");
-    }
+  if (const std::string digits = root["checksum"].text(); digits != plan_checksum(text, digits)) {
+    throw file_error(path, "has changed since `logosc build` wrote it; delete it and build again");
   }
   BundlePlan plan;
   plan.path = path;

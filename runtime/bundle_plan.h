@@ -96,10 +96,9 @@ struct BundlePlan {
 
   std::set<std::string> files;  ///< Of its code.
 
-  // An older plan has none of these.
   std::vector<std::string> processor_features;
-  std::map<std::string, std::string> checksums;  ///< By file.
-  std::set<std::string> earlier_files;
+  std::map<std::string, std::string> checksums;          ///< By file.
+  std::map<std::string, std::string> earlier_checksums;  ///< Of what other builds left beside it.
   std::vector<RowBound> row_bounds;
   std::vector<IndexBound> index_bounds;
 };

@@ -95,15 +95,15 @@ NativeLibrary::NativeLibrary(std::string_view bytes, std::filesystem::path path)
   });
 }
 
-std::span<std::byte> NativeLibrary::find(const std::string& name, bool is_function) const {
+void* NativeLibrary::find(const std::string& name) const {
   void* address = dlsym(handle_.get(), name.c_str());
   Dl_info place{};
   ElfW(Sym)* symbol = nullptr;
   dladdr1(address, &place, reinterpret_cast<void**>(&symbol), RTLD_DL_SYMENT);
-  if (symbol == nullptr || (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC) != is_function) {
-    throw file_error(path_, fmt::format("has no {} {}", is_function ? "kernel" : "table", name));
+  if (symbol == nullptr || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) {
+    throw file_error(path_, "has no kernel " + name);
   }
-  return {static_cast<std::byte*>(address), symbol->st_size};
+  return address;
 }
 
 #else
@@ -112,7 +112,7 @@ NativeLibrary::NativeLibrary(std::string_view, std::filesystem::path path) {
   throw file_error(path, "can be loaded by the runtime only on Linux; link it, and use logos.h");
 }
 
-std::span<std::byte> NativeLibrary::find(const std::string&, bool) const { return {}; }
+void* NativeLibrary::find(const std::string&) const { return nullptr; }
 
 #endif
 

@@ -1,10 +1,8 @@
 // A shared library of kernels, loaded from its bytes, and what this processor can run.
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -21,13 +19,11 @@ class NativeLibrary {
 
   template <class Function>
   Function* function(const std::string& name) const {
-    return reinterpret_cast<Function*>(find(name, /*is_function=*/true).data());
+    return reinterpret_cast<Function*>(find(name));
   }
 
-  std::span<const std::byte> data(const std::string& name) const { return find(name, false); }
-
  private:
-  std::span<std::byte> find(const std::string& name, bool is_function) const;
+  void* find(const std::string& name) const;
 
   std::filesystem::path path_;
   std::shared_ptr<void> handle_;

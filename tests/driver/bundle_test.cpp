@@ -15,6 +15,7 @@
 #include "codegen/simulate/simulator.h"
 #include "driver/bundle_folder.h"
 #include "runtime/bundle.h"
+#include "runtime/bundle_plan.h"
 #include "runtime/files.h"
 #include "runtime/tensor_file.h"
 #include "tests/driver/comparison.h"
@@ -74,10 +75,10 @@ void edit(const fs::path& file, const std::string& from, const std::string& to) 
   write_file(file, {text.replace(text.find(from), from.size(), to)});
 }
 
-/// Makes it a plan of the time before checksums.
-void unseal(const fs::path& folder) {
-  edit(folder / "plan.json", "\"checksums\"", "\"unknown\"");
-  edit(folder / "plan.json", "\"checksum\"", "\"unheard of\"");
+/// Gives an edited plan its checksum, so that the checks after that one are reached.
+void reseal(const fs::path& plan) {
+  const std::string text = read_file(plan);
+  write_file(plan, {sealed_plan(text.substr(0, text.rfind(',')) + "}")});
 }
 
 std::string refusal(const fs::path& folder) {
@@ -227,6 +228,17 @@ TEST_CASE_FIXTURE(ScratchFolder, "a build that is cut short loses nothing") {
     fs::rename(path() / name, path() / ".logosc-ready" / name);
   }
   check_next_build();
+
+  // An edit that is made after such a kill stays too.
+  fs::create_directory(path() / ".logosc-ready");
+  fs::copy(path() / "plan.json", path() / ".logosc-ready/.old-plan");
+  for (const char* name : {"plan.json", "kernels.metal"}) {
+    fs::rename(path() / name, path() / ".logosc-ready" / name);
+  }
+  write("kernels.metal", "edited");
+  CHECK_THROWS_WITH(build(path(), "msl"), Contains("kernels.metal: is in the way"));
+  fs::remove(path() / "kernels.metal");
+  check_next_build();
 }
 
 TEST_CASE_FIXTURE(ScratchFolder, "a build replaces no file that a build did not write") {
@@ -244,6 +256,49 @@ TEST_CASE_FIXTURE(ScratchFolder, "a build replaces no file that a build did not 
   CHECK_NOTHROW(build(path(), "msl"));
 }
 
+TEST_CASE_FIXTURE(ScratchFolder, "a build replaces no edit, and trusts no damaged plan") {
+  const std::string other = "## Main\nLet X be a 1 by 2 tensor of Real.\nLet Y be X plus X.\n";
+  const auto check_refused = [&](const char* reason) {
+    const auto before = files_in(path());
+    CHECK_THROWS_WITH(build(path(), "ptx", "", other), Contains(reason));
+    CHECK(files_in(path()) == before);
+  };
+  build(path(), "ptx");
+  const std::string launcher = read_file(path() / "launcher.c");
+  write("launcher.c", launcher + "/* mine */");
+  check_refused("launcher.c: is in the way, and it has changed");
+
+  // The edit is remembered across a build for a target that has no such file.
+  build(path(), "msl");
+  check_refused("launcher.c: is in the way, and it has changed");
+  write("launcher.c", launcher);
+  build(path(), "ptx");
+
+  edit(path() / "plan.json", "\"launches\"", "launches");
+  check_refused("kernels.ptx: is in the way, and no sound plan.json");
+  CHECK_THROWS_WITH(build(path(), "ptx"), Contains("plan.json: is in the way"));
+  fs::remove(path() / "plan.json");
+  CHECK_NOTHROW(build(path(), "ptx"));
+}
+
+#ifdef __x86_64__
+// These are the files that the runtime reads of two bundles that a release wrote, with
+// `--arch x86-64-v3`. They stand for users' bundles, so they are never built again.
+TEST_CASE("released bundles of both versions still run") {
+  const fs::path folder = fs::path(LOGOS_SOURCE_DIR) / "tests/driver/released_bundles";
+  Tensor x(DType::F32, 1, 2);
+  x.set_real(0, 1);
+  x.set_real(1, 2);
+  // X times [[1, 2], [3, 4]], and the row of [[1, 2], [7, 10]] that Ids names, counting from 0.
+  for (const Tensor& y :
+       {Bundle(folder / "version_1").run({{"X", x}}).at("Y"),
+        Bundle(folder / "version_2").run({{"Ids", Tensor(DType::I64, 1, 1).plus(1)}}).at("Y")}) {
+    CHECK(y.real_at(0) == 7);
+    CHECK(y.real_at(1) == 10);
+  }
+}
+#endif
+
 TEST_CASE("a bundle for other hardware is refused") {
   const ScratchFolder folder;
   build(folder.path(), "msl");
@@ -254,9 +309,6 @@ TEST_CASE("a bundle for other hardware is refused") {
   build(folder.path(), "cpu", "x86-64-v4");
   const char* expected = __builtin_cpu_supports("avx512bw") ? "it opens" : "with x86-64-v4, which";
   CHECK(refusal(folder.path()) == Contains(expected));
-  unseal(folder.path());
-  edit(folder.path() / "plan.json", "\"processor\"", "\"not known\"");
-  CHECK(refusal(folder.path()) == Contains(expected));
 #endif
 }
 
@@ -264,33 +316,31 @@ TEST_CASE("a broken bundle is refused, with the file named") {
   const ScratchFolder folder;
   const fs::path plan = folder.path() / "plan.json";
   build(folder.path());
-  const auto after_edit = [&](const std::string& from, const std::string& to) {
+  const auto after_edit = [&](const std::string& from, const std::string& to,
+                              bool is_sealed = false) {
     const std::string whole = read_file(plan);
     edit(plan, from, to);
+    if (is_sealed) reseal(plan);
     std::string message = refusal(folder.path());
     write_file(plan, {whole});
     return message;
   };
-  const auto check_truncations = [&] {
-    for (const std::string name : {"plan.json", "liblogos.so", "constants.bin"}) {
-      const std::string whole = read_file(folder.path() / name);
-      // The last constant is padded to 256 bytes.
-      for (const size_t length : {size_t{0}, size_t{70}, whole.size() / 2, whole.size() - 256}) {
-        write_file(folder.path() / name, {whole.substr(0, length)});
-        CHECK(refusal(folder.path()) == Contains((name + ": ").c_str()));
-      }
-      write_file(folder.path() / name, {whole});
+  for (const std::string name : {"plan.json", "liblogos.so", "constants.bin"}) {
+    const std::string whole = read_file(folder.path() / name);
+    // The last constant is padded to 256 bytes.
+    for (const size_t length : {size_t{0}, size_t{70}, whole.size() / 2, whole.size() - 256}) {
+      write_file(folder.path() / name, {whole.substr(0, length)});
+      CHECK(refusal(folder.path()) == Contains((name + ": ").c_str()));
     }
-  };
+    write_file(folder.path() / name, {whole});
+  }
 
   CHECK(after_edit("{\n", "\xEF\xBB\xBF{\r\n\t") == "it opens");
   CHECK(after_edit("\"version\": 2", "\"version\": 3") == Contains("plan.json: is of version 3"));
   CHECK(after_edit("\"max\": 12", "\"max\": 13") == Contains("plan.json: has changed"));
-  check_truncations();
+  CHECK(after_edit("\"checksum\"", "\"other\"") == Contains("plan.json: checksum must be"));
 
-  unseal(folder.path());
-  CHECK(refusal(folder.path()) == "it opens");
-  check_truncations();
+  CHECK(after_edit("\"max\": 12", "\"max\": 11", true) == "it opens");
   for (const auto& [from, to] : std::initializer_list<std::pair<std::string, std::string>>{
            {"\"max\": 9", "\"max\": 10"},
            {"\"bytes\": 36", "\"bytes\": 32"},
@@ -303,9 +353,10 @@ TEST_CASE("a broken bundle is refused, with the file named") {
            {"\"buffer\": ", "\"buffer\": 9"},
            {"\"kernel\": \"", "\"kernel\": \"no_"},
            {"\"launches\"", "\"lunches\""}}) {
-    CHECK_MESSAGE(after_edit(from, to) == Contains("plan.json: "), to);
+    CHECK_MESSAGE(after_edit(from, to, true) == Contains("plan.json: "), to);
   }
-  CHECK(after_edit("\"symbol\": \"", "\"symbol\": \"x") == Contains("liblogos.so: has no kernel"));
+  CHECK(after_edit("\"symbol\": \"", "\"symbol\": \"x", true) ==
+        Contains("liblogos.so: has no kernel"));
 }
 
 }  // namespace
