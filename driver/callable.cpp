@@ -6,6 +6,7 @@
 #include <set>
 
 #include "ir/formats.h"
+#include "ir/narrow_inputs.h"
 
 namespace logos {
 namespace {
@@ -36,15 +37,6 @@ void freeze(Node& node, Tensor value) {
   if (input.dtype != DType::F32) value = value.converted(input.dtype);
   if (input.storage.counts_from_zero) value = value.plus(1);
   node.op = op::Constant{std::move(value), node.name};
-}
-
-/// Whether kernels only ever load the Input, and so could widen it from 16 bits as they do.
-bool is_only_read(const Graph& graph, NodeId id) {
-  const auto& input = graph[id].as<op::Input>();
-  return input.dtype == DType::F32 && input.storage == Storage{} &&
-         std::ranges::count(graph.nodes, id, overwritten_by) == 0 &&
-         std::ranges::count(graph.results, id, &Result::node) == 0 &&
-         std::ranges::count(graph.updates, id, &Update::version) == 0;
 }
 
 /// A program may branch on a fixed size so that a numerics option narrows a state on one side only.

@@ -38,6 +38,15 @@ uint16_t to_bf16(float value) {
   return static_cast<uint16_t>((bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U);
 }
 
+bool stores_zero_as_zeros(DType dtype) {
+  return dtype == DType::Q8_0 || block_format(dtype) == nullptr;
+}
+
+bool is_zero_run(const std::byte* data, int64_t bytes) {
+  static constexpr std::array<std::byte, kRun * sizeof(double)> kZeros{};
+  return std::memcmp(data, kZeros.data(), bytes) == 0;
+}
+
 }  // namespace
 
 int64_t size_of(DType dtype) {
@@ -157,8 +166,15 @@ Tensor Tensor::converted(DType dtype) const {
   }
   std::array<double, kRun> values{};
   std::array<float, kRun> narrowed{};
+  // A large state is mostly zeros, whose pages cost nothing for as long as they are not written.
+  const bool skips_zeros = stores_zero_as_zeros(dtype_) && stores_zero_as_zeros(dtype);
+  const int64_t run_bytes = bytes_of(dtype_, kRun);
   for (int64_t first = 0; first < size(); first += kRun) {
     const int64_t count = std::min<int64_t>(kRun, size() - first);
+    if (skips_zeros && count == kRun &&
+        is_zero_run(bytes() + first / kRun * run_bytes, run_bytes)) {
+      continue;
+    }
     read_reals(first, std::span(values).first(count));
     if (format == nullptr) {
       for (int64_t index = 0; index < count; ++index) result.set_real(first + index, values[index]);

@@ -10,6 +10,7 @@
 #include "frontend/limits.h"
 #include "frontend/tracing/terms.h"
 #include "ir/formats.h"
+#include "ir/narrow_inputs.h"
 #include "ir/reference.h"
 
 namespace logos::frontend {
@@ -46,8 +47,12 @@ TensorRef Builder::on_host(Tensor data, const std::string& name) {
 }
 
 TensorRef Builder::input(Tensor data, const std::string& name, DType format) {
-  if (format != DType::F32) data = data.converted(format).converted(DType::F32);
-  if (can_run() && data.dtype() != DType::I64) data = data.converted(real_type_);
+  if (format != DType::F32) data = data.converted(format);
+  if (block_format(data.dtype()) != nullptr) data = data.converted(DType::F32);
+  // 16-bit items stay as they are, so that a mapped file is not copied.
+  if (can_run() && data.dtype() != DType::I64 && !is_16_bit(data.dtype())) {
+    data = data.converted(real_type_);
+  }
   TensorRef tensor = on_host(std::move(data), name);
   tensor->format = format;
   return tensor;
@@ -247,7 +252,7 @@ void Builder::flush() {
     wanted.push_back(tensor);
   }
   attached_.clear();
-  const Graph graph = finished(std::exchange(graph_, {}));
+  const Graph graph = with_narrow_inputs(finished(std::exchange(graph_, {})), bindings_);
   Bindings bindings = std::exchange(bindings_, {});
   if (wanted.empty()) return;
 
