@@ -7,6 +7,8 @@
 #include "driver/seeded_inputs.h"
 #include "driver/stopwatch.h"
 #include "driver/wording.h"
+#include "ir/narrow_inputs.h"
+#include "runtime/ranks.h"
 
 namespace logos {
 namespace {
@@ -68,7 +70,9 @@ Measurement measure(Compiler& compiler, Measurement measurement, const BenchOpti
   const Stopwatch whole;
   const auto wants_more = [&] {
     if (options.pace) return options.pace(measurement.seconds);
-    return std::ssize(measurement.seconds) < options.repeats || whole.seconds() < kLeastSeconds;
+    // The ranks' clocks differ, and all must make the same number of runs.
+    return on_any_rank(std::ssize(measurement.seconds) < options.repeats ||
+                       whole.seconds() < kLeastSeconds);
   };
   while (wants_more()) {
     set_up();
@@ -173,7 +177,8 @@ Measurement bench_program(Compiler& compiler, const Program& program,
   const Trace trace = trace_program(program, seeder.filling(environment));
   const Bindings bindings = seeder.bindings_for(trace, /*largest=*/true);
   const std::unique_ptr<Engine> engine = compiler.make_engine();
-  const std::unique_ptr<Executable> executable = engine->prepare(trace.graph);
+  const std::unique_ptr<Executable> executable =
+      engine->prepare(with_narrow_inputs(trace.graph, bindings));
   const auto run = [&] { executable->run(bindings); };
   run();
   return measure(compiler, {"run"}, options, bindings.scalars, [] {}, run);

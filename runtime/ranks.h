@@ -1,10 +1,11 @@
-// The processes that `mpirun` has started together. MPICH is loaded only if there are several.
+// The processes that `mpirun` or `srun` has started together. MPICH is loaded only for several.
 #pragma once
 
 #include <cstddef>
 #include <span>
 #include <string>
 
+#include "ir/tensor.h"
 #include "runtime/device.h"
 
 namespace logos {
@@ -14,6 +15,7 @@ struct Ranks {
   int count = 1;
   int index_here = 0;  ///< The same, among those on this machine.
   int count_here = 1;
+  int count_on_cores = 1;  ///< Those that may run on this process's cores.
 };
 
 /// Finds the others, if there are any. Throws an Error if that fails.
@@ -26,6 +28,7 @@ const Ranks& ranks();
 /// rank has died, is an Error.
 std::string from_first_rank(const std::string& text);
 bool on_any_rank(bool holds);
+Tensor sum_across_ranks(const Tensor& part);  ///< In binary64.
 
 /// Gives `launcher` the calls in stretches, in each of which only the first may have exchanges.
 Launcher split_at_exchanges(Launcher launcher);
