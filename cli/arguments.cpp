@@ -5,6 +5,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include "codegen/target.h"
+
 namespace logos::cli {
 namespace {
 

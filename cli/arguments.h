@@ -82,9 +82,6 @@ struct Arguments {
   unsigned time_limit = 5;
 };
 
-/// What `--target` takes.
-std::vector<std::string> target_names();
-
 /// Gives nothing if the words only asked for help or the version, which it has then printed.
 std::optional<Arguments> parse_arguments(int count, const char* const* words);
 

@@ -5,11 +5,9 @@
 #include <algorithm>
 #include <set>
 
-#include "codegen/kernel_cache.h"
-#include "driver/numerics.h"
+#include "driver/named_options.h"
 #include "driver/plan_schedules.h"
 #include "frontend/faults.h"
-#include "ir/formats.h"
 #include "ir/unicode.h"
 #include "runtime/checkpoint.h"
 #include "runtime/ranks.h"
@@ -46,9 +44,28 @@ TensorsByName read_input(const std::string& word) {
   return {{name, read_npy(file)}};
 }
 
-Numerics numerics_of(const Arguments& arguments) {
-  return {narrow_format(arguments.weights), narrow_format(arguments.activations),
-          narrow_format(arguments.cache), arguments.fast, has_matrix_units(arguments.target)};
+/// Ranks that may run on the same cores share them.
+int threads_of(const Arguments& arguments) {
+  if (arguments.threads != 0 || ranks().count_on_cores == 1) return arguments.threads;
+  return std::max(1, physical_cores() / ranks().count_on_cores);
+}
+
+NamedOptions named_options(const Arguments& arguments) {
+  return {.target = arguments.target,
+          .arch = arguments.arch,
+          .launch = arguments.launch,
+          .cache_in = arguments.cache_in,
+          .threads = threads_of(arguments),
+          .simulate = arguments.simulate,
+          .reverse_threads = arguments.reverse_threads,
+          .kernel_cache = !arguments.no_kernel_cache,
+          .fuse = !arguments.no_fuse,
+          .disabled = arguments.disabled,
+          .class_folders = {arguments.class_folders.begin(), arguments.class_folders.end()},
+          .weights = arguments.weights,
+          .activations = arguments.activations,
+          .cache = arguments.cache,
+          .fast = arguments.fast};
 }
 
 Environment make_environment(const Arguments& arguments) {
@@ -67,19 +84,8 @@ Environment make_environment(const Arguments& arguments) {
   environment.warn = [said = std::make_shared<std::set<std::string>>()](const Diagnostic& warning) {
     if (const auto [text, is_new] = said->insert(render(warning)); is_new) remark(*text);
   };
-  apply_numerics(numerics_of(arguments), environment);
+  apply_numerics(numerics_of(named_options(arguments)), environment);
   return environment;
-}
-
-Launching launching_of(const Arguments& arguments) {
-  if (arguments.launch == "plain") return Launching::Plain;
-  return arguments.launch == "megakernel" ? Launching::Megakernel : Launching::Graph;
-}
-
-/// Ranks on one machine share its cores.
-int threads_of(const Arguments& arguments) {
-  if (arguments.threads != 0 || ranks().count_here == 1) return arguments.threads;
-  return std::max(1, physical_cores() / ranks().count_here);
 }
 
 /// A target knows its own architectures.
@@ -93,12 +99,6 @@ void check_arch(const CompilerOptions& options) {
 }
 
 }  // namespace
-
-std::vector<std::string> target_names() {
-  std::vector<std::string> names{"reference"};
-  for (const Target& target : all_targets()) names.emplace_back(target.name);
-  return names;
-}
 
 const FusionClass& named_class(const Registry& registry, const std::string& id) {
   try {
@@ -118,20 +118,7 @@ std::map<std::string, std::string> given_settings(const Arguments& arguments) {
 }
 
 Compiler make_compiler(const Arguments& arguments) {
-  CompilerOptions options{
-      .target = arguments.target,
-      .target_options = {.threads = threads_of(arguments),
-                         .simulate = arguments.simulate,
-                         .reverse_threads = arguments.reverse_threads,
-                         .arch = arguments.arch,
-                         .launching = launching_of(arguments),
-                         .cache_in_host = arguments.cache_in == "host"},
-      .fusion = {!arguments.no_fuse, {arguments.disabled.begin(), arguments.disabled.end()}}};
-  for (const std::string& folder : arguments.class_folders)
-    options.class_folders.emplace_back(folder);
-  if (const fs::path cache = user_cache_folder(); !cache.empty() && !arguments.no_kernel_cache) {
-    options.target_options.kernel_cache = cache / "kernels";
-  }
+  CompilerOptions options = compiler_options(named_options(arguments));
   if (!arguments.arch.empty()) check_arch(options);
   if (!arguments.required.empty() && arguments.target == "reference") {
     throw UsageError("--require needs a target with kernels, and the reference has none");

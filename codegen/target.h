@@ -87,6 +87,9 @@ struct Target {
 /// Every compiled target, the CPU first.
 std::span<const Target> all_targets();
 
+/// "reference", and then the name of each of those.
+std::vector<std::string> target_names();
+
 /// False for the reference too, which is no Target.
 bool has_matrix_units(std::string_view name);
 

@@ -21,18 +21,22 @@ std::span<const Target> all_targets() {
   return targets;
 }
 
+std::vector<std::string> target_names() {
+  std::vector<std::string> names{"reference"};
+  for (const Target& target : all_targets()) names.emplace_back(target.name);
+  return names;
+}
+
 bool has_matrix_units(std::string_view name) {
   return name != "reference" && find_target(name).has_matrix_units;
 }
 
 const Target& find_target(std::string_view name) {
-  std::vector<std::string_view> names{"reference"};
   for (const Target& target : all_targets()) {
     if (target.name == name) return target;
-    names.push_back(target.name);
   }
-  throw Error(
-      fmt::format("there is no target '{}'; the targets are {}", name, fmt::join(names, ", ")));
+  throw Error(fmt::format("there is no target '{}'; the targets are {}", name,
+                          fmt::join(target_names(), ", ")));
 }
 
 }  // namespace logos
