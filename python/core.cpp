@@ -14,13 +14,12 @@
 #include <array>
 #include <set>
 
-#include "codegen/kernel_cache.h"
 #include "driver/callable.h"
 #include "driver/json.h"
-#include "driver/numerics.h"
+#include "driver/named_options.h"
 #include "driver/plan_schedules.h"
 #include "driver/predictor.h"
-#include "ir/formats.h"
+#include "ir/interruption.h"
 #include "runtime/chat.h"
 #include "runtime/checkpoint.h"
 
@@ -34,7 +33,20 @@ using namespace nb::literals;
 using Array = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 using ArraysByName = std::map<std::string, Array>;
 using Tokens = std::vector<int64_t>;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// Runs Python's signal handlers, and throws what they raise.
+void check_signals() {
+  const nb::gil_scoped_acquire held;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+/// While it lives, other Python threads run, and Ctrl-C still lands.
+struct LongWork {
+  nb::gil_scoped_release released;
+  Interruptible interruptible{check_signals};
+};
+
+using WithoutGil = nb::call_guard<LongWork>;
 
 struct ElementType {
   DType dtype;
@@ -99,7 +111,7 @@ nb::dict to_python(const std::vector<NamedTensor>& results, bool for_torch) {
 
 template <class Work>
 auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
+  const LongWork guard;
   return work();
 }
 
@@ -112,21 +124,22 @@ class Setup {
     };
     const auto text = [&](const char* name) { return get(name, std::string()); };
 
-    options_.target = get("target", options_.target);
-    TargetOptions& target = options_.target_options;
-    target.threads = get("threads", 0);
-    target.simulate = get("simulate", false);
-    target.arch = text("arch");
-    if (text("launch") == "plain") target.launching = Launching::Plain;
-    if (text("launch") == "megakernel") target.launching = Launching::Megakernel;
-    target.cache_in_host = text("cache_in") == "host";
-    if (const fs::path cache = user_cache_folder(); !cache.empty() && get("kernel_cache", true))
-      target.kernel_cache = cache / "kernels";
-
-    const auto disabled = get("disable", std::vector<std::string>());
-    options_.fusion = {get("fuse", true), {disabled.begin(), disabled.end()}};
-    for (const fs::path& folder : get("classes", std::vector<fs::path>()))
-      options_.class_folders.push_back(folder);
+    const NamedOptions named{.target = get("target", options_.target),
+                             .arch = text("arch"),
+                             .launch = text("launch"),
+                             .cache_in = text("cache_in"),
+                             .threads = get("threads", 0),
+                             .simulate = get("simulate", false),
+                             .reverse_threads = false,
+                             .kernel_cache = get("kernel_cache", true),
+                             .fuse = get("fuse", true),
+                             .disabled = get("disable", std::vector<std::string>()),
+                             .class_folders = get("classes", std::vector<fs::path>()),
+                             .weights = text("weights_as"),
+                             .activations = text("activations_as"),
+                             .cache = text("cache_as"),
+                             .fast = get("fast", false)};
+    options_ = compiler_options(named);
 
     environment_.settings = get("settings", environment_.settings);
     environment_.keep = get("keep", environment_.keep);
@@ -134,10 +147,7 @@ class Setup {
     environment_.warn = [warnings = warnings_](const Diagnostic& warning) {
       warnings->insert(render(warning));
     };
-    apply_numerics(
-        {narrow_format(text("weights_as")), narrow_format(text("activations_as")),
-         narrow_format(text("cache_as")), get("fast", false), has_matrix_units(options_.target)},
-        environment_);
+    apply_numerics(numerics_of(named), environment_);
   }
 
   Compiler compiler() const {

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <utility>
 
+#include "ir/interruption.h"
 #include "runtime/layout.h"
 #include "runtime/ranks.h"
 
@@ -110,11 +111,14 @@ class PlanExecutable : public Executable {
   }
 
   std::vector<Tensor> run(Bindings bindings) override {
+    Interruptible::poll();
     check_bindings(plan_.source, bindings);
     for (const BufferId id : per_run_) bind(id, bindings);
     set_arguments(bindings.scalars);
     if (observer_) {
       run_observed(bindings.scalars);
+    } else if (can_stop_midway()) {
+      run_in_stretches();
     } else {
       launcher_(calls_);
     }
@@ -198,6 +202,20 @@ class PlanExecutable : public Executable {
       for (const tile::Part& part : module_.kernels[launch.kernel].parts) {
         call.tasks += call.arguments[part.grid_rows] * call.arguments[part.grid_cols];
       }
+    }
+  }
+
+  /// State must not be left half updated, and a card replays a whole step at once.
+  bool can_stop_midway() const {
+    return Interruptible::is_active() && plan_.graph.updates.empty() &&
+           device_.shares_host_memory();
+  }
+
+  void run_in_stretches() {
+    constexpr size_t kLaunches = 8;
+    for (size_t first = 0; first < calls_.size(); first += kLaunches) {
+      if (first > 0) Interruptible::poll();
+      launcher_(std::span(calls_).subspan(first, std::min(kLaunches, calls_.size() - first)));
     }
   }
 
@@ -288,6 +306,7 @@ std::vector<Memory> Residence::load(const Plan& plan, const std::set<BufferId>& 
     if (buffer.role == Role::Constant) {
       Memory& known = constant_of(buffer);
       if (!known.address) {
+        Interruptible::poll();
         if (on_loading) on_loading(done, total);
         known = load_constant(device_, plan, buffer);
         done += layout.bytes();

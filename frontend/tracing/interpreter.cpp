@@ -8,6 +8,7 @@
 
 #include "frontend/faults.h"
 #include "frontend/tracing/call.h"
+#include "ir/interruption.h"
 
 namespace logos::frontend {
 
@@ -28,6 +29,7 @@ Interpreter::Flow Interpreter::execute(const Statement& statement) {
                   /*ends_program=*/true);
   }
   ++sentences_run_;
+  Interruptible::poll();
   check_stack(statement.span);
   builder_.set_sentence(statement.span);
   return std::visit([this](const auto& form) { return execute(form); }, statement.form);

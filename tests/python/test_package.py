@@ -363,3 +363,23 @@ def test_a_forked_child_goes_on_with_its_own_state():
                 os._exit(status)
     assert os.waitpid(child, 0)[1] == 0
     assert total(ones)[-1, 0] == 4
+
+
+ENDLESS = {
+    "sentences": "Let n be 0.\nWhile n is at least 0:\n    Set n to (n + 1) mod 7.",
+    "launches": "Let X be a 1500 by 1500 tensor of Real.\nRepeat for i from 1 to 2000:\n"
+    "    Set X to X matmul X.\nShow X[1, 1].",
+}
+
+
+@pytest.mark.parametrize("busy_with", ENDLESS)
+def test_ctrl_c_stops_a_long_run(busy_with):
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    start = time.monotonic()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 1)
+            logosc.run(f"## Main\n{ENDLESS[busy_with]}\n")
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    assert time.monotonic() - start < 20
