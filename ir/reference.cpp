@@ -3,18 +3,21 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <set>
 #include <stdexcept>
 #include <utility>
 
 #include "ir/indices.h"
+#include "ir/interruption.h"
 #include "ir/reference_body.h"
 #include "ir/reference_ops.h"
+#include "ir/reference_run.h"
 
 namespace logos {
 namespace {
 
 using reference::Operands;
-using States = std::map<std::string, Tensor>;
+using States = ReferenceRun::States;
 
 DType widest(Kind kind) { return kind == Kind::Int ? DType::I64 : DType::F64; }
 
@@ -43,45 +46,65 @@ void rearrange(Tensor& out, const std::function<Place(int64_t row, int64_t col)>
 
 /// One pass over a graph. Leaves stay in their stored types, and a value is dropped at its last
 /// reader, which may then write it in place.
-class Evaluation {
+class Evaluation final : public ReferenceRun {
  public:
   Evaluation(const Graph& graph, std::span<const int64_t> scalars, Operands inputs,
-             const States& states)
-      : graph_(graph), scalars_(scalars), inputs_(inputs), states_(states) {}
-
-  /// Computes what `wanted` needs, and nothing else.
-  std::vector<Tensor> values_of(const std::vector<NodeId>& wanted) {
-    // By node, and only for those needed: a model asks for many small constants of one graph.
-    struct Pending {
-      int reads_left = 0;
-      Tensor value;
-    };
-    std::map<NodeId, Pending> needed;
+             const States& states, const std::vector<NodeId>& wanted, Intercept intercept = {})
+      : graph_(graph),
+        scalars_(scalars),
+        inputs_(inputs),
+        states_(states),
+        intercept_(std::move(intercept)) {
     for (std::vector<NodeId> reads = wanted; !reads.empty();) {
       const NodeId id = reads.back();
       reads.pop_back();
-      if (needed[id].reads_left++ > 0) continue;
+      if (needed_[id].reads_left++ > 0) continue;
       reads.insert(reads.end(), graph_[id].operands.begin(), graph_[id].operands.end());
     }
+  }
 
-    const auto take = [&](const std::vector<NodeId>& ids) {
-      std::vector<Tensor> taken;
-      for (const NodeId id : ids) {
-        auto& [reads_left, value] = needed.at(id);
-        taken.push_back(--reads_left == 0 ? std::move(value) : value);
-      }
-      return taken;
-    };
-    for (auto& [id, each] : needed) each.value = evaluate(graph_[id], take(graph_[id].operands));
+  /// In the graph's order, in which a table's readers come before the write that replaces it.
+  void compute_all() {
+    for (const auto& [id, each] : needed_) settle(id);
+  }
 
-    std::vector<Tensor> results = take(wanted);
-    for (size_t index = 0; index < results.size(); ++index) {
-      results[index] = results[index].converted(widest(graph_[wanted[index]].type.kind));
+  Tensor take(NodeId wanted) override {
+    std::set<NodeId> missing;
+    for (std::vector<NodeId> reads{wanted}; !reads.empty();) {
+      const NodeId id = reads.back();
+      reads.pop_back();
+      if (needed_.at(id).is_settled || !missing.insert(id).second) continue;
+      reads.insert(reads.end(), graph_[id].operands.begin(), graph_[id].operands.end());
     }
-    return results;
+    for (const NodeId id : missing) settle(id);
+    return read(wanted).converted(widest(graph_[wanted].type.kind));
   }
 
  private:
+  struct Pending {
+    int reads_left = 0;
+    bool is_settled = false;
+    Tensor value;
+  };
+
+  Tensor read(NodeId id) {
+    Pending& each = needed_.at(id);
+    return --each.reads_left == 0 ? std::move(each.value) : each.value;
+  }
+
+  /// Its operands are settled.
+  void settle(NodeId id) {
+    Pending& each = needed_.at(id);
+    if (std::exchange(each.is_settled, true)) return;
+    Interruptible::poll();
+    std::vector<Tensor> operands;
+    for (const NodeId operand : graph_[id].operands) operands.push_back(read(operand));
+    const std::optional<Tensor> given = intercept_ ? intercept_(id, operands) : std::nullopt;
+    each.value = given ? *given : evaluate(graph_[id], std::move(operands));
+    if (const NodeId second = second_result_of(graph_, id); needed_.contains(second))
+      settle(second);
+  }
+
   Tensor evaluate(const Node& node, std::vector<Tensor> operands) {
     std::vector<const Tensor*> known;
     for (const Tensor& operand : operands) known.push_back(&operand);
@@ -201,6 +224,10 @@ class Evaluation {
   std::span<const int64_t> scalars_;
   Operands inputs_;
   const States& states_;
+  Intercept intercept_;
+
+  /// Only those that are needed: a model asks for many small constants of one graph.
+  std::map<NodeId, Pending> needed_;
   Tensor second_result_;  ///< Left by an op for the node that follows it.
 };
 
@@ -210,8 +237,11 @@ class ReferenceExecutable final : public Executable {
 
   std::vector<Tensor> run(Bindings bindings) override {
     check_bindings(graph_, bindings);
-    std::vector<Tensor> values =
-        Evaluation(graph_, bindings.scalars, bindings.inputs, states_).values_of(graph_.ends());
+    const std::vector<NodeId> ends = graph_.ends();
+    Evaluation evaluation(graph_, bindings.scalars, bindings.inputs, states_, ends);
+    evaluation.compute_all();
+    std::vector<Tensor> values;
+    for (const NodeId id : ends) values.push_back(evaluation.take(id));
 
     // Only now, so that a run that fails leaves the state as it was.
     size_t next = graph_.results.size();
@@ -233,9 +263,7 @@ class ReferenceEngine final : public Engine {
 
   std::unique_ptr<Executable> prepare(const Graph& graph) override {
     verify(graph);
-    for (const Node& node : graph.nodes) {
-      if (node.is<op::State>()) declare_state(node);
-    }
+    declare_states(graph, states_);
     return std::make_unique<ReferenceExecutable>(graph, states_);
   }
 
@@ -244,17 +272,6 @@ class ReferenceEngine final : public Engine {
   }
 
  private:
-  void declare_state(const Node& node) {
-    const TensorType& type = node.type;
-    const Tensor& state =
-        states_.try_emplace(node.name, widest(type.kind), type.rows, type.cols).first->second;
-    if (state.dtype() == widest(type.kind) && state.rows() == type.rows &&
-        state.cols() == type.cols) {
-      return;
-    }
-    throw Error({"E0505", node.span, "the state " + node.name + " already has another type"});
-  }
-
   States states_;
 };
 
@@ -263,7 +280,26 @@ class ReferenceEngine final : public Engine {
 std::unique_ptr<Engine> make_reference_engine() { return std::make_unique<ReferenceEngine>(); }
 
 Tensor evaluate_constant(const Graph& graph, NodeId id) {
-  return Evaluation(graph, {}, {}, {}).values_of({id})[0];
+  return Evaluation(graph, {}, {}, {}, {id}).take(id);
+}
+
+void declare_states(const Graph& graph, States& states) {
+  for (const Node& node : graph.nodes) {
+    if (!node.is<op::State>()) continue;
+    const TensorType& type = node.type;
+    const DType dtype = widest(type.kind);
+    const Tensor& state = states.try_emplace(node.name, dtype, type.rows, type.cols).first->second;
+    if (state.dtype() == dtype && state.rows() == type.rows && state.cols() == type.cols) continue;
+    throw Error({"E0505", node.span, "the state " + node.name + " already has another type"});
+  }
+}
+
+std::unique_ptr<ReferenceRun> start_reference_run(const Graph& graph, const Bindings& bindings,
+                                                  const States& states,
+                                                  const std::vector<NodeId>& wanted,
+                                                  ReferenceRun::Intercept intercept) {
+  return std::make_unique<Evaluation>(graph, bindings.scalars, bindings.inputs, states, wanted,
+                                      std::move(intercept));
 }
 
 }  // namespace logos

@@ -21,6 +21,28 @@ void put_bits(std::byte* bytes, int64_t index, int bits, int value) {
       static_cast<std::byte>((value & ((1 << bits) - 1)) << (index * bits % 8));
 }
 
+int get_bits(const std::byte* bytes, int64_t index, int bits) {
+  return static_cast<int>(bytes[index * bits / 8]) >> (index * bits % 8) & ((1 << bits) - 1);
+}
+
+/// Undoes what `write_planes` does to one block of a row.
+void read_block(const BlockFormat& format, const Planes& planes, const std::byte* row,
+                int64_t place, Block& block) {
+  for (int index = 0; index < format.size; ++index) {
+    const int64_t col = place * format.size + index;
+    const int high = format.high_bits == 0 ? 0 : get_bits(row + planes.high, col, format.high_bits);
+    block.quants[index] = static_cast<int8_t>(get_bits(row, col, format.low_bits) | high << 4);
+  }
+  std::memcpy(&block.scale, row + planes.scales + place * sizeof block.scale, sizeof block.scale);
+  std::memcpy(block.group_scales.data(), row + planes.group_scales + place * format.groups(),
+              format.groups());
+  if (!format.has_minima) return;
+  std::memcpy(&block.minimum, row + planes.minima + place * sizeof block.minimum,
+              sizeof block.minimum);
+  std::memcpy(block.group_minima.data(), row + planes.group_minima + place * format.groups(),
+              format.groups());
+}
+
 /// One lane of a run's vectors, which are `width` words apart.
 void pack_run(const BlockFormat& format, const int8_t* quants, std::byte* lane, int64_t width) {
   std::array<uint32_t, kSteps> steps{};
@@ -74,13 +96,10 @@ Tensor read_planes(const std::byte* bytes, const Layout& layout, int64_t rows) {
   const Planes planes = planes_of(format, layout.cols);
   Tensor tensor(DType::F32, rows, layout.cols);
   Block block;
-  for (int64_t first = 0; first < tensor.size(); first += kRun) {
-    const std::byte* row = bytes + first / layout.cols * planes.row_bytes;
-    const int64_t col = first % layout.cols;
-    std::memcpy(block.quants.data(), row + col, kRun);
-    std::memcpy(&block.scale, row + planes.scales + col / kRun * sizeof block.scale,
-                sizeof block.scale);
-    for (int index = 0; index < kRun; ++index)
+  for (int64_t first = 0; first < tensor.size(); first += format.size) {
+    read_block(format, planes, bytes + first / layout.cols * planes.row_bytes,
+               first % layout.cols / format.size, block);
+    for (int index = 0; index < format.size; ++index)
       tensor.set_real(first + index, value_at(format, block, index));
   }
   return tensor;

@@ -8,7 +8,7 @@ namespace logos {
 /// Replaces whatever the tensor's rows held, as it must for an input that is given on every run.
 void write_planes(const Tensor& tensor, std::byte* bytes);
 
-/// Of Q8_0, the one block format that kernels write. Gives F32.
+/// Gives F32. Kernels write only Q8_0, but a result may be a constant in any format.
 Tensor read_planes(const std::byte* bytes, const Layout& layout, int64_t rows);
 
 /// The panel whose columns are the tensor's rows from `first_col`.

@@ -69,5 +69,31 @@ Let Again be (Sum rounded to f16) minus 2047.
   }
 }
 
+TEST_CASE("a rounding is found wherever it was written, and in every format") {
+  const auto check_agrees = [](const std::string& sentences) {
+    INFO(sentences);
+    const auto program = parse_text("## Main\n" + sentences, "rounded.lg", stdlib_folder());
+    static const Compiler kCompiler({});
+    CHECK_NOTHROW(verify_program(kCompiler, *program, {}, {}));
+  };
+  for (const std::string format : {"f16", "bf16", "int8"}) {
+    check_agrees("Let S be a 5 by 32 state tensor of Real stored as " + format + R"(.
+Let X be a 3 by 32 input tensor of Real.
+Let Ids be a 3 by 1 input tensor of Int.
+Set rows (the tensor [4, 1, 4] of Int) of S to X.
+Set rows Ids of S to X * 2.
+Set rows from 2 of S to X * 3.
+Set rows from 3 of S to X * 4.
+Output S * 2 as "Y".
+)");
+  }
+  for (const std::string format : {"q4_0", "q5_0", "q8_0"}) {
+    check_agrees(
+        "Let Z be a 1 by 1 input tensor of Real.\n"
+        "Let W be a random 3 by 96 tensor with seed 7.\nOutput W rounded to " +
+        format + " as \"Q\".\n");
+  }
+}
+
 }  // namespace
 }  // namespace logos
