@@ -2,9 +2,11 @@
 
 #include <csignal>
 #include <map>
+#include <set>
 
 #include "cli/commands.h"
 #include "cli/setup.h"
+#include "ir/files_read.h"
 #include "runtime/ranks.h"
 
 namespace logos::cli {
@@ -19,10 +21,9 @@ void dispatch(const Arguments& arguments) {
       {"explain", explain_command},   {"verify", verify_command}, {"classes", classes_command},
       {"generate", generate_command}, {"score", score_command},   {"bench", bench_command},
       {"tokenize", tokenize_command}, {"lsp", lsp_command}};
-  const std::string& command = arguments.command;
-  if (command == "run" || command == "generate" || command == "score" || command == "explain") {
-    join_ranks();
-  }
+  const std::set<std::string> shared_among_ranks{"run",     "generate", "score",
+                                                 "explain", "bench",    "verify"};
+  if (shared_among_ranks.contains(arguments.command)) join_ranks();
   if (!arguments.emit.empty()) {
     emit_command(arguments);
     // A file that was asked for is still written.
@@ -60,5 +61,6 @@ int exit_status(int count, const char* const* words) {
 int main(int count, char** words) {
   // A limit on the size of files then fails a write, as a full disk does, and does not kill.
   std::signal(SIGXFSZ, SIG_IGN);
+  logos::record_files_read();
   return logos::cli::exit_status(count, words);
 }

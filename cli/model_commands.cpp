@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/requirements.h"
 #include "cli/setup.h"
 #include "driver/inference.h"
@@ -39,7 +40,7 @@ std::vector<int64_t> parse_tokens(std::string_view list) {
 bool wait_for_turn(std::span<const double> seconds) {
   if (!seconds.empty()) print(fmt::format("{}\n", seconds.back()));
   std::string line;
-  return !std::getline(std::cin, line).fail();
+  return !on_any_rank(ranks().index == 0 && !std::getline(std::cin, line));
 }
 
 }  // namespace
@@ -58,6 +59,7 @@ void score_command(const Arguments& arguments) {
   if (count == 0) throw Error("there are no tokens to score");
   if (arguments.tokens) options.tokens_needed = count;
   Model model(folder, options);
+  check_output(arguments.output, folder);
   enforce_requirements(arguments, compiler, model);
 
   const std::unique_ptr<Engine> engine = compiler.make_engine();
@@ -71,8 +73,10 @@ void score_command(const Arguments& arguments) {
   const Stopwatch time;
   const TextScore score = score_tokens(sequence, tokens, !arguments.output.empty());
   remark("Compiled and scored " + spell_speed(count, time.seconds()));
-  if (!arguments.output.empty() && ranks().index == 0)
+  if (!arguments.output.empty() && ranks().index == 0) {
+    check_output(arguments.output, folder);
     write_safetensors(arguments.output, {{"logits", score.logits}});
+  }
   if (score.predictions == 0) return remark("note: a perplexity needs at least 2 tokens");
   print(fmt::format("perplexity {:.4f}\n", score.perplexity()));
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/requirements.h"
 #include "cli/setup.h"
 #include "driver/bundle.h"
@@ -106,6 +107,7 @@ void run_command(const Arguments& arguments) {
     has_shown = true;
   };
   Compiler compiler = make_compiler(arguments);
+  check_output(arguments.output);
   Requirements requirements(arguments);
   compiler.on_compiled = [&](const Compiled& compiled) { requirements.note(compiled.plan); };
   TensorsByName results;
@@ -116,6 +118,7 @@ void run_command(const Arguments& arguments) {
   requirements.enforce();
 
   if (ranks().index != 0) return;
+  check_output(arguments.output);
   if (!arguments.output.empty()) return write_safetensors(arguments.output, results);
   if (has_shown || results.empty()) return;
   std::vector<std::string> names;
@@ -184,7 +187,8 @@ void explain_command(const Arguments& arguments) {
     explanations.push_back(explain(compiler, graph, title));
     requirements.note(explanations.back().compiled.plan);
   }
-  if (!arguments.html.empty()) {
+  if (!arguments.html.empty() && ranks().index == 0) {
+    check_output(arguments.html, names_model(arguments) ? find_model(arguments.subject) : "");
     const auto longest = std::ranges::max_element(
         explanations, {}, [](const Explanation& each) { return each.fused.launches; });
     const Graph& graph = graphs[longest - explanations.begin()];

@@ -1,6 +1,8 @@
 #include "runtime/files.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,6 +15,7 @@
 #include <random>
 #include <system_error>
 
+#include "ir/files_read.h"
 #include "ir/mapping.h"
 
 #if __has_feature(address_sanitizer)
@@ -34,6 +37,7 @@ Error system_error(const fs::path& path, std::string_view action) {
 File open_to_read(const fs::path& path) {
   File file(std::fopen(path.c_str(), "rb"), std::fclose);
   if (!file) throw system_error(path, "read");
+  note_file_read(path);
   return file;
 }
 
@@ -71,18 +75,66 @@ fs::path end_of_links(const fs::path& path) {
   throw system_error(path, "written");
 }
 
+fs::path folder_of(const fs::path& file) {
+  return file.has_parent_path() ? file.parent_path() : ".";
+}
+
+std::string draft_name(const fs::path& target, uint32_t number) {
+  return fmt::format("{}.{:08x}.part", target.string(), number);
+}
+
+/// A draft is locked for as long as its writer lives, so one that can be locked was abandoned.
+void remove_abandoned_drafts(const fs::path& target) {
+  const std::string stem = target.filename().string() + '.';
+  std::error_code unreachable;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_of(target), unreachable)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(stem)) continue;
+    uint32_t number = 0;
+    std::from_chars(name.data() + stem.size(), name.data() + name.size(), number, 16);
+    if (name != draft_name(target.filename(), number)) continue;
+    // NFS locks only a file that is open for writing.
+    const int draft = open(entry.path().c_str(), O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (draft == -1) continue;
+    if (flock(draft, LOCK_EX | LOCK_NB) == 0) unlink(entry.path().c_str());
+    close(draft);
+  }
+}
+
+/// A file with no name yet, which vanishes if the process is killed. Null where there are none.
+File open_unnamed([[maybe_unused]] const fs::path& folder) {
+  int descriptor = -1;
+#ifdef O_TMPFILE
+  // It can be given a name only through /proc.
+  if (access("/proc/self/fd", X_OK) == 0) {
+    descriptor = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, DEFFILEMODE);
+  }
+#endif
+  return {descriptor == -1 ? nullptr : fdopen(descriptor, "wb"), std::fclose};
+}
+
+bool give_name(std::FILE* unnamed, const std::string& name) {
+  const std::string link = fmt::format("/proc/self/fd/{}", fileno(unnamed));
+  return linkat(AT_FDCWD, link.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
 /// Writes a draft beside `target` and renames it. A failure leaves its cause in errno.
 bool replace_whole(const fs::path& target, const Pieces& pieces) {
   struct stat old{};
   const bool exists = stat(target.c_str(), &old) == 0;
   if (exists && access(target.c_str(), W_OK) != 0) return false;
+  remove_abandoned_drafts(target);
 
-  const std::string draft = fmt::format("{}.{:08x}.part", target.string(), std::random_device()());
-  const File file(std::fopen(draft.c_str(), "wbx"), std::fclose);
+  const std::string draft = draft_name(target, std::random_device()());
+  File file = open_unnamed(folder_of(target));
+  const bool is_named = !file;
+  if (is_named) file.reset(std::fopen(draft.c_str(), "wbx"));
   if (!file) return false;
+  flock(fileno(file.get()), LOCK_EX);
   // Some file systems have no permissions to set.
   if (exists) fchmod(fileno(file.get()), old.st_mode & ACCESSPERMS);
   if (write_pieces(file.get(), pieces) && fsync(fileno(file.get())) == 0 &&
+      (is_named || give_name(file.get(), draft)) &&
       std::rename(draft.c_str(), target.c_str()) == 0) {
     return true;
   }

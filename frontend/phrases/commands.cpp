@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "frontend/phrases/phrases.h"
+#include "ir/files_read.h"
 
 namespace logos::frontend {
 namespace {
@@ -26,6 +27,7 @@ Value read_reals(Call& call) {
     call.fail(Fault::BadDataFile, "PATH", {"W"}, path, data.size(),
               fmt::format("it has {} bytes, not {}", size, data.byte_size()));
   }
+  note_file_read(path);
   std::ifstream file(path, std::ios::binary);
   if (error || !file.read(reinterpret_cast<char*>(data.mutable_bytes()), size)) {
     call.fail(Fault::BadDataFile, "PATH", {}, path, data.size(), "it cannot be read");

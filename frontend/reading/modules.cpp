@@ -10,6 +10,7 @@
 #include "frontend/frontend.h"
 #include "frontend/limits.h"
 #include "frontend/reading/function_reader.h"
+#include "ir/files_read.h"
 
 namespace logos {
 namespace frontend {
@@ -20,6 +21,7 @@ namespace fs = std::filesystem;
 /// It stops just past the limit, since a device or a pipe may never end.
 std::string read_program(const fs::path& path) {
   constexpr int64_t kChunk = 1 << 14;
+  note_file_read(path);
   std::ifstream stream(path, std::ios::binary);
   std::string text;
   while (stream && std::ssize(text) <= limit::kTextBytes) {

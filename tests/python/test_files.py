@@ -4,6 +4,7 @@ import itertools
 import json
 import resource
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -132,3 +133,87 @@ def test_with_no_room_an_output_stays_as_it_was_and_the_cache_is_skipped(
     refusal = logosc(*doubling, "--output", output, preexec_fn=leave_no_room, status=1).stderr
     assert "out.safetensors: cannot be written" in refusal and output.read_text() == "old"
     assert not [*tmp_path.rglob("*.part"), *tmp_path.rglob("llvmcache-*")]
+
+
+def test_no_output_replaces_what_the_command_reads(logosc, root, tmp_path):
+    (tmp_path / "classes").mkdir()
+    (tmp_path / "classes/mine.lg").write_text((root / "fusion/classes/softcap.lg").read_text())
+    (tmp_path / "twice.md").write_text("## To twice (n: Int) -> Int:\n    Return n + n.\n")
+    (tmp_path / "main.md").write_text(
+        '## Use "twice.md"\n## Main\nLet X be a 1 by 2 tensor.\nLet W be a 1 by 2 tensor.\n'
+        'Set W to readReals("w.bin").\nLet Y be (X plus W) * twice(2).\n'
+    )
+    np.save(tmp_path / "x.npy", np.ones((1, 2)))
+    np.ones(2).tofile(tmp_path / "w.bin")
+    words = ["main.md", "--classes", "classes", "--target", "reference", "--input", "X=x.npy"]
+    for name in ("main.md", "twice.md", "classes/mine.lg", "x.npy", "w.bin"):
+        file, soft, hard = tmp_path / name, tmp_path / "soft", tmp_path / "hard"
+        before = file.read_bytes()
+        soft.symlink_to(name)
+        hard.hardlink_to(file)
+        for output in (name, soft, hard):
+            refusal = logosc("run", *words, "-o", output, cwd=tmp_path, status=1).stderr
+            assert "a file that this command reads" in refusal
+        if name != "x.npy":
+            logosc("explain", *words[:3], "--html", soft, cwd=tmp_path, status=1)
+        assert file.read_bytes() == before
+        soft.unlink()
+        hard.unlink()
+    for _ in ("a new output", "an earlier one"):
+        logosc("run", *words, "-o", "out", cwd=tmp_path)
+
+
+def test_no_output_replaces_a_file_of_the_model(logosc, llama_copy, tmp_path):  # noqa: F811
+    score = ["score", llama_copy, "--tokens=1,2", "--target=reference", "--output"]
+    before = {file: file.read_bytes() for file in llama_copy.iterdir()}
+    for file in before:
+        logosc(*score, file, status=1)
+    (tmp_path / "link").hardlink_to(llama_copy / "tokenizer.json")
+    refusal = logosc("explain", llama_copy, "--html", tmp_path / "link", status=1).stderr
+    assert "one of the model's files" in refusal
+    assert {file: file.read_bytes() for file in llama_copy.iterdir()} == before
+    for _ in ("a new output", "an earlier one"):
+        logosc(*score, llama_copy / "logits.safetensors")
+
+
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)
+"""
+
+
+@pytest.fixture
+def run_measured(root, tmp_path):
+    """Gives the lines that a program prints, and its peak memory in MiB."""
+
+    def run(command, sentences, *options):
+        (tmp_path / "large.lg").write_text(f"## Main\n{sentences}\n")
+        words = [root / "build/logosc", command, tmp_path / "large.lg", *options]
+        # A child's peak starts from its parent's size, so a small Python stands between.
+        printed = subprocess.check_output([sys.executable, "-c", MEASURE, *words], text=True)
+        *lines, peak = printed.splitlines()
+        return lines, int(peak)
+
+    return run
+
+
+@pytest.mark.parametrize("storage", ["", " stored as f16"])
+def test_a_large_f16_input_stays_in_its_file(run_measured, tmp_path, storage):
+    table = np.lib.format.open_memmap(tmp_path / "t.npy", "w+", np.float16, (1 << 18, 1 << 10))
+    table[6] = 0.5
+    table.flush()
+    sentences = (
+        f"Let T be a 262144 by 1024 input tensor of Real{storage}.\n"
+        "Show the row sums of rows (the tensor [7] of Int) of T."
+    )
+    lines, peak = run_measured("run", sentences, "--input", f"T={tmp_path / 't.npy'}")
+    assert lines == ["[512]"] and peak < 400
+
+
+def test_verify_keeps_one_version_of_a_table(run_measured):
+    sentences = (
+        "Let S be a 500 by 256 state tensor of Real.\nLet X be a 1 by 256 input tensor of Real.\n"
+        "Repeat for i from 1 to 500:\n    Set row i of S to X * 2."
+    )
+    assert run_measured("verify", sentences)[1] < 400

@@ -79,10 +79,28 @@ def test_ranks_on_cards_exchange_through_nccl(checkpoint, assert_as_alone, stand
 
 
 def test_more_ranks_than_cards_are_refused(mpirun, checkpoint, stand_in_card):
-    words = ["score", checkpoint(SIX_KEY_HEADS), "--tokens=1,2", "--target=ptx"]
-    done = finished(mpirun(3, *words), env=stand_in_card)
-    assert done.returncode != 0
-    assert b"3 ranks and 2 cards" in done.stderr
+    """Even if the launcher does not say which ranks share a machine, as srun does not."""
+    command = mpirun(3, "score", checkpoint(SIX_KEY_HEADS), "--tokens=1,2", "--target=ptx")
+    command[3:3] = ["env", "-u", "MPI_LOCALRANKID", "-u", "MPI_LOCALNRANKS"]
+    assert b"3 ranks and 2 cards" in finished(command, env=stand_in_card).stderr
+
+
+def test_a_task_of_srun_never_runs_alone(logosc, root):
+    words = ["run", root / "examples/feed_forward.lg"]
+    step = os.environ | {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2"}
+    for launcher in ({}, {"PMIX_RANK": "0"}):
+        assert "--mpi=pmi2" in logosc(*words, env=step | launcher, status=1).stderr
+    logosc(*words, env=os.environ | {"SLURM_NTASKS": "2"})  # A batch script is one process.
+
+
+@pytest.mark.parametrize(
+    ("words", "once"),
+    [(["verify"], b"agrees"), (["bench", "--prefill=0", "--decode=2"], b"decode:")],
+)
+def test_ranks_verify_and_bench_together(mpirun, checkpoint, words, once):
+    done = finished(mpirun(2, *words, checkpoint("llama"), "--require=allreduce_norm"))
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count(once) == 1
 
 
 def test_ranks_sample_one_text(logosc, mpirun, checkpoint):

@@ -2,6 +2,8 @@
 #include "runtime/files.h"
 
 #include <doctest/doctest.h>
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -91,6 +93,22 @@ TEST_CASE("a process that is killed while it writes leaves the old file") {
   waitpid(child, &status, 0);
   CHECK(WTERMSIG(status) == SIGKILL);
   CHECK(read_file(path) == "old");
+  write_file(path, {"new"});
+  CHECK(std::distance(fs::directory_iterator(folder.path()), {}) == 1);
+}
+
+TEST_CASE("a write removes its file's abandoned drafts, and nothing else") {
+  const ScratchFolder folder;
+  const fs::path abandoned = folder.write("out.0badf00d.part", "half");
+  const std::vector<fs::path> others{
+      folder.write("out.00000001.part", "still being written"), folder.write("out.part", "mine"),
+      folder.write("out.chapter1.part", "mine"), folder.write("other.0badf00d.part", "half")};
+  const int writer = open(others[0].c_str(), O_WRONLY);
+  flock(writer, LOCK_EX);
+  write_file(folder.path() / "out", {"whole"});
+  close(writer);
+  CHECK(!fs::exists(abandoned));
+  for (const fs::path& other : others) CHECK(fs::exists(other));
 }
 
 TEST_CASE("a write keeps permissions, and a link to a file that is not there yet") {
