@@ -113,9 +113,9 @@ class CommandOptions {
     group_ = "SAMPLING";
     const CLI::Range fraction(0.0, 1.0);
     option("--temperature", "X", arguments_.temperature,
-           "0 is greedy (default: 0, or 1 with any of the next three)")
+           "0 is greedy (default: the model's, or else 0, or 1 with any of the next three)")
         ->check(CLI::NonNegativeNumber);
-    count("--top-k", arguments_.top_k, 0, "Keep the N likeliest tokens (default: 0, for all)");
+    count("--top-k", arguments_.top_k, 0, "Keep the N likeliest tokens (0 keeps all)");
     option("--top-p", "X", arguments_.top_p, "Keep the fewest that have this much probability")
         ->check(fraction & CLI::PositiveNumber);
     option("--min-p", "X", arguments_.min_p, "Keep those at least X times as likely as the best")
@@ -124,6 +124,8 @@ class CommandOptions {
            "Above 1, tokens already in the text are less likely")
         ->check(CLI::PositiveNumber);
     option("--seed", "N", arguments_.sample_seed, "Default: a new one, which is reported");
+    flag("--ignore-generation-config", arguments_.ignore_generation_config,
+         "Take no defaults for these, or for --max-tokens, from the model's files");
   }
 
   void many_rows() {
@@ -263,7 +265,8 @@ void add_model_commands(CLI::App& app, Arguments& given) {
                           R"(openai-community/gpt2 --prompt "The sky is" --max-tokens 20)");
   generate.model();
   generate.prompts();
-  generate.count("--max-tokens", given.max_tokens, 0, "The most to generate (default: 256)");
+  generate.count("--max-tokens", given.max_tokens, 0,
+                 "The most to generate (default: the model's, or 256)");
   CLI::Option* chat = generate.flag(
       "--chat", given.chat, "Use the chat format; with no --prompt, converse on standard input");
   generate.option("--system", "TEXT", given.system, "The chat's system message")->needs(chat);

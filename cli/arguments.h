@@ -54,16 +54,17 @@ struct Arguments {
   bool json = false;
 
   std::vector<std::string> prompts;
-  int64_t max_tokens = 256;
+  std::optional<int64_t> max_tokens;
   bool chat = false;
   std::string chat_format;
   std::optional<std::string> system;
 
   std::optional<double> temperature;
-  int64_t top_k = 0;
-  double top_p = 1;
-  double min_p = 0;
-  double repetition_penalty = 1;
+  std::optional<int64_t> top_k;
+  std::optional<double> top_p;
+  std::optional<double> min_p;
+  std::optional<double> repetition_penalty;
+  bool ignore_generation_config = false;
   std::optional<uint64_t> sample_seed;
 
   std::optional<std::string> tokens;

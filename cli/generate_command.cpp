@@ -16,6 +16,7 @@
 #include "driver/wording.h"
 #include "runtime/chat.h"
 #include "runtime/checkpoint.h"
+#include "runtime/generation_config.h"
 #include "runtime/ranks.h"
 
 namespace logos::cli {
@@ -43,23 +44,19 @@ class Interruption {
   static inline volatile std::sig_atomic_t is_noted = 0;
 };
 
-op::Sample sampling_of(const Arguments& arguments) {
-  const bool filters = arguments.top_k != 0 || arguments.top_p != 1 || arguments.min_p != 0;
-  const op::Sample sampling{.temperature = arguments.temperature.value_or(filters ? 1 : 0),
-                            .top_k = arguments.top_k,
-                            .top_p = arguments.top_p,
-                            .min_p = arguments.min_p,
-                            .penalty = arguments.repetition_penalty};
-  if (std::isnan(sampling.temperature + sampling.top_p + sampling.min_p + sampling.penalty)) {
-    throw UsageError("a sampling option is not a number");
+SamplingOptions sampling_options(const Arguments& arguments) {
+  for (const std::optional<double>& number :
+       {arguments.temperature, arguments.top_p, arguments.min_p, arguments.repetition_penalty}) {
+    if (std::isnan(number.value_or(0))) throw UsageError("a sampling option is not a number");
   }
-  return sampling;
+  return {arguments.temperature, arguments.top_k, arguments.top_p, arguments.min_p,
+          arguments.repetition_penalty};
 }
 
-uint64_t seed_of(const Arguments& arguments) {
+uint64_t seed_of(const Arguments& arguments, const op::Sample& sampling) {
   if (arguments.sample_seed) return *arguments.sample_seed;
   const uint64_t seed = std::stoull(from_first_rank(std::to_string(std::random_device()())));
-  if (sampling_of(arguments).temperature != 0) remark(fmt::format("Sampling with --seed {}", seed));
+  if (sampling.temperature != 0) remark(fmt::format("Sampling with --seed {}", seed));
   return seed;
 }
 
@@ -74,12 +71,11 @@ class Prompter {
   }
 
   const Tokenizer& tokenizer() const { return tokenizer_; }
-  StopRule stop_rule() const {
-    return {arguments_.max_tokens, end_tokens_, Interruption::has_happened};
-  }
+  void stop_after(int64_t max_tokens) { max_tokens_ = max_tokens; }
+  StopRule stop_rule() const { return {max_tokens_, end_tokens_, Interruption::has_happened}; }
 
   Tokens encode(const std::string& text, bool is_first = true) const {
-    if (!chat_) return tokenizer_.encode(text);
+    if (!chat_) return tokenizer_.encode_prompt(text);
     if (!is_first) return chat_->encode_next_turn(tokenizer_, text);
     std::vector<Message> messages;
     if (arguments_.system) messages.push_back({"system", *arguments_.system});
@@ -91,6 +87,7 @@ class Prompter {
   const Arguments& arguments_;
   Tokenizer tokenizer_;
   Tokens end_tokens_;
+  int64_t max_tokens_ = 0;
   std::optional<ChatFormat> chat_;
 };
 
@@ -198,16 +195,26 @@ void generate_command(const Arguments& arguments) {
   }
   const Compiler compiler = make_compiler(arguments);
   ModelOptions options = model_options(arguments);
-  options.sampling = sampling_of(arguments);
+  const SamplingOptions given = sampling_options(arguments);
   const std::filesystem::path folder = find_model(arguments.subject);
-  const Prompter prompter(arguments, folder);
+  const GenerationConfig config =
+      arguments.ignore_generation_config ? GenerationConfig() : GenerationConfig(folder);
+  const op::Sample sampling = config.sampling(given);
+  options.sampling = sampling;
+  Prompter prompter(arguments, folder);
   std::vector<Tokens> prompts;
   for (const std::string& text : arguments.prompts) {
     const Tokens& prompt = prompts.emplace_back(prompter.encode(text));
     options.tokens_needed = std::max(options.tokens_needed, std::ssize(prompt));
   }
   options.sequences = std::max<int64_t>(1, std::ssize(prompts));
-  options.tokens_wanted = options.tokens_needed + arguments.max_tokens;
+  options.prompt_length = options.tokens_needed;
+  prompter.stop_after(arguments.max_tokens ? *arguments.max_tokens
+                                           : config.max_tokens(options.prompt_length));
+  // A model's own limit can be huge, so the cache grows in full only for the user's.
+  options.tokens_wanted =
+      options.tokens_needed +
+      arguments.max_tokens.value_or(std::min(prompter.stop_rule().max_tokens, kDefaultMaxTokens));
   Model model(folder, options);
   enforce_requirements(arguments, compiler, model);
   if (arguments.target == "cpu" && widens_block_weights(model.trace(ModelStep::OneRow).graph)) {
@@ -218,10 +225,10 @@ void generate_command(const Arguments& arguments) {
 
   const std::unique_ptr<Engine> engine = compiler.make_engine();
   if (prompts.size() > 1) {
-    Batch batch(model, *engine, seed_of(arguments));
+    Batch batch(model, *engine, seed_of(arguments, sampling));
     return print_results(arguments, prompts, continue_all(batch, prompts, prompter), model);
   }
-  Sequence sequence(model, *engine, seed_of(arguments));
+  Sequence sequence(model, *engine, seed_of(arguments, sampling));
   sequence.on_reading = progress_bar("Reading the prompt");
   if (prompts.empty()) return converse(sequence, prompter);
   print_results(arguments, prompts,

@@ -54,10 +54,11 @@ void score_command(const Arguments& arguments) {
   const std::filesystem::path folder = find_model(arguments.subject);
   const std::vector<int64_t> tokens =
       arguments.tokens ? parse_tokens(*arguments.tokens)
-                       : Tokenizer(folder).encode(read_text_file(arguments.text_file));
+                       : Tokenizer(folder).encode_prompt(read_text_file(arguments.text_file));
   const int64_t count = std::ssize(tokens);
   if (count == 0) throw Error("there are no tokens to score");
   if (arguments.tokens) options.tokens_needed = count;
+  options.prompt_length = count;
   Model model(folder, options);
   check_output(arguments.output, folder);
   enforce_requirements(arguments, compiler, model);

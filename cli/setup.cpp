@@ -10,6 +10,7 @@
 #include "frontend/faults.h"
 #include "ir/unicode.h"
 #include "runtime/checkpoint.h"
+#include "runtime/gguf.h"
 #include "runtime/ranks.h"
 #include "runtime/tensor_file.h"
 #include "runtime/thread_pool.h"
@@ -154,7 +155,8 @@ LoadedProgram load_program(const Arguments& arguments) {
 
 bool names_model(const Arguments& arguments) {
   const std::string extension = lowercase_extension(arguments.subject);
-  if (fs::is_directory(arguments.subject) || extension == ".gguf" || extension == ".safetensors") {
+  if (fs::is_directory(arguments.subject) || names_gguf(arguments.subject) ||
+      extension == ".safetensors") {
     return true;
   }
   return !fs::exists(arguments.subject) && extension != ".lg" && extension != ".md";
@@ -163,7 +165,7 @@ bool names_model(const Arguments& arguments) {
 ModelOptions model_options(const Arguments& arguments) {
   ModelOptions options{arguments.program, make_environment(arguments), arguments.context};
   if (arguments.block != 0) options.block = arguments.block;
-  for (const char* name : {"context", "block", "count", "position"}) {
+  for (const char* name : {"context", "block", "count", "position", "prompt_length"}) {
     if (!options.environment.settings.contains(name)) continue;
     throw UsageError(
         fmt::format("a model's {} cannot be given by --set; see --context and --block", name));

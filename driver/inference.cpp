@@ -11,28 +11,23 @@
 namespace logos {
 namespace {
 
-template <class Real>
-int64_t first_maximum(const Tensor& row) {
-  const auto* values = reinterpret_cast<const Real*>(row.bytes());
+std::span<const float> floats_of(const Tensor& tensor) {
+  return {reinterpret_cast<const float*>(tensor.bytes()), static_cast<size_t>(tensor.size())};
+}
+
+/// Of a row of logits. Minus infinity only rules a token out, unless it is the best there is.
+int64_t likeliest_token(std::span<const float> logits) {
   int64_t best = 0;
-  Real highest = values[0];
-  for (int64_t index = 0; index < row.cols(); ++index) {
-    if (values[index] <= highest) continue;
-    if (std::isnan(values[index])) throw Error(fmt::format("the logit of token {} is NaN", index));
-    best = index;
-    highest = values[index];
+  for (int64_t token = 0; token < std::ssize(logits); ++token) {
+    if (std::isnan(logits[token])) throw logit_is_not_finite(token);
+    if (logits[token] > logits[best]) best = token;
   }
+  if (std::isinf(logits[best])) throw logit_is_not_finite(best);
   return best;
 }
 
-int64_t likeliest_token(const Tensor& logits) {
-  return logits.dtype() == DType::F64 ? first_maximum<double>(logits)
-                                      : first_maximum<float>(logits.converted(DType::F32));
-}
-
 /// Minus the logarithm of the probability that the logits give to `token`.
-double surprise(std::span<const float> logits, int64_t token) {
-  const float highest = *std::ranges::max_element(logits);
+double surprise(std::span<const float> logits, float highest, int64_t token) {
   double total = 0;
   for (const float logit : logits) total += std::exp(logit - highest);
   return std::log(total) + highest - logits[token];
@@ -70,8 +65,9 @@ Generation generate(Sequence& sequence, std::span<const int64_t> prompt, const S
     sequence.prepare_to_read(std::ssize(tokens));
     const Stopwatch time;
     const Tensor result = sequence.read(tokens);
-    const int64_t token =
-        sequence.model().sampling() ? chosen_token(result, 0) : likeliest_token(result);
+    const int64_t token = sequence.model().sampling()
+                              ? chosen_token(result, 0)
+                              : likeliest_token(floats_of(result.converted(DType::F32)));
     seconds += time.seconds();
     return token;
   };
@@ -110,7 +106,10 @@ std::vector<Generation> generate(Batch& batch, const std::vector<std::vector<int
 }
 
 double TextScore::perplexity() const {
-  return std::exp(total_surprise / static_cast<double>(predictions));
+  const double mean = total_surprise / static_cast<double>(predictions);
+  if (std::isfinite(std::exp(mean))) return std::exp(mean);
+  throw Error(
+      fmt::format("the perplexity is infinite: the mean loss is {:.4g} nats a token", mean));
 }
 
 TextScore score_tokens(Sequence& sequence, std::span<const int64_t> tokens, bool keep_logits) {
@@ -127,16 +126,19 @@ TextScore score_tokens(Sequence& sequence, std::span<const int64_t> tokens, bool
         std::min({model.block(), model.context() - sequence.length(), total - done});
     const Tensor logits = sequence.step(tokens.subspan(done, count)).converted(DType::F32);
     const int64_t width = logits.cols();
-    const std::span values(reinterpret_cast<const float*>(logits.bytes()), logits.size());
+    const std::span values = floats_of(logits);
     if (keep_logits) {
       if (done == 0) score.logits = Tensor(DType::F32, total, width);
       std::memcpy(score.logits.mutable_bytes() + done * width * sizeof(float), values.data(),
                   values.size_bytes());
     }
-    for (int64_t row = 0; row < count && done + row + 1 < total; ++row) {
+    for (int64_t row = 0; row < count; ++row) {
+      const std::span own = values.subspan(row * width, width);
+      const float highest = own[likeliest_token(own)];
+      if (done + row + 1 == total) break;
       const int64_t next = tokens[done + row + 1];
       check_token(next, width);
-      score.total_surprise += surprise(values.subspan(row * width, width), next);
+      score.total_surprise += surprise(own, highest, next);
       ++score.predictions;
     }
     done += count;

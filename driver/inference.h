@@ -36,22 +36,17 @@ std::vector<Generation> generate(Batch& batch, const std::vector<std::vector<int
                                  const StopRule& rule,
                                  const std::function<void(size_t sequence, int64_t token)>& emit);
 
-inline Generation generate_greedily(Sequence& sequence, std::span<const int64_t> prompt,
-                                    int64_t max_tokens, std::span<const int64_t> end_tokens,
-                                    const std::function<void(int64_t token)>& emit) {
-  return generate(sequence, prompt, {max_tokens, {end_tokens.begin(), end_tokens.end()}}, emit);
-}
-
 struct TextScore {
   double total_surprise = 0;  ///< In nats.
   int64_t predictions = 0;
   Tensor logits{};  ///< F32, a row for each token, if they were asked for.
 
+  /// Throws an Error unless it is finite.
   double perplexity() const;
 };
 
 /// Reads the tokens a block at a time, and scores each but the first. Whenever the context is full,
-/// it starts again from an empty one.
+/// it starts again from an empty one. Logits that give no probabilities are an Error.
 TextScore score_tokens(Sequence& sequence, std::span<const int64_t> tokens, bool keep_logits);
 
 }  // namespace logos

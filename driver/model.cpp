@@ -17,6 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t kLongestDefaultContext = 4096;
+constexpr const char* kPromptLength = "prompt_length";
 
 template <class T>
 std::optional<T> setting_of(const Checkpoint& checkpoint, const std::string& path) {
@@ -41,24 +42,44 @@ fs::path family_program(const Checkpoint& checkpoint, const fs::path& folder) {
       *type, fmt::join(families, ", ")));
 }
 
-/// The longest text that the model was made for, under any of its names in a configuration.
-int64_t trained_length(const Checkpoint& checkpoint) {
-  for (const char* name :
-       {"max_position_embeddings", "n_positions", "text_config.max_position_embeddings"}) {
-    if (const auto length = setting_of<int64_t>(checkpoint, name); length > 0) return *length;
+/// The settings that a program is given, and may have no use for.
+void offer_settings(Environment& environment, int64_t context, int64_t block, int64_t prompt) {
+  for (const auto& [name, value] :
+       {std::pair{"context", context}, {"block", block}, {kPromptLength, prompt}}) {
+    environment.settings[name] = std::to_string(value);
+    environment.optional_settings.insert(name);
   }
-  // Where that is left out, a table of learned positions still has a row for each.
-  for (const std::string& name : checkpoint.weight_names()) {
-    if (!name.ends_with("wpe.weight")) continue;
-    return std::max<int64_t>(1, checkpoint.weight(name).value_or(Tensor()).rows());
-  }
-  return kLongestDefaultContext;
 }
 
-int64_t choose_context(const Checkpoint& checkpoint, const ModelOptions& options) {
+/// The longest text that the model was made for.
+int64_t trained_length(const Program& program, const Environment& given) {
+  const std::string key = "max_position_embeddings";
+  for (const std::string& path : {"text_config." + key, key}) {
+    if (const auto length = setting_of<int64_t>(*given.checkpoint, path); length > 0)
+      return *length;
+    const auto real = setting_of<double>(*given.checkpoint, path);
+    if (real >= 1 && real < 0x1p53) return static_cast<int64_t>(*real);
+  }
+  // The family knows the default, and any other name. The smallest step shows what it takes.
+  int64_t length = kLongestDefaultContext;
+  Environment environment{.settings = given.settings, .checkpoint = given.checkpoint};
+  offer_settings(environment, 1, 1, 0);
+  environment.on_int_setting = [&](const std::string& name, int64_t value) {
+    if (name == key && value > 0) length = value;
+  };
+  try {
+    trace_program(program, environment);
+  } catch (const Error&) {
+    return length;  // The steps that are really wanted will report their own faults.
+  }
+  return length;
+}
+
+int64_t choose_context(const Program& program, const Environment& environment,
+                       const ModelOptions& options) {
   if (options.context != 0) return options.context;
   const int64_t wanted = std::max(kLongestDefaultContext, options.tokens_wanted);
-  return std::max(std::min(wanted, trained_length(checkpoint)), options.tokens_needed);
+  return std::max(std::min(wanted, trained_length(program, environment)), options.tokens_needed);
 }
 
 Error lacks(std::string_view what) {
@@ -137,13 +158,12 @@ Model::Model(const fs::path& folder, const ModelOptions& options)
           options.program.empty() ? family_program(*checkpoint_, folder) : options.program,
           stdlib_folder())),
       environment_(options.environment),
-      context_(choose_context(*checkpoint_, options)),
-      block_(std::min(options.block, context_)),
       sequences_(options.sequences),
       sampling_(options.sampling) {
   environment_.checkpoint = checkpoint_.get();
-  environment_.settings["context"] = std::to_string(context_);
-  environment_.settings["block"] = std::to_string(block_);
+  context_ = choose_context(*program_, environment_, options);
+  block_ = std::min(options.block, context_);
+  offer_settings(environment_, context_, block_, std::min(options.prompt_length, context_));
 }
 
 int64_t Model::vocabulary() {
@@ -163,6 +183,10 @@ const Trace& Model::program_trace(bool is_one_row) {
   }
   Environment environment = environment_;
   if (is_one_row) environment.settings["count"] = "1";
+  environment.optional_settings.insert("count");
+  environment.on_int_setting = [this](const std::string& name, int64_t) {
+    if (name == kPromptLength) reads_prompt_length_ = true;
+  };
   Trace traced = trace_program(*program_, environment);
   environment_.warn = nullptr;  // The other steps would say the same again.
 

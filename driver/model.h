@@ -1,7 +1,8 @@
 // A language model: a checkpoint, and the LOGOS program of its family.
 //
-// The program is given the settings "context" (the cache's rows) and "block" (the most tokens in a
-// step). It takes the scalar `position` (the first token's, from 1) and the Int tensor `Tokens`
+// The program is given the settings "context" (the cache's rows), "block" (the most tokens in a
+// step) and "prompt_length". It takes the scalar `position` (the first token's, from 1) and the Int
+// tensor `Tokens`
 // (`count` by 1, each an id plus 1), and gives `Logits` (`count` by the vocabulary).
 #pragma once
 
@@ -27,6 +28,10 @@ struct ModelOptions {
   int64_t tokens_wanted = 0;
 
   int64_t block = 512;
+
+  /// How many tokens are read before the first is generated, or 0 if that is not known. The
+  /// longrope rotation depends on it.
+  int64_t prompt_length = 0;
 
   /// If set, every step but AllRows gives the next token in place of logits.
   std::optional<op::Sample> sampling{};
@@ -58,6 +63,9 @@ class Model {
   const std::optional<op::Sample>& sampling() const { return sampling_; }
   int64_t vocabulary();
 
+  /// Whether a step that has been traced depends on the options' `prompt_length`.
+  bool reads_prompt_length() const { return reads_prompt_length_; }
+
   /// Throws an Error unless this many tokens fit the context.
   void check_room(int64_t length) const;
 
@@ -71,10 +79,11 @@ class Model {
   std::unique_ptr<Checkpoint> checkpoint_;
   std::shared_ptr<const Program> program_;
   Environment environment_;
-  int64_t context_;
-  int64_t block_;
+  int64_t context_ = 0;
+  int64_t block_ = 0;
   int64_t sequences_;
   std::optional<op::Sample> sampling_;
+  bool reads_prompt_length_ = false;
   std::map<bool, Trace> program_traces_;
   std::map<ModelStep, Trace> traces_;
 };

@@ -23,6 +23,8 @@ Predictor::Predictor(Compiler compiler, std::filesystem::path folder, ModelOptio
       engine_(compiler_.make_engine()) {
   sample_with(op::Sample{.temperature = 0});
   sequence_->prepare_to_read(1);
+  reads_prompt_length_ = model_->reads_prompt_length();
+  options_.context = model_->context();
   // Each later trace would say the same again.
   options_.environment.warn = nullptr;
   options_.environment.on_end = nullptr;
@@ -31,6 +33,17 @@ Predictor::Predictor(Compiler compiler, std::filesystem::path folder, ModelOptio
 void Predictor::sample_with(const std::optional<op::Sample>& sampling) {
   if (model_ && are_same(model_->sampling(), sampling)) return;
   options_.sampling = sampling;
+  make_model();
+}
+
+void Predictor::start_again(int64_t prompt_length) {
+  sequence_->clear();
+  if (!reads_prompt_length_ || options_.prompt_length == prompt_length) return;
+  options_.prompt_length = prompt_length;
+  make_model();
+}
+
+void Predictor::make_model() {
   auto model = std::make_unique<Model>(folder_, options_);
   if (sequence_) sequence_->clear();
   sequence_ = std::make_unique<Sequence>(*model, *engine_);
@@ -43,9 +56,9 @@ std::optional<int64_t> Predictor::advance(std::span<const int64_t> text, const o
   model_->check_room(std::ssize(text));
   sample_with(sampling);
   const std::span read = std::span(text_).first(sequence_->length());
-  if (read.size() >= text.size() || !std::ranges::equal(read, text.first(read.size()))) {
-    sequence_->clear();
-  }
+  const bool goes_on = !read.empty() && read.size() < text.size() &&
+                       std::ranges::equal(read, text.first(read.size()));
+  if (!goes_on) start_again(std::ssize(text));
   text_.assign(text.begin(), text.end());
 
   const std::span unread = text.subspan(sequence_->length());
@@ -60,7 +73,7 @@ Tensor Predictor::logits(std::span<const int64_t> text) {
   if (text.empty()) throw Error("the text is empty, so it has no logits");
   model_->check_room(std::ssize(text));
   sample_with(std::nullopt);
-  sequence_->clear();
+  start_again(std::ssize(text));
   text_.assign(text.begin(), text.end());
   return score_tokens(*sequence_, text, /*keep_logits=*/true).logits;
 }

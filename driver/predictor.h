@@ -32,12 +32,17 @@ class Predictor {
   /// The choice of a token is part of the model's graphs. The packed weights stay.
   void sample_with(const std::optional<op::Sample>& sampling);
 
+  /// Forgets the text, before a prompt of this length.
+  void start_again(int64_t prompt_length);
+  void make_model();
+
   Compiler compiler_;
   std::filesystem::path folder_;
   ModelOptions options_;
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<Model> model_;
   std::unique_ptr<Sequence> sequence_;
+  bool reads_prompt_length_ = false;
   std::vector<int64_t> text_;  ///< It starts with the tokens that the sequence has read.
 };
 

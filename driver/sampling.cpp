@@ -14,16 +14,17 @@ constexpr std::string_view kSeen = "tokens seen";
 /// Keeps one seed's draws, which differ in their positions, apart from the next seed's.
 constexpr uint64_t kSeedSpacing = 0x9E3779B97F4A7C15;
 
-/// Of (tokens, logits). A NaN wins any choice, and must not pass for a token.
-std::shared_ptr<const Graph> negated_if_nan() {
+/// Of (tokens, logits). A NaN or an infinity wins any choice, and must not pass for a token.
+std::shared_ptr<const Graph> negated_unless_finite() {
   using enum Pointwise;
   Graph body;
   BodyBuilder add(body);
   const NodeId row = add.variable(variable::kRow);
   const NodeId token = add.item({0}, Kind::Int, row, add.integer(1));
   const NodeId logit = add.item({1}, Kind::Real, row, token);
-  const NodeId is_number = add.map(Equal, {logit, logit});
-  body.results = {{"item", add.map(Where, {is_number, token, add.map(Negate, {token})})}};
+  const NodeId zero_or_nan = add.map(Subtract, {logit, logit});
+  const NodeId is_finite = add.map(Equal, {zero_or_nan, zero_or_nan});
+  body.results = {{"item", add.map(Where, {is_finite, token, add.map(Negate, {token})})}};
   return std::make_shared<const Graph>(std::move(body));
 }
 
@@ -44,7 +45,8 @@ void choose_token(Trace& trace, const op::Sample& sampling) {
   const TensorType real{Kind::Real, all.rows, 1, all.row_count};
   trace.graph.results = {
       {"Token",
-       trace.graph.add({op::Formula{}, {token, logits}, real, span, "Token", negated_if_nan()})}};
+       trace.graph.add(
+           {op::Formula{}, {token, logits}, real, span, "Token", negated_unless_finite()})}};
 }
 
 void Draws::note(std::span<const int64_t> tokens) {
@@ -66,9 +68,16 @@ void Draws::bind(Step& step, std::span<const Draws* const> draws, const op::Samp
   step.set_input(kSeen, std::move(seen));
 }
 
+Error logit_is_not_finite(int64_t token) {
+  return Error(fmt::format(
+      "the logit of token {} is NaN or infinite\nhelp: a weight may be damaged; or, with --fast, "
+      "--cache or --activations, a value may have outgrown its format, so try without them",
+      token));
+}
+
 int64_t chosen_token(const Tensor& result, int64_t row) {
   const auto number = static_cast<int64_t>(result.real_at(row));
-  if (number < 0) throw Error(fmt::format("the logit of token {} is NaN", -number - 1));
+  if (number < 0) throw logit_is_not_finite(-number - 1);
   return number - 1;
 }
 

@@ -29,7 +29,9 @@ class Draws {
   std::vector<int64_t> tokens_;
 };
 
-/// The id in one row of such a step's result. Throws an Error if its logit was NaN.
+Error logit_is_not_finite(int64_t token);
+
+/// The id in one row of such a step's result. Throws an Error if its logit was NaN or infinite.
 int64_t chosen_token(const Tensor& result, int64_t row);
 
 }  // namespace logos

@@ -109,10 +109,13 @@ constexpr auto kWordings = std::to_array<Wording>({
      "use each weight, or dismiss it with `Ignore the weights ending in \"...\".`"},
     {NoCheckpoint, "E0708", "the weight \"{0}\" needs a checkpoint, and none was given",
      "name a model, and give this file with `--program`"},
+    {UnusedSetting, "E0710", "{0} never reads the setting \"{1}\""},
+    {UnreadSetting, "E0711", "the program never reads the checkpoint's {0}",
+     "a setting may change the arithmetic. If this does not, add `Ignore the settings [{1}].` to "
+     "the program, or drop it for one run with `--set {2}=null`"},
 
     {SegmentSpansRows, "W0001", "this norm's segments of {0} items run across rows of {1}",
      "to normalise within rows, write `across H heads per row`"},
-    {UnusedSetting, "W0002", "{0} never reads the setting \"{1}\""},
 });
 
 const Wording& wording_of(Fault fault) {

@@ -75,9 +75,10 @@ enum class Fault : uint8_t {
   WrongWeight,
   UnboundWeight,
   NoCheckpoint,
+  UnusedSetting,
+  UnreadSetting,
 
   SegmentSpansRows,
-  UnusedSetting,
 };
 
 Diagnostic diagnose_with(Fault fault, const Span& span, fmt::format_args arguments);

@@ -24,8 +24,8 @@ std::optional<Tensor> as_tensor(const Value& value, DType real_type) {
   return scalar;
 }
 
-/// Traces as much of the program as needs no run, so that a wrong shape stops it before it shows
-/// anything. Other faults wait until the run reaches them.
+/// Traces as much of the program as needs no run, so that a wrong shape or a misspelled `--set`
+/// stops it before it shows anything. Other faults wait until the run reaches them.
 void check_shapes_first(const Program& program, const Environment& environment) {
   Environment silent = environment;
   silent.most_traced_sentences = 100'000;
@@ -39,11 +39,11 @@ void check_shapes_first(const Program& program, const Environment& environment) 
     std::erase_if(faults, [](const Diagnostic& fault) {
       return is_one_of(fault, {NeedsRun, RunTimeRows, RunTimeNumber, PastLimit});
     });
-    const auto is_of_shape = [](const Diagnostic& fault) {
-      return is_one_of(fault,
-                       {WrongShape, CannotRepeat, InnerSizes, DoesNotDivide, DimensionConflict});
+    const auto stops_early = [](const Diagnostic& fault) {
+      return is_one_of(fault, {WrongShape, CannotRepeat, InnerSizes, DoesNotDivide,
+                               DimensionConflict, UnusedSetting});
     };
-    if (std::ranges::any_of(faults, is_of_shape)) throw Error(std::move(faults));
+    if (std::ranges::any_of(faults, stops_early)) throw Error(std::move(faults));
   }
 }
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -42,6 +43,7 @@ struct Environment {
   /// From `--set`. Each gives a setting (before the checkpoint does), a declared size or a scalar
   /// input. A size that is set is a fixed one.
   std::map<std::string, std::string> settings{};
+  std::set<std::string> optional_settings{};  ///< Those of them that the program need not read.
 
   std::map<std::string, Tensor> inputs{};
   std::vector<std::string> keep{};  ///< Names that are results as well.
@@ -60,6 +62,9 @@ struct Environment {
 
   std::function<void(const std::string& line)> show{};
   std::function<void(const Diagnostic& warning)> warn{};
+
+  /// Told whenever the program reads a setting as an Int, or gives it an Int as its default.
+  std::function<void(const std::string& name, int64_t value)> on_int_setting{};
 
   /// Told whenever a variable or a parameter, in any function, is given a tensor. `origin` is the
   /// sentence that made the tensor.

@@ -1,6 +1,7 @@
 // The input is the small files of a model's folder: its settings, index and chat template.
 #include "fuzz/support.h"
 #include "runtime/checkpoint.h"
+#include "runtime/generation_config.h"
 #include "runtime/tensor_file.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -17,6 +18,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
   try_reading([] { explore(*open_checkpoint(folder())); });
   try_reading([] { end_tokens(folder()); });
+  try_reading([] { GenerationConfig(folder()).sampling({}); });
   try_reading([] { ChatFormat(folder()).spell(kConversation); });
   return 0;
 }

@@ -23,11 +23,15 @@ class Checkpoint {
 
   virtual std::vector<std::string> weight_names() const = 0;
 
-  /// Dots reach into objects: "rope_scaling.factor". A null is absent, and an object is `true`.
+  /// Dots reach into objects: "rope_scaling.factor". A null or an empty object is absent, and
+  /// another object is `true`.
   virtual std::optional<Setting> setting(const std::string& path) const = 0;
 
   /// Whether the setting is written as null, which switches off what leaving it out would not.
   virtual bool is_null(const std::string& /*path*/) const { return false; }
+
+  /// The paths of the settings that may change the arithmetic, which a program must account for.
+  virtual std::vector<std::string> setting_names() const { return {}; }
 };
 
 }  // namespace logos

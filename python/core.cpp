@@ -22,6 +22,7 @@
 #include "ir/interruption.h"
 #include "runtime/chat.h"
 #include "runtime/checkpoint.h"
+#include "runtime/generation_config.h"
 
 namespace logos::python {
 namespace {
@@ -280,8 +281,18 @@ void bind_programs(nb::module_& module) {
 void bind_models(nb::module_& module) {
   module.def("find_model", find_model, WithoutGil());
   module.def("end_tokens", end_tokens, WithoutGil());
-  nb::class_<op::Sample>(module, "Sampling")
-      .def(nb::init<double, int64_t, double, double, double>());
+  const nb::class_<op::Sample> sample(module, "Sampling");
+  const auto sampling = [](const GenerationConfig& self, std::optional<double> temperature,
+                           std::optional<int64_t> top_k, std::optional<double> top_p,
+                           std::optional<double> min_p, std::optional<double> penalty) {
+    return self.sampling({temperature, top_k, top_p, min_p, penalty});
+  };
+  nb::class_<GenerationConfig>(module, "GenerationConfig")
+      .def(nb::init<>())
+      .def(nb::init<fs::path>())
+      .def("sampling", sampling, "temperature"_a.none(), "top_k"_a.none(), "top_p"_a.none(),
+           "min_p"_a.none(), "penalty"_a.none())
+      .def("max_tokens", &GenerationConfig::max_tokens);
 
   const auto construct = [](Predictor* self, const fs::path& folder, const Setup& setup,
                             const std::optional<fs::path>& program, int64_t context,
@@ -314,7 +325,8 @@ void bind_models(nb::module_& module) {
 void bind_text(nb::module_& module) {
   nb::class_<Tokenizer>(module, "Tokenizer")
       .def(nb::init<fs::path>(), WithoutGil())
-      .def("encode", [](const Tokenizer& self, std::string_view text) { return self.encode(text); })
+      .def("encode", &Tokenizer::encode)
+      .def("encode_prompt", &Tokenizer::encode_prompt)
       .def("decode", [](const Tokenizer& self, const Tokens& ids) { return self.decode(ids); });
   nb::class_<TextStream>(module, "TextStream")
       .def(nb::init<Tokenizer>())

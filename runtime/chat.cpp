@@ -192,10 +192,4 @@ std::vector<int64_t> ChatFormat::encode_next_turn(const Tokenizer& tokenizer,
   return tokenizer.encode_passages(transcript.with_reply_start());
 }
 
-std::string chat_prompt(const fs::path& model, const std::vector<Message>& messages) {
-  std::string prompt;
-  for (const Passage& passage : ChatFormat(model).spell(messages)) prompt += passage.text;
-  return prompt;
-}
-
 }  // namespace logos

@@ -47,7 +47,4 @@ class ChatFormat {
   std::optional<std::string> default_system_;
 };
 
-/// `ChatFormat::spell` as one text; encode it as `Framing::Bare`.
-std::string chat_prompt(const std::filesystem::path& model, const std::vector<Message>& messages);
-
 }  // namespace logos

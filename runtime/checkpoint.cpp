@@ -70,7 +70,8 @@ bool fetch(const fs::path& hf, const std::string& name, const std::set<std::stri
 bool download(const fs::path& hf, const std::string& name) {
   if (!fetch(hf, name,
              {kConfigFile, kGenerationConfigFile, kIndexFile, "tokenizer.json",
-              "tokenizer_config.json", "chat_template.jinja"})) {
+              "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+              "chat_template.jinja"})) {
     return false;
   }
   const std::optional<fs::path> folder = snapshot_of(name);
@@ -102,7 +103,7 @@ fs::path find_model(const std::string& model) {
   const fs::file_status status = fs::status(model, unreachable);
   if (fs::is_directory(status) || names_gguf(model)) return model;
   if (fs::exists(status)) {
-    throw file_error(model, "is a file; give the folder that holds the model, or a .gguf file");
+    throw file_error(model, "is a file; give the folder that holds the model, or a GGUF file");
   }
   if (!is_hub_name(model)) throw file_error(model, "is not a folder, nor a hub name (owner/name)");
   return find_on_hub(model);

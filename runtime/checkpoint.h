@@ -10,7 +10,7 @@
 
 namespace logos {
 
-/// `model` itself if it is a folder or a .gguf file. A hub name ("owner/name") gives its folder in
+/// `model` itself if it is a folder or a GGUF file. A hub name ("owner/name") gives its folder in
 /// the standard Hugging Face cache; if that is absent or incomplete, the `hf` client fills it, with
 /// its progress on standard error. Anything else is an Error.
 std::filesystem::path find_model(const std::string& model);

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "runtime/files.h"
+#include "runtime/harmless_settings.h"
 #include "runtime/json.h"
 #include "runtime/loaded_checkpoint.h"
 
@@ -62,6 +63,22 @@ TensorsByName read_weights(const fs::path& folder) {
   return weights;
 }
 
+bool is_absent(const Json& json) { return json.is_null() || (json.is_object() && json.empty()); }
+
+/// Adds the paths of the values within `object`, each after `prefix`.
+void add_setting_names(const Json& object, const std::string& prefix, int depth,
+                       std::vector<std::string>& names) {
+  const bool is_configuration = prefix.empty() || prefix == "text_config.";
+  for (const auto& [key, value] : object.items()) {
+    if (is_absent(value) || (is_configuration && is_harmless_in_config(key))) continue;
+    if (value.is_object() && !value.contains(kNotFinite) && depth < kDeepestSetting) {
+      add_setting_names(value, prefix + key + '.', depth + 1, names);
+    } else {
+      names.push_back(prefix + key);
+    }
+  }
+}
+
 class FolderCheckpoint final : public LoadedCheckpoint {
  public:
   explicit FolderCheckpoint(const fs::path& folder)
@@ -71,13 +88,19 @@ class FolderCheckpoint final : public LoadedCheckpoint {
 
   std::optional<Setting> setting(const std::string& path) const override {
     const Json* json = find(path);
-    if (json == nullptr || json->is_null()) return std::nullopt;
+    if (json == nullptr || is_absent(*json)) return std::nullopt;
     return to_setting(*json, path, 0);
   }
 
   bool is_null(const std::string& path) const override {
     const Json* json = find(path);
     return json != nullptr && json->is_null();
+  }
+
+  std::vector<std::string> setting_names() const override {
+    std::vector<std::string> names;
+    add_setting_names(config_, "", 0, names);
+    return names;
   }
 
  private:

@@ -9,6 +9,7 @@
 #include <bit>
 #include <cctype>
 #include <cstring>
+#include <fstream>
 #include <utility>
 
 #include "ir/formats.h"
@@ -16,6 +17,7 @@
 namespace logos {
 namespace {
 
+constexpr std::string_view kMagic = "GGUF";
 constexpr int64_t kDefaultAlignment = 32;
 constexpr uint32_t kMostDimensions = 4;
 constexpr int kDeepestList = 16;
@@ -201,16 +203,25 @@ Tensor map_tensor(const GgufFile& file, const Entry& entry, const MappedFile& da
   return Tensor::mapped(dtype, count / cols, cols, {data.data, data.data.get() + entry.offset});
 }
 
+/// How the name of a split model's part ends. `part` counts from 0.
+std::string part_ending(int64_t part, int64_t count) {
+  return fmt::format("-{:05}-of-{:05}.gguf", part + 1, count);
+}
+
 }  // namespace
 
 bool names_gguf(const std::filesystem::path& path) {
   std::error_code unreachable;
-  return strcasecmp(path.extension().c_str(), ".gguf") == 0 &&
-         !std::filesystem::is_directory(path, unreachable);
+  if (std::filesystem::is_directory(path, unreachable)) return false;
+  if (strcasecmp(path.extension().c_str(), ".gguf") == 0) return true;
+  if (!std::filesystem::is_regular_file(path, unreachable)) return false;
+  // A text may start with these letters too, but not with the zero bytes of a version after them.
+  std::array<char, 8> start{};
+  return std::ifstream(path, std::ios::binary).read(start.data(), start.size()) &&
+         std::string_view(start.data(), kMagic.size()) == kMagic && start[6] == 0;
 }
 
 GgufFile::GgufFile(const std::filesystem::path& path) : path_(path), file_(map_file(path)) {
-  constexpr std::string_view kMagic = "GGUF";
   refuse_placeholder(path, file_.view());
   if (!file_.view().starts_with(kMagic)) throw error("is not a GGUF file");
   Cursor cursor(*this, file_.view().substr(kMagic.size()));
@@ -239,6 +250,12 @@ std::optional<Setting> GgufFile::value(std::string_view key) const {
   return cursor.value(cursor.next<ValueType>());
 }
 
+std::vector<std::string_view> GgufFile::keys() const {
+  std::vector<std::string_view> keys;
+  for (const auto& [key, value] : values_) keys.push_back(key);
+  return keys;
+}
+
 std::vector<std::string_view> GgufFile::texts(std::string_view key) const {
   if (!values_.contains(key)) return {};
   Cursor cursor(*this, values_.at(key));
@@ -265,9 +282,40 @@ std::vector<int64_t> GgufFile::integers(std::string_view key) const {
 }
 
 TensorsByName GgufFile::tensors() const {
-  if (value_as<int64_t>("split.count") > 1) {
-    throw error("is one part of a split model; join the parts with `llama-gguf-split --merge`");
+  const int64_t count = value_as<int64_t>("split.count").value_or(1);
+  if (count <= 1) return own_tensors();
+  const std::string ending = part_ending(0, count);
+  if (value_as<int64_t>("split.no") != 0 || !path_.string().ends_with(ending)) {
+    throw error(
+        fmt::format("is one of the {} parts of a split model; give the first, whose name "
+                    "must end in {}",
+                    count, ending));
   }
+  const std::string stem = path_.string().substr(0, path_.string().size() - ending.size());
+  TensorsByName all = own_tensors();
+  for (int64_t index = 1; index < count; ++index) {
+    const std::filesystem::path path = stem + part_ending(index, count);
+    if (std::error_code unreachable; !std::filesystem::exists(path, unreachable)) {
+      throw file_error(path, "this part of the split model is missing");
+    }
+    const GgufFile part(path);
+    if (part.value_as<int64_t>("split.no") != index) {
+      throw part.error(fmt::format("is not part {} of a split model", index + 1));
+    }
+    for (const auto& [name, tensor] : part.own_tensors()) {
+      if (all.emplace(name, tensor).second) continue;
+      throw part.error(fmt::format("has the tensor {:?}, which an earlier part has too", name));
+    }
+  }
+  if (const auto stated = value_as<int64_t>("split.tensors.count");
+      stated && *stated != std::ssize(all)) {
+    throw error(
+        fmt::format("should have {} tensors in its parts, but has {}", *stated, all.size()));
+  }
+  return all;
+}
+
+TensorsByName GgufFile::own_tensors() const {
   const int64_t alignment = value_as<int64_t>("general.alignment").value_or(kDefaultAlignment);
   if (alignment < 8 || !std::has_single_bit(static_cast<uint64_t>(alignment))) {
     throw error(fmt::format("has the alignment {}, which is no power of two from 8", alignment));

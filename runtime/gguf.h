@@ -14,7 +14,7 @@
 
 namespace logos {
 
-/// By its extension, in any letter case.
+/// By its first bytes, or by its extension in any letter case, so that a broken one is called that.
 bool names_gguf(const std::filesystem::path& path);
 
 class GgufFile {
@@ -23,6 +23,8 @@ class GgufFile {
   explicit GgufFile(const std::filesystem::path& path);
 
   std::optional<Setting> value(std::string_view key) const;
+
+  std::vector<std::string_view> keys() const;
 
   /// As `value`, where any type but T is an Error. T is bool, int64_t or std::string.
   template <class T>
@@ -36,13 +38,15 @@ class GgufFile {
   std::vector<std::string_view> texts(std::string_view key) const;
   std::vector<int64_t> integers(std::string_view key) const;
 
-  /// Mapped, in their stored types. A type that is no DType is refused by name.
+  /// Mapped, in their stored types. A type that is no DType is refused by name. The first part of a
+  /// split model gives those of all its parts.
   TensorsByName tensors() const;
 
   Error error(std::string_view fault) const { return file_error(path_, fault); }
 
  private:
   Error wrong_type(std::string_view key) const;
+  TensorsByName own_tensors() const;
 
   std::filesystem::path path_;
   MappedFile file_;

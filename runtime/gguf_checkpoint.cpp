@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "runtime/gguf.h"
+#include "runtime/harmless_settings.h"
 #include "runtime/loaded_checkpoint.h"
 
 namespace logos {
@@ -37,11 +40,7 @@ const Names kKeys{
     {"rms_norm_eps", "attention.layer_norm_rms_epsilon"},
     {"is_causal", "attention.causal"},
     {"rope_parameters.rope_theta", "rope.freq_base"},
-    {"rope_parameters.factor", "rope.scaling.factor"},
     {"rope_parameters.original_max_position_embeddings", "rope.scaling.original_context_length"},
-    {"rope_parameters.attention_factor", "rope.scaling.yarn_attn_factor"},
-    {"rope_parameters.beta_fast", "rope.scaling.yarn_beta_fast"},
-    {"rope_parameters.beta_slow", "rope.scaling.yarn_beta_slow"},
     {"rope_parameters.truncate", "rope.scaling.yarn_truncate"},
 };
 
@@ -64,10 +63,12 @@ std::string hugging_face_name(const std::string& name) {
 class GgufCheckpoint final : public LoadedCheckpoint {
  public:
   explicit GgufCheckpoint(const std::filesystem::path& path) : file_(path) {
+    // First, since a later part of a split model has no architecture either.
+    const TensorsByName tensors = file_.tensors();
     const auto architecture = file_.value_as<std::string>("general.architecture");
     if (!architecture) throw file_.error("has no general.architecture");
     architecture_ = *architecture;
-    for (const auto& [name, tensor] : file_.tensors()) {
+    for (const auto& [name, tensor] : tensors) {
       if (weights_.emplace(hugging_face_name(name), tensor).second) continue;
       throw file_.error(fmt::format("has the tensor {:?} under two names", name));
     }
@@ -81,6 +82,26 @@ class GgufCheckpoint final : public LoadedCheckpoint {
     }
     if (std::optional<Setting> implied = implied_setting(path)) return implied;
     return file_.value(path);
+  }
+
+  std::vector<std::string> setting_names() const override {
+    std::vector<std::string> names;
+    for (std::string_view key : file_.keys()) {
+      if (!key.starts_with(architecture_ + '.')) continue;
+      key.remove_prefix(architecture_.size() + 1);
+      if (is_harmless_in_gguf(key)) continue;
+      const auto known = std::ranges::find(kKeys, key, &Names::value_type::second);
+      if (known != kKeys.end()) {
+        names.emplace_back(known->first);
+      } else if (key == "rope.scaling.type") {
+        names.emplace_back("rope_parameters.rope_type");
+      } else if (key == "rope.scaling.factor" || key == "rope.scale_linear") {
+        if (stretch() != 1) names.emplace_back("rope_parameters.factor");
+      } else {
+        names.push_back(fmt::format("gguf.{}", key));
+      }
+    }
+    return names;
   }
 
  private:
@@ -99,6 +120,7 @@ class GgufCheckpoint final : public LoadedCheckpoint {
     if (path == "num_key_value_heads") return setting("num_attention_heads");
     if (path == "head_dim") return width_of_a_head();
     if (path == "rope_parameters.rope_type") return Setting{rotation_kind()};
+    if (path == "rope_parameters.factor") return Setting{stretch()};
     if (path != "vocab_size") return std::nullopt;
     const std::optional<Tensor> embedding = weight("model.embed_tokens.weight");
     return embedding ? std::optional(Setting{embedding->rows()}) : std::nullopt;
@@ -110,9 +132,21 @@ class GgufCheckpoint final : public LoadedCheckpoint {
     return width && heads > 0 ? std::optional(Setting{*width / *heads}) : std::nullopt;
   }
 
+  /// As in llama.cpp, the older key serves where the newer is absent, and 0 means no scaling.
+  double stretch() const {
+    for (const char* key : {"rope.scaling.factor", "rope.scale_linear"}) {
+      const std::optional<Setting> stated = own_key(key);
+      if (!stated) continue;
+      const auto* factor = std::get_if<double>(&stated->value);
+      if (factor == nullptr) throw file_.error(fmt::format("the key {} must hold a float", key));
+      return *factor == 0 ? 1 : *factor;
+    }
+    return 1;
+  }
+
   std::string rotation_kind() const {
     const auto kind = file_.value_as<std::string>(architecture_ + ".rope.scaling.type");
-    if (!kind) return own_key("rope.scaling.factor") ? "linear" : "default";
+    if (!kind) return stretch() != 1 ? "linear" : "default";
     return kind == "none" ? "default" : *kind;
   }
 

@@ -207,13 +207,22 @@ std::string TokenizerRules::normalize(std::string_view text) const {
 Tokenizer::Tokenizer(const std::filesystem::path& model)
     : rules_(std::make_shared<TokenizerRules>(read_rules(model))) {}
 
-std::vector<int64_t> Tokenizer::encode(std::string_view text, Framing framing) const {
+std::vector<int64_t> Tokenizer::encode(std::string_view text) const {
   require_utf8(text);
-  const bool is_framed = framing == Framing::Framed;
-  std::vector<int64_t> ids;
-  if (is_framed) ids = rules_->frame_start;
+  std::vector<int64_t> ids = rules_->frame_start;
   add_ids(*rules_, text, ids);
-  if (is_framed) ids.insert(ids.end(), rules_->frame_end.begin(), rules_->frame_end.end());
+  ids.insert(ids.end(), rules_->frame_end.begin(), rules_->frame_end.end());
+  return ids;
+}
+
+std::vector<int64_t> Tokenizer::encode_prompt(std::string_view text) const {
+  std::vector<int64_t> ids = encode(text);
+  const std::vector<int64_t>& start = rules_->frame_start;
+  const auto text_begins = ids.begin() + std::ssize(start);
+  const bool has_room = ids.size() >= 2 * start.size() + rules_->frame_end.size();
+  if (has_room && std::equal(start.begin(), start.end(), text_begins)) {
+    ids.erase(ids.begin(), text_begins);
+  }
   return ids;
 }
 

@@ -13,10 +13,6 @@
 
 namespace logos {
 
-/// Whether a text gets the tokens that the tokenizer puts around it, such as Llama 3's start token.
-/// A chat prompt spells out its own, and so is `Bare`.
-enum class Framing : uint8_t { Framed, Bare };
-
 /// Part of a text. Only markup can spell a control token, such as the one that ends a turn.
 struct Passage {
   std::string text;
@@ -30,10 +26,14 @@ class Tokenizer {
   /// `model` is a folder or a GGUF file. Any part that it cannot honour is refused by name.
   explicit Tokenizer(const std::filesystem::path& model);
 
-  /// Added and special tokens are recognised in `text`, which must be UTF-8.
-  std::vector<int64_t> encode(std::string_view text, Framing framing = Framing::Framed) const;
+  /// Added and special tokens are recognised in `text`, which must be UTF-8. The text gets the
+  /// tokens that the tokenizer puts around every text, such as Llama 3's start token.
+  std::vector<int64_t> encode(std::string_view text) const;
 
-  /// The passages as one `Bare` text.
+  /// The same for a text that a model is to read: one that spells the start token gets no second.
+  std::vector<int64_t> encode_prompt(std::string_view text) const;
+
+  /// The passages as one text with no tokens around it, since a chat spells out its own.
   std::vector<int64_t> encode_passages(std::span<const Passage> passages) const;
 
   std::optional<int64_t> control_token(std::string_view spelling) const;

@@ -8,6 +8,7 @@
 
 #include "runtime/files.h"
 #include "runtime/json.h"
+#include "runtime/tokenizer_config.h"
 
 namespace logos {
 namespace {
@@ -252,7 +253,8 @@ void read_sentencepiece_decoder(const Json& decoder, TokenizerRules& rules) {
 }  // namespace
 
 TokenizerRules read_tokenizer_file(const std::filesystem::path& path) {
-  const Json json = read_json_object(path);
+  Json json = read_json_object(path);
+  apply_tokenizer_config(path.parent_path(), json);
   try {
     TokenizerRules rules;
     read_model(json.at("model"), rules);

@@ -7,6 +7,7 @@
 
 namespace logos {
 
+/// With the changes that the tokenizer_config.json beside it makes.
 TokenizerRules read_tokenizer_file(const std::filesystem::path& path);
 
 }  // namespace logos

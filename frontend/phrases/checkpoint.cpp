@@ -1,6 +1,7 @@
 // Settings and weights.
 #include <fmt/format.h>
 
+#include <cmath>
 #include <span>
 
 #include "frontend/phrases/phrases.h"
@@ -8,8 +9,20 @@
 namespace logos::frontend {
 namespace {
 
+void report_if_int(Call& call, const Value& value) {
+  const auto& listener = call.outside().environment().on_int_setting;
+  if (listener && is<int64_t>(value)) listener(call.text("NAME"), std::get<int64_t>(value));
+}
+
+/// Some files write a count as 32.0.
+void make_int_if_whole(Value& value) {
+  const double* real = std::get_if<double>(&value);
+  if (real == nullptr || *real != std::trunc(*real) || std::abs(*real) > 0x1p53) return;
+  value = static_cast<int64_t>(*real);
+}
+
 /// A default that is a literal, or that `Default` gave, also says what type the setting has.
-Value setting(Call& call) {
+Value typed_setting(Call& call) {
   const std::string& name = call.text("NAME");
   const Value* literal = call.has("DEFAULT") ? call.operand("DEFAULT").as<Value>() : nullptr;
   if (literal == nullptr) literal = call.outside().default_of(name);
@@ -24,11 +37,26 @@ Value setting(Call& call) {
                     : is<double>(*literal) ? Base::Real
                     : is<bool>(*literal)   ? Base::Bool
                                            : Base::Text;
+  if (base == Base::Int) make_int_if_whole(*found);
   if (!convert_to(base, *found)) {
     call.fail(Fault::WrongSetting, "NAME", {}, name, name_of(base),
               call.builder().describe(*found));
   }
   return *found;
+}
+
+Value setting(Call& call) {
+  Value value = typed_setting(call);
+  report_if_int(call, value);
+  return value;
+}
+
+Value ignore_settings(Call& call) {
+  for (const Value& name : call.list("NAMES").items()) {
+    if (!is<std::string>(name)) call.fail_type("NAMES", "a list of Text");
+    call.outside().ignore_setting(std::get<std::string>(name));
+  }
+  return {};
 }
 
 Value set_default(Call& call) {
@@ -37,6 +65,7 @@ Value set_default(Call& call) {
     call.fail_type("VALUE", "an Int, a Real, a Bool or a Text");
   }
   call.outside().set_default(call.text("NAME"), value);
+  report_if_int(call, value);
   return {};
 }
 
@@ -90,6 +119,12 @@ void add_checkpoint_phrases(Vocabulary& vocabulary) {
     call.outside().look_under(call.text("OBJECT"));
     return {};
   });
+  vocabulary.add("Ignore the settings starting with <START>", Level::Sentence,
+                 [](Call& call) -> Value {
+                   call.outside().ignore_settings_starting_with(call.text("START"));
+                   return {};
+                 });
+  vocabulary.add("Ignore the settings <NAMES>", Level::Sentence, ignore_settings);
   vocabulary.add("the weight <NAME>",
                  [](Call& call) { return checked_weight(call, call.text("NAME"), nullptr); });
   vocabulary.add("the <#R> by <#C> weight <NAME>", shaped_weight);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "frontend/faults.h"
@@ -35,7 +36,22 @@ Value to_value(const Setting& setting, const Span& span) {
                     setting.value);
 }
 
+/// Whether `path` is one of `settings`, or reaches into one.
+bool is_within(const std::string& path, const std::set<std::string>& settings) {
+  return std::ranges::any_of(settings, [&](const std::string& setting) {
+    return path == setting || path.starts_with(setting + '.');
+  });
+}
+
 }  // namespace
+
+Outside::Outside(const Environment& environment, Builder& builder)
+    : environment_(environment), builder_(builder) {
+  if (environment.checkpoint == nullptr) return;
+  for (const auto& [name, text] : environment.settings) {
+    if (text == "null" && environment.checkpoint->setting(name)) dropped_settings_.insert(name);
+  }
+}
 
 Tensor Outside::input(const std::string& name, const TensorType& type, bool counts_from_zero) {
   declare(name);
@@ -59,7 +75,7 @@ Tensor Outside::input(const std::string& name, const TensorType& type, bool coun
 std::optional<Value> Outside::given_setting(const std::string& name, bool as_text) {
   read_settings_.insert(name);
   const auto given = environment_.settings.find(name);
-  if (given == environment_.settings.end()) return std::nullopt;
+  if (given == environment_.settings.end() || is_dropped(name)) return std::nullopt;
   return as_text ? Value(given->second) : parse_setting(given->second);
 }
 
@@ -67,6 +83,7 @@ std::optional<Value> Outside::setting(const std::string& name, bool as_text) {
   if (auto given = given_setting(name, as_text)) return given;
   if (const Checkpoint* checkpoint = environment_.checkpoint) {
     for (const std::string& prefix : prefixes_) {
+      if (is_dropped(prefix + name)) return std::nullopt;
       if (const auto stored = checkpoint->setting(prefix + name)) {
         return to_value(*stored, builder_.sentence());
       }
@@ -120,13 +137,39 @@ void Outside::check_all_taken(const std::string& path, const Span& entry) {
                              name, listed(declared_inputs_)));
   }
   for (const auto& [name, text] : environment_.settings) {
-    // Every model is told its context, which one without a cache has no use for.
-    const bool is_offered = environment_.checkpoint != nullptr && name == "context";
-    if (is_offered || read_settings_.contains(name)) continue;
-    warn(suggesting(diagnose(Fault::UnusedSetting, entry, path, name), name,
-                    listed(read_settings_)));
+    if (read_settings_.contains(name) || is_dropped(name)) continue;
+    if (environment_.optional_settings.contains(name)) continue;
+    throw Failure(suggesting(diagnose(Fault::UnusedSetting, entry, path, name), name,
+                             listed(read_settings_)));
   }
-  if (environment_.checkpoint != nullptr) check_weights_taken(entry);
+  if (environment_.checkpoint == nullptr) return;
+  check_weights_taken(entry);
+  check_settings_taken(entry);
+}
+
+bool Outside::is_dropped(const std::string& path) const {
+  return is_within(path, dropped_settings_);
+}
+
+bool Outside::is_accounted_for(const std::string& path) const {
+  return is_dropped(path) || std::ranges::any_of(prefixes_, [&](const std::string& prefix) {
+           if (!path.starts_with(prefix)) return false;
+           const std::string name = path.substr(prefix.size());
+           const auto starts_name = [&](const std::string& start) {
+             return name.starts_with(start);
+           };
+           return read_settings_.contains(name) || is_within(name, ignored_settings_) ||
+                  std::ranges::any_of(ignored_starts_, starts_name);
+         });
+}
+
+void Outside::check_settings_taken(const Span& entry) const {
+  std::vector<std::string> unread = environment_.checkpoint->setting_names();
+  std::erase_if(unread, [&](const std::string& path) { return is_accounted_for(path); });
+  if (unread.empty()) return;
+  const std::string names = fmt::format("\"{}\"", fmt::join(unread, "\", \""));
+  fail(Fault::UnreadSetting, entry, (unread.size() == 1 ? "setting " : "settings ") + names, names,
+       unread.front());
 }
 
 void Outside::check_weights_taken(const Span& entry) const {

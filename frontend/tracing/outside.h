@@ -15,8 +15,7 @@ namespace logos::frontend {
 
 class Outside {
  public:
-  Outside(const Environment& environment, Builder& builder)
-      : environment_(environment), builder_(builder) {}
+  Outside(const Environment& environment, Builder& builder);
 
   const Environment& environment() const { return environment_; }
 
@@ -40,6 +39,10 @@ class Outside {
   /// From now on this object of the configuration is searched before its top level.
   void look_under(const std::string& object) { prefixes_ = {object + '.', ""}; }
 
+  /// Dismisses a setting of the checkpoint, and all that is within it.
+  void ignore_setting(const std::string& name) { ignored_settings_.insert(name); }
+  void ignore_settings_starting_with(const std::string& start) { ignored_starts_.insert(start); }
+
   bool has_weight(const std::string& name) const;
 
   /// Each weight is one tensor, however often it is asked for.
@@ -50,16 +53,22 @@ class Outside {
   /// Gives each warning once, however often its sentence runs.
   void warn(const Diagnostic& warning);
 
-  /// Fails if an input or a weight went unused, and warns of a setting that did.
+  /// Fails if an input, a setting or a weight went unused.
   void check_all_taken(const std::string& path, const Span& entry);
 
  private:
+  bool is_dropped(const std::string& path) const;
+  bool is_accounted_for(const std::string& path) const;
+  void check_settings_taken(const Span& entry) const;
   void check_weights_taken(const Span& entry) const;
 
   const Environment& environment_;
   Builder& builder_;
   std::set<std::string> declared_inputs_;
   std::set<std::string> read_settings_;
+  std::set<std::string> dropped_settings_;  ///< The checkpoint's, by `--set NAME=null`.
+  std::set<std::string> ignored_settings_;
+  std::set<std::string> ignored_starts_;
   std::map<std::string, Value> defaults_;
   std::vector<std::string> prefixes_{""};
   std::set<std::string> ignored_weights_;

@@ -21,10 +21,10 @@ Prompt = str | Iterable[int] | Sequence[Mapping[str, str]]
 
 
 class Sampling(TypedDict, total=False):
-    """How a text is continued. The default is greedy, for at most 256 tokens."""
+    """How a text is continued. The defaults are the model's own, or else 256 greedy tokens."""
 
     max_tokens: int
-    temperature: float  # 0, or 1 if any of the next three is given.
+    temperature: float  # The model's; or else 0, or 1 if any of the next three is given.
     top_k: int
     top_p: float
     min_p: float
@@ -33,27 +33,31 @@ class Sampling(TypedDict, total=False):
 
 
 class _Draws:
-    """Sampling options, checked and with their defaults."""
+    """Sampling options, checked and with the model's defaults."""
 
-    def __init__(self, options: Sampling) -> None:
+    def __init__(self, options: Sampling, config: _core.GenerationConfig) -> None:
         check_keywords(options, Sampling)
-        top_k, top_p = options.get("top_k", 0), options.get("top_p", 1.0)
-        min_p, penalty = options.get("min_p", 0.0), options.get("repetition_penalty", 1.0)
-        temperature = options.get("temperature", float((top_k, top_p, min_p) != (0, 1, 0)))
-        self.max_tokens = options.get("max_tokens", 256)
-        self.seed = options.get("seed", secrets.randbits(32))
+        get = options.get
+        self.seed = get("seed", secrets.randbits(32))
         for rule, holds in {
-            "max_tokens must not be negative": self.max_tokens >= 0,
-            "temperature must not be negative": temperature >= 0,
-            f"top_k must be from 0 to {MOST_TOKENS}": 0 <= top_k <= MOST_TOKENS,
-            "top_p must be above 0 and at most 1": 0 < top_p <= 1,
-            "min_p must be from 0 to 1": 0 <= min_p <= 1,
-            "repetition_penalty must be above 0": penalty > 0,
+            "max_tokens must not be negative": get("max_tokens", 0) >= 0,
+            "temperature must not be negative": get("temperature", 0) >= 0,
+            f"top_k must be from 0 to {MOST_TOKENS}": 0 <= get("top_k", 0) <= MOST_TOKENS,
+            "top_p must be above 0 and at most 1": 0 < get("top_p", 1) <= 1,
+            "min_p must be from 0 to 1": 0 <= get("min_p", 0) <= 1,
+            "repetition_penalty must be above 0": get("repetition_penalty", 1) > 0,
             "seed must be from 0 to 2**64 - 1": 0 <= self.seed < 2**64,
         }.items():
             if not holds:
                 raise ValueError(rule)
-        self.sampling = _core.Sampling(temperature, top_k, top_p, min_p, penalty)
+        self.sampling = config.sampling(
+            get("temperature"), get("top_k"), get("top_p"), get("min_p"), get("repetition_penalty")
+        )
+        self._max_tokens, self._config = get("max_tokens"), config
+
+    def max_tokens(self, prompt: list[int]) -> int:
+        given = self._max_tokens
+        return self._config.max_tokens(len(prompt)) if given is None else given
 
 
 class Reply(Iterator[str]):
@@ -70,6 +74,7 @@ class Reply(Iterator[str]):
         self.stop: Stop | None = None
         self.seed = draws.seed
         self._model, self._prompt, self._ends, self._draws = model, prompt, set(ends), draws
+        self._max_tokens = draws.max_tokens(prompt)
         self._decoder = _core.TextStream(model._tokenizer)
 
     def __next__(self) -> str:
@@ -83,7 +88,7 @@ class Reply(Iterator[str]):
 
     def _take_token(self) -> Stop | None:
         text = self._prompt + self.tokens
-        if len(self.tokens) == self._draws.max_tokens:
+        if len(self.tokens) == self._max_tokens:
             return "max_tokens"
         if self.tokens and len(text) > self._model.context:
             return "context_full"
@@ -106,6 +111,7 @@ class Model(TakesTurns):
 
     `program` replaces the standard library's. `context` is the most tokens in a text, by default
     the model's own length up to 4,096, and `block` the most that are read in one step.
+    `ignore_generation_config` takes no defaults for sampling from the model's files.
     """
 
     def __init__(
@@ -116,6 +122,7 @@ class Model(TakesTurns):
         context: int | None = None,
         block: int = 512,
         chat_format: str = "",
+        ignore_generation_config: bool = False,
         **options: Unpack[Options],
     ) -> None:
         super().__init__()
@@ -124,8 +131,11 @@ class Model(TakesTurns):
                 raise ValueError(f"{name} must be from 1 to {MOST_TOKENS}")
         if {"context", "block", "count", "position"} & set(options.get("settings", ())):
             raise ValueError("a model's context, block, count and position are not settings")
+        if "prompt_length" in options.get("settings", ()):
+            raise ValueError("a model's prompt_length follows from the prompt")
         self._title = os.fspath(model)
         self._format_name = chat_format
+        self._ignores_generation_config = ignore_generation_config
         with setup_for(options) as setup:
             self._folder = _core.find_model(self._title)
             self._predictor = _core.Predictor(self._folder, setup, program, context or 0, block)
@@ -139,6 +149,12 @@ class Model(TakesTurns):
     def _chat_format(self) -> _core.ChatFormat:
         return _core.ChatFormat(self._folder, self._format_name)
 
+    @functools.cached_property
+    def _generation_config(self) -> _core.GenerationConfig:
+        if self._ignores_generation_config:
+            return _core.GenerationConfig()
+        return _core.GenerationConfig(self._folder)
+
     def encode(self, text: str) -> list[int]:
         return self._tokenizer.encode(text)
 
@@ -147,7 +163,7 @@ class Model(TakesTurns):
 
     def logits(self, text: str | Iterable[int]) -> Tensor:
         """A row for each token: a PyTorch tensor if the tokens are one, and otherwise NumPy's."""
-        tokens = self.encode(text) if isinstance(text, str) else _ids(text)
+        tokens = self._tokenizer.encode_prompt(text) if isinstance(text, str) else _ids(text)
         with self._turn:
             return self._predictor.logits(tokens, is_torch(text))
 
@@ -156,15 +172,17 @@ class Model(TakesTurns):
         return self.stream(prompt, **sampling)._whole_text()
 
     def stream(self, prompt: Prompt, **sampling: Unpack[Sampling]) -> Reply:
-        draws = _Draws(sampling)
-        items: list[Any] = self.encode(prompt) if isinstance(prompt, str) else list(prompt)
+        draws = _Draws(sampling, self._generation_config)
+        if isinstance(prompt, str):
+            prompt = self._tokenizer.encode_prompt(prompt)
+        items: list[Any] = list(prompt)
         if not items or not isinstance(items[0], Mapping):
             return self._reply(_ids(items), draws, is_chat=False)
         messages = [(each["role"], each["content"]) for each in items]
         return self._reply(self._chat_format.encode(self._tokenizer, messages), draws, is_chat=True)
 
     def chat(self, system: str | None = None, **sampling: Unpack[Sampling]) -> "Chat":
-        return Chat(self, system, _Draws(sampling))
+        return Chat(self, system, _Draws(sampling, self._generation_config))
 
     @overload
     def explain(self, *, many_rows: bool = False, json: Literal[False] = False) -> str: ...

@@ -18,7 +18,7 @@ _ACCEPTED: dict[type, type] = {int: numbers.Integral, float: numbers.Real}
 
 
 class CompileWarning(UserWarning):
-    """One of the compiler's warnings, such as of a setting that the program never reads."""
+    """One of the compiler's warnings, such as of an option that finds nothing to round."""
 
 
 class Options(TypedDict, total=False):

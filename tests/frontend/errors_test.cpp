@@ -25,6 +25,12 @@ const MemoryCheckpoint* checkpoint() {
   return &one;
 }
 
+const MemoryCheckpoint* settings_alone() {
+  static MemoryCheckpoint one;
+  for (const char* name : {"width", "window", "cap"}) one.settings[name] = {int64_t{4}};
+  return &one;
+}
+
 std::vector<Case> reading_cases() {
   return {
       {"E0101", std::string("S\0h\0o\0w\0", 8)},
@@ -131,8 +137,9 @@ std::vector<Case> tracing_cases() {
       {"E0706", "Show the 3 by 2 weight \"layers.0.weight\".", {.checkpoint = checkpoint()}},
       {"E0707", kX, {.checkpoint = checkpoint()}},
       {"E0708", "Show the weight \"w\"."},
+      {"E0710", "Show the setting \"width\" or 1.", {.settings = {{"widht", "2"}}}},
+      {"E0711", "Let w be the setting \"width\".", {.checkpoint = settings_alone()}},
       {"W0001", kX + "Let Y be l2norm of X across 3 heads."},
-      {"W0002", "Let w be the setting \"width\" or 1.", {.settings = {{"widht", "2"}}}},
   };
 }
 

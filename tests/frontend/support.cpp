@@ -85,4 +85,10 @@ std::optional<Setting> MemoryCheckpoint::setting(const std::string& path) const 
   return settings.contains(path) ? std::optional(settings.at(path)) : std::nullopt;
 }
 
+std::vector<std::string> MemoryCheckpoint::setting_names() const {
+  std::vector<std::string> names;
+  for (const auto& [name, setting] : settings) names.push_back(name);
+  return names;
+}
+
 }  // namespace logos::testing

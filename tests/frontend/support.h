@@ -41,6 +41,7 @@ struct MemoryCheckpoint : Checkpoint {
   std::optional<Tensor> weight(const std::string& name) const override;
   std::vector<std::string> weight_names() const override;
   std::optional<Setting> setting(const std::string& path) const override;
+  std::vector<std::string> setting_names() const override;
 };
 
 }  // namespace logos::testing

@@ -300,10 +300,10 @@ TEST_CASE("a model's faults name the weight or the setting") {
   }
   SUBCASE("activation") {
     culprit = "hidden_act";
-    model.settings[culprit] = {std::string("mish")};
+    model.settings[culprit] = {std::string("xielu")};
   }
   SUBCASE("rotation") {
-    culprit = "longrope";
+    culprit = "axial";
     model.settings["rope_scaling"] = {true};
     model.settings["rope_scaling.type"] = {culprit};
   }

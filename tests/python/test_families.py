@@ -234,7 +234,7 @@ def test_layers_for_speculative_decoding_are_left_alone(copy_of, assert_matches,
 @pytest.mark.parametrize(
     ("name", "setting", "value"),
     [
-        ("qwen3_moe", "hidden_act", "gelu"),
+        ("deepseek_v3", "scoring_func", "softmax"),
         ("qwen3_moe", "num_experts_per_tok", "three"),
         ("gemma2", "layer_types", ["chunked_attention", "full_attention"]),
         ("gemma2", "layer_types", ["full_attention"]),

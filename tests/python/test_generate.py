@@ -124,6 +124,7 @@ Ignore the weights starting with "model.".
 Let Table be the weight "lm_head.weight".
 Let Logits be ((rows Tokens of Table) projected by Table) plus Last.
 Set Last to the last row of Logits.
+Ignore the settings starting with "".
 Output Logits.
 """)
     words = ["generate", checkpoint("llama"), "--program", tmp_path / "last.lg", "--prompt=a"]

@@ -25,7 +25,11 @@ RARER_FORMATS = [Type.Q4_1, Type.Q5_1, Type.Q3_K, Type.IQ4_NL, Type.IQ4_XS]
 
 def write_gguf(path, architecture, keys, tensors):
     """`tensors` gives each name its stored form and its type."""
-    writer = gguf.GGUFWriter(path, architecture)
+    fill_and_write(gguf.GGUFWriter(path, architecture), keys, tensors)
+    return path
+
+
+def fill_and_write(writer, keys, tensors):
     for key, value in keys.items():
         writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
     if "general.alignment" in keys:
@@ -36,7 +40,6 @@ def write_gguf(path, architecture, keys, tensors):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    return path
 
 
 @pytest.fixture
@@ -184,7 +187,7 @@ def test_logits_match_the_decoded_weights(logits_of, tmp_path, name, target, chu
     [
         ("rope.dimension_count", 24, "rope.dimension_count"),
         ("rope.scaling.type", "longrope", "longrope"),
-        ("rope.scaling.attn_factor", 1.5, "attn_factor"),
+        ("attention.clamp_kqv", 8.0, "clamp_kqv"),
         ("attention.sliding_window", 8, "sliding_window"),
         ("attention.causal", False, "causal"),
         ("block_count", 1, "model.layers.1."),

@@ -382,6 +382,7 @@ Let count be a size up to the setting "block".
 Let Tokens be a count by 1 input tensor of Int.
 Let Keys be a 64 by 60 state tensor.
 Ignore the weights ending in "weight".
+Ignore the settings starting with "".
 Let Logits be rows Tokens of the weight "model.embed_tokens.weight".
 Set rows from 1 of Keys to Logits.
 If count is fixed at 1:

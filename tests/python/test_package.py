@@ -290,8 +290,10 @@ def test_a_file_its_errors_and_its_warnings(tmp_path):
     file.write_text('## Main\nLet X be a 1 by the setting "width" tensor.\nLet Y be X matmul X.\n')
     with pytest.raises(logosc.Error, match=r"é.lg:3:\d+: error\[E0"):
         logosc.compile(file, settings={"width": 2})
-    with pytest.warns(logosc.CompileWarning, match="widht") as caught:
-        square = logosc.compile(str(file), settings={"width": 1, "widht": 2})
+    with pytest.raises(logosc.Error, match="widht"):
+        logosc.compile(file, settings={"width": 1, "widht": 2})
+    with pytest.warns(logosc.CompileWarning, match="W0003") as caught:
+        square = logosc.compile(str(file), settings={"width": 1}, cache_as="f16")
     assert (square([3.0]).item(), caught[0].filename) == (9, __file__)
 
 

@@ -241,7 +241,7 @@ TEST_CASE_FIXTURE(ChatModel, "a conversation has the tokens of its whole text") 
   for (const std::string& name : chat_format_names()) {
     CAPTURE(name);
     CHECK(ChatFormat(path(), name).encode(tokenizer, messages) ==
-          tokenizer.encode(spelled(messages, name), Framing::Bare));
+          tokenizer.encode_passages(std::vector<Passage>{{spelled(messages, name), true}}));
   }
 }
 
