@@ -37,23 +37,26 @@ class _Draws:
 
     def __init__(self, options: Sampling, config: _core.GenerationConfig) -> None:
         check_keywords(options, Sampling)
-        get = options.get
-        self.seed = get("seed", secrets.randbits(32))
+        self.seed = options.get("seed", secrets.randbits(32))
         for rule, holds in {
-            "max_tokens must not be negative": get("max_tokens", 0) >= 0,
-            "temperature must not be negative": get("temperature", 0) >= 0,
-            f"top_k must be from 0 to {MOST_TOKENS}": 0 <= get("top_k", 0) <= MOST_TOKENS,
-            "top_p must be above 0 and at most 1": 0 < get("top_p", 1) <= 1,
-            "min_p must be from 0 to 1": 0 <= get("min_p", 0) <= 1,
-            "repetition_penalty must be above 0": get("repetition_penalty", 1) > 0,
+            "max_tokens must not be negative": options.get("max_tokens", 0) >= 0,
+            "temperature must not be negative": options.get("temperature", 0) >= 0,
+            f"top_k must be from 0 to {MOST_TOKENS}": 0 <= options.get("top_k", 0) <= MOST_TOKENS,
+            "top_p must be above 0 and at most 1": 0 < options.get("top_p", 1) <= 1,
+            "min_p must be from 0 to 1": 0 <= options.get("min_p", 0) <= 1,
+            "repetition_penalty must be above 0": options.get("repetition_penalty", 1) > 0,
             "seed must be from 0 to 2**64 - 1": 0 <= self.seed < 2**64,
         }.items():
             if not holds:
                 raise ValueError(rule)
         self.sampling = config.sampling(
-            get("temperature"), get("top_k"), get("top_p"), get("min_p"), get("repetition_penalty")
+            options.get("temperature"),
+            options.get("top_k"),
+            options.get("top_p"),
+            options.get("min_p"),
+            options.get("repetition_penalty"),
         )
-        self._max_tokens, self._config = get("max_tokens"), config
+        self._max_tokens, self._config = options.get("max_tokens"), config
 
     def max_tokens(self, prompt: list[int]) -> int:
         given = self._max_tokens
