@@ -99,8 +99,9 @@ class Evaluation final : public ReferenceRun {
     Interruptible::poll();
     std::vector<Tensor> operands;
     for (const NodeId operand : graph_[id].operands) operands.push_back(read(operand));
-    const std::optional<Tensor> given = intercept_ ? intercept_(id, operands) : std::nullopt;
-    each.value = given ? *given : evaluate(graph_[id], std::move(operands));
+    std::optional<Tensor> value = intercept_ ? intercept_(id, operands) : std::nullopt;
+    if (!value) value = evaluate(graph_[id], std::move(operands));
+    each.value = std::move(*value);
     if (const NodeId second = second_result_of(graph_, id); needed_.contains(second))
       settle(second);
   }
