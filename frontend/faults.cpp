@@ -89,7 +89,10 @@ constexpr auto kWordings = std::to_array<Wording>({
     {IndexMayLeave, "E0317", "{0} may be {1}, but {2} has {3} 1 to {4}",
      "keep it inside with `clamped between`, or read from `({5} padded with 0)`"},
 
-    {Overflow, "E0401", "overflow: the result does not fit in an Int's 64 bits"},
+    {SegmentSpansRows, "E0318", "this norm would mix the rows of {0}, which is {1}",
+     "say whether it is `per row` or `as a whole`"},
+
+{Overflow, "E0401", "overflow: the result does not fit in an Int's 64 bits"},
     {DivisionByZero, "E0402", "division by zero"},
     {NoSuchItem, "E0403", "there is no item {0} among the {1} of {2}",
      "items count from 1, or from -1 at the end"},
@@ -100,7 +103,8 @@ constexpr auto kWordings = std::to_array<Wording>({
 
     {WrongInput, "E0701", "the input `{0}` must be {1}, but what was given is {2}"},
     {NotDeclared, "E0702", "{0} has no {1} named `{2}`"},
-    {MissingSetting, "E0703", "the setting \"{0}\" is not given, and has no default",
+    {MissingInput, "E0709", "nothing gives the input `{0}` a value", "{1}"},
+{MissingSetting, "E0703", "the setting \"{0}\" is not given, and has no default",
      "give it with `--set {0}=VALUE`, or add `or DEFAULT`"},
     {WrongSetting, "E0704", "\"{0}\" must be {1}, but it is set to {2}"},
     {MissingWeight, "E0705", "the checkpoint has no weight \"{0}\""},
@@ -113,9 +117,6 @@ constexpr auto kWordings = std::to_array<Wording>({
     {UnreadSetting, "E0711", "the program never reads the checkpoint's {0}",
      "a setting may change the arithmetic. If this does not, add `Ignore the settings [{1}].` to "
      "the program, or drop it for one run with `--set {2}=null`"},
-
-    {SegmentSpansRows, "W0001", "this norm's segments of {0} items run across rows of {1}",
-     "to normalise within rows, write `across H heads per row`"},
 });
 
 const Wording& wording_of(Fault fault) {

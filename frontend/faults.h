@@ -58,6 +58,7 @@ enum class Fault : uint8_t {
   WeightsOnly,
   DependsOnIndex,
   IndexMayLeave,
+SegmentSpansRows,
 
   Overflow,
   DivisionByZero,
@@ -69,6 +70,7 @@ enum class Fault : uint8_t {
 
   WrongInput,
   NotDeclared,
+MissingInput,
   MissingSetting,
   WrongSetting,
   MissingWeight,
@@ -77,8 +79,6 @@ enum class Fault : uint8_t {
   NoCheckpoint,
   UnusedSetting,
   UnreadSetting,
-
-  SegmentSpansRows,
 };
 
 Diagnostic diagnose_with(Fault fault, const Span& span, fmt::format_args arguments);

@@ -305,7 +305,7 @@ std::vector<TensorType> partial_types(const Graph& graph, const Task& part, cons
     // A filter makes many passes over a row's weights, which are therefore kept.
     const Node& node = graph[part.anchor];
     const auto* sample = std::get_if<op::Sample>(&node.op);
-    if (sample == nullptr || !sample->searches_weights()) return {};
+    if (sample == nullptr || sample->temperature == 0 || sample->top_p == 1) return {};
     TensorType weights = graph[node.operands[0]].type;
     weights.kind = Kind::Real;
     return {weights};

@@ -76,6 +76,27 @@ std::string sentence_at(const Span& span) {
   return text;
 }
 
+std::string text_at(const Span& span) {
+  std::string text;
+  for (int number = span.line; number <= span.end_line && has_line(span, number); ++number) {
+    const std::string& line = span.source->lines[number - 1];
+    const int first = number == span.line ? span.column - 1 : 0;
+    const int64_t last = number == span.end_line ? span.end_column - 1 : unicode::length(line);
+    std::string_view piece = unicode::slice(line, first, last - first);
+    if (number != span.line) {
+      piece.remove_prefix(std::min(piece.find_first_not_of(" \t"), piece.size()));
+      text += ' ';
+    }
+    text += piece;
+  }
+  return text;
+}
+
+std::string text_with(const Span& whole, const Span& part, std::string_view words) {
+  return fmt::format("{}{}{}", text_at({whole.source, whole.line, whole.column, part.line, part.column}), words,
+                     text_at({whole.source, part.end_line, part.end_column, whole.end_line, whole.end_column}));
+}
+
 std::string location_of(const Span& span) {
   return span.source ? fmt::format("{}:{}:{}", span.source->path, span.line, span.column) : "";
 }
@@ -88,7 +109,8 @@ std::string render(const Diagnostic& diagnostic) {
     text += fmt::format("{}note: {}\n{}", prefix(note.span), note.text, quote(note.span));
   }
   if (!diagnostic.help.empty()) text += fmt::format("help: {}\n", diagnostic.help);
-  text.pop_back();
+  for (const std::string& offer : diagnostic.offers) text += fmt::format("try: {}\n", offer);
+text.pop_back();
   return text;
 }
 

@@ -30,6 +30,12 @@ struct Span {
 /// The whole lines that `span` touches, trimmed and joined by spaces.
 std::string sentence_at(const Span& span);
 
+/// The text that `span` marks, with its lines trimmed and joined by spaces.
+std::string text_at(const Span& span);
+
+/// The text of `whole`, with `words` in place of its `part`.
+std::string text_with(const Span& whole, const Span& part, std::string_view words);
+
 /// "FILE:LINE:COLUMN", or nothing for a span with no source.
 std::string location_of(const Span& span);
 
@@ -44,6 +50,7 @@ struct Diagnostic {
   std::string headline;
   std::vector<Note> notes{};
   std::string help{};
+  std::vector<std::string> offers{};  ///< Whole sentences that would work, best first.
 };
 
 std::string render(const Diagnostic& diagnostic);

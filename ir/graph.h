@@ -118,7 +118,7 @@ struct Norm {
 
 enum class Reduction : uint8_t { Sum, Max };
 
-/// (x) -> one Real column.
+/// (x) -> one column, Int only if x is.
 struct RowReduce {
   Reduction reduction;
 };
@@ -227,7 +227,7 @@ struct SortPairs {};
 /// column. Where `seen` is not 0, a positive logit is divided by `penalty` and another multiplied.
 ///
 /// Columns weigh exp((logit - the greatest) / `temperature`), and the three filters drop the
-/// lightest, in this order; equal weights stay or go together. Of the rest, the one with the
+/// least likely, in this order; equal logits stay or go together. Of the rest, the one with the
 /// greatest weight / -ln(noise) wins. A NaN wins over all, and at a temperature of 0 the first
 /// maximum does.
 struct Sample {
@@ -237,7 +237,7 @@ struct Sample {
   double min_p = 0;   ///< The least weight that stays.
   double penalty = 1;
 
-  bool searches_weights() const { return temperature != 0 && (top_k != 0 || top_p < 1); }
+  bool searches_logits() const { return temperature != 0 && (top_k != 0 || top_p < 1); }
 
   /// Column c's noise, for c from 1, is Widynski's Squares of the counter seed * `kSeedFactor` + c.
   /// With y the counter times `kKey`, x starts as y and becomes x * x + y + k * `kKey`, for k = 0,
@@ -309,8 +309,8 @@ struct Item {
   double outside = 0;  ///< The item, where a checked index is out of range.
 };
 
-/// (first, last, term) -> Real: the sum or the maximum of the term, as Input `slot` goes from the
-/// first Int to the last. With no terms it is 0, or minus infinity.
+/// (first, last, term): the sum or the maximum of the term, as Input `slot` goes from the
+/// first Int to the last. It is Int only if the term is. With no terms it is 0, or minus infinity.
 struct Fold {
   Reduction reduction;
   int slot = 0;

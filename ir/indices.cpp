@@ -65,8 +65,7 @@ class Bounds {
     const TensorType& first = graph_[node.operands[0]].type;
     if (node.is<op::TopK, op::Sample>()) return counting_to(first.cols);
     if (node.is<op::Argmax>()) return counting_to(first.rows * first.cols);
-    if (node.is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape, op::Pick,
-                op::Copy>()) {
+    if (node.is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape, op::Pick, op::Copy>() || (node.is<op::RowReduce>() && node.as<op::RowReduce>().reduction == op::Reduction::Max)) {
       return of(node.operands[0], depth);
     }
     if (node.is<op::Join, op::SetRows>()) {
@@ -74,7 +73,9 @@ class Bounds {
     }
     if (!node.is<op::Map>()) return {};
     std::vector<Interval> operands;
-    for (const NodeId operand : node.operands) operands.push_back(of(operand, depth));
+    for (const NodeId operand : node.operands) {
+      operands.push_back(graph_[operand].type.kind == Kind::Int ? of(operand, depth) : Interval{});
+    }
     return interval_of(node.as<op::Map>().function, operands);
   }
 

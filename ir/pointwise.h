@@ -22,7 +22,7 @@ enum class Pointwise : uint8_t {
   ShiftRight,   ///< Int only, arithmetic, by a Number from 0 to 63.
   FloorDivide,  ///< Int only, by a positive Number.
   Modulo,       ///< What FloorDivide leaves, which is never negative.
-  Power,        ///< exp(b ln a), for a > 0.
+  Power,        ///< As C's pow.
   Cap,          ///< (x, c): c tanh(x / c).
   AddError,     ///< (a, b): exactly what rounding took from a + b.
   Negate,
@@ -35,7 +35,9 @@ enum class Pointwise : uint8_t {
   Tanh,
   Softplus,
   Exp,
+  Expm1,
   Ln,
+  Log1p,
   Sqrt,
   Sin,
   Cos,
@@ -66,6 +68,9 @@ struct PointwiseInfo {
   bool is_named;       ///< A program says `name of X` or `name(X)`,
   bool takes_numbers;  ///< and X need not be a tensor.
 };
+
+/// How many of the first operands only choose, and so have no say in the result's kind.
+constexpr size_t conditions_of(Pointwise function) { return function == Pointwise::Where ? 1 : 0; }
 
 std::span<const PointwiseInfo> pointwise_functions();
 const PointwiseInfo& info(Pointwise function);

@@ -46,7 +46,9 @@ Number Body::compute(const Node& node) {
   const auto& [a, b, c] = operands;
   const PointwiseInfo& function = info(node.as<op::Map>().function);
   if (node.type.kind == Kind::Real) return {function.real({a.real, b.real, c.real})};
-  return Number::of(function.integer({a.integer, b.integer, c.integer}));
+  // Only a choice has a Real operand here, which is its condition.
+  const int64_t first = body_[node.operands[0]].type.kind == Kind::Int ? a.integer : int64_t{a.real != 0};
+  return Number::of(function.integer({first, b.integer, c.integer}));
 }
 
 Number Body::item(const Node& node) {
@@ -67,14 +69,16 @@ Number Body::item(const Node& node) {
 Number Body::fold(const Node& node) {
   const auto& [reduction, slot] = node.as<op::Fold>();
   const bool is_sum = reduction == op::Reduction::Sum;
-  Number total{is_sum ? 0 : -std::numeric_limits<double>::infinity()};
-  const int64_t last = value_of(node.operands[1]).integer;
+  const PointwiseInfo& combine = info(is_sum ? Pointwise::Add : Pointwise::Max);
+  Number total = is_sum ? Number{} : Number{-std::numeric_limits<double>::infinity(), INT64_MIN};
+const int64_t last = value_of(node.operands[1]).integer;
   for (int64_t counter = value_of(node.operands[0]).integer; counter <= last; ++counter) {
     set(slot, counter);
-    const double term = value_of(node.operands[2]).real;
-    total.real = info(is_sum ? Pointwise::Add : Pointwise::Max).real({total.real, term});
+    const Number term = value_of(node.operands[2]);
+    total = node.type.kind == Kind::Int ? Number::of(combine.integer({total.integer, term.integer}))
+                                        : Number{combine.real({total.real, term.real})};
   }
-  return total;
+return total;
 }
 
 void formula(Body body, const Node& node, Tensor& out) {

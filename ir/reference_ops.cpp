@@ -167,21 +167,20 @@ double noise(int64_t seed, int64_t column) {
   return std::ldexp(bits + 0.5, -Sample::kNoiseBits) + 0.5;
 }
 
-double least_kept_weight(const op::Sample& sample, Vector weights) {
-  std::erase_if(weights, [](double weight) { return std::isnan(weight); });
-  std::ranges::sort(weights, std::greater{});
-  double least = 0;
-  if (sample.top_k != 0 && sample.top_k < std::ssize(weights)) least = weights[sample.top_k - 1];
-  std::erase_if(weights, [&](double weight) { return weight < least; });
-  if (sample.top_p < 1) {
-    double missing = sample.top_p * sum_of(weights);
-    for (const double weight : weights) {
-      least = weight;
-      missing -= weight;
-      if (missing <= 0) break;
-    }
+double least_kept_logit(const op::Sample& sample, Vector logits, const std::function<double(double)>& weight_of) {
+  std::erase_if(logits, [](double logit) { return std::isnan(logit); });
+  std::ranges::sort(logits, std::greater{});
+  double least = -kInfinity;
+  if (sample.top_k != 0 && sample.top_k < std::ssize(logits)) least = logits[sample.top_k - 1];
+  std::erase_if(logits, [&](double logit) { return logit < least; });
+  if (sample.top_p == 1) return least;
+  double missing = sample.top_p * std::transform_reduce(logits.begin(), logits.end(), 0.0, std::plus{}, weight_of);
+  for (const double logit : logits) {
+    least = logit;
+    missing -= weight_of(logit);
+    if (missing <= 0) break;
   }
-  return std::max(least, sample.min_p);
+  return least;
 }
 
 }  // namespace
@@ -197,7 +196,9 @@ void map(const PointwiseInfo& function, Operands operands, Tensor& out) {
       };
       const int64_t index = row * out.cols() + col;
       if (out.dtype() == DType::I64) {
-        out.set_int(index, function.integer({integer(0), integer(1), integer(2)}));
+        // Only a choice has a Real operand here, which is its condition.
+        const int64_t first = operands[0].dtype() == DType::I64 ? integer(0) : int64_t{real(0) != 0};
+        out.set_int(index, function.integer({first, integer(1), integer(2)}));
       } else {
         out.set_real(index, function.real({real(0), real(1), real(2)}));
       }
@@ -227,9 +228,16 @@ void norm(const op::Norm& norm, Operands operands, Tensor& out) {
 }
 
 void reduce_rows(op::Reduction reduction, const Tensor& x, Tensor& out) {
+  const PointwiseInfo& combine = info(reduction == op::Reduction::Sum ? Pointwise::Add : Pointwise::Max);
   for (int64_t row = 0; row < x.rows(); ++row) {
-    const Vector values = read(x, row, 0, x.cols());
-    out.set_real(row, reduction == op::Reduction::Sum ? sum_of(values) : max_of(values));
+    if (out.dtype() == DType::I64) {
+      const std::vector<int64_t> values = read<int64_t>(x, row, 0, x.cols());
+      out.set_int(row, std::accumulate(values.begin() + 1, values.end(), values[0],
+                                       [&](int64_t a, int64_t b) { return combine.integer({a, b}); }));
+    } else {
+      const Vector values = read(x, row, 0, x.cols());
+      out.set_real(row, reduction == op::Reduction::Sum ? sum_of(values) : max_of(values));
+    }
   }
 }
 
@@ -289,7 +297,11 @@ void sort_pairs(const Tensor& experts, Tensor& out) {
 void sample(const op::Sample& sample, Operands operands, Tensor& out) {
   const int64_t cols = operands[0].cols();
   for (int64_t row = 0; row < out.rows(); ++row) {
-    Vector x = read(operands[0], row, 0, cols);
+    if (sample.temperature == 0 && operands.size() < 3) {
+      out.set_int(row, ranked(operands[0], row * cols, cols)[0] % cols + 1);
+      continue;
+    }
+Vector x = read(operands[0], row, 0, cols);
     for (int64_t col = 0; col < cols; ++col) {
       if (operands.size() < 3 || at(operands[2], row, col) == 0) continue;
       x[col] = x[col] > 0 ? x[col] / sample.penalty : x[col] * sample.penalty;
@@ -297,13 +309,15 @@ void sample(const op::Sample& sample, Operands operands, Tensor& out) {
     if (sample.temperature != 0) {
       const double peak = std::accumulate(x.begin(), x.end(), -kInfinity,
                                           [](double a, double b) { return std::fmax(a, b); });
-      for (double& value : x) value = std::exp((value - peak) / sample.temperature);
-      const double least = least_kept_weight(sample, x);
+      const auto weight_of = [&](double logit) { return std::exp((logit - peak) / sample.temperature); };
+      const double least = least_kept_logit(sample, x, weight_of);
       for (int64_t col = 0; col < cols; ++col) {
-        x[col] = x[col] < least ? 0 : x[col] / -std::log(noise(operands[1].int_at(row), col + 1));
+        const double weight = weight_of(x[col]);
+        const bool is_dropped = x[col] < least || weight < sample.min_p;
+        x[col] = is_dropped ? 0 : weight / -std::log(noise(operands[1].int_at(row), col + 1));
       }
     }
-    Tensor best(DType::I64, 1, 1);
+Tensor best(DType::I64, 1, 1);
     argmax(as_row(x), best);
     out.set_int(row, best.int_at(0));
   }

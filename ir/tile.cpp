@@ -77,7 +77,8 @@ class Printer {
             [&](const Iota& op) { return along("iota", op.direction); },
             [&](const Load& op) { return "load " + buffer(op.buffer); },
             [&](const Store& op) { return "store " + buffer(op.buffer); },
-            [](const Transpose&) { return std::string("transpose"); },
+            [](const Extract&) { return std::string("extract"); },
+[](const Transpose&) { return std::string("transpose"); },
             [&](const Slice& op) {
               return fmt::format("{} from {}", along("slice", op.direction), op.offset);
             },
@@ -199,7 +200,10 @@ class Verifier {
               "a side is not Real");
       require(instruction.operands.size() == 2 || same_shape(operand(2), type),
               "the addend's shape differs");
-    } else if (instruction.is<Slice>()) {
+    } else if (instruction.is<Extract>()) {
+      require(type.is_scalar && same_shape(operand(0), type) && operand(0).element == Element::Int,
+              "it does not take the one Int of a tile");
+} else if (instruction.is<Slice>()) {
       const auto& slice = instruction.as<Slice>();
       const Axis whole = slice.direction == Direction::Rows ? operand(0).rows : operand(0).cols;
       const Axis part = slice.direction == Direction::Rows ? type.rows : type.cols;

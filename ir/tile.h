@@ -18,6 +18,8 @@ using ValueId = int;
 /// Int is 64 bits and wraps. Real is binary32.
 enum class Element : uint8_t { Int, Real, Bool };
 
+inline Element element_of(Kind kind) { return kind == Kind::Int ? Element::Int : Element::Real; }
+
 struct Axis {
   int64_t size = 1;
   ValueId count =
@@ -104,6 +106,10 @@ struct Store {
   int buffer;
 };
 
+/// (x). The one Int of a 1 by 1 tile, as a scalar, so that data can decide how long a loop runs.
+/// It must fit in 32 bits.
+struct Extract {};
+
 /// (x)
 struct Transpose {};
 
@@ -139,7 +145,7 @@ struct Loop {
 };
 
 using Op = std::variant<Constant, Argument, TaskIndex, LoopVariable, Apply, Broadcast, Iota, Load,
-                        Store, Transpose, Slice, Concat, Reduce, Dot, Loop>;
+                        Store, Extract, Transpose, Slice, Concat, Reduce, Dot, Loop>;
 
 struct Instruction {
   Op op;

@@ -46,6 +46,29 @@ constexpr int64_t kMostStreams = 4;
 constexpr int64_t kShortestStream = 16 << 10;
 constexpr int64_t kBytesAhead = 320;
 
+/// An accumulator takes this many terms from zero, and is then added to the result. One long chain
+/// of additions would lose digits in proportion to the depth.
+constexpr int64_t kDepthRun = 256;
+
+/// Calls `body` with each run of the depth, and with whether the result holds anything yet.
+void for_depth_runs(VectorBuilder& builder, const Product& product,
+                    const std::function<void(Value* begin, Value* end, Value* adds)>& body) {
+  Value* zero = builder.index(0);
+  Value* depth = product.depth.count;
+  if (product.depth.size <= kDepthRun) return body(zero, depth, builder.getInt1(product.accumulates));
+  builder.for_each(zero, depth, kDepthRun, [&](Value* begin) {
+    body(begin, builder.least(builder.plus(begin, kDepthRun), depth),
+         product.accumulates ? builder.getTrue() : builder.CreateICmpNE(begin, zero));
+  });
+}
+
+void add_to_result(VectorBuilder& builder, const Product& product, const Cursor& at, Value* sum, Value* adds) {
+  if (adds != builder.getFalse()) {
+    sum = builder.CreateSelect(adds, builder.CreateFAdd(sum, builder.read(product.result, at)), sum);
+  }
+  builder.write(product.result, at, sum);
+}
+
 /// The height of the fewest equal blocks, none above `most`, that cover `rows`.
 int block_height(int64_t rows, int64_t most) {
   return static_cast<int>(ceil_div(rows, ceil_div(rows, most)));
@@ -87,7 +110,7 @@ std::array<Value*, 2> read_panel_row(VectorBuilder& builder, const Place& panel,
 
 /// One row times the panels at `cols`, read side by side. Where those are too few to hide a
 /// multiply-add's latency, alternate terms go to accumulators of their own.
-void stream_panels(VectorBuilder& builder, const Product& product, const Values& cols) {
+void stream_panels(VectorBuilder& builder, const Product& product, const Values& cols, Value* begin, Value* end, Value* adds) {
   const int lanes = builder.processor().lanes;
   const int64_t row_bytes = product.right.row_stride * size_of(product.right.dtype);
   const int64_t ways = std::gcd(
@@ -101,7 +124,7 @@ void stream_panels(VectorBuilder& builder, const Product& product, const Values&
   Value* zero = builder.index(0);
   const Values zeros(ways * vectors, builder.zeros(lanes));
   const Values sums =
-      builder.loop(zero, product.depth.count, unrolled, zeros, [&](Value* first, Values next) {
+      builder.loop(begin, end, unrolled, zeros, [&](Value* first, Values next) {
         for (const Place& panel : panels)
           prefetch_stream(builder, builder.address(panel, first, zero), unrolled * row_bytes);
         for (int64_t step = 0; step < unrolled; ++step) {
@@ -123,9 +146,7 @@ void stream_panels(VectorBuilder& builder, const Product& product, const Values&
     Value* total = sums[vector];
     for (int64_t way = 1; way < ways; ++way)
       total = builder.CreateFAdd(total, sums[way * vectors + vector]);
-    builder.write(product.result,
-                  {zero, builder.plus(cols[vector / 2], vector % 2 * lanes), kAlongRow, lanes},
-                  total);
+    add_to_result(builder, product, {zero, builder.plus(cols[vector / 2], vector % 2 * lanes), kAlongRow, lanes}, total, adds);
   }
 }
 
@@ -171,8 +192,14 @@ class BroadcastKernel {
  private:
   /// `remaining`, if not null, counts the columns from `col` on: the last vector may be partial.
   void write_columns(Value* col, int vectors, Value* remaining) {
-    builder_.for_each(builder_.index(0), product_.rows.count, height_,
-                      [&](Value* row) { write_block(row, col, vectors, remaining); });
+    for_depth_runs(builder_, product_, [&](Value* begin, Value* end, Value* adds) {
+      builder_.for_each(builder_.index(0), product_.rows.count, height_, [&](Value* row) {
+        const Values sums = multiply_block(row, col, vectors, remaining, begin, end);
+        for (int which = 0; which < height_ * vectors; ++which) {
+          add_to_result(builder_, product_, result_at(row, col, which, vectors), sums[which], adds);
+        }
+      });
+    });
   }
 
   Cursor result_at(Value* row, Value* col, int accumulator, int vectors) {
@@ -180,21 +207,14 @@ class BroadcastKernel {
             builder_.plus(col, int64_t{accumulator % vectors} * lanes_), kAlongRow, lanes_};
   }
 
-  void write_block(Value* row, Value* col, int vectors, Value* remaining) {
+  Values multiply_block(Value* row, Value* col, int vectors, Value* remaining, Value* begin, Value* end) {
     const std::vector<Place> left =
         clamped_rows(builder_, product_.left, row, height_, product_.rows);
-    Values sums;
-    for (int which = 0; which < height_ * vectors; ++which) {
-      sums.push_back(product_.accumulates
-                         ? builder_.read(product_.result, result_at(row, col, which, vectors))
-                         : builder_.zeros(lanes_));
-    }
-
-    const bool is_even =
+    const Values zeros(static_cast<size_t>(height_) * vectors, builder_.zeros(lanes_));
+const bool is_even =
         llvm::isa<llvm::Constant>(product_.depth.count) && product_.depth.size % 2 == 0;
     const int unrolled = is_even && height_ > 1 ? 2 : 1;
-    sums = builder_.loop(
-        builder_.index(0), product_.depth.count, unrolled, sums, [&](Value* first, Values next) {
+    return builder_.loop(begin, end, unrolled, zeros, [&](Value* first, Values next) {
           for (int step = 0; step < unrolled; ++step) {
             Value* term = builder_.plus(first, step);
             const Values weights = read_weights(term, col, vectors, remaining, step == 0);
@@ -211,9 +231,7 @@ class BroadcastKernel {
           return next;
         });
 
-    for (int which = 0; which < height_ * vectors; ++which) {
-      builder_.write(product_.result, result_at(row, col, which, vectors), sums[which]);
-    }
+    
   }
 
   Values read_weights(Value* term, Value* col, int vectors, Value* remaining, bool prefetches) {
@@ -357,7 +375,9 @@ void multiply_by_broadcast(VectorBuilder& builder, const Product& product) {
       product.rows.size == 1 && right.panel_stride != 0 && !product.accumulates;
   if (!is_streamed) return BroadcastKernel(builder, product).write();
   for_streams(builder, product.cols, right.row_stride, right.panel_stride * size_of(right.dtype),
-              [&](const Values& cols) { stream_panels(builder, product, cols); });
+              [&](const Values& cols) {
+   for_depth_runs(builder, product, [&](Value* begin, Value* end, Value* adds) { stream_panels(builder, product, cols, begin, end, adds); });
+});
 }
 
 void multiply_across_lanes(VectorBuilder& builder, const Product& product) {

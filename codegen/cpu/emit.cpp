@@ -21,6 +21,9 @@ constexpr int64_t kCacheLine = 64;
 /// Rows that are a multiple of this many bytes apart would fight over a few of the cache's sets.
 constexpr int64_t kConflictingStride = 256;
 
+/// The vectors that a sum takes one after another.
+constexpr int64_t kSumRun = 8;
+
 /// What a task is given.
 struct Frame {
   Values buffers;
@@ -81,7 +84,12 @@ class PartEmitter {
       return builder_.CreateSExt(builder_.load(builder_.stored_type(place.dtype), place.base),
                                  builder_.getInt64Ty());
     }
-    Values operands;
+    if (instruction.is<tile::Extract>()) {
+      Value* zero = builder_.index(0);
+      return builder_.CreateExtractElement(
+          evaluate(instruction.operands[0], {zero, zero, Direction::Cols, 1}), zero);
+    }
+Values operands;
     for (const ValueId operand : instruction.operands) operands.push_back(scalars_[operand]);
     return builder_.apply(instruction.as<tile::Apply>().primitive, operands);
   }
@@ -211,24 +219,55 @@ class PartEmitter {
   void emit_reduce(const Instruction& reduce, const Place& home) {
     const tile::Primitive primitive = reduce.as<tile::Reduce>().primitive;
     const ValueId source = reduce.operands[0];
+const tile::Axis& cols = part_[source].type.cols;
     builder_.for_each(builder_.index(0), count_of(reduce.type.rows), 1, [&](Value* row) {
-      Value* total = builder_.for_vectors(
-          count_of(part_[source].type.cols), lanes_, {identity(primitive, reduce.type.element)},
-          [&](Value* col, Value* count, const Values& before) {
-            Value* next = builder_.apply(
-                primitive,
-                {evaluate(source, {row, col, Direction::Cols, lanes_, count}), before[0]});
-            return Values{builder_.blend(count, next, before[0])};
-          })[0];
-      for (int width = lanes_ / 2; width >= 1; width /= 2) {
-        total = builder_.apply(primitive,
-                               {lanes_from(total, 0, width), lanes_from(total, width, width)});
-      }
-      builder_.write(home, {row, builder_.index(0), Direction::Cols, 1}, total);
+      const bool is_long_sum = primitive == tile::Primitive::Add &&
+                               reduce.type.element == Element::Real && cols.size > kSumRun * lanes_;
+      Value* total = is_long_sum ? sum_in_runs(source, row)
+                                 : combine_lanes(primitive, reduce_run(primitive, source, row,
+                                                   builder_.index(0), count_of(cols)));
+builder_.write(home, {row, builder_.index(0), Direction::Cols, 1}, total);
     });
   }
 
-  void emit_concat(const Instruction& concat, Place home) {
+  /// For each lane, its share of `count` elements of a row, from `first`.
+  Value* reduce_run(tile::Primitive primitive, ValueId source, Value* row, Value* first, Value* count) {
+    return builder_.for_vectors(
+        count, lanes_, {identity(primitive, part_[source].type.element)},
+        [&](Value* col, Value* lanes, const Values& before) {
+          const Cursor at{row, builder_.CreateAdd(first, col), Direction::Cols, lanes_, lanes};
+          Value* next = builder_.apply(primitive, {evaluate(source, at), before[0]});
+          return Values{builder_.blend(lanes, next, before[0])};
+        })[0];
+  }
+
+  Value* combine_lanes(tile::Primitive primitive, Value* vector) {
+    for (int width = lanes_ / 2; width >= 1; width /= 2) {
+      Value* low = lanes_from(vector, 0, width);
+      vector = builder_.apply(primitive, {low, lanes_from(vector, width, width)});
+    }
+    return vector;
+  }
+
+  /// Short runs are summed in float32 and the runs in float64, so the error does not grow with the
+  /// row. The runs also overlap in the processor, which one chain of additions cannot.
+  Value* sum_in_runs(ValueId source, Value* row) {
+    const tile::Axis& cols = part_[source].type.cols;
+    const int64_t run = kSumRun * lanes_;
+    const bool is_even = cols.count == kNone && cols.size % run == 0;
+    llvm::Type* doubles = builder_.real_vector(lanes_)->getWithNewType(builder_.getDoubleTy());
+    Value* total = builder_.loop(
+        builder_.index(0), count_of(cols), run, {llvm::Constant::getNullValue(doubles)},
+        [&](Value* first, const Values& before) {
+          Value* count = builder_.index(run);
+          if (!is_even) count = builder_.least(builder_.CreateSub(count_of(cols), first), count);
+          Value* sum = reduce_run(tile::Primitive::Add, source, row, first, count);
+          return Values{builder_.CreateFAdd(before[0], builder_.CreateFPExt(sum, doubles))};
+        })[0];
+    return builder_.CreateFPTrunc(combine_lanes(tile::Primitive::Add, total), builder_.real_vector(1));
+  }
+
+void emit_concat(const Instruction& concat, Place home) {
     const bool is_down = concat.as<tile::Concat>().direction == Direction::Rows;
     home.is_padded = false;
     for (const ValueId id : concat.operands) {

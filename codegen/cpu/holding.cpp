@@ -75,7 +75,7 @@ class Holding {
       if (instruction.is<tile::Dot>()) place_dot_operands(instruction);
       if (!instruction.type.is_scalar && must_hold(id, depth)) held_[id] = true;
 
-      const bool evaluates = held_[id] || instruction.is<tile::Store, tile::Loop>();
+      const bool evaluates = held_[id] || instruction.is<tile::Store, tile::Loop, tile::Extract>();
       for (const ValueId operand : instruction.operands) {
         const tile::Type& type = part_[operand].type;
         const bool repeats =

@@ -38,7 +38,7 @@ bool is_computed_on_demand(const tile::Instruction& instruction) {
 }
 
 bool crosses_threads(const tile::Part& part, const tile::Instruction& reader, size_t operand) {
-  if (reader.is<tile::Transpose, tile::Slice>()) return true;
+  if (reader.is<tile::Transpose, tile::Slice, tile::Extract>()) return true;
   if (reader.is<tile::Dot>() && operand < 2) return true;
   return reader.is<tile::Apply, tile::Broadcast, tile::Dot>() &&
          !same_shape(part[reader.operands[operand]].type, reader.type);

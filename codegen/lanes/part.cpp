@@ -90,7 +90,11 @@ class PartLowering {
               return builder_.read(load.buffer,
                                    tiles_.address(instruction, load.buffer, {first, first}));
             },
-            [](const auto&) -> Value { throw std::logic_error("this op gives no scalar"); },
+            [&](const tile::Extract&) {
+              const Offset first{builder_.index(0)};
+              return tiles_.element(instruction.operands[0], {first, first});
+            },
+[](const auto&) -> Value { throw std::logic_error("this op gives no scalar"); },
         },
         instruction.op);
   }

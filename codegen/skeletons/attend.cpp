@@ -7,6 +7,7 @@
 #include "codegen/skeletons/body_writer.h"
 #include "codegen/skeletons/skeletons.h"
 #include "ir/masks.h"
+#include <bit>
 
 namespace logos::tile {
 namespace {
@@ -16,12 +17,27 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// The maximum of no scores. It is finite, so that a hidden score minus it is -inf and never NaN.
 constexpr double kLowest = std::numeric_limits<float>::lowest();
 
+/// Past this many keys, they are summed in runs, so that the sums keep their digits.
+constexpr int64_t kManyKeys = 4096;
+constexpr int64_t kKeysInRun = 1024;
+
 /// A softmax part way through. The two sums are of exp(score - peak).
 struct Running {
   Value peak;
   Value total;
   Value weighted;
+  Value oddities;  ///< 1 by 1: NaN once a value has been set aside as not finite.
 };
+
+using Fetch = std::function<Value(NodeId table, Range cols)>;
+
+/// One step's keys.
+struct Keys {
+  Range range;
+  Fetch fetch;
+  std::optional<Value> exist{};
+};
+using Step = std::function<Running(const Running&, const Keys&)>;
 
 /// The tile's rows are a block of one head's queries, or one query of several heads: a part
 /// of a group that shares keys, or whole groups.
@@ -104,8 +120,9 @@ class AttendWriter {
 
   /// Which of the keys each query sees, unless all of them see all. Distances from the tile's first
   /// key are compared as Reals: those that decide anything are small, and so exact.
-  std::optional<Value> mask(Range keys) {
-    std::optional<Value> seen;
+  std::optional<Value> mask(const Keys& step) {
+ const Range keys = step.range;
+ std::optional<Value> seen = step.exist;
     const auto require = [&](Value condition) { seen = seen ? both(*seen, condition) : condition; };
     if (!has_one_query()) {
       const Value key = writer_.iota(Direction::Cols, keys.axis, Element::Real);
@@ -136,70 +153,107 @@ class AttendWriter {
       return writer_.broadcast(writer_.real(value), height, {width});
     };
 
-    const Running nothing{filled(kLowest, 1), filled(0, 1), filled(0, value_width_)};
-    if (attention_.page_rows == 1) return attend_to_chosen(query, begin, end, nothing);
-    if (attention_.page_rows == 0)
-      return attend_to_run(query, begin, end, writer_.integer(0), nothing);
-
-    const int64_t size = attention_.page_rows;
-    return fold(begin / size, (max(end, writer_.integer(0)) + (size - 1)) / size, 1, nothing,
-                [&](Value page, const Running& before) {
-                  const Value shift =
-                      (writer_.index_at(optional_.pages, rows_.start, page) - page) * size;
-                  return attend_to_run(query, max(begin, page * size), min(end, (page + 1) * size),
-                                       shift, before);
-                });
+    const Running nothing{filled(kLowest, 1), filled(0, 1), filled(0, value_width_),
+                          writer_.broadcast(writer_.real(0), {}, {})};
+    const auto attend_between = [&](Value first, Value last) {
+      return for_keys(first, last, nothing, [&](const Running& before, const Keys& keys) {
+        return absorb(before, query, keys);
+      });
+    };
+    Running all = most_keys() <= kManyKeys
+                      ? attend_between(begin, end)
+                      : fold(begin, end, kKeysInRun, nothing, [&](Value first, const Running& before) {
+                          return joined(before, attend_between(first, min(first + kKeysInRun, end)));
+                        });
+    if (!hides_keys()) return all;
+    const Value has_oddities = 1 - writer_.any(equal(all.oddities, all.oddities));
+    return for_keys(begin, begin + (end - begin) * has_oddities, all,
+                    [&](const Running& before, const Keys& keys) { return add_oddities(before, keys); });
   }
 
+  int64_t most_keys() const {
+    if (visibility_.most_keys != 0) return visibility_.most_keys;
+    return optional_.pages != kNone ? key_count(writer_.graph(), node_).offset
+                                    : writer_.graph()[node_.operands[1]].type.rows;
+  }
+
+  bool hides_keys() const {
+    const bool has_bounds = !visibility_.firsts.empty() || !visibility_.lasts.empty();
+    return (has_bounds && !has_one_query()) || visibility_.rest != kNone || attention_.page_rows == 1;
+  }
+
+  Running joined(const Running& a, const Running& b) const {
+    const Value oddities = a.oddities + b.oddities;
+    if (!attention_.normalizes) return {a.peak, a.total, a.weighted + b.weighted, oddities};
+    const Value peak = max(a.peak, b.peak);
+    const Value fade_a = exp(a.peak - peak);
+    const Value fade_b = exp(b.peak - peak);
+    return {peak, a.total * fade_a + b.total * fade_b, a.weighted * fade_a + b.weighted * fade_b, oddities};
+  }
+
+Running for_keys(Value begin, Value end, const Running& start, const Step& step) {
+    if (attention_.page_rows == 1) return for_chosen(begin, end, start, step);
+    if (attention_.page_rows == 0) return for_run(begin, end, writer_.integer(0), start, step);
+    const int64_t size = attention_.page_rows;
+    const Value pages = select(begin < end, (max(end, writer_.integer(0)) + (size - 1)) / size, writer_.integer(0));
+    return fold(begin / size, pages, 1, start, [&](Value page, const Running& before) {
+      const Value shift = (writer_.index_at(optional_.pages, rows_.start, page) - page) * size;
+      return for_run(max(begin, page * size), min(end, (page + 1) * size), shift, before, step);
+    });
+  }
+
+/// A loop that carries only the parts of a Running that can change.
   Running fold(Value begin, Value end, int64_t step, const Running& start,
                const std::function<Running(Value, const Running&)>& body) {
-    if (!attention_.normalizes) {
-      const auto step_sum = [&](Value index, const Builder::Values& sum) {
-        return Builder::Values{body(index, {start.peak, start.total, sum[0]}).weighted};
-      };
-      return {start.peak, start.total,
-              writer_.loop(begin, end, step, {start.weighted}, step_sum)[0]};
-    }
-    const Builder::Values last =
-        writer_.loop(begin, end, step, {start.peak, start.total, start.weighted},
-                     [&](Value index, const Builder::Values& carried) {
-                       const Running next = body(index, {carried[0], carried[1], carried[2]});
-                       return Builder::Values{next.peak, next.total, next.weighted};
-                     });
-    return {last[0], last[1], last[2]};
+    std::vector<Value Running::*> parts;
+    if (attention_.normalizes) parts = {&Running::peak, &Running::total};
+    parts.push_back(&Running::weighted);
+    if (hides_keys()) parts.push_back(&Running::oddities);
+    const auto pack = [&](const Running& running) {
+      Builder::Values values;
+      for (const auto part : parts) values.push_back(running.*part);
+      return values;
+    };
+    const auto unpack = [&](const Builder::Values& values) {
+      Running running = start;
+      for (size_t index = 0; index < parts.size(); ++index) running.*parts[index] = values[index];
+      return running;
+    };
+    return unpack(writer_.loop(begin, end, step, pack(start), [&](Value index, const Builder::Values& carried) {
+      return pack(body(index, unpack(carried)));
+    }));
   }
 
   /// Keys that lie one after another, `shift` rows further on than their numbers say.
-  Running attend_to_run(Value query, Value begin, Value end, Value shift, const Running& start) {
-    const int64_t step = schedule_.tile_depth;
-    return fold(begin, end, step, start, [&](Value first, const Running& before) {
-      const Range keys = writer_.bounded(first, step, end, begin.known_integer() == 0);
-      return absorb(before, query, keys, std::nullopt, [&](NodeId table, Range cols) {
-        return writer_.real_tile(table, keys.from(first + shift), cols);
-      });
+  Running for_run(Value begin, Value end, Value shift, const Running& start, const Step& step) {
+    const int64_t depth = schedule_.tile_depth;
+    return fold(begin, end, depth, start, [&](Value first, const Running& before) {
+      const Range keys = writer_.bounded(first, depth, end, begin.known_integer() == 0);
+      return step(before, {keys, [&](NodeId table, Range cols) {
+                             return writer_.real_tile(table, keys.from(first + shift), cols);
+                           }});
     });
   }
 
   /// Past `end` the last key fills the tile, so that no row is read that the query does not see.
-  Running attend_to_chosen(Value query, Value begin, Value end, const Running& start) {
-    const int64_t step = schedule_.tile_depth;
-    return fold(begin, end, step, start, [&](Value first, const Running& before) {
-      const Value exists = writer_.iota(Direction::Cols, {step}, Element::Int) < end - first;
-      return absorb(before, query, {first, {step}}, exists, [&](NodeId table, Range cols) {
+  Running for_chosen(Value begin, Value end, const Running& start, const Step& step) {
+    const int64_t depth = schedule_.tile_depth;
+    return fold(begin, end, depth, start, [&](Value first, const Running& before) {
+      const auto fetch = [&](NodeId table, Range cols) {
         Builder::Values rows;
-        for (int64_t offset = 0; offset < step; ++offset) {
+        for (int64_t offset = 0; offset < depth; ++offset) {
           const Value key = min(first + offset, end - 1);
           rows.push_back(writer_.real_tile(
               table, {writer_.index_at(optional_.pages, rows_.start, key)}, cols));
         }
         return writer_.concat(Direction::Rows, rows);
-      });
+      };
+      const Value exist = writer_.iota(Direction::Cols, {depth}, Element::Int) < end - first;
+      return step(before, {{first, {depth}}, fetch, exist});
     });
   }
 
-  using Fetch = std::function<Value(NodeId table, Range cols)>;
-
-  /// A tile of keys or values for each of the task's groups.
+/// A tile of keys or values for each of the task's groups.
   Builder::Values group_tiles(const Fetch& fetch, NodeId id, int64_t width) {
     const int64_t group_heads = attention_.heads / attention_.groups;
     const Value first = first_head_ / group_heads;
@@ -223,45 +277,62 @@ class AttendWriter {
     return writer_.concat(Direction::Rows, products);
   }
 
-  Running absorb(const Running& before, Value query, Range keys, std::optional<Value> exists,
-                 const Fetch& fetch) {
-    Builder::Values key_tiles = group_tiles(fetch, node_.operands[1], key_width_);
-    Builder::Values values = group_tiles(fetch, node_.operands[2], value_width_);
-    keys.axis = key_tiles[0].type().rows;
+  Running absorb(const Running& before, Value query, Keys keys) {
+    Builder::Values key_tiles = group_tiles(keys.fetch, node_.operands[1], key_width_);
+    Builder::Values values = group_tiles(keys.fetch, node_.operands[2], value_width_);
+    keys.range.axis = key_tiles[0].type().rows;
     for (Value& tile : key_tiles) tile = writer_.transpose(tile);
-
     Value scores = dot_by_group(query, key_tiles) * attention_.scale;
     const Axis height = scores.type().rows;
     if (visibility_.score != kNone) {
       BodyWriter body = body_for_tile()
-                            .with(variable::kKey, Direction::Cols, keys)
+                            .with(variable::kKey, Direction::Cols, keys.range)
                             .with(variable::kScore, scores);
-      scores = to_real(writer_.broadcast(body.value_of(visibility_.score), height, keys.axis));
+      scores = to_real(writer_.broadcast(body.value_of(visibility_.score), height, keys.range.axis));
     }
-    const Value hidden = writer_.real(attention_.normalizes ? -kInfinity : 0);
+    Running next = before;
     if (const std::optional<Value> seen = mask(keys)) {
-      // A zero weight would not hide a NaN value from a query that does not see it. So the NaN
-      // moves into the key's score, where the mask decides who gets it. A task with a mask has one
-      // group.
+      // A zero weight would not hide an infinity or a NaN from a query that does not see it, so
+      // such values are set aside for `add_oddities`. A task with a mask has one group.
       Value& value = values[0];
       const Value nan_or_zero = value * 0;
       value = select(equal(nan_or_zero, value.like(0)), value, value.like(0));
-      scores = scores + writer_.transpose(writer_.reduce(Primitive::Add, nan_or_zero));
-      scores = select(*seen, scores, hidden);
+      const Value by_key = writer_.transpose(writer_.reduce(Primitive::Add, nan_or_zero));
+      next.oddities = before.oddities + writer_.reduce(Primitive::Add, by_key);
+      scores = select(*seen, scores, writer_.real(attention_.normalizes ? -kInfinity : 0));
     }
-    if (exists) scores = select(*exists, scores, hidden);
     if (!attention_.normalizes) {
-      return {before.peak, before.total, dot_by_group(scores, values, before.weighted)};
+      next.weighted = dot_by_group(scores, values, before.weighted);
+      return next;
     }
-
-    const Value peak = max(writer_.reduce(Primitive::Max, scores), before.peak);
-    const Value weights = exp(scores - peak);
-    const Value fade = exp(before.peak - peak);
-    const Value total = before.total * fade + writer_.reduce(Primitive::Add, weights);
-    return {peak, total, dot_by_group(weights, values, before.weighted * fade)};
+    next.peak = max(writer_.reduce(Primitive::Max, scores), before.peak);
+    const Value weights = exp(scores - next.peak);
+    const Value fade = exp(before.peak - next.peak);
+    next.total = before.total * fade + writer_.reduce(Primitive::Add, weights);
+    next.weighted = dot_by_group(weights, values, before.weighted * fade);
+    return next;
   }
 
-  void store_part(const Running& part, Value split) {
+  /// Counts, for each query and column, the values that it sees and that pull the sum up or down
+  /// without bound. A NaN does both. One product holds both counts, since neither can reach `unit`.
+  Running add_oddities(Running running, Keys keys) {
+    const Value value = group_tiles(keys.fetch, node_.operands[2], value_width_)[0];
+    keys.range.axis = value.type().rows;
+    const double unit = 2 * static_cast<double>(std::bit_ceil(static_cast<uint64_t>(keys.range.axis.size)));
+    const Value zero = value.like(0);
+    const Value pulls = select(value < kInfinity, zero, value.like(1)) +
+                        select(value.like(-kInfinity) < value, zero, value.like(unit));
+    const Value seen = writer_.broadcast(select(*mask(keys), value.like(1), zero),
+                                         running.weighted.type().rows, keys.range.axis);
+    const Value counts = writer_.dot(seen, pulls);
+    const double rounder = 0x1.8p23 * unit;
+    const Value down = (counts + rounder) - rounder;
+    running.weighted = running.weighted + select(down < counts, value.like(kInfinity), zero) +
+                       select(zero < down, value.like(-kInfinity), zero);
+    return running;
+  }
+
+void store_part(const Running& part, Value split) {
     const std::array values{part.weighted, part.peak, part.total};
     for (int64_t index = 0; index < packed_; ++index) {
       const Value row = (first_head_ + index) * schedule_.key_splits + split;
@@ -282,7 +353,7 @@ class AttendWriter {
     const Value peak = writer_.reduce(Primitive::Max, peaks);
     const Value fades = exp(peaks - peak);
     const Value total = writer_.reduce(Primitive::Add, fades * writer_.transpose(parts(2, 1)));
-    return {peak, total, writer_.dot(fades, parts(0, value_width_))};
+    return {peak, total, writer_.dot(fades, parts(0, value_width_)), {}};
   }
 
   Value log_sum_exp(const Running& all) {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 
 #include "codegen/skeletons/math.h"
 #include "codegen/skeletons/skeletons.h"
+#include "codegen/skeletons/sums.h"
 
 namespace logos::tile {
 namespace {
@@ -85,7 +85,8 @@ Value BodyWriter::compute(NodeId id) {
   Builder::Values operands;
   for (const NodeId operand : node.operands) operands.push_back(value_of(operand));
   // Scalars serve for indices; Real arithmetic is always on tiles.
-  if (node.type.kind == Kind::Real) {
+  const auto is_real = [](Value each) { return each.type().element == Element::Real; };
+  if (node.type.kind == Kind::Real || std::ranges::any_of(operands, is_real)) {
     for (size_t index = 0; index < operands.size(); ++index) {
       const bool is_literal = index > 0 && (*body_)[node.operands[index]].is<op::Number>();
       if (!is_literal) operands[index] = as_tile(operands[index]);
@@ -160,33 +161,40 @@ Value BodyWriter::fold(NodeId id) {
                                kFoldStep);
     step = std::clamp<int64_t>(count.known_integer().value_or(step), 1, step);
   }
-  // Only the variables that a side reads may count along its axes.
+  const Element element = element_of(node.type.kind);
+  const auto as_term = [&](Value value) {
+    return element == Element::Real ? to_real(as_tile(value)) : as_tile(value);
+  };
+// Only the variables that a side reads may count along its axes.
   const auto side = [&](NodeId root, Direction direction, Range terms, Axis other) {
     BodyWriter inner = *this;
     for (auto& [each, binding] : inner.bindings_) {
       if (binding.along == direction) binding.along.reset();
     }
-    const Value value = to_real(as_tile(inner.with(slot, direction, terms).value_of(root)));
+    const Value value = as_term(inner.with(slot, direction, terms).value_of(root));
     return direction == Direction::Cols ? writer_->broadcast(value, other, terms.axis)
                                         : writer_->broadcast(value, terms.axis, other);
   };
-  const auto add_terms = [&](Value offset, const Builder::Values& total) {
+  const Primitive combine = is_sum ? Primitive::Add : Primitive::Max;
+  const auto take_in = [&](Value offset, Value total) {
     Range terms = writer_->bounded(offset, step, count);
     terms.start = before + offset;
     if (factors) {
       const Value left = side(factors->left, Direction::Cols, terms, rows);
-      return Builder::Values{
-          writer_->dot(left, side(factors->right, Direction::Rows, terms, cols), total[0])};
+      return writer_->dot(left, side(factors->right, Direction::Rows, terms, cols), total);
     }
     Value part = is_across ? side(term, Direction::Cols, terms, rows)
-                           : to_real(as_tile(with(slot, terms.start + 1).value_of(term)));
-    if (is_across) part = is_sum ? writer_->reduce(Primitive::Add, part) : row_maxima(part);
-    return Builder::Values{pointwise(is_sum ? Pointwise::Add : Pointwise::Max, {total[0], part})};
+                           : as_term(with(slot, terms.start + 1).value_of(term));
+    if (is_across) part = is_sum ? writer_->reduce(combine, part) : row_maxima(part);
+    return pointwise(is_sum ? Pointwise::Add : Pointwise::Max, {total, part});
   };
-  const Value nothing = writer_->real(is_sum ? 0 : -std::numeric_limits<double>::infinity());
-  const Value start = writer_->broadcast(nothing, rows, cols);
+  const Value start = writer_->broadcast(writer_->identity(combine, element), rows, cols);
   if (count.known_integer().value_or(1) < 1) return start;
-  return writer_->loop(writer_->integer(0), count, step, {start}, add_terms)[0];
+  if (is_sum) return long_sum(count, step, kTermsInRun, start, take_in);
+  return writer_->loop(writer_->integer(0), count, step, {start},
+                       [&](Value offset, const Builder::Values& total) {
+                         return Builder::Values{take_in(offset, total[0])};
+                       })[0];
 }
 
 Value formula(TaskWriter& writer, const Node& node, Range rows, Range cols) {

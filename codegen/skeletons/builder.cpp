@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <ranges>
+#include "codegen/reductions.h"
 
 namespace logos::tile {
 namespace {
@@ -97,6 +98,11 @@ Value Builder::real(double value) {
   return add_pure({Constant{.real = value}, {}, {Element::Real}}, {std::bit_cast<int64_t>(value)});
 }
 
+Value Builder::identity(Primitive primitive, Element element) {
+  const Constant value = identity_of(primitive);
+  return element == Element::Int ? integer(value.integer) : real(value.real);
+}
+
 Value Builder::argument(int index) { return add_pure({Argument{index}, {}, {}}, {index}); }
 
 Value Builder::task_index(Direction direction) {
@@ -113,9 +119,9 @@ std::optional<Value> Builder::fold(Primitive primitive, const Values& operands) 
   const std::optional<int64_t> b = operands[1].known_integer();
   if (a && b) {
     switch (primitive) {
-      case Add: return integer(*a + *b);
-      case Subtract: return integer(*a - *b);
-      case Multiply: return integer(*a * *b);
+      case Add: return integer(info(Pointwise::Add).integer({*a, *b}));
+      case Subtract: return integer(info(Pointwise::Subtract).integer({*a, *b}));
+      case Multiply: return integer(info(Pointwise::Multiply).integer({*a, *b}));
       case Divide: return integer(*a / *b);
       case Remainder: return integer(*a % *b);
       case Max: return integer(std::max(*a, *b));
@@ -193,6 +199,16 @@ void Builder::store(int buffer, Value row, Value col, Value tile) {
   if (buffers_[buffer].layout.counts_from_zero) tile = tile - 1;
   scopes_.back().has_effects = true;
   add({Store{buffer}, {row.id, col.id, tile.id}, {}}, static_cast<int>(scopes_.size()) - 1);
+}
+
+Value Builder::extract(Value tile) {
+  return tile.type().is_scalar ? tile : add_pure({Extract{}, {tile.id}, {}}, {});
+}
+
+Value Builder::any(Value condition) {
+  const Value in_rows = reduce(Primitive::Max, select(condition, real(1), real(0)));
+  const Value in_all = reduce(Primitive::Max, transpose(in_rows));
+  return extract(select(real(0) < in_all, integer(1), integer(0)));
 }
 
 Value Builder::transpose(Value tile) {

@@ -39,7 +39,9 @@ class Builder {
 
   Value integer(int64_t value);
   Value real(double value);
-  Value argument(int index);
+  /// What changes nothing when `primitive` takes it in.
+  Value identity(Primitive primitive, Element element);
+Value argument(int index);
   Value task_index(Direction direction);
 
   Value apply(Primitive primitive, const Values& operands);
@@ -48,7 +50,8 @@ class Builder {
   Value load(int buffer, Range rows, Range cols);
   Value load_index(int buffer, Value row, Value col);
   void store(int buffer, Value row, Value col, Value tile);
-  Value transpose(Value tile);
+  Value extract(Value tile);
+Value transpose(Value tile);
   Value slice(Value tile, Direction direction, int64_t offset, int64_t size);
   Value concat(Direction direction, const Values& parts);
   Value reduce(Primitive primitive, Value tile);
@@ -61,7 +64,10 @@ class Builder {
   /// A loop that carries nothing.
   void for_each(Value begin, Value end, int64_t step, const std::function<void(Value)>& body);
 
-  /// At most `size` elements from `start` that end by `end`. If `is_aligned`, `start` is a multiple
+  /// 1 if the condition holds anywhere in its tile, and otherwise 0, as a scalar.
+  Value any(Value condition);
+
+/// At most `size` elements from `start` that end by `end`. If `is_aligned`, `start` is a multiple
   /// of `size`.
   Range bounded(Value start, int64_t size, Value end, bool is_aligned = true);
 

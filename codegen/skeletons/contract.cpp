@@ -2,9 +2,20 @@
 #include <map>
 
 #include "codegen/skeletons/skeletons.h"
+#include "ir/formats.h"
 
 namespace logos::tile {
 namespace {
+
+/// Past this depth, a product is summed in runs of `kDeepRun` terms.
+constexpr int64_t kDeep = 16384;
+constexpr int64_t kDeepRun = 1024;
+
+/// Weights in a block format are summed block by block as it is, and only over their whole depth.
+bool has_blocks(TaskWriter& writer, NodeId id) {
+  const NodeId weight = writer.graph()[id].operands[1];
+  return block_format(constant_type(writer.graph(), weight)) != nullptr;
+}
 
 /// The left side, which `left` gives some terms at a time, times some columns of one block.
 Value multiply_by_block(TaskWriter& writer, NodeId id, Axis rows,
@@ -38,13 +49,17 @@ Value multiply_by_block(TaskWriter& writer, NodeId id, Axis rows,
   // A follower's left side exists only as one tile.
   const bool follows = std::ranges::count(writer.task().followers, id) != 0;
   const int64_t step = follows ? 0 : writer.task().schedule.tile_depth;
-  if (step == 0 || (shape.k <= step && !writer.limits().sizes_are_arguments)) {
+  const bool is_deep = shape.k > kDeep && !follows && !has_blocks(writer, id);
+  if (!is_deep && (step == 0 || (shape.k <= step && !writer.limits().sizes_are_arguments))) {
     return product(writer.whole(shape.k), std::nullopt);
   }
   const Value zero = writer.broadcast(writer.real(0), rows, cols.axis);
-  return writer.for_steps(shape.k, step, {zero}, [&](Range terms, const Builder::Values& sum) {
-    return Builder::Values{product(terms, sum[0])};
-  })[0];
+  if (step == 0) {
+    return writer.sum_in_steps(shape.k, kDeepRun, 1, zero,
+                               [&](Range terms, Value sum) { return product(terms, sum); });
+  }
+  return writer.sum_in_steps(shape.k, step, ceil_div(is_deep ? kDeepRun : shape.k, step), zero,
+                             [&](Range terms, Value sum) { return product(terms, sum); });
 }
 
 Value head_of_left(TaskWriter& writer, const Node& node, Range rows, Value head, Range terms) {

@@ -4,17 +4,12 @@
 #include <cmath>
 #include <numbers>
 #include <stdexcept>
+#include "codegen/skeletons/power.h"
 
 namespace logos::tile {
 namespace {
 
-/// Coefficients from the highest power down.
-Value polynomial(Value x, std::initializer_list<double> coefficients) {
-  std::optional<Value> sum;
-  for (const double coefficient : coefficients)
-    sum = sum ? *sum * x + coefficient : x.like(coefficient);
-  return sum.value_or(x.like(0));
-}
+
 
 Value negate(Value x) { return x * -1; }
 
@@ -31,8 +26,40 @@ Value odd_function(Value x, double threshold, Value series, Value of_magnitude) 
 }
 
 Value tanh(Value x) {
-  const Value series = x * polynomial(x * x, {62.0 / 2835, -17.0 / 315, 2.0 / 15, -1.0 / 3, 1});
-  return odd_function(x, 0.25, series, 1 - 2 / (exp(abs(x) * 2) + 1));
+  const Value series =
+      x * polynomial(x * x, {-929569.0 / 638512875, 21844.0 / 6081075, -1382.0 / 155925, 62.0 / 2835,
+                             -17.0 / 315, 2.0 / 15, -1.0 / 3, 1});
+  return odd_function(x, 0.5, series, 1 - 2 / (exp(abs(x) * 2) + 1));
+}
+
+/// Past this, `exp` nears the end of the normal floats, so `kLift` is taken out of its argument.
+constexpr double kFar = 80;
+constexpr double kLift = 32;
+
+/// The primitive may give 0 for a subnormal result, which a product does not.
+Value exp_to_subnormals(Value x) {
+  const Value is_tiny = x < -kFar;
+  const Value lifted = exp(select(is_tiny, x + kLift, x));
+  return select(is_tiny, lifted * std::exp(-kLift), lifted);
+}
+
+/// x / (exp(t) + 1), also where exp(t) alone would overflow.
+Value over_exp_plus_one(Value x, Value t) {
+  const Value is_near = t < kFar;
+  return select(is_near, x, x * std::exp(-kLift)) / (exp(select(is_near, t, t - kLift)) + 1);
+}
+
+Value expm1(Value x) {
+  const Value rest = polynomial(x, {1. / 362880, 1. / 40320, 1. / 5040, 1. / 720, 1. / 120, 1. / 24, 1. / 6, 0.5});
+  return select(abs(x) < 0.6, x * (x * rest + 1), exp(x) - 1);
+}
+
+/// The quotient makes up for what rounding 1 + x took.
+Value log1p(Value x) {
+  const Value sum = x + 1;
+  const Value ln = x.builder->apply(Primitive::Ln, {sum});
+  const Value corrected = select(abs(ln) < 16, ln + (x - (sum - 1)) / sum, ln);
+  return select(equal(sum, x.like(1)), x, corrected);
 }
 
 /// The tail is formula 7.1.26 of Abramowitz and Stegun, good to 1.5e-7.
@@ -49,7 +76,7 @@ Value erf(Value x) {
 /// max(x, 0) + ln(1 + u) with u = exp(-|x|). The logarithm is 2 atanh(u / (2 + u)), whose series
 /// keeps the digits of a tiny u.
 Value softplus(Value x) {
-  const Value u = exp(negate(abs(x)));
+  const Value u = exp_to_subnormals(negate(abs(x)));
   const Value s = u / (u + 2);
   return max(x.like(0), x) +
          s * polynomial(s * s, {2.0 / 13, 2.0 / 11, 2.0 / 9, 2.0 / 7, 0.4, 2.0 / 3, 2});
@@ -71,10 +98,17 @@ Value add_error(Value a, Value b) {
 /// (1 + tanh u) / 2 is sigmoid(2 u), which does not cancel.
 Value gelu(Value x) {
   const double factor = -2 * std::sqrt(2 / std::numbers::pi);
-  return x / (exp(x * (x * x * (0.044715 * factor) + factor)) + 1);
+  return over_exp_plus_one(x, x * (x * x * (0.044715 * factor) + factor));
 }
 
 }  // namespace
+
+Value polynomial(Value x, std::initializer_list<double> coefficients) {
+  std::optional<Value> sum;
+  for (const double coefficient : coefficients)
+    sum = sum ? *sum * x + coefficient : x.like(coefficient);
+  return sum.value_or(x.like(0));
+}
 
 Value pointwise(Pointwise function, const std::vector<Value>& operands) {
   using enum Pointwise;
@@ -96,22 +130,24 @@ Value pointwise(Pointwise function, const std::vector<Value>& operands) {
     case ShiftRight: return builder.apply(Primitive::ShiftRight, operands);
     case FloorDivide: return floor_divide(x, y);
     case Modulo: return x - floor_divide(x, y) * y;
-    case Power: return exp(y * builder.apply(Primitive::Ln, {x}));
+    case Power: return power(x, y);
     case Cap: return tanh(x / y) * y;
     case AddError: return add_error(x, y);
     case Negate: return negate(x);
     case Abs: return x.type().element == Element::Int ? max(x, negate(x)) : abs(x);
     case Relu: return max(x.like(0), x);
-    case Sigmoid: return 1 / (exp(negate(x)) + 1);
-    case Silu: return x / (exp(negate(x)) + 1);
+    case Sigmoid: return over_exp_plus_one(x.like(1), negate(x));
+    case Silu: return over_exp_plus_one(x, negate(x));
     case Gelu: return gelu(x);
     case Erf: return erf(x);
     case Tanh: return tanh(x);
     case Softplus: return softplus(x);
-    case Exp: return exp(x);
+    case Exp: return exp_to_subnormals(x);
+case Expm1: return expm1(x);
+case Log1p: return log1p(x);
     case Ln: return builder.apply(Primitive::Ln, operands);
     case Sqrt: return sqrt(x);
-    case Sin: return builder.apply(Primitive::Sin, operands);
+    case Sin: return select(equal(x, x.like(0)), x, builder.apply(Primitive::Sin, operands));
     case Cos: return builder.apply(Primitive::Cos, operands);
   }
   throw std::logic_error("an unknown pointwise function");
@@ -127,7 +163,8 @@ Value apply_map(Builder& builder, const Node& node, std::vector<Value> operands)
 }
 
 Value row_maxima(Value tile) {
-  const Value nan_or_zero = select(equal(tile, tile), tile.like(0), tile);
+  if (tile.type().element == Element::Int) return tile.builder->reduce(Primitive::Max, tile);
+const Value nan_or_zero = select(equal(tile, tile), tile.like(0), tile);
   return tile.builder->reduce(Primitive::Max, tile) +
          tile.builder->reduce(Primitive::Add, nan_or_zero);
 }

@@ -5,7 +5,10 @@
 
 namespace logos::tile {
 
-/// The operands are all Real or all Int.
+/// Coefficients from the highest power down.
+Value polynomial(Value x, std::initializer_list<double> coefficients);
+
+/// The operands are all Real or all Int, but for a choice's condition.
 Value pointwise(Pointwise function, const std::vector<Value>& operands);
 
 /// A Number or Map node, given its operands in their own element types.

@@ -1,11 +1,10 @@
-#include <limits>
-
 #include "codegen/skeletons/skeletons.h"
+#include "codegen/skeletons/sums.h"
 
 namespace logos::tile {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
 
 /// One run of a node's columns, to be reduced whole or, if it is too wide for a tile, in steps.
 struct Segment {
@@ -14,20 +13,26 @@ struct Segment {
   Range rows;
   Range cols;
   bool is_divisible;  ///< Whether the source can be asked for any part of the run.
+  Element element = Element::Real;
 
   Value reduce(Primitive primitive, const std::function<Value(Value)>& term) const {
     const auto of = [&](Range part) {
-      return writer.reduce(primitive, term(writer.real_tile(source, rows, part)));
+      const Value x = writer.tile(source, rows, part);
+      return writer.reduce(primitive, term(element == Element::Real ? to_real(x) : x));
     };
     const Limits& limits = writer.limits();
     const bool keeps_tiles_fixed = limits.sizes_are_arguments && is_divisible;
     if (cols.axis.size <= limits.max_tile_cols && !keeps_tiles_fixed) return of(cols);
-    const Value start =
-        writer.broadcast(writer.real(primitive == Primitive::Add ? 0 : -kInfinity), rows.axis, {});
+    const auto take_in = [&](Range part, Value total) {
+      return writer.apply(primitive, {total, of(part.from(cols.start + part.start))});
+    };
+    const Value start = writer.broadcast(writer.identity(primitive, element), rows.axis, {});
+    if (primitive == Primitive::Add) {
+      return writer.sum_in_steps(cols.axis.size, limits.reduction_step(), 1, start, take_in);
+    }
     return writer.for_steps(cols.axis.size, limits.reduction_step(), {start},
                             [&](Range part, const Builder::Values& total) {
-                              return Builder::Values{writer.apply(
-                                  primitive, {total[0], of(part.from(cols.start + part.start))})};
+                              return Builder::Values{take_in(part, total[0])};
                             })[0];
   }
 
@@ -46,11 +51,14 @@ Builder::Values statistics_of(const op::Norm& norm, const Segment& segment) {
     case op::NormKind::Rms: return {1 / sqrt(segment.mean(square) + norm.epsilon)};
     case op::NormKind::L2: return {1 / sqrt(segment.sum(square) + norm.epsilon)};
     case op::NormKind::Layer: {
-      // Two passes, since E[x^2] - E[x]^2 cancels when the mean dwarfs the spread.
-      const Value mean = segment.mean(itself);
-      const Value variance = segment.mean([&](Value part) { return square(part - mean); });
-      return {mean, 1 / sqrt(variance + norm.epsilon)};
-    }
+      // Two passes, since E[x^2] - E[x]^2 cancels when the mean dwarfs the spread. The second also
+      // finds how far rounding has left the first from the mean.
+      const Value centre = segment.mean(itself);
+      const Value offset = segment.mean([&](Value part) { return part - centre; });
+      const Value spread = segment.mean([&](Value part) { return square(part - centre); });
+      const Value variance = max(spread.like(0), spread - square(offset));
+      return {centre, offset, 1 / sqrt(variance + norm.epsilon)};
+}
     case op::NormKind::Softmax: break;
   }
   const Value peak = segment.reduce(Primitive::Max, itself);
@@ -58,7 +66,7 @@ Builder::Values statistics_of(const op::Norm& norm, const Segment& segment) {
 }
 
 Value normalized(op::NormKind kind, const Builder::Values& statistics, Value x) {
-  if (statistics.size() > 1) x = x - statistics.front();
+  for (const Value part : std::span(statistics).first(statistics.size() - 1)) x = x - part;
   return kind == op::NormKind::Softmax ? exp(x) / statistics.back() : x * statistics.back();
 }
 
@@ -91,9 +99,10 @@ Value normalize(TaskWriter& writer, NodeId id, Range rows, Range cols) {
 Value reduce_rows(TaskWriter& writer, const Node& node, Range rows) {
   const Segment row{writer, node.operands[0], rows,
                     writer.whole(writer.graph()[node.operands[0]].type.cols),
-                    !writer.computes(node.operands[0])};
+                    !writer.computes(node.operands[0]), element_of(node.type.kind)};
   if (node.as<op::RowReduce>().reduction == op::Reduction::Sum) return row.sum(itself);
-  const Value nan_or_zero = row.sum([](Value x) { return select(equal(x, x), x.like(0), x); });
+  if (node.type.kind == Kind::Int) return row.reduce(Primitive::Max, itself);
+const Value nan_or_zero = row.sum([](Value x) { return select(equal(x, x), x.like(0), x); });
   return row.reduce(Primitive::Max, itself) + nan_or_zero;
 }
 
@@ -120,11 +129,11 @@ Value rotate(TaskWriter& writer, NodeId id, Range rows, Range cols) {
 Value mix_heads(TaskWriter& writer, const Node& node, Range rows, Range cols) {
   const int64_t heads = writer.graph()[node.operands[1]].type.cols;
   const Value zero = writer.broadcast(writer.real(0), rows.axis, cols.axis);
-  return writer.for_steps(heads, 1, {zero}, [&](Range head, const Builder::Values& sum) {
+  return writer.sum_in_steps(heads, 1, kTermsInRun, zero, [&](Range head, Value sum) {
     const Value x = writer.real_tile(node.operands[0], rows,
                                      cols.from(head.start * node.type.cols + cols.start));
-    return Builder::Values{sum[0] + x * writer.real_tile(node.operands[1], rows, head)};
-  })[0];
+    return sum + x * writer.real_tile(node.operands[1], rows, head);
+});
 }
 
 Value sum_ranks(TaskWriter& writer, NodeId id, Range rows, Range cols) {

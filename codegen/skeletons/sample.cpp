@@ -4,17 +4,28 @@
 
 #include "codegen/skeletons/ranking.h"
 #include "codegen/skeletons/skeletons.h"
+#include <algorithm>
 
 namespace logos::tile {
 namespace {
 
 using op::Sample;
 
-/// A filter's threshold is sought between these weights, by halving their ratio's logarithm until
-/// they are neighbours in binary32.
-constexpr double kLightest = 1e-36;
-constexpr double kPastHeaviest = 2;
-constexpr int64_t kHalvings = 31;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kGreatest = std::numeric_limits<float>::max();
+constexpr double kLeast = std::numeric_limits<float>::min();
+
+/// Enough to go from the two infinities to neighbours: one for the sign, nine for the exponent, and
+/// the rest for the digits.
+constexpr int64_t kHalvings = 35;
+
+/// A float that leaves about as many others on either side.
+Value middle_of(Value low, Value high) {
+  const Value near = max(min(abs(low), abs(high)), low.like(kLeast));
+  const Value far = min(max(abs(low), abs(high)), low.like(kGreatest));
+  const Value size = select(far * 0.5 <= near, near + (far - near) * 0.5, sqrt(near) * sqrt(far));
+  return select(low < 0, select(low.like(0) < high, low.like(0), size * -1), size);
+}
 
 class SampleWriter {
  public:
@@ -28,13 +39,13 @@ class SampleWriter {
 
   Value draw() {
     if (sample_.temperature == 0) return best([&](Range cols) { return logits(cols); });
-    peak_ = reduce(Primitive::Max, -std::numeric_limits<double>::infinity(),
-                   [&](Range cols) { return without_nan(logits(cols)); });
-    const Value least = max(sample_.searches_weights() ? least_kept() : one(0), one(sample_.min_p));
+    peak_ = reduce(Primitive::Max, -kInfinity, [&](Range cols) { return without_nan(reals(cols)); });
+    const Value least = sample_.searches_logits() ? least_kept() : one(-kInfinity);
     return best([&](Range cols) {
       const Value weight = weights(cols);
       const Value wait = writer_.apply(Primitive::Ln, {noise(cols)}) * -1;
-      return select(weight < least, weight.like(0), weight / wait);
+      const Value zero = weight.like(0);
+      return select(reals(cols) < least, zero, select(weight < sample_.min_p, zero, weight / wait));
     });
   }
 
@@ -42,7 +53,7 @@ class SampleWriter {
   Value one(double value) { return writer_.broadcast(writer_.real(value), {}, {}); }
 
   static Value without_nan(Value x) {
-    return select(equal(x, x), x, x.like(-std::numeric_limits<double>::infinity()));
+    return select(equal(x, x), x, x.like(-kInfinity));
   }
 
   Value columns(Range cols) {
@@ -50,14 +61,19 @@ class SampleWriter {
   }
 
   Value logits(Range cols) {
-    const Value x = writer_.real_tile(node_.operands[0], row_, cols);
-    if (node_.operands.size() < 3) return x;
+    const Value given = writer_.tile(node_.operands[0], row_, cols);
+    if (node_.operands.size() < 3) return given;
+    const Value x = to_real(given);
     const Value seen = writer_.real_tile(node_.operands[2], row_, cols);
     const Value penalised = select(x.like(0) < x, x / sample_.penalty, x * sample_.penalty);
     return select(equal(seen, seen.like(0)), x, penalised);
   }
 
-  Value weights(Range cols) { return exp((logits(cols) - peak_) / sample_.temperature); }
+  Value reals(Range cols) { return to_real(logits(cols)); }
+
+  Value weights(Range cols) {
+    return exp((reals(cols) - peak_) / std::clamp(sample_.temperature, kLeast, kGreatest));
+  }
 
   Value noise(Range cols) {
     const auto shifted = [&](Value x, int bits) {
@@ -84,24 +100,25 @@ class SampleWriter {
   }
 
   Value best(const std::function<Value(Range)>& key) {
-    return best_in_steps(writer_, width_, step_, no_best(writer_, Element::Real),
+    const Element element = key(writer_.whole(1)).type().element;
+return best_in_steps(writer_, width_, step_, no_best(writer_, element),
                          [&](Range cols) { return best_of(rank_key(key(cols)), columns(cols)); })
         .place;
   }
 
-  /// The number, or the sum, of the stored weights that are at least `least`.
+  /// How many logits are at least `least`, or the sum of their stored weights.
   Value measure_from(Value least, bool counts) {
     return reduce(Primitive::Add, 0, [&](Range cols) {
-      const Value weight = writer_.load(notes(), row_, cols);
-      return select(least <= weight, counts ? weight.like(1) : weight, weight.like(0));
+      const Value share = counts ? writer_.real(1) : writer_.load(notes(), row_, cols);
+      return select(least <= reals(cols), share, share.like(0));
     });
   }
 
-  /// The greatest threshold, from `low` up, that leaves at least `wanted`.
+  /// The greatest logit, from `low` up, that leaves at least `wanted`.
   Value threshold(Value low, Value wanted, bool counts) {
     return writer_.loop(writer_.integer(0), writer_.integer(kHalvings), 1,
-                        {low, one(kPastHeaviest)}, [&](Value, const Builder::Values& ends) {
-                          const Value middle = sqrt(ends[0]) * sqrt(ends[1]);
+                        {low, one(kInfinity)}, [&](Value, const Builder::Values& ends) {
+                          const Value middle = max(middle_of(ends[0], ends[1]), ends[0]);
                           const Value is_enough = wanted <= measure_from(middle, counts);
                           return Builder::Values{select(is_enough, middle, ends[0]),
                                                  select(is_enough, ends[1], middle)};
@@ -109,18 +126,19 @@ class SampleWriter {
   }
 
   Value least_kept() {
-    writer_.for_steps(width_, step_, {}, [&](Range cols, const Builder::Values&) {
-      writer_.store(notes(), row_.start, cols.start, weights(cols));
-      return Builder::Values{};
-    });
-    Value least = one(kLightest);
+    Value least = one(-kInfinity);
     if (sample_.top_k != 0) least = threshold(least, one(static_cast<double>(sample_.top_k)), true);
-    if (sample_.top_p < 1)
+    if (sample_.top_p < 1) {
+      writer_.for_steps(width_, step_, {}, [&](Range cols, const Builder::Values&) {
+        writer_.store(notes(), row_.start, cols.start, weights(cols));
+        return Builder::Values{};
+      });
       least = threshold(least, measure_from(least, false) * sample_.top_p, false);
-    return min(least, one(1));  // The heaviest always stays.
+    }
+    return min(least, peak_);  // The likeliest always stays.
   }
 
-  int notes() { return writer_.buffer(writer_.task().partials[0]); }
+int notes() { return writer_.buffer(writer_.task().partials[0]); }
 
   TaskWriter& writer_;
   const Node& node_;

@@ -1,12 +1,10 @@
-#include <limits>
-
 #include "codegen/skeletons/ranking.h"
 #include "codegen/skeletons/skeletons.h"
 
 namespace logos::tile {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
 
 /// The flat indices of a tile's elements, from 1.
 Value places_in(TaskWriter& writer, int64_t width, Range rows, Range cols) {
@@ -37,7 +35,7 @@ void write_argmax(TaskWriter& writer) {
                                     [&](Range cols) { return best_in({row}, cols); });
     return Builder::Values{best.key, best.place};
   };
-  const Best start = no_best(writer, type.kind == Kind::Int ? Element::Int : Element::Real);
+  const Best start = no_best(writer, element_of(type.kind));
   const Value place = writer.loop(writer.integer(0), writer.row_count(type), 1,
                                   {start.key, start.place}, scan_row)[1];
   writer.define(task.anchor, writer.whole(1), writer.whole(1), place);
@@ -54,14 +52,14 @@ Best next_after(const Best& last, Value keys, Value places) {
   const Value nowhere = builder.integer(kNowhere);
   const Value tied = select(both(equal(keys, last.key), last.place < places), places, nowhere);
   const Value later = select(keys < last.key, places, tied);
-  return best_of(select(later < nowhere, keys, builder.real(-kInfinity)), later);
+  return best_of(select(later < nowhere, keys, builder.identity(Primitive::Max, keys.type().element)), later);
 }
 
 /// The places of each row's `count` best, in order.
 Value best_places(TaskWriter& writer, Value keys, Value places, int64_t count) {
   const Axis rows = keys.type().rows;
   const Value ranks = writer.iota(Direction::Cols, {count}, Element::Int);
-  const Builder::Values start{writer.broadcast(writer.real(kInfinity), rows, {}),
+  const Builder::Values start{writer.broadcast(writer.identity(Primitive::Min, keys.type().element), rows, {}),
                               writer.broadcast(writer.integer(0), rows, {}),
                               writer.broadcast(writer.integer(0), rows, {count})};
   return writer.loop(writer.integer(0), writer.integer(count), 1, start,
@@ -104,7 +102,7 @@ void write_select(TaskWriter& writer) {
 Value top_k(TaskWriter& writer, const Node& node, Range rows) {
   const auto& top = node.as<op::TopK>();
   const Range all = writer.whole(writer.graph()[node.operands[0]].type.cols);
-  const Value keys = rank_key(writer.real_tile(node.operands[0], rows, all));
+  const Value keys = rank_key(writer.tile(node.operands[0], rows, all));
   const Value places = top.kept_groups < top.groups ? places_in_best_groups(writer, keys, top)
                                                     : column_numbers(keys);
   return best_places(writer, keys, places, top.count);

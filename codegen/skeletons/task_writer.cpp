@@ -5,6 +5,7 @@
 
 #include "codegen/skeletons/math.h"
 #include "codegen/skeletons/skeletons.h"
+#include "codegen/skeletons/sums.h"
 
 namespace logos::tile {
 
@@ -168,6 +169,19 @@ Builder::Values TaskWriter::for_steps(int64_t total, int64_t step, const Values&
   const Value end = size(total);
   return loop(integer(0), end, step, initial, [&](Value start, const Values& carried) {
     return body(bounded(start, step, end), carried);
+  });
+}
+
+Value TaskWriter::sum_in_steps(int64_t total, int64_t step, int64_t run, Value zero,
+                               const std::function<Value(Range, Value)>& add_step) {
+  if (step == 0 || total <= 2 * step * run) {
+    return for_steps(total, step, {zero}, [&](Range part, const Values& sum) {
+      return Values{add_step(part, sum[0])};
+    })[0];
+  }
+  const Value end = size(total);
+  return long_sum(end, step, run, zero, [&](Value start, Value sum) {
+    return add_step(bounded(start, step, end), sum);
   });
 }
 

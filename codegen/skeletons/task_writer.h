@@ -62,7 +62,11 @@ class TaskWriter : public Builder {
   Values for_steps(int64_t total, int64_t step, const Values& initial,
                    const std::function<Values(Range, const Values&)>& body);
 
-  /// Sets the grid's rows to blocks of the domain's, and gives this task's block.
+  /// The same for a sum that starts as `zero`; see `long_sum`.
+  Value sum_in_steps(int64_t total, int64_t step, int64_t run, Value zero,
+                     const std::function<Value(Range, Value sum)>& add_step);
+
+/// Sets the grid's rows to blocks of the domain's, and gives this task's block.
   Range row_block();
 
   /// Sets the grid's columns, and gives this task's.

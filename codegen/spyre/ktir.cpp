@@ -275,7 +275,12 @@ class PartPrinter : PartNames {
     return {base, out_.compute("remui", row, "%" + table.slab_rows_name)};
   }
 
-  std::string print(ValueId id, const Transpose& /*op*/) {
+  std::string print(ValueId id, const Extract& /*op*/) {
+    return out_.let("arith.index_cast {} : i64 to index",
+                    out_.only_element(operand(id, 0), kind_of(part_[id].operands[0])));
+  }
+
+std::string print(ValueId id, const Transpose& /*op*/) {
     return out_.structured("linalg.transpose", operand(id, 0),
                            kind_of(part_[id].operands[0]).text(), out_.empty(kind_of(id)),
                            kind_of(id).text(), "permutation = [1, 0]");

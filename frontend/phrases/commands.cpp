@@ -12,7 +12,7 @@ namespace logos::frontend {
 namespace {
 
 Value set(Call& call) {
-  set_place(call, call.operand("X"), std::move(call.lazy("E")));
+  set_place(call, call.operand("X"), std::move(call.lazy("E")), call.operand("E"));
   return {};
 }
 
@@ -32,7 +32,7 @@ Value read_reals(Call& call) {
   if (error || !file.read(reinterpret_cast<char*>(data.mutable_bytes()), size)) {
     call.fail(Fault::BadDataFile, "PATH", {}, path, data.size(), "it cannot be read");
   }
-  call.interpreter().assign(call.operand("W"), local_tensor(call, std::move(data)));
+  call.interpreter().assign(call.operand("W"), local_tensor(call, std::move(data)), call.expr());
   return {};
 }
 
@@ -95,7 +95,7 @@ Value refuse(Call& call) {
 void add_commands(Vocabulary& vocabulary) {
   const auto updating = [](Value (*combine)(Call&)) {
     return [combine](Call& call) -> Value {
-      set_place(call, call.operand("A"), combine(call));
+      set_place(call, call.operand("A"), combine(call), call.expr());
       return {};
     };
   };

@@ -78,9 +78,20 @@ Value plain_tensor(Call& call) {
   return bound_input(call, name, type, /*is_opaque=*/type.row_count != kNone);
 }
 
+/// For an input that is not given. Only a program that is traced, or whose caller makes up its
+/// inputs, can do without.
+void require_no_run(Call& call, const std::string& name, const std::string& help) {
+  if (!call.builder().can_run() || call.outside().environment().fill) return;
+  fail(Fault::MissingInput, call.builder().sentence(), name, help);
+}
+
 Value input_tensor(Call& call) {
   const TensorType type = call.rows_by("R", call.count("C"), call.kind("KIND"));
-  return bound_input(call, declared_name(call, "an input"), type, !call.builder().can_run());
+  const std::string name = declared_name(call, "an input");
+  if (!call.outside().environment().inputs.contains(name)) {
+    require_no_run(call, name, "give it in the file of `--input`, or drop the word `input` for zeros");
+  }
+  return bound_input(call, name, type, !call.builder().can_run());
 }
 
 Value state_tensor(Call& call) {
@@ -124,7 +135,9 @@ Value scalar_input(Call& call) {
   const int64_t least = call.integer("LO", -limit::kCount, limit::kCount);
   const Scalar scalar{declared_name(call, "an input"), least,
                       call.integer("HI", least, limit::kCount), call.builder().sentence()};
-  const int64_t value = given_within(call, scalar).value_or(least);
+  const std::optional<int64_t> given = given_within(call, scalar);
+  if (!given) require_no_run(call, scalar.name, fmt::format("give it with `--set {}=VALUE`", scalar.name));
+  const int64_t value = given.value_or(least);
   if (call.builder().can_run()) return value;
   return call.builder().add_scalar(scalar, value);
 }
@@ -155,7 +168,8 @@ Value output(Call& call) {
 }
 
 Value literal(Call& call) {
-  const List& outer = call.list("ROWS");
+  if (call.kind("KIND") == Kind::Real) call.take_as_real("ROWS");
+const List& outer = call.list("ROWS");
   const bool is_nested = !outer.items().empty() && is<ListRef>(outer.items()[0]);
   const std::vector<Value> rows = is_nested ? outer.items() : std::vector{call.value("ROWS")};
   const Kind kind = call.kind("KIND");
@@ -196,7 +210,7 @@ int64_t int_between(int64_t low, int64_t high, double share) {
 /// The standard's distributions differ between libraries, and a seed must not.
 Value random_tensor(Call& call) {
   const TensorType type = fixed_type(call);
-  std::mt19937_64 bits(call.has("S") ? call.integer("S") : 0);
+  std::mt19937_64 bits(call.has("S") ? call.integer("S") : call.interpreter().fresh_seed());
   const auto uniform = [&] { return std::ldexp(static_cast<double>(bits() >> 11U), -53); };
   // Rounded to binary32, the numbers are the same on every target.
   Tensor data(type.kind == Kind::Int ? DType::I64 : DType::F32, type.rows, type.cols);

@@ -18,7 +18,7 @@ Value formula(Call& call) {
   const TensorType type = call.rows_by("R", call.count("C"), call.kind("KIND"));
   const TensorRef row = row_variable(call, type);
   const TensorRef column = column_variable(call, type.cols);
-  const Value item = call.term("ITEM", {{"i", row}, {"j", column}});
+  const Value item = call.term("ITEM", {{"i", row}, {"j", column}}, {}, type.kind);
   if (type.kind == Kind::Int && term_of(item, call.expr().span)->kind != Kind::Int) {
     call.fail(Fault::WrongType, "ITEM", {}, "an item of a tensor of Int", "an Int", "a Real");
   }
@@ -78,11 +78,26 @@ Value fold(Call& call, op::Reduction reduction, bool negates = false) {
   }
   const TensorRef counter =
       term_cell({.op = op::Input{}, .interval = range, .at_most = last->at_most}, span);
-  Value term = call.term("TERM", {{"k", counter}});
-  if (negates) term = map_terms(Pointwise::Negate, {term}, span, Kind::Real);
-  const TensorRef total = term_cell(
-      {op::Fold{reduction}, Kind::Real, {first, last, term_of(term, span), counter->term}}, span);
-  return negates ? map_terms(Pointwise::Negate, {total}, span) : total;
+  const auto total_of = [&](Value term) -> Value {
+    // With no terms a maximum is infinite, which no Int is.
+    const bool may_be_infinite = reduction == op::Reduction::Max && first->interval.high > last->interval.low;
+    const Kind kind = may_be_infinite ? Kind::Real : term_of(term, span)->kind;
+    // -1 - x reverses the order of Ints, and unlike -x it cannot wrap.
+    const auto reversed = [&](const Value& x) {
+      return kind == Kind::Int ? map_terms(Pointwise::Subtract, {int64_t{-1}, x}, span)
+                               : map_terms(Pointwise::Negate, {x}, span, kind);
+    };
+    if (negates) term = reversed(term);
+    BodyTerm total{op::Fold{reduction}, kind, {first, last, term_of(term, span), counter->term}};
+    if (reduction == op::Reduction::Max) total.interval = total.operands[2]->interval;
+    const TensorRef cell = term_cell(std::move(total), span);
+    return negates ? reversed(cell) : cell;
+  };
+  const Value term = call.term("TERM", {{"k", counter}}, {}, Kind::Int);
+  if (const auto exact = call.interpreter().noted_as_real(call.operand("TERM"))) {
+    call.interpreter().note_as_real(call.expr(), total_of(*exact));
+  }
+  return total_of(term);
 }
 
 Value padded(Call& call) {

@@ -49,7 +49,8 @@ Value item(Call& call) {
 }
 
 /// `item` as the list would hold it.
-Value admitted(const List& list, Value item, Call& call) {
+Value admitted(const List& list, Value item, const Expr& source, Call& call) {
+if (list.element == Base::Real) item = call.interpreter().as_real(source, std::move(item));
   if (list.element && !convert_to(*list.element, item)) {
     fail(Fault::WrongType, call.expr().span, "an item of this list", name_of(*list.element),
          call.builder().describe(item));
@@ -149,17 +150,18 @@ void set_tensor_item(Call& call, TensorRef& tensor, int64_t index, const Value& 
   if (tensor->format != DType::F32) round_item(tensor->data, index, tensor->format);
 }
 
-void set_item(Call& call, const Expr& target, Value value) {
+void set_item(Call& call, const Expr& target, Value value, const Expr& source) {
   Interpreter& interpreter = call.interpreter();
   value = interpreter.settled(std::move(value));
   change_item(interpreter, target, [&](Value& whole, int64_t index) {
     if (auto* list = std::get_if<ListRef>(&whole)) {
-      const auto replace = [&](Value& item) { item = admitted(**list, std::move(value), call); };
+      const auto replace = [&](Value& item) { item = admitted(**list, std::move(value), source, call); };
       return owned(*list).change(index, replace, call.expr().span);
     }
     auto& tensor = std::get<TensorRef>(whole);
     const Base base = tensor->type.kind == Kind::Int ? Base::Int : Base::Real;
-    if (is<Unknown>(value)) interpreter.fail_on_unknown(std::get<Unknown>(value), call.expr().span);
+    if (base == Base::Real) value = interpreter.as_real(source, std::move(value));
+if (is<Unknown>(value)) interpreter.fail_on_unknown(std::get<Unknown>(value), call.expr().span);
     if (!is_number(value) || !convert_to(base, value)) {
       fail(Fault::WrongType, call.expr().span, "an item of " + quoted(target.operands.back()->span),
            name_of(base), call.builder().describe(value));
@@ -181,7 +183,7 @@ void change_list(Call& call, const std::function<void(List&)>& change) {
 
 Value push(Call& call) {
   const Value& item = call.value("E");
-  change_list(call, [&](List& list) { list.push(admitted(list, item, call), call.expr().span); });
+  change_list(call, [&](List& list) { list.push(admitted(list, item, call.operand("E"), call), call.expr().span); });
   return {};
 }
 
@@ -191,7 +193,7 @@ Value pop(Call& call) {
     if (list.items().empty()) call.fail(Fault::NoSuchItem, "XS", {}, -1, 0, call.label("XS"));
     last = list.pop();
   });
-  if (call.has("Y")) set_place(call, call.operand("Y"), last);
+  if (call.has("Y")) set_place(call, call.operand("Y"), last, call.expr());
   return last;
 }
 
@@ -210,9 +212,9 @@ Value contains(Call& call) {
 
 }  // namespace
 
-void set_place(Call& call, const Expr& target, Value value) {
-  if (target.names_an_item()) return set_item(call, target, std::move(value));
-  call.interpreter().assign(target, std::move(value));
+void set_place(Call& call, const Expr& target, Value value, const Expr& source) {
+  if (target.names_an_item()) return set_item(call, target, std::move(value), source);
+  call.interpreter().assign(target, std::move(value), source);
 }
 
 void add_item_phrases(Vocabulary& vocabulary) {

@@ -46,19 +46,33 @@ Value projected_in_each_head(Call& call) {
       with_width(x->type, call.product(heads, weight->type.rows), common_kind(x, weight)));
 }
 
+/// Where the words that say how to cut the tensor go: before the epsilon, or else at the end.
+std::string with_reading(Call& call, std::string_view reading) {
+  std::string phrase = text_at(call.expr().span);
+  const size_t epsilon = call.has("E") ? lowercase(phrase).rfind(" with epsilon") : std::string::npos;
+  phrase.insert(std::min(epsilon, phrase.size()), reading);
+  return text_with(call.builder().sentence(), call.expr().span, phrase);
+}
+
 /// How many items each segment of a norm has.
 int64_t segment_of(Call& call, op::NormKind kind) {
   const TensorType& type = call.tensor("X")->type;
-  if (call.has_clause("per")) return call.head_width("X", call.count("H"));
-  const bool is_whole = kind == op::NormKind::Rms && !call.has("W");
-  if (!call.has("H") && !is_whole) return type.cols;
-  if (type.row_count != kNone) {
-    Diagnostic diagnostic = diagnose(Fault::RunTimeRows, call.expr().span, call.label("X"),
-                                     call.builder().shape_of(type));
-    diagnostic.help = diagnose(Fault::SegmentSpansRows, {}, 0, 0).help;
-    throw Failure(std::move(diagnostic));
+  if (call.has_clause("per") && call.has_clause("as")) {
+    fail(Fault::Malformed, call.expr().span, "`per row` or `as a whole`", "both");
   }
-  return call.divided("X", Extent::Items, call.count("H"), "{} heads", "H");
+  if (call.has_clause("per")) return call.head_width("X", call.count("H"));
+  if (call.has_clause("as")) call.fixed_tensor("X");
+  const bool cuts_whole = call.has("H") || call.has_clause("as") || (kind == op::NormKind::Rms && !call.has("W"));
+  if (!cuts_whole) return type.cols;
+  if (type.row_count == kNone) {
+    const int64_t segment = call.divided("X", Extent::Items, call.count("H"), "{} heads", "H");
+    if (type.cols % segment == 0 || call.has_clause("as")) return segment;
+  }
+  Diagnostic diagnostic = diagnose(Fault::SegmentSpansRows, call.expr().span, call.label("X"),
+                                   call.builder().shape_of(type));
+  if (type.cols % call.count("H") == 0) diagnostic.offers.push_back(with_reading(call, " per row"));
+  if (type.row_count == kNone) diagnostic.offers.push_back(with_reading(call, " as a whole"));
+  throw Failure(std::move(diagnostic));
 }
 
 Value norm(Call& call, op::NormKind kind) {
@@ -69,7 +83,7 @@ Value norm(Call& call, op::NormKind kind) {
   if (call.has("R")) operands[0] = map_slots(call, Pointwise::Add, {"X", "R"});
   const bool spans_rows = type.cols % segment != 0;
   if (spans_rows) {
-    call.outside().warn(diagnose(Fault::SegmentSpansRows, call.expr().span, segment, type.cols));
+    
     operands[0] = builder.reshape(operands[0], type.rows * type.cols / segment, segment);
   }
   for (const Call::SlotName slot : {"W", "B"}) {
@@ -82,14 +96,15 @@ Value norm(Call& call, op::NormKind kind) {
   return spans_rows ? builder.reshape(result, type.rows, type.cols) : result;
 }
 
-TensorRef reduce_rows(Call& call, op::Reduction reduction) {
+TensorRef reduce_rows(Call& call, op::Reduction reduction, Kind kind = Kind::Int) {
   const TensorRef& x = call.tensor("X");
-  return call.builder().add(op::RowReduce{reduction}, {x}, with_width(x->type, 1));
+  return call.builder().add(op::RowReduce{reduction}, {x},
+                            with_width(x->type, 1, kind == Kind::Int ? x->type.kind : kind));
 }
 
 Value row_means(Call& call) {
   const auto count = static_cast<double>(call.tensor("X")->type.cols);
-  return call.builder().map(Pointwise::Divide, {reduce_rows(call, op::Reduction::Sum), count});
+  return call.builder().map(Pointwise::Divide, {reduce_rows(call, op::Reduction::Sum, Kind::Real), count});
 }
 
 Value argmax(Call& call) {
@@ -131,10 +146,10 @@ void add_layer_phrases(Vocabulary& vocabulary) {
   vocabulary.add("<X> projected by <W> in each of <#H> heads|head", Level::Product,
                  projected_in_each_head);
   vocabulary.add(
-      "rmsnorm of <X> [plus <R>] [with weight <W>] [across <#H> heads|head [per row]] "
+      "rmsnorm of <X> [plus <R>] [with weight <W>] [across <#H> heads|head] [per row] [as a whole] "
       "[with epsilon <#E>]",
       norm_of(Rms));
-  vocabulary.add("l2norm of <X> [across <#H> heads|head [per row]] [with epsilon <#E>]",
+  vocabulary.add("l2norm of <X> [across <#H> heads|head] [per row] [as a whole] [with epsilon <#E>]",
                  norm_of(L2));
   vocabulary.add("layernorm of <X> with weight <W> and bias <B> [with epsilon <#E>]",
                  norm_of(Layer));

@@ -5,6 +5,7 @@
 
 #include "frontend/phrases/phrases.h"
 #include "frontend/tracing/terms.h"
+#include "frontend/limits.h"
 
 namespace logos::frontend {
 namespace {
@@ -96,13 +97,13 @@ bool holds_ints(const Value& value) {
                               : is<int64_t>(value);
 }
 
-/// Within a formula `/` is as it is for scalars, where for Int tensors it gives Reals.
+/// Within a formula `/` by a fixed Int is as it is for scalars. Otherwise it gives Reals.
 bool divides_ints(Pointwise function, Call& call) {
   if (function != Pointwise::Divide)
     return function == Pointwise::FloorDivide || function == Pointwise::Modulo;
   const Value& left = call.value("A");
   const Value& right = call.value("B");
-  return (is_term(left) || is_term(right)) && holds_ints(left) && holds_ints(right);
+  return is_term(left) && holds_ints(left) && is<int64_t>(right);
 }
 
 Value divide_ints(Pointwise function, Call& call) {
@@ -111,19 +112,50 @@ Value divide_ints(Pointwise function, Call& call) {
   if (!holds_ints(x) || !is<int64_t>(call.value("B"))) fail_operands(call);
   const int64_t divisor = call.count("B");
   Builder& builder = call.builder();
-  const Pointwise floored = function == Divide ? FloorDivide : function;
+  const TensorRef floored = builder.map(function == Divide ? FloorDivide : function, {x, divisor});
   if (function == FloorDivide || (is_term(x) && term_of(x, call.expr().span)->interval.low >= 0)) {
-    return builder.map(floored, {x, divisor});
+    return floored;
   }
-  // The others round towards zero.
-  const Value size = builder.map(floored, {builder.map(Abs, {x}), divisor});
-  return builder.map(Where,
-                     {builder.map(Less, {x, int64_t{0}}), builder.map(Negate, {size}), size});
+  // The others round towards zero, which differs only for a negative x that leaves a remainder.
+  const Value rest = function == Modulo ? floored : builder.map(Modulo, {x, divisor});
+  const Value differs = builder.map(Min, {builder.map(Less, {x, int64_t{0}}), builder.map(Less, {int64_t{0}, rest})});
+  if (function == Divide) return builder.map(Add, {floored, differs});
+  return builder.map(Where, {differs, builder.map(Subtract, {rest, divisor}), rest});
+}
+
+/// If the slots A and B hold Ints that a division has truncated, or this one does, notes what the
+/// same arithmetic gives in Reals.
+void note_truncation(const Arithmetic& arithmetic, Call& call) {
+  Interpreter& interpreter = call.interpreter();
+  const std::optional<Value> exact_left = interpreter.noted_as_real(call.operand("A"));
+  const std::optional<Value> exact_right = interpreter.noted_as_real(call.operand("B"));
+  const Value& left = exact_left ? *exact_left : call.value("A");
+  const Value& right = exact_right ? *exact_right : call.value("B");
+  const Pointwise function = arithmetic.on_tensors;
+  // These two ask for whole numbers.
+  if (function == Pointwise::FloorDivide || function == Pointwise::Modulo) return;
+  const bool truncates = function == Pointwise::Divide &&
+      (!is<int64_t>(left) || !is<int64_t>(right) ||
+       checked_remainder(std::get<int64_t>(left), std::get<int64_t>(right)) != 0);
+  if (!exact_left && !exact_right && !truncates) return;
+  if (is_number(left) && is_number(right)) {
+    interpreter.note_as_real(call.expr(), arithmetic.on_reals(to_real(left), to_real(right)));
+  } else if (is_term(left) || is_term(right)) {
+    interpreter.note_as_real(call.expr(), map_terms(function, {left, right}, call.expr().span, Kind::Real));
+  }
 }
 
 Value apply(const Arithmetic& arithmetic, Call& call) {
+  call.take_alike({"A", "B"});
   if (has_tensor(call)) {
     check_unambiguous(call);
+    if (holds_ints(call.value("A")) && holds_ints(call.value("B"))) {
+      if (is_term(call.value("A")) || is_term(call.value("B"))) {
+        note_truncation(arithmetic, call);
+      } else if (!info(arithmetic.on_tensors).keeps_int) {
+        for (const Call::SlotName slot : {"A", "B"}) call.take_as_real(slot);
+      }
+    }
     if (divides_ints(arithmetic.on_tensors, call)) return divide_ints(arithmetic.on_tensors, call);
     return map_slots(call, arithmetic.on_tensors, {"A", "B"});
   }
@@ -133,7 +165,8 @@ Value apply(const Arithmetic& arithmetic, Call& call) {
   if (!is_number(left) || !is_number(right)) fail_operands(call);
   if (arithmetic.divides && to_real(right) == 0) call.fail(Fault::DivisionByZero, "B", {});
   if (is<int64_t>(left) && is<int64_t>(right)) {
-    return without_overflow(arithmetic.on_ints(std::get<int64_t>(left), std::get<int64_t>(right)),
+note_truncation(arithmetic, call);
+ return without_overflow(arithmetic.on_ints(std::get<int64_t>(left), std::get<int64_t>(right)),
                             call);
   }
   return arithmetic.on_reals(to_real(left), to_real(right));
@@ -149,31 +182,38 @@ Value shifted(Call& call, Call::SlotName moved, Call::SlotName by, int64_t sign)
   return RunTimeInt{position};
 }
 
+/// By repeated squaring, for an exponent of at least 1.
+Value product_of_factors(Builder& builder, const Value& base, int64_t exponent) {
+  if (exponent == 1) return base;
+  const Value half = product_of_factors(builder, base, exponent / 2);
+  const Value square = builder.map(Pointwise::Multiply, {half, half});
+  return exponent % 2 == 0 ? square : builder.map(Pointwise::Multiply, {square, base});
+}
+
 Value power(Call& call) {
-  constexpr int64_t kMostFactors = 64;
+  // Up to here, products of Reals are as good as `pow`, and far cheaper.
+  constexpr double kMostFactors = 4;
+  if (is<TensorRef>(call.value("A"))) call.take_as_real("B");
+  call.take_alike({"A", "B"});
   const Value& base = call.value("A");
   const Value& exponent = call.value("B");
   if (is_number(base) && is_number(exponent) && to_real(exponent) < 0) {
-    if (to_real(base) == 0) call.fail(Fault::DivisionByZero, "A", {});
-    return std::pow(to_real(base), to_real(exponent));
+    if (call.real("A") == 0) call.fail(Fault::DivisionByZero, "A", {});
+    return std::pow(call.real("A"), call.real("B"));
   }
-  const bool is_whole = is_number(exponent) && to_real(exponent) == std::round(to_real(exponent));
-  if (!is<TensorRef>(base) || !is_whole) return apply(kPower, call);
-
-  // Products give a whole power of a negative item too, which exp(b ln a) does not.
-  if (std::abs(to_real(exponent)) > kMostFactors) call.fail_range("B", "from -64 to 64");
-  const auto factors = static_cast<int>(std::abs(to_real(exponent)));
-  Builder& builder = call.builder();
-  if (factors == 0) call.fail_range("B", "other than 0");
-  Value product = base;
-  for (int factor = 1; factor < factors; ++factor) {
-    product = builder.map(Pointwise::Multiply, {product, base});
-  }
-  return to_real(exponent) > 0 ? product : builder.map(Pointwise::Divide, {1.0, product});
+  if (!is<TensorRef>(base) || !is_number(exponent)) return apply(kPower, call);
+  const double count = to_real(exponent);
+  const bool is_product = count == std::round(count) && count >= 1 &&
+                          count <= (holds_reals(base) ? kMostFactors : limit::kCount);
+  if (count == -1) return call.builder().map(Pointwise::Divide, {1.0, base});
+  if (!is_product) return apply(kPower, call);
+  if (is_term(base)) note_truncation(kPower, call);
+  return product_of_factors(call.builder(), base, static_cast<int64_t>(count));
 }
 
 Value negate(Call& call) {
   const Value& value = call.value("X");
+  pass_on_truncation(call, Pointwise::Negate);
   if (is<TensorRef>(value)) return map_slots(call, Pointwise::Negate, {"X"});
   if (is<Unknown>(value)) return value;
   if (!is<int64_t>(value)) return -call.real("X");
@@ -195,6 +235,7 @@ struct Comparison {
 };
 
 Value compare(const Comparison& comparison, Call& call) {
+call.take_alike({"A", "B"});
   if (has_tensor(call)) {
     if (is<TensorRef>(call.value("A")) && is<TensorRef>(call.value("B")))
       call.check_repeats("A", "B");

@@ -36,14 +36,17 @@ TensorRef advance_state(Call& call, const Op& op, std::vector<TensorRef> operand
 /// `function` of the tensors and numbers in `slots`. Later tensors repeat to the first one's shape.
 TensorRef map_slots(Call& call, Pointwise function, const std::vector<Call::SlotName>& slots);
 
+/// For a function of the slot X that keeps Ints; see `Interpreter::note_as_real`.
+void pass_on_truncation(Call& call, Pointwise function);
+
 /// The sum or the difference of the slots A and B, whatever they hold.
 Value add_values(Call& call);
 Value subtract_values(Call& call);
 
 bool are_equal(const Value& left, const Value& right);
 
-/// Gives the name or the item in `target` a new value.
-void set_place(Call& call, const Expr& target, Value value);
+/// Gives the name or the item in `target` the value that `source` gave.
+void set_place(Call& call, const Expr& target, Value value, const Expr& source);
 
 /// Data that the program spelled out. It is a constant in a program that declares its inputs, so
 /// that what a kernel takes stays as declared.

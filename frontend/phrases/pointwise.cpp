@@ -10,7 +10,8 @@ namespace {
 using enum Pointwise;
 
 Value apply(const PointwiseInfo& unary, Call& call) {
-  const Value& x = call.value("X");
+  unary.keeps_int ? pass_on_truncation(call, unary.function) : call.take_as_real("X");
+const Value& x = call.value("X");
   if (is<TensorRef>(x) || !unary.takes_numbers) {
     return call.builder().map(unary.function, {call.tensor("X")});
   }
@@ -22,6 +23,7 @@ Value apply(const PointwiseInfo& unary, Call& call) {
 
 Value to_int(double (*round)(double), Call& call) {
   constexpr double kIntLimit = 0x1p63;
+call.take_as_real("X");
   if (is<Unknown>(call.value("X")) || is<int64_t>(call.value("X"))) return call.value("X");
   const double whole = round(call.real("X"));
   if (whole >= -kIntLimit && whole < kIntLimit) return static_cast<int64_t>(whole);
@@ -73,11 +75,12 @@ Value shifted_right(Call& call) {
 }
 
 Value clamped(Call& call) {
+  call.take_alike({"X", "LO", "HI"});
   if (is_term(call.value("X"))) {
     const TensorRef raised = call.builder().map(Max, {call.value("X"), call.value("LO")});
     return call.builder().map(Min, {raised, call.value("HI")});
   }
-  if (call.real("LO") > call.real("HI")) call.fail_range("HI", "at least the lower bound");
+  if (to_real(call.number("LO")) > to_real(call.number("HI"))) call.fail_range("HI", "at least the lower bound");
   Builder& builder = call.builder();
   return builder.map(Min,
                      {builder.map(Max, {call.tensor("X"), call.number("LO")}), call.number("HI")});
@@ -85,14 +88,42 @@ Value clamped(Call& call) {
 
 /// A Bool chooses one whole side, and only that side is evaluated.
 Value choose(Call& call) {
-  if (is_term(call.value("C"))) {
-    return call.builder().map(Where, {call.value("C"), call.value("A"), call.value("B")});
+  Interpreter& interpreter = call.interpreter();
+  if (!is<TensorRef>(call.value("C"))) {
+    const Call::SlotName side = call.truth("C") ? "A" : "B";
+    Value chosen = call.lazy(side);
+    interpreter.note_as_real(call.expr(), interpreter.noted_as_real(call.operand(side)));
+    return chosen;
   }
-  if (is<TensorRef>(call.value("C"))) return map_slots(call, Where, {"C", "A", "B"});
-  return call.lazy(call.truth("C") ? "A" : "B");
+  call.take_alike({"A", "B"});
+  if (!is_term(call.value("C"))) {
+    // Two plain numbers take the condition's kind, unless a Real could not hold them.
+    constexpr double kExact = 0x1p24;
+    const auto fits = [&](Call::SlotName slot) {
+      return is_number(call.value(slot)) && std::abs(to_real(call.value(slot))) <= kExact;
+    };
+    if (holds_reals(call.value("C")) && fits("A") && fits("B")) {
+      return call.builder().map(Where, {call.value("C"), call.real("A"), call.real("B")});
+    }
+    return map_slots(call, Where, {"C", "A", "B"});
+  }
+  if (interpreter.noted_as_real(call.operand("A")) || interpreter.noted_as_real(call.operand("B"))) {
+    interpreter.note_as_real(call.expr(),
+        call.builder().map(Where, {call.value("C"), interpreter.as_real(call.operand("A"), call.value("A")),
+                                   interpreter.as_real(call.operand("B"), call.value("B"))}));
+  }
+  return call.builder().map(Where, {call.value("C"), call.value("A"), call.value("B")});
 }
 
 }  // namespace
+
+void pass_on_truncation(Call& call, Pointwise function) {
+  Interpreter& interpreter = call.interpreter();
+  const std::optional<Value> exact = interpreter.noted_as_real(call.operand("X"));
+  if (!exact) return;
+  if (is_term(*exact)) return interpreter.note_as_real(call.expr(), call.builder().map(function, {*exact}));
+  interpreter.note_as_real(call.expr(), info(function).real({to_real(*exact)}));
+}
 
 TensorRef map_slots(Call& call, Pointwise function, const std::vector<Call::SlotName>& slots) {
   std::vector<Value> operands;

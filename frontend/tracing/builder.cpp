@@ -144,7 +144,7 @@ TensorRef Builder::number(const op::Number& value, Kind kind, const NumberPlace&
 
 TensorRef Builder::map(Pointwise function, const std::vector<Value>& operands) {
   if (std::ranges::any_of(operands, is_term)) return map_terms(function, operands, sentence());
-  const bool gives_int = info(function).keeps_int && std::ranges::all_of(operands, is_int);
+  const bool gives_int = info(function).keeps_int && std::ranges::all_of(std::span(operands).subspan(conditions_of(function)), is_int);
   TensorType type{gives_int ? Kind::Int : Kind::Real};
   // Shifts, divisions and clamps of Ints need fixed numbers, and a map of constants has to stay a
   // constant.

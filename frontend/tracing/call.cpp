@@ -86,7 +86,7 @@ Value Call::as_term(const Value& value) const {
 }
 
 Value Call::term(SlotName slot, const std::vector<std::pair<SlotName, TensorRef>>& binders,
-                 std::vector<NamedValue> bound) {
+                 std::vector<NamedValue> bound, Kind kind) {
   for (const auto& [binder, variable] : binders) {
     if (!has(binder)) continue;
     if (std::ranges::count(bound, text(binder), &NamedValue::name) != 0) {
@@ -94,9 +94,26 @@ Value Call::term(SlotName slot, const std::vector<std::pair<SlotName, TensorRef>
     }
     bound.push_back({text(binder), variable});
   }
-  Value value = as_term(interpreter_.settled(interpreter_.evaluate_with(operand(slot), bound)));
+  Value value = interpreter_.evaluate_with(operand(slot), bound);
+  if (kind == Kind::Real) value = interpreter_.as_real(operand(slot), std::move(value));
+  value = as_term(interpreter_.settled(std::move(value)));
   term_of(value, operand(slot).span);
   return value;
+}
+
+void Call::take_as_real(SlotName slot) {
+  Value& found = lazy(slot);
+  found = interpreter_.as_real(operand(slot), std::move(found));
+}
+
+void Call::take_alike(std::initializer_list<SlotName> slots) {
+  if (std::ranges::none_of(slots, [&](SlotName slot) { return holds_reals(lazy(slot)); })) return;
+  for (const SlotName slot : slots) take_as_real(slot);
+}
+
+double Call::real(SlotName slot) {
+  take_as_real(slot);
+  return to_real(number(slot));
 }
 
 const Value& Call::known(SlotName slot) {

@@ -40,18 +40,24 @@ class Call {
   const Value& value(SlotName slot);
 
   /// A deferred operand as a number within a formula, where the names in these slots stand for
-  /// these variables.
+  /// these variables. `kind` is what it goes into.
   Value term(SlotName slot, const std::vector<std::pair<SlotName, TensorRef>>& binders,
-             std::vector<NamedValue> bound = {});
+             std::vector<NamedValue> bound = {}, Kind kind = Kind::Real);
 
   /// A run-time Int becomes a term, and other values stay as they are.
   Value as_term(const Value& value) const;
 
-  const Value& known(SlotName slot);
+  /// The operand goes into a Real, so a division of Ints within it does not truncate.
+  void take_as_real(SlotName slot);
+
+  /// The same for all of them, if any is a Real.
+  void take_alike(std::initializer_list<SlotName> slots);
+
+const Value& known(SlotName slot);
   int64_t integer(SlotName slot);
   int64_t integer(SlotName slot, int64_t least, int64_t most);
   const Value& number(SlotName slot);
-  double real(SlotName slot) { return to_real(number(slot)); }
+  double real(SlotName slot);
   bool truth(SlotName slot);
   const std::string& text(SlotName slot);
   const List& list(SlotName slot);

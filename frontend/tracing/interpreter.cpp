@@ -38,7 +38,7 @@ Interpreter::Flow Interpreter::execute(const Statement& statement) {
 Interpreter::Flow Interpreter::execute(const Let& let) {
   const VariableInfo& info = frame_->function->variables[let.variable];
   frame_->declaring = &let;
-  auto variable = std::make_shared<Variable>(evaluate(*let.value));
+  auto variable = std::make_shared<Variable>(taken_as(info.type, *let.value, evaluate(*let.value)));
   Value& value = variable->value;
   if (info.type != nullptr) conform(value, *info.type, '`' + info.name + '`', let.value->span);
 
@@ -141,7 +141,7 @@ Interpreter::Flow Interpreter::execute(const Repeat& loop) {
 
 Interpreter::Flow Interpreter::execute(const Return& exit) {
   if (exit.value == nullptr) return Flow::Return;
-  Value value = evaluate(*exit.value);
+  Value value = taken_as(frame_->function->result, *exit.value, evaluate(*exit.value));
   if (const Type* type = frame_->function->result) {
     conform(value, *type, "the result", exit.value->span);
   }
@@ -176,7 +176,8 @@ Value Interpreter::evaluate(const Expr& expr) {
   if (const auto* application = expr.as<Application>()) {
     const Phrase& phrase = *application->phrase;
     if (phrase.function == nullptr) {
-      Call operands(*this, expr);
+      note_as_real(expr, std::nullopt);
+Call operands(*this, expr);
       const Expr* outer = builder_.exchange_phrase(&expr);
       Value meaning = phrase.meaning(operands);
       builder_.exchange_phrase(outer);
@@ -192,6 +193,40 @@ Value Interpreter::evaluate(const Expr& expr) {
   if (const auto* text = expr.as<Interpolation>()) return interpolate(expr, *text);
   if (expr.as<ListLiteral>() == nullptr) throw Poisoned();
   return evaluate_list(expr);
+}
+
+Value Interpreter::taken_as(const Type* type, const Expr& expr, Value value) const {
+  while (type != nullptr && type->base == Base::List) type = type->element;
+  return type != nullptr && type->base == Base::Real ? as_real(expr, std::move(value)) : value;
+}
+
+void Interpreter::note_as_real(const Expr& expr, std::optional<Value> value) {
+  if (value) {
+    frame_->as_reals[&expr] = std::move(*value);
+  } else {
+    frame_->as_reals.erase(&expr);
+  }
+}
+
+std::optional<Value> Interpreter::noted_as_real(const Expr& expr) const {
+  const auto note = frame_->as_reals.find(&expr);
+  return note == frame_->as_reals.end() ? std::nullopt : std::optional(note->second);
+}
+
+Value Interpreter::as_real(const Expr& expr, Value value) const {
+  if (frame_->as_reals.empty()) return value;
+  if (expr.as<ListLiteral>() == nullptr) return noted_as_real(expr).value_or(std::move(value));
+  List& list = owned(std::get<ListRef>(value));
+  for (size_t index = 0; index < expr.operands.size(); ++index) {
+    list.change(index, [&](Value& item) { item = as_real(*expr.operands[index], item); }, expr.span);
+  }
+  return value;
+}
+
+int64_t Interpreter::fresh_seed() {
+  // Far from the small seeds that people choose.
+  constexpr uint64_t kStep = 0x9E3779B97F4A7C15;
+  return static_cast<int64_t>(kStep * seeds_taken_++);
 }
 
 Value Interpreter::evaluate_list(const Expr& expr) {
@@ -275,13 +310,14 @@ Variable& Interpreter::changing(const Expr& expr) {
   return variable;
 }
 
-void Interpreter::assign(const Expr& expr, Value value) {
+void Interpreter::assign(const Expr& expr, Value value, const Expr& source) {
   Variable& variable = variable_of(expr);
   const VariableInfo& info = frame_->function->variables[expr.as<Name>()->variable];
   if (info.type != nullptr) {
-    conform(value, *info.type, quoted(expr.span), expr.span);
+    value = taken_as(info.type, source, std::move(value));
+conform(value, *info.type, quoted(expr.span), expr.span);
   } else if (is<double>(variable.value) && is<int64_t>(value)) {
-    value = to_real(value);
+    value = to_real(as_real(source, value));
   }
   name_tensor(value, info.name);
   announce(info, value);

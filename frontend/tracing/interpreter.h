@@ -80,7 +80,18 @@ class Interpreter {
 
   /// With these names standing for these values, which hide any variables of the same names.
   Value evaluate_with(const Expr& expr, const std::vector<NamedValue>& bound);
-  bool is_in_formula() const { return formula_depth_ > 0; }
+  /// `/` truncates Ints, unless the quotient goes on into a Real. That is known only later, so
+  /// arithmetic that has truncated leaves a note of what it gives in Reals; an empty one clears it.
+  void note_as_real(const Expr& expr, std::optional<Value> value);
+  std::optional<Value> noted_as_real(const Expr& expr) const;
+
+  /// `value`, which `expr` has just given, for a place that takes Reals or lists of them.
+  Value as_real(const Expr& expr, Value value) const;
+
+  /// For a random tensor that names no seed. Each run gives the same ones, and none twice.
+  int64_t fresh_seed();
+
+bool is_in_formula() const { return formula_depth_ > 0; }
 
   /// A value that is known and of `base`. `role` says in an error what it was for.
   Value evaluate_as(Base base, const Expr& expr, std::string_view role);
@@ -97,8 +108,8 @@ class Interpreter {
   /// The variable that `expr` names, about to be changed in part.
   Variable& changing(const Expr& expr);
 
-  /// Gives the variable that `expr` names a new value.
-  void assign(const Expr& expr, Value value);
+  /// Gives the variable that `expr` names the value that `source` gave.
+  void assign(const Expr& expr, Value value, const Expr& source);
 
   /// The name that `Let` is giving to `expr`, or nothing.
   std::string name_being_declared(const Expr& expr) const;
@@ -129,6 +140,7 @@ class Interpreter {
     Value returned{};
     const Let* declaring = nullptr;
     std::vector<NamedValue> bound{};
+ std::map<const Expr*, Value> as_reals{};
   };
 
   // entry.cpp
@@ -151,7 +163,8 @@ class Interpreter {
   Flow execute(const Command& command);
 
   Value evaluate_known(const Expr& expr, std::string_view role);
-  Value evaluate_list(const Expr& expr);
+  Value taken_as(const Type* type, const Expr& expr, Value value) const;
+Value evaluate_list(const Expr& expr);
   Variable& variable_of(const Expr& expr);
   void name_tensor(const Value& value, const std::string& name);
   void announce(const VariableInfo& variable, const Value& value);
@@ -177,7 +190,8 @@ class Interpreter {
   std::vector<const Span*> calls_;  ///< A fault leaves them in place, to be reported.
   int64_t sentences_run_ = 0;
   int64_t sentences_traced_ = 0;
-  bool declares_inputs_ = false;
+  uint64_t seeds_taken_ = 0;
+bool declares_inputs_ = false;
   int formula_depth_ = 0;
 
   std::vector<Diagnostic> faults_;

@@ -5,6 +5,7 @@
 #include "frontend/faults.h"
 #include "frontend/limits.h"
 #include "ir/body.h"
+#include <set>
 
 namespace logos::frontend {
 namespace {
@@ -36,11 +37,29 @@ std::optional<Position> bound_of(Pointwise function, const BodyTerm& a, const Bo
   return function == Subtract ? moved(a, -b.interval.low) : std::nullopt;
 }
 
+/// A term that is used twice counts once.
+int steps_in(const BodyTerm& root) {
+  std::set<const BodyTerm*> seen;
+  for (std::vector pending{&root}; !pending.empty();) {
+    const BodyTerm* term = pending.back();
+    pending.pop_back();
+    if (!seen.insert(term).second) continue;
+    for (const TermRef& operand : term->operands) pending.push_back(operand.get());
+  }
+  return static_cast<int>(seen.size());
+}
+
 }  // namespace
 
 TensorRef term_cell(BodyTerm term, const Span& span) {
-  for (const TermRef& operand : term.operands)
+  for (const TermRef& operand : term.operands) {
     term.depth = std::max(term.depth, operand->depth + 1);
+    term.most_steps += operand->most_steps;
+  }
+  if (term.most_steps > limit::kFormulaSteps) term.most_steps = steps_in(term);
+  if (term.most_steps > limit::kFormulaSteps) {
+    fail(Fault::PastLimit, span, limit::kFormulaSteps, "steps in a formula");
+  }
   if (term.depth > limit::kPhraseDepth) {
     fail(Fault::PastLimit, span, limit::kPhraseDepth, "steps, one after another, in a formula");
   }
@@ -93,7 +112,7 @@ TensorRef map_terms(Pointwise function, const std::vector<Value>& operands, cons
   std::vector<Interval> intervals;
   for (const Value& operand : operands) {
     const TermRef& part = term.operands.emplace_back(term_of(operand, span));
-    if (part->kind == Kind::Real) term.kind = Kind::Real;
+    if (part->kind == Kind::Real && term.operands.size() > conditions_of(function)) term.kind = Kind::Real;
     intervals.push_back(part->interval);
   }
   if (term.kind == Kind::Int) {

@@ -23,6 +23,7 @@ struct BodyTerm {
   Interval interval{};
   std::optional<Position> at_most{};
   int depth = 1;
+int most_steps = 1;  ///< No fewer than the terms that it is made of.
   bool is_truth = false;  ///< It is only ever 1 or 0.
 
   /// Of a table, which is a padded tensor or the stand-in for a loop's state. It is not a number,
@@ -31,7 +32,7 @@ struct BodyTerm {
   bool is_padded = false;
 };
 
-/// Fails at `span` if the term is too deep.
+/// Fails at `span` if the term is too deep or too large.
 TensorRef term_cell(BodyTerm term, const Span& span);
 
 /// A variable from `first` to `last`, of which `most` is the greatest value.

@@ -13,7 +13,7 @@ Value Interpreter::interpolate(const Expr& expr, const Interpolation& text) {
     const Value value = settled(evaluate(operand));
     const std::optional<int> decimals = text.decimals[index];
     if (decimals && is_number(value)) {
-      result += fmt::format("{:.{}f}", to_real(value), *decimals);
+      result += fmt::format("{:.{}f}", to_real(as_real(operand, value)), *decimals);
     } else if (decimals && !is<Unknown>(value)) {
       fail(Fault::WrongType, operand.span, "a value with decimals", "a number",
            builder_.describe(value));

@@ -93,6 +93,12 @@ inline bool is_term(const Value& value) {
   return is<TensorRef>(value) && std::get<TensorRef>(value)->term;
 }
 
+/// Of a number, a term or a tensor.
+inline bool holds_reals(const Value& value) {
+  const auto* tensor = std::get_if<TensorRef>(&value);
+  return tensor != nullptr ? (*tensor)->type.kind == Kind::Real : is<double>(value);
+}
+
 /// The value of an Int or a Real.
 double to_real(const Value& number);
 
