@@ -92,7 +92,7 @@ constexpr auto kWordings = std::to_array<Wording>({
     {SegmentSpansRows, "E0318", "this norm would mix the rows of {0}, which is {1}",
      "say whether it is `per row` or `as a whole`"},
 
-{Overflow, "E0401", "overflow: the result does not fit in an Int's 64 bits"},
+    {Overflow, "E0401", "overflow: the result does not fit in an Int's 64 bits"},
     {DivisionByZero, "E0402", "division by zero"},
     {NoSuchItem, "E0403", "there is no item {0} among the {1} of {2}",
      "items count from 1, or from -1 at the end"},
@@ -104,7 +104,7 @@ constexpr auto kWordings = std::to_array<Wording>({
     {WrongInput, "E0701", "the input `{0}` must be {1}, but what was given is {2}"},
     {NotDeclared, "E0702", "{0} has no {1} named `{2}`"},
     {MissingInput, "E0709", "nothing gives the input `{0}` a value", "{1}"},
-{MissingSetting, "E0703", "the setting \"{0}\" is not given, and has no default",
+    {MissingSetting, "E0703", "the setting \"{0}\" is not given, and has no default",
      "give it with `--set {0}=VALUE`, or add `or DEFAULT`"},
     {WrongSetting, "E0704", "\"{0}\" must be {1}, but it is set to {2}"},
     {MissingWeight, "E0705", "the checkpoint has no weight \"{0}\""},

@@ -58,7 +58,7 @@ enum class Fault : uint8_t {
   WeightsOnly,
   DependsOnIndex,
   IndexMayLeave,
-SegmentSpansRows,
+  SegmentSpansRows,
 
   Overflow,
   DivisionByZero,
@@ -70,7 +70,7 @@ SegmentSpansRows,
 
   WrongInput,
   NotDeclared,
-MissingInput,
+  MissingInput,
   MissingSetting,
   WrongSetting,
   MissingWeight,

@@ -93,8 +93,9 @@ std::string text_at(const Span& span) {
 }
 
 std::string text_with(const Span& whole, const Span& part, std::string_view words) {
-  return fmt::format("{}{}{}", text_at({whole.source, whole.line, whole.column, part.line, part.column}), words,
-                     text_at({whole.source, part.end_line, part.end_column, whole.end_line, whole.end_column}));
+  return fmt::format(
+      "{}{}{}", text_at({whole.source, whole.line, whole.column, part.line, part.column}), words,
+      text_at({whole.source, part.end_line, part.end_column, whole.end_line, whole.end_column}));
 }
 
 std::string location_of(const Span& span) {
@@ -110,7 +111,7 @@ std::string render(const Diagnostic& diagnostic) {
   }
   if (!diagnostic.help.empty()) text += fmt::format("help: {}\n", diagnostic.help);
   for (const std::string& offer : diagnostic.offers) text += fmt::format("try: {}\n", offer);
-text.pop_back();
+  text.pop_back();
   return text;
 }
 

@@ -72,7 +72,7 @@ class NodeCheck {
 
   /// For an op that gives Int only from Int operands.
   Kind kind_from_first(size_t count, size_t skipped = 0) const {
- for (size_t index = skipped; index < count; ++index) {
+    for (size_t index = skipped; index < count; ++index) {
       if (operand(index).kind == Kind::Real) return Kind::Real;
     }
     return type_.kind;
@@ -190,7 +190,9 @@ class NodeCheck {
   void check(const op::Map& map) const {
     const PointwiseInfo& function = info(map.function);
     takes(function.arity);
-    gives(function.keeps_int ? kind_from_first(function.arity, conditions_of(map.function)) : Kind::Real, type_, type_.cols);
+    gives(function.keeps_int ? kind_from_first(function.arity, conditions_of(map.function))
+                             : Kind::Real,
+          type_, type_.cols);
     for (int index = 0; index < function.arity; ++index) {
       const TensorType& x = operand(index);
       require((same_rows(x, type_) || x.is_one_row()) && (x.cols == type_.cols || x.cols == 1),
@@ -219,7 +221,7 @@ class NodeCheck {
 
   void check(const op::RowReduce&) const {
     takes(1);
-gives(kind_from_first(1), operand(0), 1);
+    gives(kind_from_first(1), operand(0), 1);
   }
 
   void check(const op::Rope& rope) const {

@@ -65,7 +65,9 @@ class Bounds {
     const TensorType& first = graph_[node.operands[0]].type;
     if (node.is<op::TopK, op::Sample>()) return counting_to(first.cols);
     if (node.is<op::Argmax>()) return counting_to(first.rows * first.cols);
-    if (node.is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape, op::Pick, op::Copy>() || (node.is<op::RowReduce>() && node.as<op::RowReduce>().reduction == op::Reduction::Max)) {
+    if (node.is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape, op::Pick,
+                op::Copy>() ||
+        (node.is<op::RowReduce>() && node.as<op::RowReduce>().reduction == op::Reduction::Max)) {
       return of(node.operands[0], depth);
     }
     if (node.is<op::Join, op::SetRows>()) {

@@ -98,9 +98,9 @@ constexpr auto kTable = std::to_array<PointwiseInfo>({
         [](Reals x) { return larger(x.a, 0.0) + std::log1p(std::exp(-std::abs(x.a))); }),
     row(Exp, "exp", 1, kNamed | kOfNumbers, [](Reals x) { return std::exp(x.a); }),
     row(Expm1, "expm1", 1, kNamed | kOfNumbers, [](Reals x) { return std::expm1(x.a); }),
-row(Ln, "ln", 1, kNamed | kOfNumbers, [](Reals x) { return std::log(x.a); }),
+    row(Ln, "ln", 1, kNamed | kOfNumbers, [](Reals x) { return std::log(x.a); }),
     row(Log1p, "log1p", 1, kNamed | kOfNumbers, [](Reals x) { return std::log1p(x.a); }),
-row(Sqrt, "sqrt", 1, kNamed | kOfNumbers, [](Reals x) { return std::sqrt(x.a); }),
+    row(Sqrt, "sqrt", 1, kNamed | kOfNumbers, [](Reals x) { return std::sqrt(x.a); }),
     row(Sin, "sin", 1, kNamed | kOfNumbers, [](Reals x) { return std::sin(x.a); }),
     row(Cos, "cos", 1, kNamed | kOfNumbers, [](Reals x) { return std::cos(x.a); }),
 });

@@ -47,7 +47,8 @@ Number Body::compute(const Node& node) {
   const PointwiseInfo& function = info(node.as<op::Map>().function);
   if (node.type.kind == Kind::Real) return {function.real({a.real, b.real, c.real})};
   // Only a choice has a Real operand here, which is its condition.
-  const int64_t first = body_[node.operands[0]].type.kind == Kind::Int ? a.integer : int64_t{a.real != 0};
+  const int64_t first =
+      body_[node.operands[0]].type.kind == Kind::Int ? a.integer : int64_t{a.real != 0};
   return Number::of(function.integer({first, b.integer, c.integer}));
 }
 
@@ -71,14 +72,14 @@ Number Body::fold(const Node& node) {
   const bool is_sum = reduction == op::Reduction::Sum;
   const PointwiseInfo& combine = info(is_sum ? Pointwise::Add : Pointwise::Max);
   Number total = is_sum ? Number{} : Number{-std::numeric_limits<double>::infinity(), INT64_MIN};
-const int64_t last = value_of(node.operands[1]).integer;
+  const int64_t last = value_of(node.operands[1]).integer;
   for (int64_t counter = value_of(node.operands[0]).integer; counter <= last; ++counter) {
     set(slot, counter);
     const Number term = value_of(node.operands[2]);
     total = node.type.kind == Kind::Int ? Number::of(combine.integer({total.integer, term.integer}))
                                         : Number{combine.real({total.real, term.real})};
   }
-return total;
+  return total;
 }
 
 void formula(Body body, const Node& node, Tensor& out) {

@@ -167,14 +167,16 @@ double noise(int64_t seed, int64_t column) {
   return std::ldexp(bits + 0.5, -Sample::kNoiseBits) + 0.5;
 }
 
-double least_kept_logit(const op::Sample& sample, Vector logits, const std::function<double(double)>& weight_of) {
+double least_kept_logit(const op::Sample& sample, Vector logits,
+                        const std::function<double(double)>& weight_of) {
   std::erase_if(logits, [](double logit) { return std::isnan(logit); });
   std::ranges::sort(logits, std::greater{});
   double least = -kInfinity;
   if (sample.top_k != 0 && sample.top_k < std::ssize(logits)) least = logits[sample.top_k - 1];
   std::erase_if(logits, [&](double logit) { return logit < least; });
   if (sample.top_p == 1) return least;
-  double missing = sample.top_p * std::transform_reduce(logits.begin(), logits.end(), 0.0, std::plus{}, weight_of);
+  double missing = sample.top_p *
+                   std::transform_reduce(logits.begin(), logits.end(), 0.0, std::plus{}, weight_of);
   for (const double logit : logits) {
     least = logit;
     missing -= weight_of(logit);
@@ -197,7 +199,8 @@ void map(const PointwiseInfo& function, Operands operands, Tensor& out) {
       const int64_t index = row * out.cols() + col;
       if (out.dtype() == DType::I64) {
         // Only a choice has a Real operand here, which is its condition.
-        const int64_t first = operands[0].dtype() == DType::I64 ? integer(0) : int64_t{real(0) != 0};
+        const int64_t first =
+            operands[0].dtype() == DType::I64 ? integer(0) : int64_t{real(0) != 0};
         out.set_int(index, function.integer({first, integer(1), integer(2)}));
       } else {
         out.set_real(index, function.real({real(0), real(1), real(2)}));
@@ -228,12 +231,14 @@ void norm(const op::Norm& norm, Operands operands, Tensor& out) {
 }
 
 void reduce_rows(op::Reduction reduction, const Tensor& x, Tensor& out) {
-  const PointwiseInfo& combine = info(reduction == op::Reduction::Sum ? Pointwise::Add : Pointwise::Max);
+  const PointwiseInfo& combine =
+      info(reduction == op::Reduction::Sum ? Pointwise::Add : Pointwise::Max);
   for (int64_t row = 0; row < x.rows(); ++row) {
     if (out.dtype() == DType::I64) {
       const std::vector<int64_t> values = read<int64_t>(x, row, 0, x.cols());
-      out.set_int(row, std::accumulate(values.begin() + 1, values.end(), values[0],
-                                       [&](int64_t a, int64_t b) { return combine.integer({a, b}); }));
+      out.set_int(row,
+                  std::accumulate(values.begin() + 1, values.end(), values[0],
+                                  [&](int64_t a, int64_t b) { return combine.integer({a, b}); }));
     } else {
       const Vector values = read(x, row, 0, x.cols());
       out.set_real(row, reduction == op::Reduction::Sum ? sum_of(values) : max_of(values));
@@ -301,7 +306,7 @@ void sample(const op::Sample& sample, Operands operands, Tensor& out) {
       out.set_int(row, ranked(operands[0], row * cols, cols)[0] % cols + 1);
       continue;
     }
-Vector x = read(operands[0], row, 0, cols);
+    Vector x = read(operands[0], row, 0, cols);
     for (int64_t col = 0; col < cols; ++col) {
       if (operands.size() < 3 || at(operands[2], row, col) == 0) continue;
       x[col] = x[col] > 0 ? x[col] / sample.penalty : x[col] * sample.penalty;
@@ -309,7 +314,9 @@ Vector x = read(operands[0], row, 0, cols);
     if (sample.temperature != 0) {
       const double peak = std::accumulate(x.begin(), x.end(), -kInfinity,
                                           [](double a, double b) { return std::fmax(a, b); });
-      const auto weight_of = [&](double logit) { return std::exp((logit - peak) / sample.temperature); };
+      const auto weight_of = [&](double logit) {
+        return std::exp((logit - peak) / sample.temperature);
+      };
       const double least = least_kept_logit(sample, x, weight_of);
       for (int64_t col = 0; col < cols; ++col) {
         const double weight = weight_of(x[col]);
@@ -317,7 +324,7 @@ Vector x = read(operands[0], row, 0, cols);
         x[col] = is_dropped ? 0 : weight / -std::log(noise(operands[1].int_at(row), col + 1));
       }
     }
-Tensor best(DType::I64, 1, 1);
+    Tensor best(DType::I64, 1, 1);
     argmax(as_row(x), best);
     out.set_int(row, best.int_at(0));
   }

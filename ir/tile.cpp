@@ -78,7 +78,7 @@ class Printer {
             [&](const Load& op) { return "load " + buffer(op.buffer); },
             [&](const Store& op) { return "store " + buffer(op.buffer); },
             [](const Extract&) { return std::string("extract"); },
-[](const Transpose&) { return std::string("transpose"); },
+            [](const Transpose&) { return std::string("transpose"); },
             [&](const Slice& op) {
               return fmt::format("{} from {}", along("slice", op.direction), op.offset);
             },
@@ -203,7 +203,7 @@ class Verifier {
     } else if (instruction.is<Extract>()) {
       require(type.is_scalar && same_shape(operand(0), type) && operand(0).element == Element::Int,
               "it does not take the one Int of a tile");
-} else if (instruction.is<Slice>()) {
+    } else if (instruction.is<Slice>()) {
       const auto& slice = instruction.as<Slice>();
       const Axis whole = slice.direction == Direction::Rows ? operand(0).rows : operand(0).cols;
       const Axis part = slice.direction == Direction::Rows ? type.rows : type.cols;

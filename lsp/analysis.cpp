@@ -117,7 +117,7 @@ class Analysis {
     // The settings are for all files, and few of them read each.
     environment.optional_settings = {"context", "block"};
     for (const auto& [name, text] : options_.settings) environment.optional_settings.insert(name);
-    environment.warn = [this](const Diagnostic& warning) { report(warning); };
+
     environment.on_tensor = [this](const Span& name, const std::string& type, const Span& origin) {
       if (!document_.holds(name)) return;
       Held& held = held_[location_of(name)];

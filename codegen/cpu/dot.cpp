@@ -55,16 +55,19 @@ void for_depth_runs(VectorBuilder& builder, const Product& product,
                     const std::function<void(Value* begin, Value* end, Value* adds)>& body) {
   Value* zero = builder.index(0);
   Value* depth = product.depth.count;
-  if (product.depth.size <= kDepthRun) return body(zero, depth, builder.getInt1(product.accumulates));
+  if (product.depth.size <= kDepthRun)
+    return body(zero, depth, builder.getInt1(product.accumulates));
   builder.for_each(zero, depth, kDepthRun, [&](Value* begin) {
     body(begin, builder.least(builder.plus(begin, kDepthRun), depth),
          product.accumulates ? builder.getTrue() : builder.CreateICmpNE(begin, zero));
   });
 }
 
-void add_to_result(VectorBuilder& builder, const Product& product, const Cursor& at, Value* sum, Value* adds) {
+void add_to_result(VectorBuilder& builder, const Product& product, const Cursor& at, Value* sum,
+                   Value* adds) {
   if (adds != builder.getFalse()) {
-    sum = builder.CreateSelect(adds, builder.CreateFAdd(sum, builder.read(product.result, at)), sum);
+    sum =
+        builder.CreateSelect(adds, builder.CreateFAdd(sum, builder.read(product.result, at)), sum);
   }
   builder.write(product.result, at, sum);
 }
@@ -110,7 +113,8 @@ std::array<Value*, 2> read_panel_row(VectorBuilder& builder, const Place& panel,
 
 /// One row times the panels at `cols`, read side by side. Where those are too few to hide a
 /// multiply-add's latency, alternate terms go to accumulators of their own.
-void stream_panels(VectorBuilder& builder, const Product& product, const Values& cols, Value* begin, Value* end, Value* adds) {
+void stream_panels(VectorBuilder& builder, const Product& product, const Values& cols, Value* begin,
+                   Value* end, Value* adds) {
   const int lanes = builder.processor().lanes;
   const int64_t row_bytes = product.right.row_stride * size_of(product.right.dtype);
   const int64_t ways = std::gcd(
@@ -123,30 +127,31 @@ void stream_panels(VectorBuilder& builder, const Product& product, const Values&
   const int64_t vectors = 2 * std::ssize(cols);
   Value* zero = builder.index(0);
   const Values zeros(ways * vectors, builder.zeros(lanes));
-  const Values sums =
-      builder.loop(begin, end, unrolled, zeros, [&](Value* first, Values next) {
-        for (const Place& panel : panels)
-          prefetch_stream(builder, builder.address(panel, first, zero), unrolled * row_bytes);
-        for (int64_t step = 0; step < unrolled; ++step) {
-          Value* term = builder.plus(first, step);
-          Value* x = builder.CreateVectorSplat(
-              lanes, builder.load(builder.getFloatTy(), builder.address(product.left, zero, term)));
-          auto sum = next.begin() + step % ways * vectors;
-          for (const Place& panel : panels) {
-            for (Value* weights : read_panel_row(builder, panel, term)) {
-              *sum = builder.multiply_add(x, weights, *sum);
-              ++sum;
-            }
-          }
+  const Values sums = builder.loop(begin, end, unrolled, zeros, [&](Value* first, Values next) {
+    for (const Place& panel : panels)
+      prefetch_stream(builder, builder.address(panel, first, zero), unrolled * row_bytes);
+    for (int64_t step = 0; step < unrolled; ++step) {
+      Value* term = builder.plus(first, step);
+      Value* x = builder.CreateVectorSplat(
+          lanes, builder.load(builder.getFloatTy(), builder.address(product.left, zero, term)));
+      auto sum = next.begin() + step % ways * vectors;
+      for (const Place& panel : panels) {
+        for (Value* weights : read_panel_row(builder, panel, term)) {
+          *sum = builder.multiply_add(x, weights, *sum);
+          ++sum;
         }
-        return next;
-      });
+      }
+    }
+    return next;
+  });
 
   for (int64_t vector = 0; vector < vectors; ++vector) {
     Value* total = sums[vector];
     for (int64_t way = 1; way < ways; ++way)
       total = builder.CreateFAdd(total, sums[way * vectors + vector]);
-    add_to_result(builder, product, {zero, builder.plus(cols[vector / 2], vector % 2 * lanes), kAlongRow, lanes}, total, adds);
+    add_to_result(builder, product,
+                  {zero, builder.plus(cols[vector / 2], vector % 2 * lanes), kAlongRow, lanes},
+                  total, adds);
   }
 }
 
@@ -207,31 +212,30 @@ class BroadcastKernel {
             builder_.plus(col, int64_t{accumulator % vectors} * lanes_), kAlongRow, lanes_};
   }
 
-  Values multiply_block(Value* row, Value* col, int vectors, Value* remaining, Value* begin, Value* end) {
+  Values multiply_block(Value* row, Value* col, int vectors, Value* remaining, Value* begin,
+                        Value* end) {
     const std::vector<Place> left =
         clamped_rows(builder_, product_.left, row, height_, product_.rows);
     const Values zeros(static_cast<size_t>(height_) * vectors, builder_.zeros(lanes_));
-const bool is_even =
+    const bool is_even =
         llvm::isa<llvm::Constant>(product_.depth.count) && product_.depth.size % 2 == 0;
     const int unrolled = is_even && height_ > 1 ? 2 : 1;
     return builder_.loop(begin, end, unrolled, zeros, [&](Value* first, Values next) {
-          for (int step = 0; step < unrolled; ++step) {
-            Value* term = builder_.plus(first, step);
-            const Values weights = read_weights(term, col, vectors, remaining, step == 0);
-            for (int offset = 0; offset < height_; ++offset) {
-              Value* x = builder_.load(builder_.getFloatTy(),
-                                       builder_.address(left[offset], builder_.index(0), term));
-              x = builder_.CreateVectorSplat(lanes_, x);
-              for (int vector = 0; vector < vectors; ++vector) {
-                Value*& sum = next[offset * vectors + vector];
-                sum = builder_.multiply_add(x, weights[vector], sum);
-              }
-            }
+      for (int step = 0; step < unrolled; ++step) {
+        Value* term = builder_.plus(first, step);
+        const Values weights = read_weights(term, col, vectors, remaining, step == 0);
+        for (int offset = 0; offset < height_; ++offset) {
+          Value* x = builder_.load(builder_.getFloatTy(),
+                                   builder_.address(left[offset], builder_.index(0), term));
+          x = builder_.CreateVectorSplat(lanes_, x);
+          for (int vector = 0; vector < vectors; ++vector) {
+            Value*& sum = next[offset * vectors + vector];
+            sum = builder_.multiply_add(x, weights[vector], sum);
           }
-          return next;
-        });
-
-    
+        }
+      }
+      return next;
+    });
   }
 
   Values read_weights(Value* term, Value* col, int vectors, Value* remaining, bool prefetches) {
@@ -376,8 +380,10 @@ void multiply_by_broadcast(VectorBuilder& builder, const Product& product) {
   if (!is_streamed) return BroadcastKernel(builder, product).write();
   for_streams(builder, product.cols, right.row_stride, right.panel_stride * size_of(right.dtype),
               [&](const Values& cols) {
-   for_depth_runs(builder, product, [&](Value* begin, Value* end, Value* adds) { stream_panels(builder, product, cols, begin, end, adds); });
-});
+                for_depth_runs(builder, product, [&](Value* begin, Value* end, Value* adds) {
+                  stream_panels(builder, product, cols, begin, end, adds);
+                });
+              });
 }
 
 void multiply_across_lanes(VectorBuilder& builder, const Product& product) {

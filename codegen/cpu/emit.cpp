@@ -89,7 +89,7 @@ class PartEmitter {
       return builder_.CreateExtractElement(
           evaluate(instruction.operands[0], {zero, zero, Direction::Cols, 1}), zero);
     }
-Values operands;
+    Values operands;
     for (const ValueId operand : instruction.operands) operands.push_back(scalars_[operand]);
     return builder_.apply(instruction.as<tile::Apply>().primitive, operands);
   }
@@ -219,19 +219,21 @@ Values operands;
   void emit_reduce(const Instruction& reduce, const Place& home) {
     const tile::Primitive primitive = reduce.as<tile::Reduce>().primitive;
     const ValueId source = reduce.operands[0];
-const tile::Axis& cols = part_[source].type.cols;
+    const tile::Axis& cols = part_[source].type.cols;
     builder_.for_each(builder_.index(0), count_of(reduce.type.rows), 1, [&](Value* row) {
       const bool is_long_sum = primitive == tile::Primitive::Add &&
                                reduce.type.element == Element::Real && cols.size > kSumRun * lanes_;
-      Value* total = is_long_sum ? sum_in_runs(source, row)
-                                 : combine_lanes(primitive, reduce_run(primitive, source, row,
-                                                   builder_.index(0), count_of(cols)));
-builder_.write(home, {row, builder_.index(0), Direction::Cols, 1}, total);
+      Value* total = is_long_sum
+                         ? sum_in_runs(source, row)
+                         : combine_lanes(primitive, reduce_run(primitive, source, row,
+                                                               builder_.index(0), count_of(cols)));
+      builder_.write(home, {row, builder_.index(0), Direction::Cols, 1}, total);
     });
   }
 
   /// For each lane, its share of `count` elements of a row, from `first`.
-  Value* reduce_run(tile::Primitive primitive, ValueId source, Value* row, Value* first, Value* count) {
+  Value* reduce_run(tile::Primitive primitive, ValueId source, Value* row, Value* first,
+                    Value* count) {
     return builder_.for_vectors(
         count, lanes_, {identity(primitive, part_[source].type.element)},
         [&](Value* col, Value* lanes, const Values& before) {
@@ -264,10 +266,11 @@ builder_.write(home, {row, builder_.index(0), Direction::Cols, 1}, total);
           Value* sum = reduce_run(tile::Primitive::Add, source, row, first, count);
           return Values{builder_.CreateFAdd(before[0], builder_.CreateFPExt(sum, doubles))};
         })[0];
-    return builder_.CreateFPTrunc(combine_lanes(tile::Primitive::Add, total), builder_.real_vector(1));
+    return builder_.CreateFPTrunc(combine_lanes(tile::Primitive::Add, total),
+                                  builder_.real_vector(1));
   }
 
-void emit_concat(const Instruction& concat, Place home) {
+  void emit_concat(const Instruction& concat, Place home) {
     const bool is_down = concat.as<tile::Concat>().direction == Direction::Rows;
     home.is_padded = false;
     for (const ValueId id : concat.operands) {

@@ -94,7 +94,7 @@ class PartLowering {
               const Offset first{builder_.index(0)};
               return tiles_.element(instruction.operands[0], {first, first});
             },
-[](const auto&) -> Value { throw std::logic_error("this op gives no scalar"); },
+            [](const auto&) -> Value { throw std::logic_error("this op gives no scalar"); },
         },
         instruction.op);
   }

@@ -1,13 +1,13 @@
 // Flash attention: one pass over the keys, with a running maximum and no matrix of scores.
 
 #include <array>
+#include <bit>
 #include <limits>
 #include <optional>
 
 #include "codegen/skeletons/body_writer.h"
 #include "codegen/skeletons/skeletons.h"
 #include "ir/masks.h"
-#include <bit>
 
 namespace logos::tile {
 namespace {
@@ -121,8 +121,8 @@ class AttendWriter {
   /// Which of the keys each query sees, unless all of them see all. Distances from the tile's first
   /// key are compared as Reals: those that decide anything are small, and so exact.
   std::optional<Value> mask(const Keys& step) {
- const Range keys = step.range;
- std::optional<Value> seen = step.exist;
+    const Range keys = step.range;
+    std::optional<Value> seen = step.exist;
     const auto require = [&](Value condition) { seen = seen ? both(*seen, condition) : condition; };
     if (!has_one_query()) {
       const Value key = writer_.iota(Direction::Cols, keys.axis, Element::Real);
@@ -160,15 +160,17 @@ class AttendWriter {
         return absorb(before, query, keys);
       });
     };
-    Running all = most_keys() <= kManyKeys
-                      ? attend_between(begin, end)
-                      : fold(begin, end, kKeysInRun, nothing, [&](Value first, const Running& before) {
-                          return joined(before, attend_between(first, min(first + kKeysInRun, end)));
-                        });
+    Running all =
+        most_keys() <= kManyKeys
+            ? attend_between(begin, end)
+            : fold(begin, end, kKeysInRun, nothing, [&](Value first, const Running& before) {
+                return joined(before, attend_between(first, min(first + kKeysInRun, end)));
+              });
     if (!hides_keys()) return all;
     const Value has_oddities = 1 - writer_.any(equal(all.oddities, all.oddities));
-    return for_keys(begin, begin + (end - begin) * has_oddities, all,
-                    [&](const Running& before, const Keys& keys) { return add_oddities(before, keys); });
+    return for_keys(
+        begin, begin + (end - begin) * has_oddities, all,
+        [&](const Running& before, const Keys& keys) { return add_oddities(before, keys); });
   }
 
   int64_t most_keys() const {
@@ -179,7 +181,8 @@ class AttendWriter {
 
   bool hides_keys() const {
     const bool has_bounds = !visibility_.firsts.empty() || !visibility_.lasts.empty();
-    return (has_bounds && !has_one_query()) || visibility_.rest != kNone || attention_.page_rows == 1;
+    return (has_bounds && !has_one_query()) || visibility_.rest != kNone ||
+           attention_.page_rows == 1;
   }
 
   Running joined(const Running& a, const Running& b) const {
@@ -188,21 +191,23 @@ class AttendWriter {
     const Value peak = max(a.peak, b.peak);
     const Value fade_a = exp(a.peak - peak);
     const Value fade_b = exp(b.peak - peak);
-    return {peak, a.total * fade_a + b.total * fade_b, a.weighted * fade_a + b.weighted * fade_b, oddities};
+    return {peak, a.total * fade_a + b.total * fade_b, a.weighted * fade_a + b.weighted * fade_b,
+            oddities};
   }
 
-Running for_keys(Value begin, Value end, const Running& start, const Step& step) {
+  Running for_keys(Value begin, Value end, const Running& start, const Step& step) {
     if (attention_.page_rows == 1) return for_chosen(begin, end, start, step);
     if (attention_.page_rows == 0) return for_run(begin, end, writer_.integer(0), start, step);
     const int64_t size = attention_.page_rows;
-    const Value pages = select(begin < end, (max(end, writer_.integer(0)) + (size - 1)) / size, writer_.integer(0));
+    const Value pages =
+        select(begin < end, (max(end, writer_.integer(0)) + (size - 1)) / size, writer_.integer(0));
     return fold(begin / size, pages, 1, start, [&](Value page, const Running& before) {
       const Value shift = (writer_.index_at(optional_.pages, rows_.start, page) - page) * size;
       return for_run(max(begin, page * size), min(end, (page + 1) * size), shift, before, step);
     });
   }
 
-/// A loop that carries only the parts of a Running that can change.
+  /// A loop that carries only the parts of a Running that can change.
   Running fold(Value begin, Value end, int64_t step, const Running& start,
                const std::function<Running(Value, const Running&)>& body) {
     std::vector<Value Running::*> parts;
@@ -219,9 +224,10 @@ Running for_keys(Value begin, Value end, const Running& start, const Step& step)
       for (size_t index = 0; index < parts.size(); ++index) running.*parts[index] = values[index];
       return running;
     };
-    return unpack(writer_.loop(begin, end, step, pack(start), [&](Value index, const Builder::Values& carried) {
-      return pack(body(index, unpack(carried)));
-    }));
+    return unpack(writer_.loop(begin, end, step, pack(start),
+                               [&](Value index, const Builder::Values& carried) {
+                                 return pack(body(index, unpack(carried)));
+                               }));
   }
 
   /// Keys that lie one after another, `shift` rows further on than their numbers say.
@@ -253,7 +259,7 @@ Running for_keys(Value begin, Value end, const Running& start, const Step& step)
     });
   }
 
-/// A tile of keys or values for each of the task's groups.
+  /// A tile of keys or values for each of the task's groups.
   Builder::Values group_tiles(const Fetch& fetch, NodeId id, int64_t width) {
     const int64_t group_heads = attention_.heads / attention_.groups;
     const Value first = first_head_ / group_heads;
@@ -288,7 +294,8 @@ Running for_keys(Value begin, Value end, const Running& start, const Step& step)
       BodyWriter body = body_for_tile()
                             .with(variable::kKey, Direction::Cols, keys.range)
                             .with(variable::kScore, scores);
-      scores = to_real(writer_.broadcast(body.value_of(visibility_.score), height, keys.range.axis));
+      scores =
+          to_real(writer_.broadcast(body.value_of(visibility_.score), height, keys.range.axis));
     }
     Running next = before;
     if (const std::optional<Value> seen = mask(keys)) {
@@ -318,7 +325,8 @@ Running for_keys(Value begin, Value end, const Running& start, const Step& step)
   Running add_oddities(Running running, Keys keys) {
     const Value value = group_tiles(keys.fetch, node_.operands[2], value_width_)[0];
     keys.range.axis = value.type().rows;
-    const double unit = 2 * static_cast<double>(std::bit_ceil(static_cast<uint64_t>(keys.range.axis.size)));
+    const double unit =
+        2 * static_cast<double>(std::bit_ceil(static_cast<uint64_t>(keys.range.axis.size)));
     const Value zero = value.like(0);
     const Value pulls = select(value < kInfinity, zero, value.like(1)) +
                         select(value.like(-kInfinity) < value, zero, value.like(unit));
@@ -332,7 +340,7 @@ Running for_keys(Value begin, Value end, const Running& start, const Step& step)
     return running;
   }
 
-void store_part(const Running& part, Value split) {
+  void store_part(const Running& part, Value split) {
     const std::array values{part.weighted, part.peak, part.total};
     for (int64_t index = 0; index < packed_; ++index) {
       const Value row = (first_head_ + index) * schedule_.key_splits + split;

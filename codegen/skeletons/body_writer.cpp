@@ -165,7 +165,7 @@ Value BodyWriter::fold(NodeId id) {
   const auto as_term = [&](Value value) {
     return element == Element::Real ? to_real(as_tile(value)) : as_tile(value);
   };
-// Only the variables that a side reads may count along its axes.
+  // Only the variables that a side reads may count along its axes.
   const auto side = [&](NodeId root, Direction direction, Range terms, Axis other) {
     BodyWriter inner = *this;
     for (auto& [each, binding] : inner.bindings_) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <ranges>
+
 #include "codegen/reductions.h"
 
 namespace logos::tile {

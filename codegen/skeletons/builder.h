@@ -41,7 +41,7 @@ class Builder {
   Value real(double value);
   /// What changes nothing when `primitive` takes it in.
   Value identity(Primitive primitive, Element element);
-Value argument(int index);
+  Value argument(int index);
   Value task_index(Direction direction);
 
   Value apply(Primitive primitive, const Values& operands);
@@ -51,7 +51,7 @@ Value argument(int index);
   Value load_index(int buffer, Value row, Value col);
   void store(int buffer, Value row, Value col, Value tile);
   Value extract(Value tile);
-Value transpose(Value tile);
+  Value transpose(Value tile);
   Value slice(Value tile, Direction direction, int64_t offset, int64_t size);
   Value concat(Direction direction, const Values& parts);
   Value reduce(Primitive primitive, Value tile);
@@ -67,7 +67,7 @@ Value transpose(Value tile);
   /// 1 if the condition holds anywhere in its tile, and otherwise 0, as a scalar.
   Value any(Value condition);
 
-/// At most `size` elements from `start` that end by `end`. If `is_aligned`, `start` is a multiple
+  /// At most `size` elements from `start` that end by `end`. If `is_aligned`, `start` is a multiple
   /// of `size`.
   Range bounded(Value start, int64_t size, Value end, bool is_aligned = true);
 

@@ -4,12 +4,11 @@
 #include <cmath>
 #include <numbers>
 #include <stdexcept>
+
 #include "codegen/skeletons/power.h"
 
 namespace logos::tile {
 namespace {
-
-
 
 Value negate(Value x) { return x * -1; }
 
@@ -27,8 +26,8 @@ Value odd_function(Value x, double threshold, Value series, Value of_magnitude) 
 
 Value tanh(Value x) {
   const Value series =
-      x * polynomial(x * x, {-929569.0 / 638512875, 21844.0 / 6081075, -1382.0 / 155925, 62.0 / 2835,
-                             -17.0 / 315, 2.0 / 15, -1.0 / 3, 1});
+      x * polynomial(x * x, {-929569.0 / 638512875, 21844.0 / 6081075, -1382.0 / 155925,
+                             62.0 / 2835, -17.0 / 315, 2.0 / 15, -1.0 / 3, 1});
   return odd_function(x, 0.5, series, 1 - 2 / (exp(abs(x) * 2) + 1));
 }
 
@@ -50,7 +49,8 @@ Value over_exp_plus_one(Value x, Value t) {
 }
 
 Value expm1(Value x) {
-  const Value rest = polynomial(x, {1. / 362880, 1. / 40320, 1. / 5040, 1. / 720, 1. / 120, 1. / 24, 1. / 6, 0.5});
+  const Value rest =
+      polynomial(x, {1. / 362880, 1. / 40320, 1. / 5040, 1. / 720, 1. / 120, 1. / 24, 1. / 6, 0.5});
   return select(abs(x) < 0.6, x * (x * rest + 1), exp(x) - 1);
 }
 
@@ -143,8 +143,8 @@ Value pointwise(Pointwise function, const std::vector<Value>& operands) {
     case Tanh: return tanh(x);
     case Softplus: return softplus(x);
     case Exp: return exp_to_subnormals(x);
-case Expm1: return expm1(x);
-case Log1p: return log1p(x);
+    case Expm1: return expm1(x);
+    case Log1p: return log1p(x);
     case Ln: return builder.apply(Primitive::Ln, operands);
     case Sqrt: return sqrt(x);
     case Sin: return select(equal(x, x.like(0)), x, builder.apply(Primitive::Sin, operands));
@@ -164,7 +164,7 @@ Value apply_map(Builder& builder, const Node& node, std::vector<Value> operands)
 
 Value row_maxima(Value tile) {
   if (tile.type().element == Element::Int) return tile.builder->reduce(Primitive::Max, tile);
-const Value nan_or_zero = select(equal(tile, tile), tile.like(0), tile);
+  const Value nan_or_zero = select(equal(tile, tile), tile.like(0), tile);
   return tile.builder->reduce(Primitive::Max, tile) +
          tile.builder->reduce(Primitive::Add, nan_or_zero);
 }

@@ -94,7 +94,8 @@ Pair log2(Value x) {
 }
 
 Value exp2(const Pair& t) {
-  const Value n = nearest_whole(max(min(t.high, t.high.like(kPastRange)), t.high.like(-kPastRange)));
+  const Value n =
+      nearest_whole(max(min(t.high, t.high.like(kPastRange)), t.high.like(-kPastRange)));
   const Pair r = sum(t.high - n, t.low) * constant(n, std::numbers::ln2);
   const Value x = r.high;
   const Value tail =
@@ -118,7 +119,8 @@ Value power(Value x, Value y) {
 
   const Value with_sign = select(is_whole(y * 0.5), magnitude, magnitude * -1);
   const Value is_finite = both(x.like(0) < size, size < kInfinity);
-  const Value fractional = select(is_finite, x.like(std::numeric_limits<double>::quiet_NaN()), magnitude);
+  const Value fractional =
+      select(is_finite, x.like(std::numeric_limits<double>::quiet_NaN()), magnitude);
   const Value of_negative = select(both(is_whole(y), equal(y, y)), with_sign, fractional);
   // Minus zero is negative here.
   const Value is_negative = select(equal(x, x.like(0)), 1 / x, x) < 0;

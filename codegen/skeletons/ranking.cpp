@@ -25,7 +25,7 @@ Best best_of(Value keys, Value places) {
 
 Best no_best(TaskWriter& writer, Element element) {
   const Value least = writer.identity(Primitive::Max, element);
-return {writer.broadcast(least, {}, {}), writer.broadcast(writer.integer(1), {}, {})};
+  return {writer.broadcast(least, {}, {}), writer.broadcast(writer.integer(1), {}, {})};
 }
 
 Best best_in_steps(TaskWriter& writer, int64_t width, int64_t step, const Best& before,

@@ -4,8 +4,6 @@
 namespace logos::tile {
 namespace {
 
-
-
 /// One run of a node's columns, to be reduced whole or, if it is too wide for a tile, in steps.
 struct Segment {
   TaskWriter& writer;
@@ -58,7 +56,7 @@ Builder::Values statistics_of(const op::Norm& norm, const Segment& segment) {
       const Value spread = segment.mean([&](Value part) { return square(part - centre); });
       const Value variance = max(spread.like(0), spread - square(offset));
       return {centre, offset, 1 / sqrt(variance + norm.epsilon)};
-}
+    }
     case op::NormKind::Softmax: break;
   }
   const Value peak = segment.reduce(Primitive::Max, itself);
@@ -97,12 +95,15 @@ Value normalize(TaskWriter& writer, NodeId id, Range rows, Range cols) {
 }
 
 Value reduce_rows(TaskWriter& writer, const Node& node, Range rows) {
-  const Segment row{writer, node.operands[0], rows,
+  const Segment row{writer,
+                    node.operands[0],
+                    rows,
                     writer.whole(writer.graph()[node.operands[0]].type.cols),
-                    !writer.computes(node.operands[0]), element_of(node.type.kind)};
+                    !writer.computes(node.operands[0]),
+                    element_of(node.type.kind)};
   if (node.as<op::RowReduce>().reduction == op::Reduction::Sum) return row.sum(itself);
   if (node.type.kind == Kind::Int) return row.reduce(Primitive::Max, itself);
-const Value nan_or_zero = row.sum([](Value x) { return select(equal(x, x), x.like(0), x); });
+  const Value nan_or_zero = row.sum([](Value x) { return select(equal(x, x), x.like(0), x); });
   return row.reduce(Primitive::Max, itself) + nan_or_zero;
 }
 
@@ -133,7 +134,7 @@ Value mix_heads(TaskWriter& writer, const Node& node, Range rows, Range cols) {
     const Value x = writer.real_tile(node.operands[0], rows,
                                      cols.from(head.start * node.type.cols + cols.start));
     return sum + x * writer.real_tile(node.operands[1], rows, head);
-});
+  });
 }
 
 Value sum_ranks(TaskWriter& writer, NodeId id, Range rows, Range cols) {

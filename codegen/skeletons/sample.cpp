@@ -1,10 +1,10 @@
 // Draws a column from a row of logits, in passes over the row and with no sort.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "codegen/skeletons/ranking.h"
 #include "codegen/skeletons/skeletons.h"
-#include <algorithm>
 
 namespace logos::tile {
 namespace {
@@ -39,7 +39,8 @@ class SampleWriter {
 
   Value draw() {
     if (sample_.temperature == 0) return best([&](Range cols) { return logits(cols); });
-    peak_ = reduce(Primitive::Max, -kInfinity, [&](Range cols) { return without_nan(reals(cols)); });
+    peak_ =
+        reduce(Primitive::Max, -kInfinity, [&](Range cols) { return without_nan(reals(cols)); });
     const Value least = sample_.searches_logits() ? least_kept() : one(-kInfinity);
     return best([&](Range cols) {
       const Value weight = weights(cols);
@@ -52,9 +53,7 @@ class SampleWriter {
  private:
   Value one(double value) { return writer_.broadcast(writer_.real(value), {}, {}); }
 
-  static Value without_nan(Value x) {
-    return select(equal(x, x), x, x.like(-kInfinity));
-  }
+  static Value without_nan(Value x) { return select(equal(x, x), x, x.like(-kInfinity)); }
 
   Value columns(Range cols) {
     return writer_.iota(Direction::Cols, cols.axis, Element::Int) + (cols.start + 1);
@@ -101,7 +100,7 @@ class SampleWriter {
 
   Value best(const std::function<Value(Range)>& key) {
     const Element element = key(writer_.whole(1)).type().element;
-return best_in_steps(writer_, width_, step_, no_best(writer_, element),
+    return best_in_steps(writer_, width_, step_, no_best(writer_, element),
                          [&](Range cols) { return best_of(rank_key(key(cols)), columns(cols)); })
         .place;
   }
@@ -116,8 +115,8 @@ return best_in_steps(writer_, width_, step_, no_best(writer_, element),
 
   /// The greatest logit, from `low` up, that leaves at least `wanted`.
   Value threshold(Value low, Value wanted, bool counts) {
-    return writer_.loop(writer_.integer(0), writer_.integer(kHalvings), 1,
-                        {low, one(kInfinity)}, [&](Value, const Builder::Values& ends) {
+    return writer_.loop(writer_.integer(0), writer_.integer(kHalvings), 1, {low, one(kInfinity)},
+                        [&](Value, const Builder::Values& ends) {
                           const Value middle = max(middle_of(ends[0], ends[1]), ends[0]);
                           const Value is_enough = wanted <= measure_from(middle, counts);
                           return Builder::Values{select(is_enough, middle, ends[0]),
@@ -138,7 +137,7 @@ return best_in_steps(writer_, width_, step_, no_best(writer_, element),
     return min(least, peak_);  // The likeliest always stays.
   }
 
-int notes() { return writer_.buffer(writer_.task().partials[0]); }
+  int notes() { return writer_.buffer(writer_.task().partials[0]); }
 
   TaskWriter& writer_;
   const Node& node_;

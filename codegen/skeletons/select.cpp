@@ -4,8 +4,6 @@
 namespace logos::tile {
 namespace {
 
-
-
 /// The flat indices of a tile's elements, from 1.
 Value places_in(TaskWriter& writer, int64_t width, Range rows, Range cols) {
   const Value row = rows.axis.size == 1
@@ -52,16 +50,18 @@ Best next_after(const Best& last, Value keys, Value places) {
   const Value nowhere = builder.integer(kNowhere);
   const Value tied = select(both(equal(keys, last.key), last.place < places), places, nowhere);
   const Value later = select(keys < last.key, places, tied);
-  return best_of(select(later < nowhere, keys, builder.identity(Primitive::Max, keys.type().element)), later);
+  return best_of(
+      select(later < nowhere, keys, builder.identity(Primitive::Max, keys.type().element)), later);
 }
 
 /// The places of each row's `count` best, in order.
 Value best_places(TaskWriter& writer, Value keys, Value places, int64_t count) {
   const Axis rows = keys.type().rows;
   const Value ranks = writer.iota(Direction::Cols, {count}, Element::Int);
-  const Builder::Values start{writer.broadcast(writer.identity(Primitive::Min, keys.type().element), rows, {}),
-                              writer.broadcast(writer.integer(0), rows, {}),
-                              writer.broadcast(writer.integer(0), rows, {count})};
+  const Builder::Values start{
+      writer.broadcast(writer.identity(Primitive::Min, keys.type().element), rows, {}),
+      writer.broadcast(writer.integer(0), rows, {}),
+      writer.broadcast(writer.integer(0), rows, {count})};
   return writer.loop(writer.integer(0), writer.integer(count), 1, start,
                      [&](Value rank, const Builder::Values& before) {
                        const Best best = next_after({before[0], before[1]}, keys, places);

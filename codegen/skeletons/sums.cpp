@@ -15,13 +15,14 @@ Value long_sum(Value end, int64_t step, int64_t run, Value zero, const AddStep& 
   const bool is_short = end.known_integer().value_or(INT64_MAX) <= 2 * length;
   if (is_short || zero.type().element == Element::Int) return sum_between(builder.integer(0), end);
 
-  const Builder::Values total = builder.loop(
-      builder.integer(0), end, length, {zero, zero}, [&](Value first, const Builder::Values& before) {
-        const Value part =
-            run == 1 ? add_step(first, zero) : sum_between(first, min(first + length, end));
-        const Value lost = pointwise(Pointwise::AddError, {before[0], part});
-        return Builder::Values{before[0] + part, before[1] + lost};
-      });
+  const Builder::Values total =
+      builder.loop(builder.integer(0), end, length, {zero, zero},
+                   [&](Value first, const Builder::Values& before) {
+                     const Value part = run == 1 ? add_step(first, zero)
+                                                 : sum_between(first, min(first + length, end));
+                     const Value lost = pointwise(Pointwise::AddError, {before[0], part});
+                     return Builder::Values{before[0] + part, before[1] + lost};
+                   });
   // Past an infinity, what was lost is NaN.
   const Value corrected = total[0] + total[1];
   return select(equal(corrected, corrected), corrected, total[0]);

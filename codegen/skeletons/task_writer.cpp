@@ -180,9 +180,8 @@ Value TaskWriter::sum_in_steps(int64_t total, int64_t step, int64_t run, Value z
     })[0];
   }
   const Value end = size(total);
-  return long_sum(end, step, run, zero, [&](Value start, Value sum) {
-    return add_step(bounded(start, step, end), sum);
-  });
+  return long_sum(end, step, run, zero,
+                  [&](Value start, Value sum) { return add_step(bounded(start, step, end), sum); });
 }
 
 Range TaskWriter::row_block() {

@@ -66,7 +66,7 @@ class TaskWriter : public Builder {
   Value sum_in_steps(int64_t total, int64_t step, int64_t run, Value zero,
                      const std::function<Value(Range, Value sum)>& add_step);
 
-/// Sets the grid's rows to blocks of the domain's, and gives this task's block.
+  /// Sets the grid's rows to blocks of the domain's, and gives this task's block.
   Range row_block();
 
   /// Sets the grid's columns, and gives this task's.

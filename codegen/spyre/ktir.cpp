@@ -280,7 +280,7 @@ class PartPrinter : PartNames {
                     out_.only_element(operand(id, 0), kind_of(part_[id].operands[0])));
   }
 
-std::string print(ValueId id, const Transpose& /*op*/) {
+  std::string print(ValueId id, const Transpose& /*op*/) {
     return out_.structured("linalg.transpose", operand(id, 0),
                            kind_of(part_[id].operands[0]).text(), out_.empty(kind_of(id)),
                            kind_of(id).text(), "permutation = [1, 0]");

@@ -301,9 +301,11 @@ class PartPrinter : PartNames {
     return turned(joined, concat.direction);
   }
 
-  std::string print(ValueId id, const Extract& /*op*/) { return let("tl.sum({}).to(tl.int32)", operand(id, 0)); }
+  std::string print(ValueId id, const Extract& /*op*/) {
+    return let("tl.sum({}).to(tl.int32)", operand(id, 0));
+  }
 
-std::string print(ValueId id, const Reduce& reduce) {
+  std::string print(ValueId id, const Reduce& reduce) {
     std::string_view function = "sum";
     if (reduce.primitive != Primitive::Add) {
       function = reduce.primitive == Primitive::Max ? "max" : "min";

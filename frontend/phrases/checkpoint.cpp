@@ -27,7 +27,7 @@ Value typed_setting(Call& call) {
   const Value* literal = call.has("DEFAULT") ? call.operand("DEFAULT").as<Value>() : nullptr;
   if (literal == nullptr) literal = call.outside().default_of(name);
   std::optional<Value> found =
-      call.outside().setting(name, literal != nullptr && is<std::string>(*literal));
+      call.outside().setting(name, literal != nullptr && is<Text>(*literal));
   if (!found) {
     if (!call.has("DEFAULT")) call.fail(Fault::MissingSetting, "NAME", {}, name);
     return call.value("DEFAULT");
@@ -53,15 +53,15 @@ Value setting(Call& call) {
 
 Value ignore_settings(Call& call) {
   for (const Value& name : call.list("NAMES").items()) {
-    if (!is<std::string>(name)) call.fail_type("NAMES", "a list of Text");
-    call.outside().ignore_setting(std::get<std::string>(name));
+    if (!is<Text>(name)) call.fail_type("NAMES", "a list of Text");
+    call.outside().ignore_setting(std::get<Text>(name).str());
   }
   return {};
 }
 
 Value set_default(Call& call) {
   const Value& value = call.value("VALUE");
-  if (!is<int64_t>(value) && !is<double>(value) && !is<bool>(value) && !is<std::string>(value)) {
+  if (!is<int64_t>(value) && !is<double>(value) && !is<bool>(value) && !is<Text>(value)) {
     call.fail_type("VALUE", "an Int, a Real, a Bool or a Text");
   }
   call.outside().set_default(call.text("NAME"), value);
@@ -88,12 +88,12 @@ Value stacked_weights(Call& call) {
   const std::vector<Value>& names = call.list("NAMES").items();
   std::vector<TensorRef> parts;
   for (const Value& name : names) {
-    if (!is<std::string>(name)) call.fail_type("NAMES", "a list of Text");
+    if (!is<Text>(name)) call.fail_type("NAMES", "a list of Text");
     const TensorType* wanted = parts.empty() ? nullptr : &parts[0]->type;
-    parts.push_back(checked_weight(call, std::get<std::string>(name), wanted));
+    parts.push_back(checked_weight(call, std::get<Text>(name).str(), wanted));
     const Tensor& part = parts.back()->data;
     if (part.dtype() == parts[0]->data.dtype()) continue;
-    fail(Fault::WrongWeight, call.expr().span, std::get<std::string>(name),
+    fail(Fault::WrongWeight, call.expr().span, std::get<Text>(name).str(),
          logos::name_of(parts[0]->data.dtype()), logos::name_of(part.dtype()));
   }
   if (parts.empty()) call.fail_type("NAMES", "a list of at least one name");

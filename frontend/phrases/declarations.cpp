@@ -89,7 +89,8 @@ Value input_tensor(Call& call) {
   const TensorType type = call.rows_by("R", call.count("C"), call.kind("KIND"));
   const std::string name = declared_name(call, "an input");
   if (!call.outside().environment().inputs.contains(name)) {
-    require_no_run(call, name, "give it in the file of `--input`, or drop the word `input` for zeros");
+    require_no_run(call, name,
+                   "give it in the file of `--input`, or drop the word `input` for zeros");
   }
   return bound_input(call, name, type, !call.builder().can_run());
 }
@@ -136,7 +137,8 @@ Value scalar_input(Call& call) {
   const Scalar scalar{declared_name(call, "an input"), least,
                       call.integer("HI", least, limit::kCount), call.builder().sentence()};
   const std::optional<int64_t> given = given_within(call, scalar);
-  if (!given) require_no_run(call, scalar.name, fmt::format("give it with `--set {}=VALUE`", scalar.name));
+  if (!given)
+    require_no_run(call, scalar.name, fmt::format("give it with `--set {}=VALUE`", scalar.name));
   const int64_t value = given.value_or(least);
   if (call.builder().can_run()) return value;
   return call.builder().add_scalar(scalar, value);
@@ -169,7 +171,7 @@ Value output(Call& call) {
 
 Value literal(Call& call) {
   if (call.kind("KIND") == Kind::Real) call.take_as_real("ROWS");
-const List& outer = call.list("ROWS");
+  const List& outer = call.list("ROWS");
   const bool is_nested = !outer.items().empty() && is<ListRef>(outer.items()[0]);
   const std::vector<Value> rows = is_nested ? outer.items() : std::vector{call.value("ROWS")};
   const Kind kind = call.kind("KIND");

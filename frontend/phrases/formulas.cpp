@@ -80,7 +80,8 @@ Value fold(Call& call, op::Reduction reduction, bool negates = false) {
       term_cell({.op = op::Input{}, .interval = range, .at_most = last->at_most}, span);
   const auto total_of = [&](Value term) -> Value {
     // With no terms a maximum is infinite, which no Int is.
-    const bool may_be_infinite = reduction == op::Reduction::Max && first->interval.high > last->interval.low;
+    const bool may_be_infinite =
+        reduction == op::Reduction::Max && first->interval.high > last->interval.low;
     const Kind kind = may_be_infinite ? Kind::Real : term_of(term, span)->kind;
     // -1 - x reverses the order of Ints, and unlike -x it cannot wrap.
     const auto reversed = [&](const Value& x) {

@@ -5,7 +5,6 @@
 
 #include "frontend/phrases/phrases.h"
 #include "ir/formats.h"
-#include "ir/unicode.h"
 
 namespace logos::frontend {
 namespace {
@@ -13,7 +12,7 @@ namespace {
 /// How many items `whole`, which `source` gave, has.
 int64_t length_of(const Value& whole, const Expr& source, Interpreter& interpreter) {
   if (const auto* list = std::get_if<ListRef>(&whole)) return std::ssize((*list)->items());
-  if (const auto* text = std::get_if<std::string>(&whole)) return unicode::length(*text);
+  if (const auto* text = std::get_if<Text>(&whole)) return text->length();
   if (is<Unknown>(whole)) interpreter.fail_on_unknown(std::get<Unknown>(whole), source.span);
   const Builder& builder = interpreter.builder();
   if (!is<TensorRef>(whole)) {
@@ -41,16 +40,14 @@ Value item(Call& call) {
   const int64_t index =
       index_in(call.value("X"), call.integer("I"), call.expr(), call.interpreter());
   if (is<ListRef>(call.value("X"))) return call.list("X").items()[index];
-  if (is<std::string>(call.value("X"))) {
-    return std::string(unicode::slice(call.text("X"), index, 1));
-  }
+  if (const auto* text = std::get_if<Text>(&call.value("X"))) return text->character(index);
   const Tensor* data = call.interpreter().contents(call.tensor("X"));
   return data != nullptr ? item_of(*data, index) : Unknown{call.tensor("X")->origin};
 }
 
 /// `item` as the list would hold it.
 Value admitted(const List& list, Value item, const Expr& source, Call& call) {
-if (list.element == Base::Real) item = call.interpreter().as_real(source, std::move(item));
+  if (list.element == Base::Real) item = call.interpreter().as_real(source, std::move(item));
   if (list.element && !convert_to(*list.element, item)) {
     fail(Fault::WrongType, call.expr().span, "an item of this list", name_of(*list.element),
          call.builder().describe(item));
@@ -88,7 +85,7 @@ void change_item(Interpreter& interpreter, const Expr& item,
   const int64_t column = has_column ? number_in(interpreter, *item.operands[1]) : 0;
   const Expr& source = *item.operands.back();
   change_place(interpreter, source, [&](Value& whole) {
-    if (is<std::string>(whole)) {
+    if (is<Text>(whole)) {
       fail(Fault::WrongType, source.span, quoted(source.span), "a list or a tensor", "a Text");
     }
     change(whole, has_column ? index_at(whole, item, number, column, interpreter)
@@ -155,13 +152,15 @@ void set_item(Call& call, const Expr& target, Value value, const Expr& source) {
   value = interpreter.settled(std::move(value));
   change_item(interpreter, target, [&](Value& whole, int64_t index) {
     if (auto* list = std::get_if<ListRef>(&whole)) {
-      const auto replace = [&](Value& item) { item = admitted(**list, std::move(value), source, call); };
+      const auto replace = [&](Value& item) {
+        item = admitted(**list, std::move(value), source, call);
+      };
       return owned(*list).change(index, replace, call.expr().span);
     }
     auto& tensor = std::get<TensorRef>(whole);
     const Base base = tensor->type.kind == Kind::Int ? Base::Int : Base::Real;
     if (base == Base::Real) value = interpreter.as_real(source, std::move(value));
-if (is<Unknown>(value)) interpreter.fail_on_unknown(std::get<Unknown>(value), call.expr().span);
+    if (is<Unknown>(value)) interpreter.fail_on_unknown(std::get<Unknown>(value), call.expr().span);
     if (!is_number(value) || !convert_to(base, value)) {
       fail(Fault::WrongType, call.expr().span, "an item of " + quoted(target.operands.back()->span),
            name_of(base), call.builder().describe(value));
@@ -183,7 +182,9 @@ void change_list(Call& call, const std::function<void(List&)>& change) {
 
 Value push(Call& call) {
   const Value& item = call.value("E");
-  change_list(call, [&](List& list) { list.push(admitted(list, item, call.operand("E"), call), call.expr().span); });
+  change_list(call, [&](List& list) {
+    list.push(admitted(list, item, call.operand("E"), call), call.expr().span);
+  });
   return {};
 }
 

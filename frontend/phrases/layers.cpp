@@ -49,7 +49,8 @@ Value projected_in_each_head(Call& call) {
 /// Where the words that say how to cut the tensor go: before the epsilon, or else at the end.
 std::string with_reading(Call& call, std::string_view reading) {
   std::string phrase = text_at(call.expr().span);
-  const size_t epsilon = call.has("E") ? lowercase(phrase).rfind(" with epsilon") : std::string::npos;
+  const size_t epsilon =
+      call.has("E") ? lowercase(phrase).rfind(" with epsilon") : std::string::npos;
   phrase.insert(std::min(epsilon, phrase.size()), reading);
   return text_with(call.builder().sentence(), call.expr().span, phrase);
 }
@@ -62,7 +63,8 @@ int64_t segment_of(Call& call, op::NormKind kind) {
   }
   if (call.has_clause("per")) return call.head_width("X", call.count("H"));
   if (call.has_clause("as")) call.fixed_tensor("X");
-  const bool cuts_whole = call.has("H") || call.has_clause("as") || (kind == op::NormKind::Rms && !call.has("W"));
+  const bool cuts_whole =
+      call.has("H") || call.has_clause("as") || (kind == op::NormKind::Rms && !call.has("W"));
   if (!cuts_whole) return type.cols;
   if (type.row_count == kNone) {
     const int64_t segment = call.divided("X", Extent::Items, call.count("H"), "{} heads", "H");
@@ -83,7 +85,6 @@ Value norm(Call& call, op::NormKind kind) {
   if (call.has("R")) operands[0] = map_slots(call, Pointwise::Add, {"X", "R"});
   const bool spans_rows = type.cols % segment != 0;
   if (spans_rows) {
-    
     operands[0] = builder.reshape(operands[0], type.rows * type.cols / segment, segment);
   }
   for (const Call::SlotName slot : {"W", "B"}) {
@@ -104,7 +105,8 @@ TensorRef reduce_rows(Call& call, op::Reduction reduction, Kind kind = Kind::Int
 
 Value row_means(Call& call) {
   const auto count = static_cast<double>(call.tensor("X")->type.cols);
-  return call.builder().map(Pointwise::Divide, {reduce_rows(call, op::Reduction::Sum, Kind::Real), count});
+  return call.builder().map(Pointwise::Divide,
+                            {reduce_rows(call, op::Reduction::Sum, Kind::Real), count});
 }
 
 Value argmax(Call& call) {
@@ -149,8 +151,9 @@ void add_layer_phrases(Vocabulary& vocabulary) {
       "rmsnorm of <X> [plus <R>] [with weight <W>] [across <#H> heads|head] [per row] [as a whole] "
       "[with epsilon <#E>]",
       norm_of(Rms));
-  vocabulary.add("l2norm of <X> [across <#H> heads|head] [per row] [as a whole] [with epsilon <#E>]",
-                 norm_of(L2));
+  vocabulary.add(
+      "l2norm of <X> [across <#H> heads|head] [per row] [as a whole] [with epsilon <#E>]",
+      norm_of(L2));
   vocabulary.add("layernorm of <X> with weight <W> and bias <B> [with epsilon <#E>]",
                  norm_of(Layer));
   vocabulary.add("softmax of <X>", norm_of(Softmax));

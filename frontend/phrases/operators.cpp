@@ -3,9 +3,9 @@
 #include <cmath>
 #include <compare>
 
+#include "frontend/limits.h"
 #include "frontend/phrases/phrases.h"
 #include "frontend/tracing/terms.h"
-#include "frontend/limits.h"
 
 namespace logos::frontend {
 namespace {
@@ -118,7 +118,8 @@ Value divide_ints(Pointwise function, Call& call) {
   }
   // The others round towards zero, which differs only for a negative x that leaves a remainder.
   const Value rest = function == Modulo ? floored : builder.map(Modulo, {x, divisor});
-  const Value differs = builder.map(Min, {builder.map(Less, {x, int64_t{0}}), builder.map(Less, {int64_t{0}, rest})});
+  const Value differs =
+      builder.map(Min, {builder.map(Less, {x, int64_t{0}}), builder.map(Less, {int64_t{0}, rest})});
   if (function == Divide) return builder.map(Add, {floored, differs});
   return builder.map(Where, {differs, builder.map(Subtract, {rest, divisor}), rest});
 }
@@ -134,14 +135,16 @@ void note_truncation(const Arithmetic& arithmetic, Call& call) {
   const Pointwise function = arithmetic.on_tensors;
   // These two ask for whole numbers.
   if (function == Pointwise::FloorDivide || function == Pointwise::Modulo) return;
-  const bool truncates = function == Pointwise::Divide &&
+  const bool truncates =
+      function == Pointwise::Divide &&
       (!is<int64_t>(left) || !is<int64_t>(right) ||
        checked_remainder(std::get<int64_t>(left), std::get<int64_t>(right)) != 0);
   if (!exact_left && !exact_right && !truncates) return;
   if (is_number(left) && is_number(right)) {
     interpreter.note_as_real(call.expr(), arithmetic.on_reals(to_real(left), to_real(right)));
   } else if (is_term(left) || is_term(right)) {
-    interpreter.note_as_real(call.expr(), map_terms(function, {left, right}, call.expr().span, Kind::Real));
+    interpreter.note_as_real(call.expr(),
+                             map_terms(function, {left, right}, call.expr().span, Kind::Real));
   }
 }
 
@@ -165,8 +168,8 @@ Value apply(const Arithmetic& arithmetic, Call& call) {
   if (!is_number(left) || !is_number(right)) fail_operands(call);
   if (arithmetic.divides && to_real(right) == 0) call.fail(Fault::DivisionByZero, "B", {});
   if (is<int64_t>(left) && is<int64_t>(right)) {
-note_truncation(arithmetic, call);
- return without_overflow(arithmetic.on_ints(std::get<int64_t>(left), std::get<int64_t>(right)),
+    note_truncation(arithmetic, call);
+    return without_overflow(arithmetic.on_ints(std::get<int64_t>(left), std::get<int64_t>(right)),
                             call);
   }
   return arithmetic.on_reals(to_real(left), to_real(right));
@@ -235,7 +238,7 @@ struct Comparison {
 };
 
 Value compare(const Comparison& comparison, Call& call) {
-call.take_alike({"A", "B"});
+  call.take_alike({"A", "B"});
   if (has_tensor(call)) {
     if (is<TensorRef>(call.value("A")) && is<TensorRef>(call.value("B")))
       call.check_repeats("A", "B");
@@ -253,10 +256,10 @@ call.take_alike({"A", "B"});
   if (!are_numbers && left.index() != right.index()) fail_operands(call);
   if (comparison.function == Pointwise::Equal) return are_equal(left, right);
   if (comparison.function == Pointwise::NotEqual) return !are_equal(left, right);
-  if (!are_numbers && !is<std::string>(left)) fail_operands(call);
+  if (!are_numbers && !is<Text>(left)) fail_operands(call);
   const std::partial_ordering order =
       are_numbers ? order_of_numbers(left, right)
-                  : std::get<std::string>(left) <=> std::get<std::string>(right);
+                  : std::get<Text>(left).str() <=> std::get<Text>(right).str();
   return comparison.function == Pointwise::Less ? order < 0 : order <= 0;
 }
 
@@ -305,7 +308,7 @@ Value add_values(Call& call) {
   const Value& right = call.value("B");
   if (is<RunTimeInt>(left)) return shifted(call, "A", "B", 1);
   if (is<RunTimeInt>(right)) return shifted(call, "B", "A", 1);
-  if (!is<std::string>(left) || !is<std::string>(right)) return apply(kAdd, call);
+  if (!is<Text>(left) || !is<Text>(right)) return apply(kAdd, call);
   check_text_size(call.text("A").size() + call.text("B").size(), call.expr().span);
   return call.text("A") + call.text("B");
 }
@@ -318,7 +321,7 @@ bool are_equal(const Value& left, const Value& right) {
   if (is_number(left) && is_number(right)) return order_of_numbers(left, right) == 0;
   if (left.index() != right.index()) return false;
   if (is<bool>(left)) return std::get<bool>(left) == std::get<bool>(right);
-  if (is<std::string>(left)) return std::get<std::string>(left) == std::get<std::string>(right);
+  if (is<Text>(left)) return std::get<Text>(left).str() == std::get<Text>(right).str();
   if (is<TensorRef>(left)) return std::get<TensorRef>(left) == std::get<TensorRef>(right);
   return is<ListRef>(left) && std::ranges::equal(std::get<ListRef>(left)->items(),
                                                  std::get<ListRef>(right)->items(), are_equal);

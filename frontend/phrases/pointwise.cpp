@@ -11,7 +11,7 @@ using enum Pointwise;
 
 Value apply(const PointwiseInfo& unary, Call& call) {
   unary.keeps_int ? pass_on_truncation(call, unary.function) : call.take_as_real("X");
-const Value& x = call.value("X");
+  const Value& x = call.value("X");
   if (is<TensorRef>(x) || !unary.takes_numbers) {
     return call.builder().map(unary.function, {call.tensor("X")});
   }
@@ -23,7 +23,7 @@ const Value& x = call.value("X");
 
 Value to_int(double (*round)(double), Call& call) {
   constexpr double kIntLimit = 0x1p63;
-call.take_as_real("X");
+  call.take_as_real("X");
   if (is<Unknown>(call.value("X")) || is<int64_t>(call.value("X"))) return call.value("X");
   const double whole = round(call.real("X"));
   if (whole >= -kIntLimit && whole < kIntLimit) return static_cast<int64_t>(whole);
@@ -80,7 +80,8 @@ Value clamped(Call& call) {
     const TensorRef raised = call.builder().map(Max, {call.value("X"), call.value("LO")});
     return call.builder().map(Min, {raised, call.value("HI")});
   }
-  if (to_real(call.number("LO")) > to_real(call.number("HI"))) call.fail_range("HI", "at least the lower bound");
+  if (to_real(call.number("LO")) > to_real(call.number("HI")))
+    call.fail_range("HI", "at least the lower bound");
   Builder& builder = call.builder();
   return builder.map(Min,
                      {builder.map(Max, {call.tensor("X"), call.number("LO")}), call.number("HI")});
@@ -107,10 +108,13 @@ Value choose(Call& call) {
     }
     return map_slots(call, Where, {"C", "A", "B"});
   }
-  if (interpreter.noted_as_real(call.operand("A")) || interpreter.noted_as_real(call.operand("B"))) {
-    interpreter.note_as_real(call.expr(),
-        call.builder().map(Where, {call.value("C"), interpreter.as_real(call.operand("A"), call.value("A")),
-                                   interpreter.as_real(call.operand("B"), call.value("B"))}));
+  if (interpreter.noted_as_real(call.operand("A")) ||
+      interpreter.noted_as_real(call.operand("B"))) {
+    interpreter.note_as_real(
+        call.expr(),
+        call.builder().map(
+            Where, {call.value("C"), interpreter.as_real(call.operand("A"), call.value("A")),
+                    interpreter.as_real(call.operand("B"), call.value("B"))}));
   }
   return call.builder().map(Where, {call.value("C"), call.value("A"), call.value("B")});
 }
@@ -121,7 +125,8 @@ void pass_on_truncation(Call& call, Pointwise function) {
   Interpreter& interpreter = call.interpreter();
   const std::optional<Value> exact = interpreter.noted_as_real(call.operand("X"));
   if (!exact) return;
-  if (is_term(*exact)) return interpreter.note_as_real(call.expr(), call.builder().map(function, {*exact}));
+  if (is_term(*exact))
+    return interpreter.note_as_real(call.expr(), call.builder().map(function, {*exact}));
   interpreter.note_as_real(call.expr(), info(function).real({to_real(*exact)}));
 }
 

@@ -126,7 +126,7 @@ class FunctionReader {
       const bool changes = application != nullptr && application->phrase->slots[slot].is_changed;
       note_uses(*expr.operands[slot], changes || (is_changed && slot + 1 == expr.operands.size()));
       if (application != nullptr && application->phrase->slots[slot].takes == Slot::Takes::Binder) {
-        bound_.push_back(std::get<std::string>(*expr.operands[slot]->as<Value>()));
+        bound_.push_back(std::get<Text>(*expr.operands[slot]->as<Value>()).str());
       }
     }
     bound_.resize(outer);

@@ -144,7 +144,9 @@ TensorRef Builder::number(const op::Number& value, Kind kind, const NumberPlace&
 
 TensorRef Builder::map(Pointwise function, const std::vector<Value>& operands) {
   if (std::ranges::any_of(operands, is_term)) return map_terms(function, operands, sentence());
-  const bool gives_int = info(function).keeps_int && std::ranges::all_of(std::span(operands).subspan(conditions_of(function)), is_int);
+  const bool gives_int =
+      info(function).keeps_int &&
+      std::ranges::all_of(std::span(operands).subspan(conditions_of(function)), is_int);
   TensorType type{gives_int ? Kind::Int : Kind::Real};
   // Shifts, divisions and clamps of Ints need fixed numbers, and a map of constants has to stay a
   // constant.
@@ -283,15 +285,15 @@ std::string Builder::describe(const TensorType& type) const {
 }
 
 std::string Builder::describe(const Value& value) const {
-  using Text = std::string;
+  using Words = std::string;
   return std::visit(
-      Overloaded{[](std::monostate) -> Text { return "nothing"; },
+      Overloaded{[](std::monostate) -> Words { return "nothing"; },
                  [](int64_t number) { return fmt::format("the Int {}", number); },
                  [](double number) { return "the Real " + format_real(number); },
                  [](bool truth) { return fmt::format("the Bool {}", truth); },
-                 [](const Text& text) { return fmt::format("the Text \"{:.40}\"", text); },
-                 [](const ListRef&) -> Text { return "a list"; },
-                 [&](const TensorRef& tensor) -> Text {
+                 [](const Text& text) { return fmt::format("the Text \"{:.40}\"", text.str()); },
+                 [](const ListRef&) -> Words { return "a list"; },
+                 [&](const TensorRef& tensor) -> Words {
                    if (tensor->term && !tensor->term->is_table)
                      return tensor->type.kind == Kind::Int ? "an Int within a formula"
                                                            : "a Real within a formula";
@@ -299,9 +301,9 @@ std::string Builder::describe(const Value& value) const {
                    return fmt::format("{} stored as {}", describe(tensor->type),
                                       logos::name_of(tensor->format));
                  },
-                 [](const PendingInt&) -> Text { return "an Int"; },
-                 [](const RunTimeInt&) -> Text { return "a run-time Int"; },
-                 [](const Unknown&) -> Text { return "a computed value"; }},
+                 [](const PendingInt&) -> Words { return "an Int"; },
+                 [](const RunTimeInt&) -> Words { return "a run-time Int"; },
+                 [](const Unknown&) -> Words { return "a computed value"; }},
       value);
 }
 

@@ -131,7 +131,7 @@ const T& Call::as(SlotName slot, std::string_view expected) {
 
 int64_t Call::integer(SlotName slot) { return as<int64_t>(slot, "an Int"); }
 bool Call::truth(SlotName slot) { return as<bool>(slot, "a Bool"); }
-const std::string& Call::text(SlotName slot) { return as<std::string>(slot, "a Text"); }
+const std::string& Call::text(SlotName slot) { return as<Text>(slot, "a Text").str(); }
 const List& Call::list(SlotName slot) { return *as<ListRef>(slot, "a list"); }
 
 const TensorRef& Call::tensor(SlotName slot) {

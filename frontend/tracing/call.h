@@ -53,7 +53,7 @@ class Call {
   /// The same for all of them, if any is a Real.
   void take_alike(std::initializer_list<SlotName> slots);
 
-const Value& known(SlotName slot);
+  const Value& known(SlotName slot);
   int64_t integer(SlotName slot);
   int64_t integer(SlotName slot, int64_t least, int64_t most);
   const Value& number(SlotName slot);

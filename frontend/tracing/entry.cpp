@@ -152,7 +152,7 @@ NamedValues Interpreter::results() const {
 
   for (const std::string& name : outside_.environment().keep) {
     const Value* kept = results.find(name);
-    if (kept != nullptr && !is<ListRef>(*kept) && !is<std::string>(*kept)) continue;
+    if (kept != nullptr && !is<ListRef>(*kept) && !is<Text>(*kept)) continue;
     throw Failure(suggesting(diagnose(Fault::NotDeclared, entry_.span,
                                       program_.modules.front().path, "tensor or number", name),
                              name, names));

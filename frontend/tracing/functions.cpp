@@ -29,7 +29,8 @@ Value Interpreter::call(const Function& function, const Expr& expr) {
       if (variable_of(argument).is_argument) changing(argument);
       variable = frame_->variables[argument.as<Name>()->variable];
     } else {
-      variable = std::make_shared<Variable>(taken_as(function.variables[parameter.variable].type, argument, evaluate(argument)));
+      variable = std::make_shared<Variable>(
+          taken_as(function.variables[parameter.variable].type, argument, evaluate(argument)));
       variable->is_argument = is<TensorRef>(variable->value);
     }
   }

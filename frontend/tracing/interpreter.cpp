@@ -177,7 +177,7 @@ Value Interpreter::evaluate(const Expr& expr) {
     const Phrase& phrase = *application->phrase;
     if (phrase.function == nullptr) {
       note_as_real(expr, std::nullopt);
-Call operands(*this, expr);
+      Call operands(*this, expr);
       const Expr* outer = builder_.exchange_phrase(&expr);
       Value meaning = phrase.meaning(operands);
       builder_.exchange_phrase(outer);
@@ -218,7 +218,8 @@ Value Interpreter::as_real(const Expr& expr, Value value) const {
   if (expr.as<ListLiteral>() == nullptr) return noted_as_real(expr).value_or(std::move(value));
   List& list = owned(std::get<ListRef>(value));
   for (size_t index = 0; index < expr.operands.size(); ++index) {
-    list.change(index, [&](Value& item) { item = as_real(*expr.operands[index], item); }, expr.span);
+    list.change(
+        index, [&](Value& item) { item = as_real(*expr.operands[index], item); }, expr.span);
   }
   return value;
 }
@@ -315,7 +316,7 @@ void Interpreter::assign(const Expr& expr, Value value, const Expr& source) {
   const VariableInfo& info = frame_->function->variables[expr.as<Name>()->variable];
   if (info.type != nullptr) {
     value = taken_as(info.type, source, std::move(value));
-conform(value, *info.type, quoted(expr.span), expr.span);
+    conform(value, *info.type, quoted(expr.span), expr.span);
   } else if (is<double>(variable.value) && is<int64_t>(value)) {
     value = to_real(as_real(source, value));
   }

@@ -91,7 +91,7 @@ class Interpreter {
   /// For a random tensor that names no seed. Each run gives the same ones, and none twice.
   int64_t fresh_seed();
 
-bool is_in_formula() const { return formula_depth_ > 0; }
+  bool is_in_formula() const { return formula_depth_ > 0; }
 
   /// A value that is known and of `base`. `role` says in an error what it was for.
   Value evaluate_as(Base base, const Expr& expr, std::string_view role);
@@ -140,7 +140,7 @@ bool is_in_formula() const { return formula_depth_ > 0; }
     Value returned{};
     const Let* declaring = nullptr;
     std::vector<NamedValue> bound{};
- std::map<const Expr*, Value> as_reals{};
+    std::map<const Expr*, Value> as_reals{};
   };
 
   // entry.cpp
@@ -164,7 +164,7 @@ bool is_in_formula() const { return formula_depth_ > 0; }
 
   Value evaluate_known(const Expr& expr, std::string_view role);
   Value taken_as(const Type* type, const Expr& expr, Value value) const;
-Value evaluate_list(const Expr& expr);
+  Value evaluate_list(const Expr& expr);
   Variable& variable_of(const Expr& expr);
   void name_tensor(const Value& value, const std::string& name);
   void announce(const VariableInfo& variable, const Value& value);
@@ -191,7 +191,7 @@ Value evaluate_list(const Expr& expr);
   int64_t sentences_run_ = 0;
   int64_t sentences_traced_ = 0;
   uint64_t seeds_taken_ = 0;
-bool declares_inputs_ = false;
+  bool declares_inputs_ = false;
   int formula_depth_ = 0;
 
   std::vector<Diagnostic> faults_;

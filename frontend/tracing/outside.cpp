@@ -124,11 +124,6 @@ void Outside::ignore_weights(const std::string& prefix, const std::string& suffi
   }
 }
 
-void Outside::warn(const Diagnostic& warning) {
-  const bool is_new = warnings_.insert(location_of(warning.span) + warning.headline).second;
-  if (is_new && environment_.warn) environment_.warn(warning);
-}
-
 void Outside::check_all_taken(const std::string& path, const Span& entry) {
   const auto listed = [](const auto& names) { return std::vector(names.begin(), names.end()); };
   for (const auto& [name, data] : environment_.inputs) {

@@ -50,9 +50,6 @@ class Outside {
 
   void ignore_weights(const std::string& prefix, const std::string& suffix);
 
-  /// Gives each warning once, however often its sentence runs.
-  void warn(const Diagnostic& warning);
-
   /// Fails if an input, a setting or a weight went unused.
   void check_all_taken(const std::string& path, const Span& entry);
 
@@ -72,7 +69,7 @@ class Outside {
   std::map<std::string, Value> defaults_;
   std::vector<std::string> prefixes_{""};
   std::set<std::string> ignored_weights_;
-  std::set<std::string> warnings_;
+
   std::map<std::string, TensorRef> weights_;
 };
 

@@ -1,11 +1,11 @@
 #include "frontend/tracing/terms.h"
 
 #include <algorithm>
+#include <set>
 
 #include "frontend/faults.h"
 #include "frontend/limits.h"
 #include "ir/body.h"
-#include <set>
 
 namespace logos::frontend {
 namespace {
@@ -112,7 +112,8 @@ TensorRef map_terms(Pointwise function, const std::vector<Value>& operands, cons
   std::vector<Interval> intervals;
   for (const Value& operand : operands) {
     const TermRef& part = term.operands.emplace_back(term_of(operand, span));
-    if (part->kind == Kind::Real && term.operands.size() > conditions_of(function)) term.kind = Kind::Real;
+    if (part->kind == Kind::Real && term.operands.size() > conditions_of(function))
+      term.kind = Kind::Real;
     intervals.push_back(part->interval);
   }
   if (term.kind == Kind::Int) {

@@ -23,7 +23,7 @@ struct BodyTerm {
   Interval interval{};
   std::optional<Position> at_most{};
   int depth = 1;
-int most_steps = 1;  ///< No fewer than the terms that it is made of.
+  int most_steps = 1;     ///< No fewer than the terms that it is made of.
   bool is_truth = false;  ///< It is only ever 1 or 0.
 
   /// Of a table, which is a padded tensor or the stand-in for a loop's state. It is not a number,

@@ -44,7 +44,7 @@ bool Interpreter::append_text(const Value& value, std::string& text, size_t most
     text += ']';
   };
   const Overloaded cases{
-      [&](const std::string& words) { text += words; },
+      [&](const Text& words) { text += words.str(); },
       [&](int64_t number) { text += std::to_string(number); },
       [&](double number) { text += format_real(number); },
       [&](bool truth) { text += truth ? "true" : "false"; },

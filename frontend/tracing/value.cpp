@@ -34,8 +34,8 @@ std::string without_exponent(Float number) {
 
 int64_t List::weight_of(const Value& item) {
   if (const auto* inner = std::get_if<ListRef>(&item)) return 1 + (*inner)->weight_;
-  const auto* text = std::get_if<std::string>(&item);
-  return 1 + (text != nullptr ? std::ssize(*text) / limit::kTextBytesPerItem : 0);
+  const auto* text = std::get_if<Text>(&item);
+  return 1 + (text != nullptr ? std::ssize(text->str()) / limit::kTextBytesPerItem : 0);
 }
 
 void List::account_for(const Value& item, const Span& span) {
@@ -106,7 +106,7 @@ bool convert_to(Base base, Value& value) {
       if (is<int64_t>(value)) value = to_real(value);
       return is<double>(value);
     case Base::Bool: return is<bool>(value);
-    case Base::Text: return is<std::string>(value);
+    case Base::Text: return is<Text>(value);
     case Base::List: return is<ListRef>(value);
     case Base::Tensor: break;
   }

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "frontend/tracing/text.h"
 #include "ir/indices.h"
 
 namespace logos::frontend {
@@ -55,7 +56,7 @@ struct Unknown {
 class List;
 using ListRef = std::shared_ptr<List>;  ///< Shared until it is changed.
 
-using Value = std::variant<std::monostate, int64_t, double, bool, std::string, ListRef, TensorRef,
+using Value = std::variant<std::monostate, int64_t, double, bool, Text, ListRef, TensorRef,
                            PendingInt, RunTimeInt, Unknown>;
 
 class List {

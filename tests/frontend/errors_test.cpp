@@ -139,7 +139,8 @@ std::vector<Case> tracing_cases() {
       {"E0708", "Show the weight \"w\"."},
       {"E0710", "Show the setting \"width\" or 1.", {.settings = {{"widht", "2"}}}},
       {"E0711", "Let w be the setting \"width\".", {.checkpoint = settings_alone()}},
-      {"W0001", kX + "Let Y be l2norm of X across 3 heads."},
+      {"E0709", "Let X be a 1 by 2 input tensor.\nLet p be an input from 1 to 4."},
+      {"E0318", kX + "Let Y be l2norm of X across 3 heads."},
   };
 }
 

@@ -21,8 +21,19 @@ def run(logosc, tmp_path):
         ]
         (tmp_path / "p.lg").write_text("\n".join(["## Main", *lines, sentences, ""]))
         save_file(inputs, tmp_path / "in.safetensors")
-        flags = ["--target", target] + (["--simulate"] if target not in ("cpu", "reference") else [])
-        logosc("run", "p.lg", "--input", "in.safetensors", "--output", "out.safetensors", *flags, cwd=tmp_path)
+        flags = ["--target", target] + (
+            ["--simulate"] if target not in ("cpu", "reference") else []
+        )
+        logosc(
+            "run",
+            "p.lg",
+            "--input",
+            "in.safetensors",
+            "--output",
+            "out.safetensors",
+            *flags,
+            cwd=tmp_path,
+        )
         return load_file(tmp_path / "out.safetensors")
 
     return results
@@ -39,8 +50,12 @@ def units_off(got, want):
 
 
 def every_kind_of_float():
-    sizes = np.ldexp(np.random.default_rng(0).uniform(1, 2, (277, 4)).T, np.arange(-149, 128)).ravel()
-    sizes = np.concatenate([sizes, np.linspace(0, 4, 801), np.linspace(4, 110, 425), [np.inf, np.nan]])
+    sizes = np.ldexp(
+        np.random.default_rng(0).uniform(1, 2, (277, 4)).T, np.arange(-149, 128)
+    ).ravel()
+    sizes = np.concatenate(
+        [sizes, np.linspace(0, 4, 801), np.linspace(4, 110, 425), [np.inf, np.nan]]
+    )
     return np.concatenate([sizes, -sizes]).astype(F32)[None]
 
 
@@ -73,17 +88,45 @@ def test_functions_hold_over_all_floats(run, target):
 @pytest.mark.parametrize("target", [*TARGETS, "spyre"])
 def test_a_power_is_within_one_unit(run, target):
     random = np.random.default_rng(1)
-    sizes = [0, 1e-42, 1e-30, 0.5, 0.99999, 1, 1.00001, 2, 2.5, 3, 7, 10, 15, 127, 2**23 + 1, 2**24 + 2, 3e38, np.inf]
+    sizes = [
+        0,
+        1e-42,
+        1e-30,
+        0.5,
+        0.99999,
+        1,
+        1.00001,
+        2,
+        2.5,
+        3,
+        7,
+        10,
+        15,
+        127,
+        2**23 + 1,
+        2**24 + 2,
+        3e38,
+        np.inf,
+    ]
     edges = np.array([*sizes, *(-np.array(sizes)), np.nan])
-    bases = np.concatenate([np.exp(random.uniform(-80, 80, 2000)), random.uniform(0.5, 2, 2000)]).astype(F32)
+    bases = np.concatenate(
+        [np.exp(random.uniform(-80, 80, 2000)), random.uniform(0.5, 2, 2000)]
+    ).astype(F32)
     x = np.concatenate([np.repeat(edges, edges.size), bases]).astype(F32)[None]
-    y = np.concatenate([np.tile(edges, edges.size), random.uniform(-100, 88, 4000) / np.log(bases)]).astype(F32)[None]
+    y = np.concatenate(
+        [np.tile(edges, edges.size), random.uniform(-100, 88, 4000) / np.log(bases)]
+    ).astype(F32)[None]
     got = run("Let R be X ** Y.\nLet One be X ** 0.\nLet Odd be X ** 101.", target, X=x, Y=y)
     with np.errstate(all="ignore"):
         for name, exponent in {"R": y, "One": 0, "Odd": 101}.items():
             want = x.astype(float) ** exponent
             units = units_off(got[name], want)
-            assert units.max() < 1, (name, x[units >= 1][:5], y[units >= 1][:5], got[name][units >= 1][:5])
+            assert units.max() < 1, (
+                name,
+                x[units >= 1][:5],
+                y[units >= 1][:5],
+                got[name][units >= 1][:5],
+            )
             is_exact = want == want.astype(F32)
             assert (got[name] == want)[is_exact].all()
 
@@ -105,7 +148,9 @@ Let Normal be rmsnorm of X with epsilon 0.""",
         X=x,
     )
     tenth = float(x[0, 0])
-    wanted = dict(Sum=count * tenth, Product=count * tenth, Fold=count * tenth, Strided=count // 2 * tenth)
+    wanted = dict(
+        Sum=count * tenth, Product=count * tenth, Fold=count * tenth, Strided=count // 2 * tenth
+    )
     for name, want in (wanted | dict(Mean=tenth, Shares=1 / count, Normal=1)).items():
         np.testing.assert_allclose(got[name], want, rtol=3e-6, err_msg=name)
 
@@ -182,7 +227,9 @@ def test_the_top_k_holds_at_any_temperature(run, target):
         X=logits,
         S=np.arange(60)[:, None],
     )
-    assert {name: set(x.ravel()) for name, x in got.items()} == dict(Hot={1, 3, 4}, Share={1, 3}, Cold={3})
+    assert {name: set(x.ravel()) for name, x in got.items()} == dict(
+        Hot={1, 3, 4}, Share={1, 3}, Cold={3}
+    )
 
 
 QUOTIENTS = {
@@ -209,11 +256,16 @@ def test_a_quotient_that_becomes_a_real_is_not_truncated(logosc, tmp_path):
         + "".join(f"Show {phrase}.\n" for phrase in QUOTIENTS)
         + "Let r: Real be 1 / 2.\nIncrease r by 1 / 4.\nSet item 1 of X to 1 / 8.\nShow [r, X].\n"
     )
-    assert logosc("run", tmp_path / "p.lg").stdout.splitlines() == [*QUOTIENTS.values(), "[0.75, [0.125]]"]
+    assert logosc("run", tmp_path / "p.lg").stdout.splitlines() == [
+        *QUOTIENTS.values(),
+        "[0.75, [0.125]]",
+    ]
 
 
 def test_random_tensors_differ_and_repeat(logosc, tmp_path):
-    (tmp_path / "p.lg").write_text("## Main\nRepeat for i from 1 to 3:\n    Show a random 1 by 4 tensor.\n")
+    (tmp_path / "p.lg").write_text(
+        "## Main\nRepeat for i from 1 to 3:\n    Show a random 1 by 4 tensor.\n"
+    )
     lines = logosc("run", tmp_path / "p.lg").stdout
     assert len(set(lines.splitlines())) == 3
     assert logosc("run", tmp_path / "p.lg").stdout == lines
@@ -228,9 +280,16 @@ def test_only_a_run_needs_its_inputs(logosc, tmp_path, declaration):
 
 def test_both_readings_of_a_norm_are_offered_and_work(logosc, tmp_path):
     def run(sentence, status=0):
-        (tmp_path / "p.lg").write_text(f"## Main\nLet X be the tensor [[1, 1], [7, 7]].\n{sentence}\n")
+        (tmp_path / "p.lg").write_text(
+            f"## Main\nLet X be the tensor [[1, 1], [7, 7]].\n{sentence}\n"
+        )
         return logosc("run", tmp_path / "p.lg", status=status)
 
-    lines = run("Show (rmsnorm of X with epsilon 0) as a grid with 1 decimal.", status=1).stderr.splitlines()
+    lines = run(
+        "Show (rmsnorm of X with epsilon 0) as a grid with 1 decimal.", status=1
+    ).stderr.splitlines()
     offers = [line.removeprefix("try: ") for line in lines if line.startswith("try: ")]
-    assert [run(offer).stdout.split() for offer in offers] == [["1.0"] * 4, ["0.2", "0.2", "1.4", "1.4"]]
+    assert [run(offer).stdout.split() for offer in offers] == [
+        ["1.0"] * 4,
+        ["0.2", "0.2", "1.4", "1.4"],
+    ]

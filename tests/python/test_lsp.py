@@ -193,11 +193,6 @@ def test_a_note_with_no_place_is_part_of_the_message(editor):
     assert "\nnote: `(X * 2)` is a 4 by 8 tensor of Real" in problem["message"]
 
 
-def test_a_warning_is_no_error(editor):
-    editor.open("a.lg", "## Main\nLet X be a 4 by 8 tensor.\nShow l2norm of X across 2 heads.\n")
-    assert [(each["code"], each["severity"]) for each in editor.problems()] == [("W0001", WARNING)]
-
-
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_places_count_utf16_units(editor, ending):
     lines = [
