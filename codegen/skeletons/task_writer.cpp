@@ -174,7 +174,10 @@ Builder::Values TaskWriter::for_steps(int64_t total, int64_t step, const Values&
 
 Value TaskWriter::sum_in_steps(int64_t total, int64_t step, int64_t run, Value zero,
                                const std::function<Value(Range, Value)>& add_step) {
-  if (step == 0 || total <= 2 * step * run) {
+  // Where sizes are arguments, one kernel serves all the widths that models have.
+  constexpr int64_t kWidestUsual = 16384;
+  if (step == 0 ||
+      total <= std::max(2 * step * run, limits_.sizes_are_arguments ? kWidestUsual : 0)) {
     return for_steps(total, step, {zero}, [&](Range part, const Values& sum) {
       return Values{add_step(part, sum[0])};
     })[0];

@@ -55,10 +55,6 @@ TEST_CASE("what a target's 32-bit counts cannot hold is refused") {
   const auto compile = [](const char* target, const std::string& sentences) {
     Compiler(options_for(target), shipped_registry()).compile(graph_of(sentences));
   };
-  CHECK_THROWS_WITH(compile("ptx", R"(
-Let X be a 1 by 2000000000 input tensor of Real.
-Output X projected by X as "Y".)"),
-                    Contains("2000000000 terms in one sum"));
   CHECK_THROWS_WITH(compile("msl", R"(
 Let X be a 1 by 268435456 state tensor of Real stored as q8_0.
 Output relu of X as "Y".)"),

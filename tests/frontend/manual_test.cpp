@@ -61,6 +61,12 @@ struct UsedPhrases {
   }
 };
 
+Tensor least_input(const std::string& /*name*/, const TensorType& type) {
+  const bool is_int = type.kind == Kind::Int;
+  const Tensor zeros(is_int ? DType::I64 : DType::F32, type.rows, type.cols);
+  return is_int ? zeros.plus(1) : zeros;
+}
+
 TEST_CASE("the manual's examples print what it says") {
   MemoryCheckpoint checkpoint;
   checkpoint.settings["layers"] = {int64_t{2}};
@@ -70,7 +76,8 @@ TEST_CASE("the manual's examples print what it says") {
   for (const Example& example : manual_examples()) {
     INFO(example.code);
     const bool has_weights = example.code.find("the weight") != std::string::npos;
-    const Environment environment{.checkpoint = has_weights ? &checkpoint : nullptr};
+    const Environment environment{.checkpoint = has_weights ? &checkpoint : nullptr,
+                                  .fill = least_input};
     CHECK(output_of(example.code, environment) == example.output);
     CHECK_NOTHROW(trace(example.code, environment));
   }
@@ -87,10 +94,10 @@ TEST_CASE("the manual has an example of every phrase") {
   }
 }
 
-TEST_CASE("the examples run with no arguments") {
+TEST_CASE("the examples run, given only the inputs that they declare") {
   for (const auto& entry : std::filesystem::directory_iterator(kRoot / "examples")) {
     if (entry.path().extension() != ".lg") continue;
-    const std::string output = output_of(read_text(entry.path()));
+    const std::string output = output_of(read_text(entry.path()), {.fill = least_input});
     CHECK(output.find("error[") == std::string::npos);
     check_golden("tests/frontend/golden/examples/" + entry.path().stem().string() + ".txt", output);
   }

@@ -73,7 +73,7 @@ Let Biases be a 2 by 4 tensor of Real.
 Let Glu be swiglu of X and (X scaled by 2 capped at 30).
 Let Normal be rmsnorm of X plus X with weight W.
 Let Decay be decay of X with bias W rate W.
-Let Whole be l2norm of X across 2 heads.
+Let Whole be l2norm of X across 2 heads as a whole.
 Let Mixed be causal attention of X over X and X with 4 heads 4 groups from 1 capped at 9
     with linear biases W.
 Let Moe be moe of X with router Router gate Experts plus Biases up Experts down Experts

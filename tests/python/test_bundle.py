@@ -47,7 +47,19 @@ def stored_matrix(folder, buffer):
 @pytest.fixture
 def weight(logosc, program):
     kept = program.with_name("kept.safetensors")
-    logosc("run", program, "--target", "reference", "--keep", "W", "--output", kept)
+    np.save(given := program.with_name("X.npy"), np.zeros((1, 20), np.float32))
+    logosc(
+        "run",
+        program,
+        "--input",
+        f"X={given}",
+        "--target",
+        "reference",
+        "--keep",
+        "W",
+        "--output",
+        kept,
+    )
     return load_file(kept)["W"]
 
 

@@ -211,17 +211,18 @@ def test_what_cannot_be_rounded_is_refused_by_name(logosc, program):
         "Let W be a random 40 by 64 tensor.",
         "Let Y be X matmul W.",
     )
-    refusal = logosc("run", file, "--weights", "q8_0", status=1).stderr
+    refusal = logosc("explain", file, "--weights", "q8_0", status=1).stderr
     assert "E0903" in refusal and "`W`" in refusal and "in by out" in refusal
-    refusal = logosc("run", file, "--activations", "int8", status=1).stderr
+    refusal = logosc("explain", file, "--activations", "int8", status=1).stderr
     assert "`X`" in refusal and "40 columns" in refusal
     assert "q4_0" in logosc("run", file, "--cache", "q4_0", status=2).stderr
 
 
 @pytest.mark.parametrize("command", ["run", "explain", "verify"])
-def test_an_idle_option_says_so_once(logosc, program, command):
+def test_an_idle_option_says_so_once(logosc, program, command, tmp_path):
+    save_file({"X": np.ones((3, 64), np.float32)}, given := tmp_path / "given.safetensors")
     file = program(*LAYER[:2], "Let Y be X projected by W.", "Show Y.", "Show relu of Y.")
-    said = logosc(command, file, "--weights", "f16", "--cache", "f16").stderr
+    said = logosc(command, file, "--input", given, "--weights", "f16", "--cache", "f16").stderr
     assert said.count("W0003") == said.count("--cache finds nothing") == 1
 
 
