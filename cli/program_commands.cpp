@@ -38,10 +38,17 @@ std::string spell_level(const std::string& level, const Compiler& compiler,
   return fmt::format("{}", fmt::join(texts, "\n"));
 }
 
-void ignore_line(const std::string& /*line*/) {}
+/// For a run that is made only to meet a program's graphs or shapes, which needs no real inputs.
+Environment for_trial_run(Environment environment) {
+  environment.show = [](const std::string& /*line*/) {};
+  environment.fill = [](const std::string& /*name*/, const TensorType& type) {
+    return Tensor(type.kind == Kind::Int ? DType::I64 : DType::F32, type.rows, type.cols);
+  };
+  return environment;
+}
 
 /// The graphs of a program that branches on a tensor are only known as it runs.
-void emit_while_running(const Arguments& arguments, LoadedProgram loaded) {
+void emit_while_running(const Arguments& arguments, const LoadedProgram& loaded) {
   Compiler compiler = make_compiler(arguments);
   if (arguments.target == "reference") {
     throw Error("this program branches on a tensor, so --emit needs a compiled target to run it");
@@ -51,8 +58,7 @@ void emit_while_running(const Arguments& arguments, LoadedProgram loaded) {
     const auto [text, is_new] = printed.insert(spell_level(arguments.emit, compiler, compiled));
     if (is_new) print(*text + '\n');
   };
-  loaded.environment.show = ignore_line;
-  run_program(*loaded.program, loaded.environment, *compiler.make_engine());
+  run_program(*loaded.program, for_trial_run(loaded.environment), *compiler.make_engine());
 }
 
 std::string list_names(const std::vector<NamedType>& names) {
@@ -76,7 +82,8 @@ std::vector<Graph> graphs_to_explain(const Arguments& arguments, const Compiler&
     return {trace->graph};
   }
   remark("note: this program branches on a tensor, so these are the graphs that one run met");
-  std::vector<Graph> graphs = distinct_graphs(compiler, *loaded.program, loaded.environment);
+  std::vector<Graph> graphs =
+      distinct_graphs(compiler, *loaded.program, for_trial_run(loaded.environment));
   if (graphs.empty()) graphs.emplace_back();
   return graphs;
 }
@@ -138,14 +145,13 @@ void check_command(const Arguments& arguments) {
   if (names_model(arguments)) {
     trace = trace_subject(arguments);
   } else {
-    LoadedProgram loaded = load_program(arguments);
+    const LoadedProgram loaded = load_program(arguments);
     trace = trace_unless_branching(*loaded.program, loaded.environment);
     if (!trace) {
       remark("note: this program branches on a tensor, so it is checked by a run on the reference");
-      loaded.environment.show = ignore_line;
       TextTable table;
-      for (const auto& [name, tensor] :
-           run_program(*loaded.program, loaded.environment, *make_reference_engine())) {
+      for (const auto& [name, tensor] : run_program(
+               *loaded.program, for_trial_run(loaded.environment), *make_reference_engine())) {
         table.push_back({name, fmt::format("a {} by {} tensor of {}", tensor.rows(), tensor.cols(),
                                            tensor.dtype() == DType::I64 ? "Int" : "Real")});
       }

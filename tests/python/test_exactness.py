@@ -40,7 +40,7 @@ def run(logosc, tmp_path):
 
 
 def units_off(got, want):
-    """The error in units of float32's last place; infinite where a sign, an infinity or a NaN differs."""
+    """The error in float32's last places; infinite where a sign, an infinity or a NaN differs."""
     with np.errstate(all="ignore"):
         rounded = want.astype(F32)
         units = np.abs(got - want) / np.spacing(np.minimum(np.abs(rounded), F32(3e38)))
@@ -135,11 +135,12 @@ def test_a_power_is_within_one_unit(run, target):
 def test_long_sums_keep_their_digits(run, target):
     count = 2**18 + 3
     x = np.full((1, count), 0.1, F32)
+    evens = f"the sum over k from 0 to {count // 2 - 1}"
     got = run(
         f"""Let Sum be the row sums of X.
 Let Product be X projected by (X * 10).
 Let Fold be a 1 by 1 tensor whose item at i and j is the sum over k from 1 to {count} of X[1, k].
-Let Strided be a 1 by 2 tensor whose item at i and j is the sum over k from 0 to {count // 2 - 1} of X[1, 2 * k + j].
+Let Strided be a 1 by 2 tensor whose item at i and j is {evens} of X[1, 2 * k + j].
 Let Down be transpose of X.
 Let Mean be attention of (columns 1 through 1 of X) over Down and Down with 1 head 1 group.
 Let Shares be softmax of X.
@@ -148,10 +149,13 @@ Let Normal be rmsnorm of X with epsilon 0.""",
         X=x,
     )
     tenth = float(x[0, 0])
-    wanted = dict(
-        Sum=count * tenth, Product=count * tenth, Fold=count * tenth, Strided=count // 2 * tenth
-    )
-    for name, want in (wanted | dict(Mean=tenth, Shares=1 / count, Normal=1)).items():
+    wanted = {
+        "Sum": count * tenth,
+        "Product": count * tenth,
+        "Fold": count * tenth,
+        "Strided": count // 2 * tenth,
+    }
+    for name, want in (wanted | {"Mean": tenth, "Shares": 1 / count, "Normal": 1}).items():
         np.testing.assert_allclose(got[name], want, rtol=3e-6, err_msg=name)
 
 
@@ -184,17 +188,17 @@ Let Greedy be a sample of N with seeds (columns 4 through 4 of N) at temperature
         N=n,
         X=x,
     )
-    assert {name: value.ravel().tolist() for name, value in got.items()} == dict(
-        Chosen=[big, 1, -(2**63), -7],
-        Inside=[big, 1, -(2**63), -7],
-        Top=[2, 1, 4, 3],
-        Most=[big + 1],
-        Sum=[2 * big + 1],
-        Least=[big, big, -(2**63), -(2**63)],
-        Third=[big // 3, (big + 1) // 3, -(2**63 // 3), -2],
-        Rest=[1, 2, -2, -1],
-        Greedy=[2],
-    )
+    assert {name: value.ravel().tolist() for name, value in got.items()} == {
+        "Chosen": [big, 1, -(2**63), -7],
+        "Inside": [big, 1, -(2**63), -7],
+        "Top": [2, 1, 4, 3],
+        "Most": [big + 1],
+        "Sum": [2 * big + 1],
+        "Least": [big, big, -(2**63), -(2**63)],
+        "Third": [big // 3, (big + 1) // 3, -(2**63 // 3), -2],
+        "Rest": [1, 2, -2, -1],
+        "Greedy": [2],
+    }
 
 
 @pytest.mark.parametrize("target", [*TARGETS, "spyre"])
@@ -204,7 +208,8 @@ def test_an_infinite_value_reaches_only_who_sees_it(run, target):
     v[10, 0], v[25, 0], v[40, 1], v[70, 2] = np.inf, -np.inf, np.nan, -np.inf
     attention = "causal attention of Q over Q and V with 1 head 1 group from 1"
     got = run(
-        f"Let Window be {attention} within a window of {window}.\nLet Chosen be {attention} among the rows I.",
+        f"Let Window be {attention} within a window of {window}.\n"
+        f"Let Chosen be {attention} among the rows I.",
         target,
         Q=np.zeros((rows, 2), F32),
         V=v,
@@ -227,9 +232,11 @@ def test_the_top_k_holds_at_any_temperature(run, target):
         X=logits,
         S=np.arange(60)[:, None],
     )
-    assert {name: set(x.ravel()) for name, x in got.items()} == dict(
-        Hot={1, 3, 4}, Share={1, 3}, Cold={3}
-    )
+    assert {name: set(x.ravel()) for name, x in got.items()} == {
+        "Hot": {1, 3, 4},
+        "Share": {1, 3},
+        "Cold": {3},
+    }
 
 
 QUOTIENTS = {
@@ -244,7 +251,8 @@ QUOTIENTS = {
     "a 1 by 2 tensor whose item at i and j is j / 2": "[0.5, 1]",
     "a 1 by 1 tensor whose item at i and j is (the sum over k from 1 to 2 of k) / 2": "[1.5]",
     "a 1 by 2 tensor of Int whose item at i and j is j / 2": "[0, 1]",
-    "[7 / 2, 7 / 2 * 2, 7 // 2 + 0.5, 7 / 2 + 0.5, sqrt(1 / 4), ceil(7 / 2)]": "[3, 6, 3.5, 4, 0.5, 4]",
+    "[7 / 2, 7 / 2 * 2, 7 // 2 + 0.5]": "[3, 6, 3.5]",
+    "[7 / 2 + 0.5, sqrt(1 / 4), ceil(7 / 2)]": "[4, 0.5, 4]",
     "[same(1 / 2), half(3)]": "[0.5, 1.5]",
 }
 
@@ -276,6 +284,17 @@ def test_only_a_run_needs_its_inputs(logosc, tmp_path, declaration):
     (tmp_path / "p.lg").write_text(f"## Main\nLet X be {declaration}.\nShow X + 1.\n")
     assert "`X`" in logosc("run", tmp_path / "p.lg", status=1).stderr
     logosc("check", tmp_path / "p.lg")
+
+
+@pytest.mark.parametrize("declaration", ["a 1 by 2 input tensor", "an input from 1 to 4"])
+def test_a_program_that_branches_is_inspected_without_inputs(logosc, tmp_path, declaration):
+    (tmp_path / "p.lg").write_text(
+        f"## Main\nLet X be {declaration}.\nLet Y be exp of the tensor [1, 2].\n"
+        "If item 1 of Y > 0:\n    Show X + 1.\n"
+    )
+    assert "`X`" in logosc("run", tmp_path / "p.lg", status=1).stderr
+    for command in ["check"], ["explain"], ["verify"], ["run", "--emit", "graph"]:
+        logosc(*command, tmp_path / "p.lg")
 
 
 def test_both_readings_of_a_norm_are_offered_and_work(logosc, tmp_path):
