@@ -153,9 +153,7 @@ class Analysis {
 
   void report(const Diagnostic& fault) {
     if (!reported_.insert(location_of(fault.span) + fault.headline).second) return;
-    Problem problem{place_of(fault),
-                    fault.code.starts_with('W') ? Severity::Warning : Severity::Error, fault.code,
-                    fault.headline};
+    Problem problem{place_of(fault), Severity::Error, fault.code, fault.headline};
     if (wants_more(fault)) {
       // One missing checkpoint stops many sentences.
       if (wants_checkpoint(fault) && std::exchange(lacks_checkpoint_, true)) return;

@@ -13,7 +13,7 @@
 namespace logos::lsp {
 
 /// With the protocol's numbers.
-enum class Severity : uint8_t { Error = 1, Warning = 2, Information = 3 };
+enum class Severity : uint8_t { Error = 1, Information = 3 };
 
 struct RelatedPlace {
   std::string uri;

@@ -10,7 +10,7 @@ import pynvim
 import pytest
 from safetensors.numpy import save_file
 
-ERROR, WARNING, INFORMATION = 1, 2, 3
+ERROR, INFORMATION = 1, 3
 
 LAYER = """# A layer
 
