@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "driver/compiler.h"
-#include "driver/stopwatch.h"
-#include "runtime/process.h"
+#include "driver/reports/stopwatch.h"
+#include "runtime/system/process.h"
 
 namespace logos {
 namespace {

@@ -13,6 +13,8 @@ KINDS = {
     "placement": "Placements",
     "numerics": "Numerics",
     "schedule": "Schedules",
+    "general": "General classes",
+    "rewrite": "Rewrites",
 }
 
 

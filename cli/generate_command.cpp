@@ -10,14 +10,14 @@
 #include "cli/commands.h"
 #include "cli/requirements.h"
 #include "cli/setup.h"
-#include "driver/inference.h"
-#include "driver/json.h"
-#include "driver/numerics.h"
-#include "driver/wording.h"
-#include "runtime/chat.h"
-#include "runtime/checkpoint.h"
-#include "runtime/generation_config.h"
+#include "driver/models/inference.h"
+#include "driver/reports/json.h"
+#include "driver/reports/wording.h"
+#include "driver/transforms/numerics.h"
+#include "runtime/formats/checkpoint.h"
+#include "runtime/formats/generation_config.h"
 #include "runtime/ranks.h"
+#include "runtime/text/chat.h"
 
 namespace logos::cli {
 namespace {
@@ -218,8 +218,8 @@ void generate_command(const Arguments& arguments) {
   Model model(folder, options);
   enforce_requirements(arguments, compiler, model);
   if (arguments.target == "cpu" && widens_block_weights(model.trace(ModelStep::OneRow).graph)) {
-    remark(
-        "note: these weights are quantized, so --fast would be quicker; it rounds activations "
+    note(
+        "these weights are quantized, so --fast would be quicker; it rounds activations "
         "to int8 and the cache to f16");
   }
 

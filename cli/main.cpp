@@ -39,18 +39,16 @@ int exit_status(int count, const char* const* words) {
     leave_ranks();
     return 0;
   } catch (const UsageError& error) {
-    complain(fmt::format("error: {}\nhelp: see `logosc --help` and `logosc COMMAND --help`",
-                         error.what()));
+    complain(error.what(), "see `logosc --help` and `logosc COMMAND --help`");
     return kWrongCommandLine;
   } catch (const Error& error) {
-    complain(error.what());
+    complain(error);
   } catch (const std::logic_error& error) {
-    complain(
-        fmt::format("error: this is a fault in logosc, not in your program: {}", error.what()));
+    complain(fmt::format("this is a fault in logosc, not in your program: {}", error.what()));
   } catch (const std::bad_alloc&) {
-    complain("error: out of memory");
+    complain("out of memory");
   } catch (const std::exception& error) {
-    complain(fmt::format("error: {}", error.what()));
+    complain(error.what());
   }
   return kFault;
 }

@@ -8,15 +8,15 @@
 #include "cli/output.h"
 #include "cli/requirements.h"
 #include "cli/setup.h"
-#include "driver/inference.h"
-#include "driver/json.h"
-#include "driver/stopwatch.h"
-#include "driver/wording.h"
-#include "runtime/checkpoint.h"
+#include "driver/models/inference.h"
+#include "driver/reports/json.h"
+#include "driver/reports/stopwatch.h"
+#include "driver/reports/wording.h"
+#include "runtime/formats/checkpoint.h"
+#include "runtime/formats/tensor_file.h"
 #include "runtime/ranks.h"
-#include "runtime/tensor_file.h"
-#include "runtime/text.h"
-#include "runtime/tokenizer.h"
+#include "runtime/text/text.h"
+#include "runtime/text/tokenizer.h"
 
 namespace logos::cli {
 namespace {
@@ -68,8 +68,8 @@ void score_command(const Arguments& arguments) {
   sequence.on_reading = progress_bar("Scoring");
   if (arguments.tokens) sequence.check_room(count);
   if (count > model.context()) {
-    remark(fmt::format("note: the text has {} tokens, and is scored in separate windows of {}",
-                       count, model.context()));
+    note(fmt::format("the text has {} tokens, and is scored in separate windows of {}", count,
+                     model.context()));
   }
   const Stopwatch time;
   const TextScore score = score_tokens(sequence, tokens, !arguments.output.empty());
@@ -78,7 +78,7 @@ void score_command(const Arguments& arguments) {
     check_output(arguments.output, folder);
     write_safetensors(arguments.output, {{"logits", score.logits}});
   }
-  if (score.predictions == 0) return remark("note: a perplexity needs at least 2 tokens");
+  if (score.predictions == 0) return note("a perplexity needs at least 2 tokens");
   print(fmt::format("perplexity {:.4f}\n", score.perplexity()));
 }
 
@@ -104,7 +104,7 @@ void bench_command(const Arguments& arguments) {
     enforce_requirements(arguments, compiler, loaded);
     measurements.push_back(bench_program(compiler, *loaded.program, loaded.environment, options));
   }
-  if (arguments.simulate) remark("note: these are the simulator's times, not the target's");
+  if (arguments.simulate) note("these are the simulator's times, not the target's");
   if (arguments.paced) return;
   if (arguments.json) return print(to_json(measurements));
   std::vector<std::string> texts;

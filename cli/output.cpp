@@ -7,7 +7,7 @@
 
 #include "frontend/faults.h"
 #include "ir/files_read.h"
-#include "runtime/files.h"
+#include "runtime/system/files.h"
 
 namespace logos::cli {
 namespace {

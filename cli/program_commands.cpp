@@ -7,18 +7,18 @@
 #include "cli/output.h"
 #include "cli/requirements.h"
 #include "cli/setup.h"
-#include "driver/bundle.h"
-#include "driver/explanation_page.h"
-#include "driver/json.h"
+#include "driver/bundling/bundle.h"
+#include "driver/reports/explanation_page.h"
+#include "driver/reports/json.h"
+#include "driver/reports/verification.h"
+#include "driver/reports/wording.h"
 #include "driver/tracing.h"
-#include "driver/verification.h"
-#include "driver/wording.h"
 #include "ir/reference.h"
 #include "lsp/server.h"
-#include "runtime/checkpoint.h"
-#include "runtime/files.h"
+#include "runtime/formats/checkpoint.h"
+#include "runtime/formats/tensor_file.h"
 #include "runtime/ranks.h"
-#include "runtime/tensor_file.h"
+#include "runtime/system/files.h"
 
 namespace logos::cli {
 namespace {
@@ -42,7 +42,8 @@ std::string spell_level(const std::string& level, const Compiler& compiler,
 Environment for_trial_run(Environment environment) {
   environment.show = [](const std::string& /*line*/) {};
   environment.fill = [](const std::string& /*name*/, const TensorType& type) {
-    return Tensor(type.kind == Kind::Int ? DType::I64 : DType::F32, type.rows, type.cols);
+    // A 1 names a row of any table.
+    return type.kind == Kind::Int ? zeros_of(type).plus(1) : zeros_of(type);
   };
   return environment;
 }
@@ -69,6 +70,17 @@ std::string list_names(const std::vector<NamedType>& names) {
   return spell_table(table, "<<<");
 }
 
+std::string shape_in_words(const Tensor& tensor) {
+  const std::vector<int64_t> shape = tensor.shape();
+  return shape.empty() ? "one number" : fmt::to_string(fmt::join(shape, " by "));
+}
+
+std::string type_in_words(const Tensor& tensor) {
+  const char* kind = tensor.dtype() == DType::I64 ? "Int" : "Real";
+  return tensor.shape().empty() ? fmt::format("a single {}", kind)
+                                : fmt::format("a {} tensor of {}", shape_in_words(tensor), kind);
+}
+
 std::string title_of(const Arguments& arguments) {
   if (!names_model(arguments)) return arguments.subject;
   return arguments.subject + (arguments.many_rows ? " (a prompt's step)" : " (one token's step)");
@@ -81,7 +93,7 @@ std::vector<Graph> graphs_to_explain(const Arguments& arguments, const Compiler&
   if (const auto trace = trace_unless_branching(*loaded.program, loaded.environment)) {
     return {trace->graph};
   }
-  remark("note: this program branches on a tensor, so these are the graphs that one run met");
+  note("this program branches on a tensor, so these are the graphs that one run met");
   std::vector<Graph> graphs =
       distinct_graphs(compiler, *loaded.program, for_trial_run(loaded.environment));
   if (graphs.empty()) graphs.emplace_back();
@@ -130,7 +142,7 @@ void run_command(const Arguments& arguments) {
   if (has_shown || results.empty()) return;
   std::vector<std::string> names;
   for (const auto& [name, tensor] : results) {
-    names.push_back(fmt::format("{} ({} by {})", name, tensor.rows(), tensor.cols()));
+    names.push_back(fmt::format("{} ({})", name, shape_in_words(tensor)));
   }
   constexpr size_t kMostNamed = 12;
   if (names.size() > kMostNamed) {
@@ -148,12 +160,11 @@ void check_command(const Arguments& arguments) {
     const LoadedProgram loaded = load_program(arguments);
     trace = trace_unless_branching(*loaded.program, loaded.environment);
     if (!trace) {
-      remark("note: this program branches on a tensor, so it is checked by a run on the reference");
+      note("this program branches on a tensor, so it is checked by a run on the reference");
       TextTable table;
       for (const auto& [name, tensor] : run_program(
                *loaded.program, for_trial_run(loaded.environment), *make_reference_engine())) {
-        table.push_back({name, fmt::format("a {} by {} tensor of {}", tensor.rows(), tensor.cols(),
-                                           tensor.dtype() == DType::I64 ? "Int" : "Real")});
+        table.push_back({name, type_in_words(tensor)});
       }
       return print(spell_table(table, "<<"));
     }
@@ -213,7 +224,7 @@ void verify_command(const Arguments& arguments) {
   if (names_model(arguments)) {
     Model model(find_model(arguments.subject), model_options(arguments));
     enforce_requirements(arguments, compiler, model);
-    remark("note: the reference is slow, and a model of 100M weights can take a minute");
+    note("the reference is slow, and a model of 100M weights can take a minute");
     agreement = verify_model(compiler, model, options);
   } else {
     const LoadedProgram loaded = load_program(arguments);

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "driver/explanation.h"
+#include "driver/reports/explanation.h"
 
 namespace logos::cli {
 

@@ -6,14 +6,14 @@
 #include <set>
 
 #include "driver/named_options.h"
-#include "driver/plan_schedules.h"
+#include "driver/transforms/plan_schedules.h"
 #include "frontend/faults.h"
 #include "ir/unicode.h"
-#include "runtime/checkpoint.h"
-#include "runtime/gguf.h"
+#include "runtime/devices/thread_pool.h"
+#include "runtime/formats/checkpoint.h"
+#include "runtime/formats/gguf.h"
+#include "runtime/formats/tensor_file.h"
 #include "runtime/ranks.h"
-#include "runtime/tensor_file.h"
-#include "runtime/thread_pool.h"
 
 namespace logos::cli {
 namespace {
@@ -83,7 +83,7 @@ Environment make_environment(const Arguments& arguments) {
   }
   // A command may go through a program more than once.
   environment.warn = [said = std::make_shared<std::set<std::string>>()](const Diagnostic& warning) {
-    if (const auto [text, is_new] = said->insert(render(warning)); is_new) remark(*text);
+    if (said->insert(render(warning)).second) warn(warning);
   };
   apply_numerics(numerics_of(named_options(arguments)), environment);
   return environment;
@@ -148,7 +148,7 @@ LoadedProgram load_program(const Arguments& arguments) {
   const std::vector<std::string> entries = entries_of(*loaded.program);
   if (arguments.entry.empty() && !entries.empty() && entries.front() != "Main") {
     loaded.environment.entry = entries.front();
-    remark(fmt::format("note: there is no Main, so the entry is '{}'", entries.front()));
+    note(fmt::format("there is no Main, so the entry is '{}'", entries.front()));
   }
   return loaded;
 }

@@ -7,7 +7,7 @@
 #include "cli/arguments.h"
 #include "cli/terminal.h"
 #include "driver/compiler.h"
-#include "driver/model.h"
+#include "driver/models/model.h"
 
 namespace logos::cli {
 

@@ -3,13 +3,10 @@
 #include <fmt/color.h>
 #include <unistd.h>
 
-#include <array>
 #include <cstdio>
 #include <cstdlib>
-#include <sstream>
 #include <string>
 
-#include "ir/diagnostic.h"
 #include "runtime/ranks.h"
 
 namespace logos::cli {
@@ -32,38 +29,50 @@ void erase_bar() {
   is_bar_showing = false;
 }
 
-std::string painted(const std::string& line, size_t begin, size_t end, fmt::terminal_color colour) {
-  const fmt::text_style style = fmt::fg(colour) | fmt::emphasis::bold;
-  return line.substr(0, begin) + fmt::format(style, "{}", line.substr(begin, end - begin)) +
-         line.substr(end);
+using enum fmt::terminal_color;
+
+bool has_colour() { return is_on_a_terminal() && variable("NO_COLOR").empty(); }
+
+std::string painted(std::string_view text, fmt::terminal_color colour) {
+  if (!has_colour()) return std::string(text);
+  return fmt::format(fmt::fg(colour) | fmt::emphasis::bold, "{}", text);
 }
 
-/// A label begins its line or follows a place. Its colour lasts for the carets beneath.
-std::string coloured(std::string_view text) {
-  using enum fmt::terminal_color;
-  constexpr std::array kLabels{std::pair{"error", red}, std::pair{"warning", yellow},
-                               std::pair{"note", cyan}, std::pair{"help", green}};
-  fmt::terminal_color colour = red;
-  const auto paint = [&](const std::string& line) {
-    if (line.starts_with("      | ")) return painted(line, 8, line.size(), colour);
-    const size_t first_word = line.find_first_not_of(" 0123456789");
-    if (first_word == std::string::npos || line[first_word] == '|') return line;
-    const size_t place_end = line.find(": ");
-    for (const size_t begin : {size_t{0}, place_end == std::string::npos ? 0 : place_end + 2}) {
-      const std::string word = line.substr(begin, line.find_first_of("[:", begin) - begin);
-      for (const auto& [label, its_colour] : kLabels) {
-        if (word != label) continue;
-        colour = its_colour;
-        return painted(line, begin, std::min(line.find(':', begin), line.size()), colour);
-      }
-    }
-    return line;
+std::string labelled(std::string_view label, fmt::terminal_color colour, std::string_view text) {
+  return fmt::format("{}: {}", painted(label, colour), text);
+}
+
+std::string place_of(const Span& span) { return span.source ? location_of(span) + ": " : ""; }
+
+/// The lines that `render` puts under a heading: the source, and the carets, here in colour.
+std::string quotation(const Span& span, fmt::terminal_color colour) {
+  const size_t heading = place_of(span).size() + render({}).size();
+  const std::string lines = render({.code = "", .span = span, .headline = ""}).substr(heading);
+  if (lines.empty()) return "";
+  const size_t marks = lines.find_last_not_of(" ^") + 2;
+  return lines.substr(0, marks) + painted(lines.substr(marks), colour);
+}
+
+/// The text of `render`, with each label and its carets in a colour.
+std::string shown(const Diagnostic& diagnostic) {
+  if (!has_colour()) return render(diagnostic);
+  const auto part = [](const Span& span, std::string_view label, fmt::terminal_color colour,
+                       std::string_view text) {
+    return place_of(span) + labelled(label, colour, text) + quotation(span, colour);
   };
-  std::string result;
-  std::istringstream lines{std::string(text) + '\n'};
-  for (std::string line; std::getline(lines, line);) result += paint(line) + '\n';
-  result.pop_back();
-  return result;
+  const bool is_warning = diagnostic.code.starts_with('W');
+  std::string text = part(diagnostic.span,
+                          fmt::format("{}[{}]", is_warning ? "warning" : "error", diagnostic.code),
+                          is_warning ? yellow : red, diagnostic.headline);
+  for (const Note& each : diagnostic.notes) text += '\n' + part(each.span, "note", cyan, each.text);
+  if (!diagnostic.help.empty()) text += '\n' + labelled("help", green, diagnostic.help);
+  for (const std::string& offer : diagnostic.offers) text += "\ntry: " + offer;
+  return text;
+}
+
+void say(std::string_view text) {
+  erase_bar();
+  fmt::print(stderr, "{}\n", text);
 }
 
 }  // namespace
@@ -76,13 +85,24 @@ void print(std::string_view text) {
 }
 
 void remark(std::string_view text) {
-  if (ranks().index == 0) complain(text);
+  if (ranks().index == 0) say(text);
 }
 
-void complain(std::string_view text) {
-  erase_bar();
-  const bool has_colour = is_on_a_terminal() && variable("NO_COLOR").empty();
-  fmt::print(stderr, "{}\n", has_colour ? coloured(text) : std::string(text));
+void note(std::string_view text) { remark(labelled("note", cyan, text)); }
+
+void warn(const Diagnostic& warning) { remark(shown(warning)); }
+
+void complain(const Error& error) {
+  if (error.diagnostics().empty()) return complain(error.message());
+  std::string text;
+  for (const Diagnostic& fault : error.diagnostics()) {
+    text += (text.empty() ? "" : "\n\n") + shown(fault);
+  }
+  say(text);
+}
+
+void complain(std::string_view message, std::string_view help) {
+  say(labelled("error", red, message) + (help.empty() ? "" : '\n' + labelled("help", green, help)));
 }
 
 Progress progress_bar(const char* label, int64_t least_total) {

@@ -3,7 +3,8 @@
 
 #include <string_view>
 
-#include "runtime/progress.h"
+#include "ir/diagnostic.h"
+#include "runtime/system/progress.h"
 
 namespace logos::cli {
 
@@ -13,8 +14,14 @@ void print(std::string_view text);
 /// A line on standard error.
 void remark(std::string_view text);
 
-/// The same from any rank: one may fail alone, and `mpirun` then stops the rest.
-void complain(std::string_view text);
+/// The same, labelled as a note.
+void note(std::string_view text);
+
+void warn(const Diagnostic& warning);
+
+/// These speak from any rank: one may fail alone, and `mpirun` then stops the rest.
+void complain(const Error& error);
+void complain(std::string_view message, std::string_view help = "");
 
 /// A bar on standard error, for work of at least `least_total`. It leaves no trace when that ends.
 Progress progress_bar(const char* label, int64_t least_total = 0);

@@ -37,12 +37,21 @@ install(DIRECTORY codegen/simulate/include DESTINATION share/logosc/codegen/simu
 install(FILES codegen/spyre/simulator.py DESTINATION share/logosc/codegen/spyre)
 install(FILES LICENSE README.md DESTINATION share/logosc)
 
-# The headers that need no other library's.
-install(DIRECTORY ir runtime fusion driver DESTINATION include/logos
-  FILES_MATCHING PATTERN *.h PATTERN classes EXCLUDE
-  REGEX "runtime/json.h|driver/json_writing.h" EXCLUDE)
-install(FILES frontend/frontend.h DESTINATION include/logos/frontend)
-install(FILES codegen/target.h DESTINATION include/logos/codegen)
+# The headers of the library's interface, and those that they include.
+set(pending runtime/bundle.h runtime/formats/checkpoint.h runtime/text/tokenizer.h
+  driver/callable.h driver/models/inference.h driver/models/predictor.h)
+set(public "")
+while(pending)
+  list(POP_FRONT pending header)
+  if(NOT header IN_LIST public)
+    list(APPEND public ${header})
+    file(STRINGS ${header} included REGEX "^#include \"")
+    list(TRANSFORM included REPLACE "#include \"(.*)\"" "\\1")
+    list(APPEND pending ${included})
+    cmake_path(GET header PARENT_PATH folder)
+    install(FILES ${header} DESTINATION include/logos/${folder})
+  endif()
+endwhile()
 write_basic_package_version_file(logos-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES cmake/logos-config.cmake ${PROJECT_BINARY_DIR}/logos-config-version.cmake
   DESTINATION lib/cmake/logos)

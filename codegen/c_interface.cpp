@@ -34,32 +34,46 @@ extern const int64_t logos_buffer_bytes[LOGOS_BUFFERS];
 #endif
 )";
 
-std::string describe(const Buffer& buffer) {
+/// Nothing for a matrix of a fixed width, of which the layout says it all.
+std::string shape_in_words(const Graph& graph, const TensorType& type) {
+  if (type.rank() == 2 && type.from_end(1).is_fixed()) return "";
+  if (type.rank() == 0) return "one number, stored as ";
+  std::vector<std::string> axes;
+  for (const Extent& extent : type.shape) {
+    axes.push_back(!extent.is_fixed()    ? graph.scalars[extent.scalar].name
+                   : extent.name.empty() ? std::to_string(extent.size)
+                                         : fmt::format("{} ({})", extent.name, extent.size));
+  }
+  return fmt::format("{}, stored as ", fmt::join(axes, " by "));
+}
+
+std::string describe(const Buffer& buffer, const std::string& shape) {
   const Layout& layout = buffer.layout;
   const std::string_view role = buffer.role == Role::State    ? "state: yours to zero and to keep"
                                 : buffer.role == Role::Result ? "result"
                                 : buffer.written              ? "input, changed in place"
                                                               : "input";
-  return fmt::format("{}; up to {} by {} {}, rows {} bytes apart{}", role, layout.rows, layout.cols,
-                     name_of(layout.dtype), layout.row_bytes(),
+  return fmt::format("{}; {}up to {} by {} {}, rows {} bytes apart{}", role, shape, layout.rows,
+                     layout.cols, name_of(layout.dtype), layout.row_bytes(),
                      layout.counts_from_zero ? ", counting from 0" : "");
 }
 
 std::string interface_enumerators(const Plan& plan) {
   std::string lines;
   Identifiers buffer_names;
-  const auto name_buffer = [&](const std::string& label, BufferId id) {
-    lines += fmt::format("  LOGOS_BUFFER_{} = {}, /* {} */\n", buffer_names.make(label), id,
-                         describe(plan.buffers[id]));
+  const auto name_buffer = [&](const std::string& label, BufferId id, NodeId node) {
+    lines +=
+        fmt::format("  LOGOS_BUFFER_{} = {}, /* {} */\n", buffer_names.make(label), id,
+                    describe(plan.buffers[id], shape_in_words(plan.graph, plan.graph[node].type)));
   };
   for (BufferId id = 0; id < std::ssize(plan.buffers); ++id) {
     const Buffer& buffer = plan.buffers[id];
     if (buffer.role == Role::Input || buffer.role == Role::State)
-      name_buffer(label_of(plan, buffer), id);
+      name_buffer(label_of(plan, buffer), id, buffer.node);
   }
   for (const Result& result : plan.graph.results) {
     const BufferId id = plan.buffer_of[result.node];
-    if (plan.buffers[id].role == Role::Result) name_buffer(result.name, id);
+    if (plan.buffers[id].role == Role::Result) name_buffer(result.name, id, result.node);
   }
   Identifiers scalar_names;
   for (size_t id = 0; id < plan.graph.scalars.size(); ++id) {
@@ -72,8 +86,10 @@ std::string interface_enumerators(const Plan& plan) {
 std::string c_expression(const tile::ArgumentValue& argument) {
   const auto& [position, divisor] = argument;
   if (position.scalar == kNone) return std::to_string(argument.value({}));
-  return fmt::format("((scalars[{}] + {}) / {})", position.scalar, position.offset + divisor - 1,
-                     divisor);
+  std::string product = fmt::format("scalars[{}]", position.scalar);
+  for (const ScalarId other : position.others) product += fmt::format(" * scalars[{}]", other);
+  if (position.factor != 1) product += fmt::format(" * {}", position.factor);
+  return fmt::format("(({} + {}) / {})", product, position.offset + divisor - 1, divisor);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 
 #include <cstdlib>
 
-#include "runtime/files.h"
+#include "runtime/system/files.h"
 
 namespace logos {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "ir/limits.h"
 #include "ir/tile.h"
-#include "runtime/device.h"
+#include "runtime/devices/device.h"
 
 namespace logos {
 

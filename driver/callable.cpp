@@ -1,6 +1,7 @@
 #include "driver/callable.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
@@ -13,27 +14,49 @@ namespace {
 
 /// A shape with no items, which a trace can neither look at nor bake into a kernel.
 Tensor placeholder(const TensorType& type) {
-  return Tensor::adopted(type.kind == Kind::Int ? DType::I64 : DType::F32, type.rows, type.cols,
-                         nullptr);
+  return Tensor::adopted(type.kind == Kind::Int ? DType::I64 : DType::F32, type.rows(), type.cols(),
+                         nullptr)
+      .shaped(sizes_of(type));
+}
+
+std::string spelled(const std::vector<int64_t>& axes) {
+  return axes.empty() ? "one number" : fmt::to_string(fmt::join(axes, " by "));
+}
+
+/// The tensor with the parameter's rank. Its sizes are checked with the other bindings.
+Tensor with_rank_of(const Parameter& parameter, const Tensor& given) {
+  const int rank = parameter.rank;
+  if (rank == 2) return given.reshaped(given.rows(), given.cols());
+  if (rank == 1 && given.rows() == 1) return given.shaped({given.cols()});
+  if (rank == 0 && given.size() == 1) return given.shaped({});
+  if (std::ssize(given.shape()) == rank) return given;
+  const std::string wanted = rank == 0   ? "be one number"
+                             : rank == 1 ? "have 1 axis"
+                                         : fmt::format("have {} axes", rank);
+  throw Error({"E0502",
+               {},
+               fmt::format("{} must {}, but the tensor given is {}", parameter.name, wanted,
+                           spelled(given.shape()))});
 }
 
 /// Makes an Input a Constant, which is packed at loading.
 void freeze(Node& node, Tensor value) {
   const op::Input input = node.as<op::Input>();
-  const Kind kind = value.dtype() == DType::I64 ? Kind::Int : Kind::Real;
-  if (node.type.row_count != kNone) {
-    throw Error({"E0502", node.span,
-                 fmt::format("{} cannot be a weight: its row count is a size", node.name)});
+  if (!node.type.is_fixed()) {
+    throw Error(
+        {"E0502", node.span,
+         fmt::format("{} cannot be a weight: the length of one of its axes is a size", node.name)});
   }
-  if (node.type != TensorType{kind, value.rows(), value.cols()}) {
+  if (!serves_as(value, node.type)) {
     const auto spell = [](const TensorType& type) {
-      return fmt::format("{} by {} of {}", type.rows, type.cols,
+      return fmt::format("{} of {}", spelled(sizes_of(type)),
                          type.kind == Kind::Int ? "Int" : "Real");
     };
     throw Error({"E0502", node.span,
                  fmt::format("{} must be {}, but the weight given is {}", node.name,
-                             spell(node.type), spell({kind, value.rows(), value.cols()}))});
+                             spell(node.type), spell(type_of(value)))});
   }
+  value = value.shaped(sizes_of(node.type));
   if (input.dtype != DType::F32) value = value.converted(input.dtype);
   if (input.storage.counts_from_zero) value = value.plus(1);
   node.op = op::Constant{std::move(value), node.name};
@@ -125,7 +148,7 @@ Callable::Variant Callable::trace(const std::vector<std::string>& sizes_of_one) 
   for (const std::string& size : sizes_of_one) environment.settings[size] = "1";
   environment.fill = [&](const std::string& name, const TensorType& type) {
     if (!weights_->claim(name) && std::ranges::count(variant.declared, name, &Parameter::name) == 0)
-      variant.declared.push_back({name, type.kind, type.cols});
+      variant.declared.push_back({name, type.kind, type.cols(), type.rank()});
     return placeholder(type);
   };
   // The rewrite waits until the weights are constants, which is what it would round.
@@ -158,9 +181,12 @@ void Callable::describe_interface(const Variant& general) {
     for (const auto& [name, id] : general.inputs) {
       if (name != parameter.name) continue;
       stored = graph[id].as<op::Input>().dtype;
+      parameter.cols = graph[id].type.cols();
       may_be_narrow &= is_only_read(graph, id);
-      const ScalarId size = graph[id].type.row_count;
-      if (size != kNone) counted_by_.try_emplace(graph.scalars[size].name, index);
+      for (int place = 1; place <= parameter.rank; ++place) {
+        const ScalarId size = graph[id].type.from_end(place).scalar;
+        if (size != kNone) counted_by_.try_emplace(graph.scalars[size].name, index, place);
+      }
     }
     parameter.dtypes = {block_format(stored) == nullptr ? stored : DType::F32};
     if (may_be_narrow) parameter.dtypes = {DType::F32, DType::F16, DType::BF16};
@@ -178,7 +204,9 @@ NumbersByName Callable::all_numbers(const std::vector<Tensor>& inputs,
     throw Error(fmt::format("this program takes no number called {}", name));
   }
   NumbersByName all = given;
-  for (const auto& [size, parameter] : counted_by_) all[size] = inputs[parameter].rows();
+  for (const auto& [size, axis] : counted_by_) {
+    all[size] = type_of(inputs[axis.first]).from_end(axis.second).size;
+  }
   for (size_t id = 0; id < graph().scalars.size(); ++id) {
     const Scalar& scalar = graph().scalars[id];
     if (all.contains(scalar.name)) continue;
@@ -227,6 +255,9 @@ std::vector<NamedTensor> Callable::call(std::vector<Tensor> inputs, const Number
     throw Error(fmt::format("{} tensors are given, and this program takes {}", inputs.size(),
                             parameters_.size()));
   }
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    inputs[index] = with_rank_of(parameters_[index], inputs[index]);
+  }
   const NumbersByName all = all_numbers(inputs, numbers);
   const Variant& variant = prepared(form_of(inputs, all));
   const Graph& graph = variant.trace.graph;
@@ -235,13 +266,14 @@ std::vector<NamedTensor> Callable::call(std::vector<Tensor> inputs, const Number
   for (const Scalar& scalar : graph.scalars) bindings.scalars.push_back(all.at(scalar.name));
   for (size_t index = 0; index < inputs.size(); ++index) {
     Tensor& given = inputs[index];
+    const std::vector<int64_t> shape = given.shape();
     // The reference passes tensors on as they are, so one might become its state.
     if (is_reference() && !given.empty()) given.mutable_bytes();
     const auto [first, last] = variant.inputs.equal_range(parameters_[index].name);
     for (auto entry = first; entry != last; ++entry) {
       const auto& input = graph[entry->second].as<op::Input>();
       const bool shifts = input.storage.counts_from_zero && given.dtype() == DType::I64;
-      bindings.inputs[input.slot] = shifts ? given.plus(1) : given;
+      bindings.inputs[input.slot] = (shifts ? given.plus(1) : given).shaped(shape);
     }
   }
   std::set<const std::byte*> taken;
@@ -254,7 +286,9 @@ std::vector<NamedTensor> Callable::call(std::vector<Tensor> inputs, const Number
     Tensor& value = values[index];
     if (is_reference() || !taken.insert(value.bytes()).second) value.mutable_bytes();
     if (result.storage.counts_from_zero) value = value.plus(-1);
-    results.push_back({result.name, result.storage.is_i32 ? value.converted(DType::I32) : value});
+    if (result.storage.is_i32) value = value.converted(DType::I32);
+    results.push_back(
+        {result.name, value.shaped(graph[result.node].type.actual_shape(bindings.scalars))});
   }
   return results;
 }

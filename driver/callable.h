@@ -8,7 +8,7 @@
 
 #include "driver/compiler.h"
 #include "frontend/frontend.h"
-#include "runtime/tensor_file.h"
+#include "runtime/formats/tensor_file.h"
 
 namespace logos {
 
@@ -16,7 +16,8 @@ namespace logos {
 struct Parameter {
   std::string name;
   Kind kind;
-  int64_t cols;
+  int64_t cols;  ///< The most that its last axis can have.
+  int rank = 2;  ///< 0 for a `Real input`.
 
   /// The stored types that are read as they are. Any other is converted to the first.
   std::vector<DType> dtypes{};
@@ -39,14 +40,16 @@ class Callable {
   /// In the order of their declarations.
   const std::vector<Parameter>& parameters() const { return parameters_; }
 
-  /// The scalar inputs, and the sizes that are not the row count of a parameter.
+  /// The scalar inputs, and the sizes that no axis of a parameter gives.
   const std::vector<std::string>& numbers() const { return numbers_; }
 
   /// For any sizes.
   const Graph& graph() const;
 
   /// `inputs` has a tensor for each parameter; none is changed, or read after the call. Each result
-  /// has storage of its own, which is not written again while the caller holds it.
+  /// has storage of its own, which is not written again while the caller holds it. Any tensor
+  /// serves as a matrix, and one row as a vector; more axes are given as they are (see
+  /// `Tensor::shaped`).
   ///
   /// The first call in which a size is 1, or a Real input has 16 bits, compiles kernels for that.
   std::vector<NamedTensor> call(std::vector<Tensor> inputs, const NumbersByName& numbers = {});
@@ -81,7 +84,8 @@ class Callable {
 
   std::vector<Parameter> parameters_;
   std::vector<std::string> numbers_;
-  std::map<std::string, size_t> counted_by_;  ///< For a size, the parameter whose rows it counts.
+  /// For a size, a parameter that has it, and that axis's place from the end.
+  std::map<std::string, std::pair<size_t, int>> counted_by_;
 
   std::map<Form, std::unique_ptr<Variant>> variants_;
   const Variant* general_ = nullptr;

@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "codegen/lower.h"
-#include "driver/plan_schedules.h"
+#include "driver/transforms/plan_schedules.h"
 #include "ir/reference.h"
-#include "runtime/home.h"
+#include "runtime/system/home.h"
 
 namespace logos {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "driver/compiler.h"
-#include "driver/numerics.h"
+#include "driver/transforms/numerics.h"
 
 namespace logos {
 

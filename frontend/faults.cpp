@@ -59,22 +59,25 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Ambiguous, "E0212", "this could apply to the whole phrase or only to its last number",
      "put parentheses around the one that you mean"},
     {ClauseOutOfPlace, "E0213", "this attention cannot take the clause `{0}` here",
-     "the order is `within`, `scaled by`, `capped at`, `with`, and `full attention` takes none; to "
+     "the order is `within`, `scaled by`, `capped at`, `with`, and `full attention` takes only "
+     "`scaled by`; to "
      "change the result, put the attention in parentheses"},
 
     {WrongType, "E0301", "{0} must be {1}, but it is {2}"},
     {WrongOperands, "E0302", "`{0}` does not apply to {1} and {2}"},
     {WrongShape, "E0303", "{0} must be {1}, but it is {2}"},
     {CannotRepeat, "E0304", "the shapes {0} and {1} do not match",
-     "they must be equal, unless the right side is one row or one column, which repeats"},
+     "counting from the last, their axes must be equal in length, unless one of the two is 1, "
+     "which repeats"},
     {InnerSizes, "E0305", "the inner sizes differ: {0} has {1} columns, but {2} has {3} {4}"},
     {DoesNotDivide, "E0306", "{0} cannot be shared equally among {1}"},
     {RowsOutOfRange, "E0307", "{0} outside {1}, whose rows are 1 to {2}"},
     {NumberOutOfRange, "E0308", "{0} must be {1}, but it is {2}"},
     {DimensionConflict, "E0309", "{0} must have {1} {2}, but it has {3}"},
-    {RunTimeRows, "E0310", "this phrase needs a fixed row count, but {0} is {1}"},
+    {RunTimeRows, "E0310", "this phrase needs fixed sizes, but {0} is {1}"},
     {RunTimeNumber, "E0311", "this needs a fixed number, but `{0}` is only given at run time",
-     "a run-time number may be a position or a row count, and may have an Int added to it"},
+     "a run-time number may be a position or the length of an axis, and may have an Int added to "
+     "it"},
     {NeedsRun, "E0312", "this depends on a computed value, so the program is not one graph",
      "`logosc run` can run it, one graph after another"},
     {UnknownFormat, "E0313", "`{0}` is not a format that values can be rounded to",
@@ -91,6 +94,11 @@ constexpr auto kWordings = std::to_array<Wording>({
 
     {SegmentSpansRows, "E0318", "this norm would mix the rows of {0}, which is {1}",
      "say whether it is `per row` or `as a whole`"},
+    {NoSuchAxis, "E0319", "{0} has no axis {1}: it is {2}",
+     "an axis is called by the name that declared it, or by its number from 1, as in `axis 2`"},
+    {OpenRange, "E0320", "nothing says how far the index `{0}` runs{1}", "write `{0} from A to B`"},
+    {LengthsDiffer, "E0321", "`{0}` runs along an axis of {1} in {2}, but one of {3} in {4}",
+     "make the two agree, or write `{0} from A to B`"},
 
     {Overflow, "E0401", "overflow: the result does not fit in an Int's 64 bits"},
     {DivisionByZero, "E0402", "division by zero"},
@@ -155,6 +163,11 @@ Diagnostic diagnose_with(Fault fault, const Span& span, fmt::format_args argumen
 bool is_one_of(const Diagnostic& diagnostic, const std::vector<Fault>& faults) {
   return std::ranges::any_of(
       faults, [&](Fault fault) { return wording_of(fault).code == diagnostic.code; });
+}
+
+std::string axis_noun(int rank, int axis) {
+  if (rank != 2) return fmt::format("places on axis {}", axis + 1);
+  return axis == 0 ? "rows" : "columns";
 }
 
 std::vector<std::string_view> fault_codes() {

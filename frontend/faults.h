@@ -59,6 +59,9 @@ enum class Fault : uint8_t {
   DependsOnIndex,
   IndexMayLeave,
   SegmentSpansRows,
+  NoSuchAxis,
+  OpenRange,
+  LengthsDiffer,
 
   Overflow,
   DivisionByZero,
@@ -112,6 +115,9 @@ std::string nearest(std::string_view word, const std::vector<std::string>& candi
 /// `diagnostic`, with "did you mean" as its help if a candidate is near.
 Diagnostic suggesting(Diagnostic diagnostic, std::string_view word,
                       const std::vector<std::string>& candidates);
+
+/// "rows" and "columns" for a matrix, and otherwise "places on axis 3".
+std::string axis_noun(int rank, int axis);
 
 std::string lowercase(std::string_view text);
 

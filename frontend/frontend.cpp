@@ -12,7 +12,8 @@ using namespace frontend;
 /// A scalar result is 1 by 1. Texts and lists are not results.
 std::optional<Tensor> as_tensor(const Value& value, DType real_type) {
   if (const TensorRef tensor = tensor_in(value)) {
-    return tensor->type.kind == Kind::Int ? tensor->data : tensor->data.converted(real_type);
+    return (tensor->type.kind == Kind::Int ? tensor->data : tensor->data.converted(real_type))
+        .shaped(sizes_of(tensor->type));
   }
   if (!is_number(value) && !is<bool>(value)) return std::nullopt;
   Tensor scalar(is<double>(value) ? real_type : DType::I64, 1, 1);
@@ -41,7 +42,7 @@ void check_shapes_first(const Program& program, const Environment& environment) 
     });
     const auto stops_early = [](const Diagnostic& fault) {
       return is_one_of(fault, {WrongShape, CannotRepeat, InnerSizes, DoesNotDivide,
-                               DimensionConflict, UnusedSetting});
+                               DimensionConflict, NoSuchAxis, LengthsDiffer, UnusedSetting});
     };
     if (std::ranges::any_of(faults, stops_early)) throw Error(std::move(faults));
   }

@@ -168,6 +168,10 @@ std::vector<Template> built_in_templates() {
   // The grammar's own sentences, which are in no vocabulary.
   std::vector<Template> templates{
       {"Let NAME be VALUE", {"Let ", " be ", "."}, {"NAME", "VALUE"}, Place::SentenceStart},
+      {"Let NAME at INDICES be VALUE",
+       {"Let ", " at ", " be ", "."},
+       {"NAME", "INDICES", "VALUE"},
+       Place::SentenceStart},
       {"If CONDITION", {"If ", ":"}, {"CONDITION"}, Place::SentenceStart},
       {"Otherwise If CONDITION", {"Otherwise If ", ":"}, {"CONDITION"}, Place::SentenceStart},
       {"Otherwise", {"Otherwise:"}, {}, Place::SentenceStart},

@@ -6,7 +6,7 @@
 #include <deque>
 #include <map>
 
-#include "fusion/schedule.h"
+#include "fusion/partials.h"
 #include "ir/formats.h"
 #include "ir/indices.h"
 
@@ -151,9 +151,10 @@ class BufferAssigner {
     if (has_blocks(matmul.operands[1]) && !spans_blocks) return false;
     // Under a MixHeads, each of the product's heads is cut as the task's whole row is.
     const int64_t heads =
-        follows ? attributes.heads
-                : std::max(attributes.heads, task.heads * (matmul.type.cols / task.domain.cols));
-    const int64_t run = matmul.type.cols / heads;
+        follows
+            ? attributes.heads
+            : std::max(attributes.heads, task.heads * (matmul.type.cols() / task.domain.cols()));
+    const int64_t run = matmul.type.cols() / heads;
     const bool tiles_start_on_panels =
         (run % limits_.panel_width == 0 || (heads == 1 && experts_of(matmul) == kNone)) &&
         (follows || task.schedule.tile_cols >= run ||
@@ -199,9 +200,9 @@ class BufferAssigner {
     const int64_t unit =
         block_format(dtype) != nullptr ? 1 : ceil_div(limits_.row_alignment, size_of(dtype));
     return {.dtype = dtype,
-            .rows = type.rows,
-            .cols = type.cols,
-            .row_stride = round_up(type.cols, unit)};
+            .rows = type.rows(),
+            .cols = type.cols(),
+            .row_stride = round_up(type.cols(), unit)};
   }
 
   BufferId add(const Buffer& buffer) {

@@ -21,20 +21,15 @@ constexpr int64_t kPartialBuffers = 3;
 /// How much more a multiply-add costs when its weight is not in a cache.
 constexpr int64_t kStreamingCost = 16;
 
-bool is_anchor(const Node& node) {
-  return node.is<op::Matmul, op::Attention, op::CausalConv, op::GatedDelta, op::TopK, op::SortPairs,
-                 op::Sample, op::RowLoop>() ||
-         (node.is<op::Formula>() && tiles_of(node).has_fold);
-}
-
 bool is_contraction(const Node& anchor) { return anchor.is<op::Matmul, op::MixHeads>(); }
 
-Skeleton skeleton_for(const Node& anchor) {
+Skeleton skeleton_for(const Node& anchor, Addressing addressing) {
   if (is_contraction(anchor)) return Skeleton::Contract;
   if (anchor.is<op::Attention>()) return Skeleton::Attend;
-  if (anchor.is<op::Formula>())
-    return tiles_of(anchor).has_product ? Skeleton::Contract : Skeleton::Row;
-  return anchor.is_recurrent() ? Skeleton::Scan : Skeleton::Select;
+  if (is_its_body(anchor))
+    return tiles_of(anchor, addressing).way == Nest::Way::Product ? Skeleton::Contract
+                                                                  : Skeleton::Row;
+  return anchor.is_recurrent() || anchor.is<op::Scan>() ? Skeleton::Scan : Skeleton::Select;
 }
 
 /// Some stores, and all that it takes to compute them.
@@ -46,7 +41,7 @@ struct Draft {
 };
 
 bool same_shape(const TensorType& a, const TensorType& b) {
-  return a.rows == b.rows && a.cols == b.cols && a.row_count == b.row_count;
+  return a.has_rows_of(b) && a.from_end(1) == b.from_end(1);
 }
 
 class StageChecker {
@@ -114,6 +109,11 @@ class StageChecker {
     if (node.is<op::Argmax>() && is_product(node.operands[0])) store.value = node.operands[0];
 
     std::set<NodeId> sinks{destination};
+    if (is_stored_in_new_order(node)) {
+      store.value = node.operands[0];
+      store.permutation = permutation_of(graph_, node);
+      return add(store, sinks, 1);
+    }
     const DType format = format_of(graph_, destination);
     if (graph_[store.value].is<op::Quantize>() && reach_.contains(store.value) &&
         format_of(graph_, store.value) == format) {
@@ -126,13 +126,22 @@ class StageChecker {
       return add(store, sinks, 1);
     sinks.insert(id);
     const int64_t heads = graph_[id].as<op::Join>().heads;
-    store.unit_stride = graph_[id].type.cols / heads;
+    store.unit_stride = graph_[id].type.cols() / heads;
     for (const NodeId part : graph_[id].operands) {
       store.value = part;
-      store.unit = graph_[part].type.cols / heads;
+      store.unit = graph_[part].type.cols() / heads;
       add(store, sinks, heads);
       store.skip += store.unit;
     }
+  }
+
+  /// What cannot be computed in a transpose's tiles can still be stored where the transpose says.
+  bool is_stored_in_new_order(const Node& node) {
+    if (reach_.addressing() != Addressing::Any || !permutation_of(graph_, node)) return false;
+    const Reach& source = reach_.of(node.operands[0]);
+    const bool has_strides = node.type.has_fixed_rows() || node.type.rank() <= 2;
+    return has_strides && source.followers.empty() &&
+           (!source.anchors.empty() || source.needs_rectangles);
   }
 
   /// Each tile of a product can leave its maximum for an Argmax, in place of its values.
@@ -149,6 +158,7 @@ class StageChecker {
                 std::move(nodes),
                 combine({.heads = heads}, reach_.of(store.value)),
                 graph_[store.value].type};
+    draft.reach.keeps_to_one_axis |= store.permutation && draft.domain.is_stack();
     if (!draft.reach.anchors.empty()) draft.domain = graph_[draft.reach.anchors[0]].type;
 
     for (auto other = drafts_.begin(); other != drafts_.end();) {
@@ -171,8 +181,8 @@ class StageChecker {
     bool share_a_node = false;
     for (const NodeId id : a.nodes) {
       if (!b.nodes.contains(id)) continue;
-      if (is_anchor(graph_[id]) || graph_[id].is<op::Argmax>()) return true;
-      share_a_node |= !graph_[id].is<op::Join, op::SetRows, op::Quantize>();
+      if (is_anchor(graph_[id])) return true;
+      share_a_node |= !graph_[id].traits().is_a_store;
     }
     const bool tiles_agree = a.reach.heads == b.reach.heads ||
                              (a.reach.heads == 1 && !a.reach.whole_head) ||
@@ -192,21 +202,52 @@ class StageChecker {
     task.depth_unit = draft.reach.depth_unit;
     task.followers = draft.reach.followers;
     task.column_unit = column_unit(task);
+    task.addressing = reach_.addressing();
+    choose_row_axis(task, draft.reach);
     if (!draft.reach.anchors.empty()) {
       task.anchor = draft.reach.anchors[0];
-      task.skeleton = skeleton_for(graph_[task.anchor]);
+      task.skeleton = skeleton_for(graph_[task.anchor], task.addressing);
       check_anchors(task, draft.reach.anchors);
       if (is_contraction(graph_[task.anchor])) check_parallelism(task);
       if (graph_[task.anchor].is<op::RowLoop>()) check_state_tile(task);
+    }
+    const bool takes_blocks = task.anchor != kNone && graph_[task.anchor].is<op::Scan>();
+    if (takes_blocks &&
+        (task.heads > 1 || task.whole_head || task.row_by_row || task.column_unit > 1)) {
+      throw Refusal{fmt::format("{} has tiles of its own", mention(graph_[task.anchor]))};
     }
     order_scatter(task);
     return task;
   }
 
+  void choose_row_axis(Task& task, const Reach& reach) const {
+    if (!reach.keeps_to_one_axis && reach.granules.empty()) return;
+    task.row_axis = reach.row_axis;
+    for (const NodeId id : task.nodes) {
+      const Node& node = graph_[id];
+      if (task.row_axis != 0 || !is_its_body(node) || !same_shape(node.type, task.domain)) continue;
+      task.row_axis = tiles_of(node, task.addressing).turning_axis;
+    }
+    // A join, and a write of rows, store neighbouring rows.
+    const bool stores_rows = std::ranges::any_of(task.stores, [&](const Store& store) {
+      return store.unit != 0 || graph_[store.destination].is<op::SetRows, op::Argmax>();
+    });
+    if (task.row_axis == 0 || (stores_rows && reach.row_axis == 0))
+      task.row_axis = task.domain.row_axis();
+    if (stores_rows && task.row_axis != task.domain.row_axis())
+      throw Refusal{"its tiles' rows are not neighbours"};
+    if (const auto granule = reach.granules.find(task.row_axis); granule != reach.granules.end())
+      task.row_run = granule->second;
+    // Rows that are not neighbours make no rectangle.
+    if (task.addressing == Addressing::Rectangles && task.row_axis > task.domain.row_axis())
+      task.row_run = 1;
+  }
+
   void check_state_tile(const Task& task) const {
     const Node& loop = graph_[task.anchor];
-    const int64_t cols = task.whole_head ? task.domain.cols / task.heads : task.column_unit;
-    if (cols == 1 || cols * graph_[overwritten_by(loop)].type.cols <= limits_.tile_elements) return;
+    const int64_t cols = task.whole_head ? task.domain.cols() / task.heads : task.column_unit;
+    if (cols == 1 || cols * graph_[overwritten_by(loop)].type.cols() <= limits_.tile_elements)
+      return;
     throw Refusal{
         fmt::format("{} cannot hold the state of {} columns at once", mention(loop), cols)};
   }
@@ -216,7 +257,9 @@ class StageChecker {
     const auto scatters = [](const Store& store) { return store.row_numbers != kNone; };
     if (task.domain.is_one_row() || std::ranges::none_of(task.stores, scatters)) return;
     if (task.skeleton == Skeleton::Row) task.skeleton = Skeleton::Scan;
-    if (task.skeleton == Skeleton::Scan) return;
+    if (task.skeleton == Skeleton::Scan &&
+        (task.anchor == kNone || !graph_[task.anchor].is<op::Scan>()))
+      return;
     throw Refusal{
         fmt::format("{} would have to go one row at a time", mention(graph_[task.anchor]))};
   }
@@ -233,7 +276,7 @@ class StageChecker {
                         name_of(format))};
       }
       const TensorType& tiled = task.followers.empty() ? task.domain : graph_[store.value].type;
-      const int64_t run = tiled.cols / task.heads;
+      const int64_t run = tiled.cols() / task.heads;
       if (run % kRun == 0) return kRun;
       throw Refusal{fmt::format("{} needs blocks of {} columns, and a task has {}",
                                 mention(destination), kRun, run)};
@@ -246,8 +289,11 @@ class StageChecker {
     const Node& first = graph_[task.anchor];
     for (const NodeId id : anchors) {
       const Node& other = graph_[id];
-      const bool are_alike = (other.is<op::CausalConv>() && first.is<op::CausalConv>()) ||
-                             (is_contraction(other) && is_contraction(first));
+      const bool are_alike =
+          (other.is<op::CausalConv>() && first.is<op::CausalConv>()) ||
+          (is_contraction(other) && is_contraction(first)) ||
+          (is_its_body(other) && is_its_body(first) &&
+           tiles_of(other, task.addressing).way == tiles_of(first, task.addressing).way);
       if (id == task.anchor || (are_alike && same_shape(other.type, first.type) &&
                                 sorted_pairs_of(other) == sorted_pairs_of(first))) {
         continue;
@@ -281,11 +327,11 @@ class StageChecker {
   void check_parallelism(const Task& task) const {
     if (!task.whole_head) return;
     const int64_t rows =
-        task.row_by_row ? 1 : std::min(task.domain.rows, limits_.block_product.rows);
-    const bool is_fixed = task.domain.row_count == kNone;
-    const int64_t tasks = task.heads * (is_fixed ? ceil_div(task.domain.rows, rows) : 1);
+        task.row_by_row ? 1 : std::min(task.domain.rows(), limits_.block_product.rows);
+    const bool is_fixed = task.domain.has_fixed_rows();
+    const int64_t tasks = task.heads * (is_fixed ? ceil_div(task.domain.rows(), rows) : 1);
     const Node& product = first_product(task);
-    const int64_t work = rows * product.type.cols / task.heads * matmul_shape(graph_, product).k;
+    const int64_t work = rows * product.type.cols() / task.heads * matmul_shape(graph_, product).k;
     // A checkpoint's weights come from main memory on every step, at one worker's share of its
     // speed.
     const bool streams = graph_[product.operands[1]].is<op::Constant, op::Quantize>();

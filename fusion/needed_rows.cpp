@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "ir/graph_builder.h"
+
 namespace logos {
 namespace {
 
@@ -12,15 +14,16 @@ constexpr NodeId kWhole = -2;
 bool shrinks_with(const Graph& graph, const Node& node, size_t operand) {
   const Node& source = graph[node.operands[operand]];
   return !source.is<op::Number>() && source.type.actual_rows() == node.type.actual_rows() &&
-         follows_rows(node, operand);
+         node.type.rank() == 2 && source.type.rank() == 2 &&
+         read_of(graph, node, operand).is_in_own_row;
 }
 
 /// A range of rows, or a gather of no more rows than there are, by numbers that are given.
 bool selects_rows(const Graph& graph, const Node& node) {
-  if (!node.is<op::Gather>()) return node.is<op::Rows>();
+  if (!node.is<op::Gather>()) return is_view(node, op::View::Form::Rows);
   const Node& numbers = graph[node.operands[1]];
-  return numbers.is<op::Input>() && numbers.type.cols == 1 &&
-         numbers.type.rows <= graph[node.operands[0]].type.rows;
+  return numbers.is<op::Input>() && numbers.type.rank() == 2 && numbers.type.cols() == 1 &&
+         numbers.type.rows() <= graph[node.operands[0]].type.rows();
 }
 
 /// For each node that can shrink, the view that says to which rows; kNone for the rest. Readers
@@ -50,48 +53,44 @@ std::vector<NodeId> narrow_to_needed_rows(Graph& graph, const std::set<NodeId>& 
   if (views.empty()) return {};
   const std::vector<NodeId> through = views_through(graph, views);
   const auto narrowed_type = [&](NodeId id, NodeId view) {
-    return TensorType{graph[id].type.kind, graph[view].type.rows, graph[id].type.cols,
-                      graph[view].type.row_count};
+    TensorType type = graph[id].type;
+    type.shape[0] = graph[view].type.from_end(2);
+    return type;
   };
-
-  Graph out{graph.scalars, {}, graph.results, graph.updates};
-  std::vector<NodeId> new_id(graph.nodes.size(), kNone);
-  std::vector<NodeId> narrowed;
-  const auto add_view = [&](NodeId source, NodeId view) {
-    Node node{graph[view].op, {new_id[source]}, narrowed_type(source, view), graph[view].span};
+  std::map<NodeId, NodeId> moved_up;
+  const auto add_view = [&](Rewriter& out, NodeId source, NodeId view) {
+    Node node{graph[view].op, {out[source]}, narrowed_type(source, view), graph[view].span};
     if (node.is<op::Gather>()) {
       // The row numbers may be declared later than the first op that they now narrow.
       const NodeId numbers = graph[view].operands[1];
-      if (new_id[numbers] == kNone) new_id[numbers] = out.add(graph[numbers]);
-      node.operands.push_back(new_id[numbers]);
+      if (out[numbers] == kNone && !moved_up.contains(numbers))
+        moved_up[numbers] = out.copy(numbers);
+      node.operands.push_back(out[numbers] != kNone ? out[numbers] : moved_up[numbers]);
     }
-    return out.add(std::move(node));
+    return out.graph().add(std::move(node));
   };
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (new_id[id] != kNone) continue;
-    Node node = graph[id];
-    if (views.contains(id) && through[node.operands[0]] == id) {
-      new_id[id] = new_id[node.operands[0]];
-      if (!node.name.empty()) out.nodes[new_id[id]].name = node.name;
-      continue;
+  std::vector<NodeId> narrowed;
+  graph = rewritten(graph, [&](Rewriter& out, NodeId id) {
+    const Node& old = graph[id];
+    if (moved_up.contains(id)) return moved_up[id];
+    if (views.contains(id) && through[old.operands[0]] == id) {
+      if (!old.name.empty()) out.graph().nodes[out[old.operands[0]]].name = old.name;
+      return out[old.operands[0]];
     }
     const NodeId view = through[id];
+    if (view == kNone) return out.copy(id);
+    Node node = out.moved(id);
     std::map<NodeId, NodeId> rows_of;
     for (size_t index = 0; index < node.operands.size(); ++index) {
-      const NodeId old = node.operands[index];
-      node.operands[index] = new_id[old];
-      if (view == kNone || through[old] != kNone || !shrinks_with(graph, graph[id], index))
-        continue;
-      const auto [entry, is_new] = rows_of.try_emplace(old);
-      if (is_new) entry->second = add_view(old, view);
+      const NodeId source = old.operands[index];
+      if (through[source] != kNone || !shrinks_with(graph, old, index)) continue;
+      const auto [entry, is_new] = rows_of.try_emplace(source);
+      if (is_new) entry->second = add_view(out, source, view);
       node.operands[index] = entry->second;
     }
-    if (view != kNone) node.type = narrowed_type(id, view);
-    new_id[id] = out.add(std::move(node));
-    if (view != kNone) narrowed.push_back(new_id[id]);
-  }
-  out.renumber_ends(new_id);
-  graph = std::move(out);
+    node.type = narrowed_type(id, view);
+    return narrowed.emplace_back(out.graph().add(std::move(node)));
+  });
   return narrowed;
 }
 

@@ -42,11 +42,7 @@ bool is_same_op(const Node& found, const Node& wanted) {
   if (found.op.index() != wanted.op.index()) return false;
   if (found.is<op::Formula, op::RowLoop>()) return true;
   if (found.operands.size() < wanted.operands.size()) return false;
-  if (found.is<op::Map>()) return found.as<op::Map>().function == wanted.as<op::Map>().function;
-  if (found.is<op::Norm>()) return found.as<op::Norm>().kind == wanted.as<op::Norm>().kind;
-  if (found.is<op::RowReduce>()) {
-    return found.as<op::RowReduce>().reduction == wanted.as<op::RowReduce>().reduction;
-  }
+  if (op_name(found) != op_name(wanted)) return false;
   if (found.is<op::TopK>())
     return found.as<op::TopK>().groups > 1 || wanted.as<op::TopK>().groups == 1;
   return !found.is<op::Attention>() || has_clauses_of(found, wanted);
@@ -60,9 +56,13 @@ bool has_formats_of(const Graph& graph, const Node& found, const Graph& exemplar
     if (!exemplar[table].is_leaf() || exemplar[table].type.kind == Kind::Int ||
         format_of(exemplar, table) == DType::F32)
       continue;
-    if (format_of(graph, found.operands[index]) == DType::F32) return false;
+    if (constant_type(graph, found.operands[index]) == DType::F32) return false;
   }
   return true;
+}
+
+bool is_given_row(const Subject& subject, NodeId id) {
+  return subject.graph[id].type.is_one_row() && !subject.is_op[source_of_items(subject.graph, id)];
 }
 
 bool can_stand_for(const Node& found, const Node& wanted, Family family) {
@@ -73,7 +73,8 @@ bool can_stand_for(const Node& found, const Node& wanted, Family family) {
     case Family::Pointwise: return found.is<op::Map>();
     case Family::Norm:
       return found.is<op::Norm>() && found.as<op::Norm>().kind != op::NormKind::Softmax;
-    case Family::View: return is_view(found);
+    case Family::View: return found.is<op::View>();
+    case Family::Reduction: return found.is<op::Reduce, op::Norm>();
     case Family::Anything: break;
   }
   return true;
@@ -166,6 +167,7 @@ class ComponentSearch {
       if ((taken >> place & 1U) != 0 || (!any_order && place != index)) continue;
       if (before != kNone && before != id) continue;
       if (subject_.graph[id].is<op::Number>() != pattern_.graph[wanted].is<op::Number>()) continue;
+      if (pattern_.is_given[wanted] && !is_given_row(subject_, id)) continue;
       if (!free && !subject_.graph[id].is<op::Number>()) at_[wanted] = id;
       wire(step, index + 1, taken | uint64_t{1} << place);
       at_[wanted] = before;
@@ -240,11 +242,12 @@ std::vector<Assignment> join(const std::vector<Assignment>& matches, std::span<c
 }  // namespace
 
 Pattern make_pattern(const Graph& exemplar, const Guards& guards) {
-  Pattern pattern{exemplar, guards.rows, {}, readers_of(exemplar), {}};
+  Pattern pattern{exemplar, guards.rows, {}, readers_of(exemplar), {}, {}};
   for (const Node& node : exemplar.nodes) {
     const auto varied =
         std::ranges::find(guards.varied, op_name(node), &std::pair<std::string, Family>::first);
     pattern.family.push_back(varied == guards.varied.end() ? Family::Itself : varied->second);
+    pattern.is_given.push_back(node.is_leaf() && std::ranges::count(guards.given, node.name) != 0);
   }
 
   std::vector<bool> placed(exemplar.nodes.size());

@@ -9,13 +9,14 @@
 namespace logos {
 
 /// A set of ops that one of an exemplar's ops may stand for.
-enum class Family : uint8_t { Itself, Activation, Pointwise, Norm, View, Anything };
+enum class Family : uint8_t { Itself, Activation, Pointwise, Norm, View, Reduction, Anything };
 
 enum class RowGuard : uint8_t { Any, One, Many };
 
 struct Guards {
   RowGuard rows = RowGuard::Any;                         ///< Of the pattern's last op.
   std::vector<std::pair<std::string, Family>> varied{};  ///< By `op_name`.
+  std::vector<std::string> given{};  ///< Tensors that must be one row that no kernel computes.
 };
 
 /// Declared tensors are wildcards, sizes and literals are free, and a tensor that is used twice
@@ -29,6 +30,7 @@ struct Pattern {
   /// Its ops, in sets that are joined by their results. In each, an op after the first is an
   /// operand or a reader of an earlier one.
   std::vector<std::vector<NodeId>> components;
+  std::vector<bool> is_given;  ///< By node; see `Guards::given`.
 };
 
 Pattern make_pattern(const Graph& exemplar, const Guards& guards);

@@ -1,6 +1,7 @@
 // From a graph to a plan.
 #pragma once
 
+#include <functional>
 #include <set>
 #include <string>
 
@@ -13,6 +14,9 @@ namespace logos {
 struct FusionOptions {
   bool fuse = true;  ///< If not, each op is a stage of its own.
   std::set<std::string> disabled{};
+
+  /// If set, it picks each task's schedule among the candidates, in place of the first.
+  std::function<Schedule(const std::vector<Schedule>&)> choose{};
 };
 
 /// Throws an Error that marks the sentence if an op cannot run within the limits even alone.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <charconv>
 #include <future>
 #include <map>
@@ -19,20 +20,20 @@ namespace logos {
 namespace {
 
 constexpr int kDefaultPriority = 50;
-constexpr std::array<std::string_view, 7> kKeys{"kind", "origin", "priority", "rows",
-                                                "vary", "grants", "format"};
+constexpr std::array<std::string_view, 8> kKeys{"bias", "kind", "origin", "priority",
+                                                "rows", "vary", "grants", "format"};
 
 /// The versions of the class file's format that can be read. A file that names none is of the
 /// first.
 constexpr std::array<std::string_view, 1> kFormats{"1"};
-constexpr std::array<std::string_view, 10> kGrants{
-    "grouping",     "packed_heads",  "split_keys", "needed_rows", "sorted_pairs",
-    "direct_pairs", "run_time_maps", "graph",      "megakernel",  "host_cache"};
-constexpr std::array<std::string_view, 5> kKinds{"primitive", "fused", "placement", "numerics",
-                                                 "schedule"};
+constexpr std::array<std::string_view, 11> kGrants{
+    "grouping",      "packed_heads", "split_keys", "needed_rows", "sorted_pairs", "direct_pairs",
+    "run_time_maps", "split_sums",   "graph",      "megakernel",  "host_cache"};
+constexpr std::array<std::string_view, 7> kKinds{"primitive", "fused",   "placement", "numerics",
+                                                 "schedule",  "general", "rewrite"};
 constexpr std::array<std::string_view, 3> kRowGuards{"any", "one", "many"};
-constexpr std::array<std::string_view, 6> kFamilies{"itself", "activation", "pointwise",
-                                                    "norm",   "view",       "anything"};
+constexpr std::array<std::string_view, 7> kFamilies{"itself", "activation", "pointwise", "norm",
+                                                    "view",   "reduction",  "anything"};
 
 /// One line of a class's heading, "- key: words".
 struct Field {
@@ -126,6 +127,16 @@ void read_varied(const Field& field, const std::vector<Graph>& exemplars, Guards
   }
 }
 
+/// The exemplars' tensor that a field names.
+std::string declared_name(const Field& field, const std::vector<Graph>& exemplars) {
+  for (const Graph& graph : exemplars) {
+    for (const Node& node : graph.nodes) {
+      if (node.is_leaf() && frontend::lowercase(node.name) == field.word(1)) return node.name;
+    }
+  }
+  field.refuse(fmt::format("no exemplar declares '{}'", field.word(1)));
+}
+
 FusionClass load_class(const std::filesystem::path& file, const std::filesystem::path& stdlib) {
   FusionClass result;
   result.id = file.stem().string();
@@ -163,7 +174,12 @@ FusionClass load_class(const std::filesystem::path& file, const std::filesystem:
     if (key == "rows") guards.rows = static_cast<RowGuard>(field.choice(1, kRowGuards));
     if (key == "format") field.choice(1, kFormats);
     if (key == "grants") result.grant = static_cast<Grant>(field.choice(1, kGrants));
+    if (key == "bias") guards.given.push_back(declared_name(field, graphs));
     if (key == "vary") read_varied(field, graphs, guards);
+  }
+  if (result.kind == "rewrite") {
+    result.rules = rules_of(result.program);
+    return result;
   }
   if (result.concerns_whole_plan()) return result;
   for (const Graph& graph : graphs) result.patterns.push_back(make_pattern(graph, guards));
@@ -183,19 +199,17 @@ Registry load_registry(std::span<const std::filesystem::path> folders,
   }
 
   // This is a third of a small program's way to its first result, so two threads share it.
-  const auto load = [&](std::span<const std::filesystem::path> some) {
-    Registry classes;
-    for (const std::filesystem::path& file : some) classes.push_back(load_class(file, stdlib));
-    return classes;
+  std::vector<FusionClass> classes(files.size());
+  std::atomic<size_t> next = 0;
+  const auto load = [&] {
+    for (size_t index = next++; index < files.size(); index = next++)
+      classes[index] = load_class(files[index], stdlib);
   };
-  const size_t half = files.size() / 2;
-  std::future<Registry> later = std::async(load, std::span(files).subspan(half));
+  std::future<void> helper = std::async(std::launch::async, load);
+  load();
+  helper.get();
   std::map<std::string, FusionClass> by_id;
-  const auto keep = [&](Registry classes) {
-    for (FusionClass& each : classes) by_id.insert_or_assign(std::string(each.id), std::move(each));
-  };
-  keep(load(std::span(files).first(half)));
-  keep(later.get());
+  for (FusionClass& each : classes) by_id.insert_or_assign(std::string(each.id), std::move(each));
   Registry registry;
   for (auto& [id, loaded] : by_id) registry.push_back(std::move(loaded));
   std::ranges::stable_sort(registry, std::greater{}, &FusionClass::priority);

@@ -9,6 +9,7 @@
 
 #include "frontend/frontend.h"
 #include "fusion/pattern.h"
+#include "fusion/rules.h"
 
 namespace logos {
 
@@ -22,7 +23,8 @@ enum class Grant : uint8_t {
   DirectPairs,  ///< Where few rows choose each expert, they are not sorted.
   RunTimeMaps,  ///< A map of constants is left to its reader's kernel, and never stored.
 
-  // These concern a whole plan, so their classes have no patterns.
+  SplitSums,   ///< A long sum or scan with few results is shared out among the workers.
+               // These concern a whole plan, so their classes have no patterns.
   Graph,       ///< The launches are recorded once, and replayed.
   Megakernel,  ///< The stages run in one launch.
   HostCache,   ///< The tables that attention reads stay in the host's memory.
@@ -44,6 +46,10 @@ struct FusionClass {
 
   std::vector<Pattern> patterns;  ///< One for each exemplar, unless it concerns a whole plan.
 
+  std::vector<std::shared_ptr<const Rule>>
+      rules;  ///< Of the kind `rewrite`, which has no patterns.
+
+  bool is_general() const { return kind == "general"; }
   bool concerns_whole_plan() const { return grant >= Grant::Graph; }
 };
 

@@ -2,8 +2,13 @@
 
 #include <algorithm>
 
+#include "fusion/legality.h"
+#include "fusion/long_sums.h"
 #include "fusion/needed_rows.h"
+#include "fusion/reach.h"
 #include "fusion/sorted_pairs.h"
+#include "fusion/versions.h"
+#include "ir/graph_builder.h"
 
 namespace logos {
 namespace {
@@ -11,16 +16,28 @@ namespace {
 /// Sorting pays once this many rows choose the average expert.
 constexpr int64_t kRowsWorthSorting = 2;
 
-class Rewriter {
+class Rewrites {
  public:
-  Rewriter(Graph& graph, const Registry& registry, const Limits& limits,
+  Rewrites(Graph& graph, const Registry& registry, const Limits& limits,
            const FusionOptions& options)
       : graph_(graph), registry_(registry), limits_(limits), options_(options) {}
 
   std::vector<Rewritten> run() && {
+    if (options_.fuse) {
+      for (const FusionClass& source : registry_) apply_rules(source);
+      split_long_sums();
+    }
+    graph_ = protect_versions(graph_);
     if (options_.fuse) leave_maps_to_kernels();
     drop_unread_rows();
     if (options_.fuse) sort_by_expert();
+    const std::vector<bool> is_constant = load_time_nodes(graph_);
+    for (NodeId id = 0; !replaced_.empty() && id < graph_.size(); ++id) {
+      for (auto [entry, end] = replaced_.equal_range(graph_[id].stands_for); entry != end;
+           ++entry) {
+        if (is_op(graph_[id]) && !is_constant[id]) rewritten_.push_back({entry->second, id});
+      }
+    }
     return std::move(rewritten_);
   }
 
@@ -47,6 +64,74 @@ class Rewriter {
     std::set<NodeId> ops;
     for (const std::vector<NodeId>& nodes : matches_of(source)) ops.insert(nodes.back());
     return ops;
+  }
+
+  /// `replace` may add nodes in place of an op, and give the last of them.
+  void replace_ops(const FusionClass& source,
+                   const std::function<std::optional<NodeId>(Rewriter&, NodeId)>& replace) {
+    graph_ = pruned(rewritten(graph_, [&](Rewriter& out, NodeId id) {
+      const NodeId first = out.graph().size();
+      const std::optional<NodeId> last = replace(out, id);
+      if (!last) return out.copy(id);
+      for (Node& node : std::span(out.graph().nodes).subspan(first))
+        node.stands_for = graph_[id].stands_for;
+      if (*last >= first) out.graph().nodes[*last].name = graph_[id].name;
+      replaced_.emplace(graph_[id].stands_for, &source);
+      return *last;
+    }));
+  }
+
+  bool runs_on_target(const Graph& graph) const {
+    const Subject subject = make_subject(graph);
+    try {
+      for (const NodeId id : subject.ops) form_tasks(subject, {id}, limits_);
+    } catch (const Refusal&) {
+      return false;
+    }
+    return true;
+  }
+
+  void apply_rules(const FusionClass& source) {
+    if (source.rules.empty() || options_.disabled.contains(source.id)) return;
+    if (!subject_) subject_.emplace(make_subject(graph_));
+    std::map<NodeId, Replacement> replacements;
+    for (const NodeId root : subject_->ops) {
+      for (const auto& rule : source.rules) {
+        std::optional<Replacement> found =
+            replacements.contains(root) ? std::nullopt : rule->match(*subject_, root);
+        if (found && runs_on_target(found->graph)) replacements.emplace(root, std::move(*found));
+      }
+    }
+    if (replacements.empty()) return;
+    subject_.reset();
+    replace_ops(source, [&](Rewriter& out, NodeId id) -> std::optional<NodeId> {
+      const auto found = replacements.find(id);
+      if (found == replacements.end()) return std::nullopt;
+      const auto& [after, inputs] = found->second;
+      std::vector<NodeId> new_id;
+      for (Node node : after.nodes) {
+        for (NodeId& operand : node.operands) operand = new_id[operand];
+        node.span = graph_[id].span;
+        node.name.clear();
+        new_id.push_back(node.is<op::Input>() ? out[inputs[node.as<op::Input>().slot]]
+                                              : out.add(std::move(node)));
+      }
+      return new_id[after.results.front().node];
+    });
+  }
+
+  void split_long_sums() {
+    const FusionClass* source = granting(Grant::SplitSums);
+    const auto may_be_long = [](const Node& node) {
+      return node.is<op::Reduce, op::Scan, op::Contract, op::Formula>();
+    };
+    if (source == nullptr || std::ranges::none_of(graph_.nodes, may_be_long)) return;
+    const std::vector<bool> is_constant = load_time_nodes(graph_);
+    replace_ops(*source, [&](Rewriter& out, NodeId id) {
+      return is_constant[id] || !may_be_long(graph_[id])
+                 ? std::nullopt
+                 : split_for_workers(out, out.moved(id), limits_);
+    });
   }
 
   /// The class then groups them with their reader, as it would any other op.
@@ -77,8 +162,8 @@ class Rewriter {
     std::set<NodeId> products = last_ops_of(sorting);
     std::erase_if(products, [&](NodeId id) {
       const Node& node = graph_[id];
-      if (experts_of(node) == kNone || node.type.rows >= limits_.max_tile_cols) return true;
-      const int64_t pairs = node.type.rows * node.as<op::Matmul>().heads;
+      if (experts_of(node) == kNone || node.type.rows() >= limits_.max_tile_cols) return true;
+      const int64_t pairs = node.type.rows() * node.as<op::Matmul>().heads;
       return may_go_direct.contains(id) &&
              pairs < kRowsWorthSorting * matmul_shape(graph_, node).blocks;
     });
@@ -99,6 +184,8 @@ class Rewriter {
   const Registry& registry_;
   const Limits& limits_;
   const FusionOptions& options_;
+  std::optional<Subject> subject_;  ///< For the rules, until one changes the graph.
+  std::multimap<NodeId, const FusionClass*> replaced_;  ///< By `Node::stands_for`.
   std::vector<Rewritten> rewritten_;
 };
 
@@ -106,12 +193,12 @@ class Rewriter {
 
 bool only_rewrites(const FusionClass& source) {
   return source.grant == Grant::NeededRows || source.grant == Grant::SortedPairs ||
-         source.grant == Grant::DirectPairs;
+         source.grant == Grant::DirectPairs || source.grant == Grant::SplitSums;
 }
 
 std::vector<Rewritten> apply_rewrites(Graph& graph, const Registry& registry, const Limits& limits,
                                       const FusionOptions& options) {
-  return Rewriter(graph, registry, limits, options).run();
+  return Rewrites(graph, registry, limits, options).run();
 }
 
 }  // namespace logos

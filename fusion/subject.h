@@ -11,11 +11,6 @@ namespace logos {
 /// Whether the node is computed in its own right.
 inline bool is_op(const Node& node) { return !node.is_leaf() && !node.is_second_result(); }
 
-/// Whether the op only changes where its operand is read.
-inline bool is_view(const Node& node) {
-  return node.is<op::Slice, op::Rows, op::Transpose, op::Reshape>();
-}
-
 struct Subject {
   const Graph& graph;
   std::vector<std::vector<NodeId>> readers;

@@ -27,7 +27,7 @@ endif()
 if(LOGOS_SANITIZED)
   find_package(doctest REQUIRED)
   find_package(utf8proc REQUIRED)
-  set(sources ir/diagnostic.cpp ir/unicode.cpp runtime/thread_pool.cpp tests/main.cpp
+  set(sources ir/diagnostic.cpp ir/unicode.cpp runtime/devices/thread_pool.cpp tests/main.cpp
       tests/runtime/thread_pool_test.cpp)
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/)
   add_executable(pool_under_tsan ${sources})

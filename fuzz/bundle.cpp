@@ -1,10 +1,10 @@
 // The input is a bundle's plan.json. It is opened and not run, since kernels trust their arguments.
-#include "driver/bundle.h"
+#include "driver/bundling/bundle.h"
 
 #include "fuzz/support.h"
 #include "runtime/bundle.h"
 #include "runtime/bundle_plan.h"
-#include "runtime/home.h"
+#include "runtime/system/home.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace logos;

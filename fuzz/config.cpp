@@ -1,8 +1,8 @@
 // The input is the small files of a model's folder: its settings, index and chat template.
 #include "fuzz/support.h"
-#include "runtime/checkpoint.h"
-#include "runtime/generation_config.h"
-#include "runtime/tensor_file.h"
+#include "runtime/formats/checkpoint.h"
+#include "runtime/formats/generation_config.h"
+#include "runtime/formats/tensor_file.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace logos;

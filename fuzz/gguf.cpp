@@ -1,6 +1,6 @@
 // The input is a GGUF file: its weights, settings, tokenizer and chat template.
 #include "fuzz/support.h"
-#include "runtime/checkpoint.h"
+#include "runtime/formats/checkpoint.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace logos;

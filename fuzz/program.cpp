@@ -8,7 +8,7 @@
 #include "frontend/outline.h"
 #include "fuzz/support.h"
 #include "ir/reference.h"
-#include "runtime/home.h"
+#include "runtime/system/home.h"
 
 namespace {
 

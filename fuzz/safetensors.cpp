@@ -1,6 +1,6 @@
 // The input is a .safetensors file.
 #include "fuzz/support.h"
-#include "runtime/tensor_file.h"
+#include "runtime/formats/tensor_file.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace logos::fuzz;

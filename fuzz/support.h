@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "ir/checkpoint.h"
-#include "runtime/chat.h"
-#include "runtime/files.h"
-#include "runtime/text.h"
+#include "runtime/system/files.h"
+#include "runtime/text/chat.h"
+#include "runtime/text/text.h"
 
 namespace logos::fuzz {
 

@@ -20,11 +20,12 @@ useSection: WORD TEXT ((COMMA | WORD)+ TEXT)* PERIOD? EOF;
 interpolation: phrase EOF;
 
 headingPart: name | OPEN (parameter (COMMA parameter)*)? CLOSE;
-parameter: name+ COLON phrase;
+parameter: name+ COLON run;
 
 statement: let | conditional | whileLoop | repeatLoop | returning | breaking | command;
 
-let: LET MUTABLE? name (COLON type += typeTerm+)? BE phrase PERIOD;
+let: LET MUTABLE? name (COLON type += typeTerm+ | AT indices)? BE phrase PERIOD;
+indices: typeTerm (COMMA? typeTerm)*;
 conditional: IF phrase block alternative*;
 alternative: OTHERWISE (IF phrase)? block;
 whileLoop: WHILE phrase block;
@@ -33,26 +34,28 @@ returning: RETURN phrase? PERIOD;
 breaking: BREAK PERIOD;
 
 // `Set`, `Show`, `Push` and the rest are phrases, as a program's own sentences are.
-command: WORD phrase? (PERIOD | block);
+command: (WORD | AT) phrase? (PERIOD | block);
 
 block: COLON INDENT statement+ DEDENT;
 
-phrase: term+;
+// Within brackets a comma parts items. Elsewhere it is one more term, as in `the sum over i, j of`.
+phrase: term (COMMA? term)*;
+run: term+;
 term: plainTerm | BE | TO;
 typeTerm: plainTerm | TO;
 boundTerm: plainTerm | BE;
 plainTerm
     : WORD | LET | MUTABLE | IF | OTHERWISE | WHILE | REPEAT | FOR | EACH | FROM | IN
-    | RETURN | BREAK
+    | AT | RETURN | BREAK
     | NUMBER | TEXT | OPERATOR | STRAY
     | OPEN items? CLOSE
     | OPEN_LIST items? CLOSE_LIST
     ;
-items: phrase (COMMA phrase)* COMMA?;
+items: run (COMMA run)* COMMA?;
 
 name
     : WORD | LET | MUTABLE | BE | IF | OTHERWISE | WHILE | REPEAT | FOR | EACH | FROM | TO | IN
-    | RETURN | BREAK
+    | AT | RETURN | BREAK
     ;
 
 LET: 'let';
@@ -67,6 +70,7 @@ EACH: 'each';
 FROM: 'from';
 TO: 'to';
 IN: 'in';
+AT: 'at';
 RETURN: 'return';
 BREAK: 'break';
 

@@ -25,6 +25,9 @@ struct Span {
   int column = 0;
   int end_line = 0;
   int end_column = 0;  ///< One past the last marked character.
+
+  /// Of a module's sentence, as a node has it: the program's own sentence that led to it.
+  std::shared_ptr<const Span> caller{};
 };
 
 /// The whole lines that `span` touches, trimmed and joined by spaces.

@@ -1,6 +1,7 @@
 #include "ir/engine.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <stdexcept>
 
@@ -36,9 +37,6 @@ class BindingCheck {
                              scalar.max, value)});
   }
 
-  int64_t rows_of(const Node& node) const {
-    return node.type.actual_rows().value(bindings_.scalars);
-  }
   const Node& operand(const Node& node, size_t index) const { return graph_[node.operands[index]]; }
 
   void check_rows(const Node& node, const RowUse& use) const {
@@ -63,7 +61,7 @@ class BindingCheck {
 
   /// The values of `node`, if they are known before the run.
   const Tensor* given_values(const Node& node) const {
-    if (node.is<op::Reshape>()) return given_values(operand(node, 0));
+    if (is_view(node, op::View::Form::Reshape)) return given_values(operand(node, 0));
     if (node.is<op::Constant>()) return &node.as<op::Constant>().data;
     return node.is<op::Input>() ? &bindings_.inputs[node.as<op::Input>().slot] : nullptr;
   }
@@ -83,12 +81,20 @@ class BindingCheck {
     const Tensor& given = bindings_.inputs[input.slot];
     const bool wants_int = node.type.kind == Kind::Int;
     const bool is_int = given.dtype() == DType::I64;
-    const int64_t rows = rows_of(node);
-    if (given.rows() == rows && given.cols() == node.type.cols && is_int == wants_int) return;
+    const TensorType& type = node.type;
+    // A matrix may be given in any shape that has its rows and columns.
+    const bool fits = type.rank() > 2
+                          ? given.shape() == type.actual_shape(bindings_.scalars)
+                          : given.rows() == type.actual_rows().value(bindings_.scalars) &&
+                                given.cols() == type.from_end(1).actual().value(bindings_.scalars);
+    if (fits && is_int == wants_int) return;
     throw Error({"E0502", node.span,
-                 fmt::format("{} must be {} by {} of {}, but the tensor given is {} by {} of {}",
-                             name, rows, node.type.cols, wants_int ? "Int" : "Real", given.rows(),
-                             given.cols(), is_int ? "Int" : "Real")});
+                 fmt::format("{} must be {} of {}, but the tensor given is {} of {}", name,
+                             type.rank() == 0 ? "one number"
+                                              : fmt::to_string(fmt::join(
+                                                    type.actual_shape(bindings_.scalars), " by ")),
+                             wants_int ? "Int" : "Real", fmt::join(given.shape(), " by "),
+                             is_int ? "Int" : "Real")});
   }
 
   const Graph& graph_;

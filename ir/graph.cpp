@@ -1,35 +1,30 @@
 #include "ir/graph.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 
 #include "ir/formats.h"
+#include "ir/graph_builder.h"
 
 namespace logos {
 
-Tensor op::Constant::whole() const {
-  if (below.empty()) return data;
-  Tensor stack(data.dtype(), data.rows() * (std::ssize(below) + 1), data.cols());
-  std::byte* place = std::copy_n(data.bytes(), data.byte_size(), stack.mutable_bytes());
-  for (const Tensor& part : below) place = std::copy_n(part.bytes(), part.byte_size(), place);
-  release_pages();
-  return stack;
-}
-
-void op::Constant::release_pages() const {
-  data.release_pages();
-  for (const Tensor& part : below) part.release_pages();
-}
-
-bool op::Slice::keeps_whole_blocks_of(DType dtype) const {
-  const int64_t size = block_format(dtype) == nullptr ? 1 : block_format(dtype)->size;
-  return keep % size == 0 && skip % size == 0 && unit % size == 0;
+const Traits& Node::traits() const {
+  static constexpr Traits kPlain;
+  return std::visit(
+      []<class T>(const T&) -> const Traits& {
+        if constexpr (requires { T::kTraits; }) return T::kTraits;
+        return kPlain;
+      },
+      op);
 }
 
 NodeId Graph::add(Node node) {
   const bool is_derived = node.is<op::SetRows, op::Copy>() && !node.operands.empty();
   node.original = is_derived ? nodes.at(node.operands[0]).original : size();
+  std::visit(
+      [&](const auto& op) {
+        if constexpr (requires { op.body(*this, node); }) node.body = op.body(*this, node);
+      },
+      node.op);
   nodes.push_back(std::move(node));
   return size() - 1;
 }
@@ -46,68 +41,50 @@ void Graph::renumber_ends(const std::vector<NodeId>& new_id) {
   for (Update& update : updates) update = {new_id[update.state], new_id[update.version]};
 }
 
-AttentionPlaces places_of(const op::Attention& attention) {
-  size_t next = 3;
-  const auto take = [&](bool present) { return present ? next++ : next; };
-  return {take(attention.has_sinks), take(attention.has_row_starts), take(attention.has_positions),
-          take(attention.page_rows != 0), next};
-}
-
-AttentionOperands optional_operands(const Node& attention) {
-  const AttentionPlaces at = places_of(attention.as<op::Attention>());
-  const auto operand = [&](size_t place, size_t next) {
-    return place == next ? kNone : attention.operands[place];
-  };
-  return {operand(at.sinks, at.row_starts), operand(at.row_starts, at.positions),
-          operand(at.positions, at.pages), operand(at.pages, at.end)};
-}
-
-Position key_count(const Graph& graph, const Node& attention) {
-  const NodeId pages = optional_operands(attention).pages;
-  if (pages == kNone) return graph[attention.operands[1]].type.actual_rows();
-  return {graph[pages].type.cols * attention.as<op::Attention>().page_rows};
-}
-
 NodeId second_result_of(const Graph& graph, NodeId id) {
   return id + 1 < graph.size() && graph[id + 1].is_second_result() ? id + 1 : kNone;
 }
 
-NodeId experts_of(const Node& node) {
-  return node.is<op::Matmul>() && node.operands.size() > 2 ? node.operands[2] : kNone;
+Read read_of(const Graph& graph, const Node& node, size_t operand) {
+  return std::visit(
+      [&](const auto& op) -> Read {
+        if constexpr (requires { op.reads(graph, node, operand); })
+          return op.reads(graph, node, operand);
+        return {};
+      },
+      node.op);
 }
 
-NodeId sorted_pairs_of(const Node& node) {
-  return node.is<op::Matmul>() && node.operands.size() > 3 ? node.operands[3] : kNone;
+std::vector<IndexUse> index_uses(const Graph& graph, const Node& node) {
+  return std::visit(
+      [&](const auto& op) -> std::vector<IndexUse> {
+        if constexpr (requires { op.index_uses(graph, node); }) return op.index_uses(graph, node);
+        return {};
+      },
+      node.op);
 }
 
-NodeId sequences_of(const Node& node) {
-  const size_t count = node.operands.size();
-  const bool has_them = (node.is<op::CausalConv>() && count == 4) ||
-                        (node.is<op::GatedDelta>() && count == 9) ||
-                        (node.is<op::RowLoop>() && node.as<op::RowLoop>().has_sequences);
-  return has_them ? node.operands[count - 2] : kNone;
+std::vector<RowUse> row_uses(const Graph& graph, const Node& node) {
+  return std::visit(
+      [&](const auto& op) -> std::vector<RowUse> {
+        if constexpr (requires { op.row_uses(graph, node); }) return op.row_uses(graph, node);
+        return {};
+      },
+      node.op);
 }
 
-NodeId scattered_rows_of(const Node& node) {
-  return node.is<op::SetRows>() && node.operands.size() > 2 ? node.operands[2] : kNone;
+Interval bounds_of(const Graph& graph, const Node& node, const BoundsOf& of) {
+  return std::visit(
+      [&](const auto& op) -> Interval {
+        if constexpr (requires { op.bounds(graph, node, of); }) return op.bounds(graph, node, of);
+        return {};
+      },
+      node.op);
 }
 
-bool follows_rows(const Node& node, size_t operand) {
-  if (node.is<op::Matmul>()) return operand == 0 || operand == 2;
-  if (node.is<op::Gather>()) return operand == 1;
-  if (node.is<op::Norm, op::Hadamard>()) return operand == 0;
-  return node.is<op::Map, op::RowReduce, op::Quantize, op::Slice, op::Join, op::MixHeads, op::TopK,
-                 op::Pick, op::Sample, op::RankSum>();
-}
-
-MatmulShape matmul_shape(const Graph& graph, const Node& matmul) {
-  const auto& attributes = matmul.as<op::Matmul>();
-  const TensorType& x = graph[matmul.operands[0]].type;
-  const TensorType& w = graph[matmul.operands[1]].type;
-  const int64_t n = matmul.type.cols / attributes.heads;
-  if (attributes.out_by_in) return {w.cols, n, w.rows / n};
-  const int64_t k = x.cols / attributes.heads;
-  return {k, n, w.rows / k};
+NodeId source_of_items(const Graph& graph, NodeId id) {
+  while (graph[id].traits().only_moves) id = graph[id].operands[0];
+  return id;
 }
 
 NodeId overwritten_by(const Node& node) {
@@ -130,31 +107,17 @@ DType format_of(const Graph& graph, NodeId id) {
 }
 
 DType constant_type(const Graph& graph, NodeId id) {
-  std::vector<NodeId> views;
-  for (; graph[id].is<op::Slice, op::Rows, op::Gather, op::Transpose, op::Reshape>();
-       id = graph[id].operands[0]) {
-    views.push_back(id);
-  }
-  const auto* constant = std::get_if<op::Constant>(&graph[id].op);
+  const NodeId source = source_of_items(graph, id);
+  const auto* constant = std::get_if<op::Constant>(&graph[source].op);
   const bool is_stored = constant != nullptr && constant->data.dtype() != DType::F64;
-  const DType type = is_stored ? constant->data.dtype() : format_of(graph, id);
-  const auto keeps_blocks = [&](NodeId view) {
-    const auto* slice = std::get_if<op::Slice>(&graph[view].op);
-    return slice != nullptr ? slice->keeps_whole_blocks_of(type)
-                            : graph[view].is<op::Rows, op::Gather>();
-  };
-  return block_format(type) == nullptr || std::ranges::all_of(views, keeps_blocks) ? type
-                                                                                   : DType::F32;
-}
-
-Tensor hadamard_matrix(int64_t n) {
-  Tensor matrix(DType::F64, n, n);
-  const double magnitude = 1 / std::sqrt(static_cast<double>(n));
-  for (int64_t index = 0; index < n * n; ++index) {
-    const int shared_bits = std::popcount(static_cast<uint64_t>(index / n & index % n));
-    matrix.set_real(index, shared_bits % 2 == 0 ? magnitude : -magnitude);
+  const DType type = is_stored ? constant->data.dtype() : format_of(graph, source);
+  for (; block_format(type) != nullptr && id != source; id = graph[id].operands[0]) {
+    const auto* view = std::get_if<op::View>(&graph[id].op);
+    if (view == nullptr) continue;
+    const int64_t run = view->run_of_columns(graph[graph[id].operands[0]].type, graph[id].type);
+    if (run % block_format(type)->size != 0) return DType::F32;
   }
-  return matrix;
+  return type;
 }
 
 std::vector<std::vector<NodeId>> readers_of(const Graph& graph) {
@@ -168,16 +131,11 @@ std::vector<std::vector<NodeId>> readers_of(const Graph& graph) {
 }
 
 bool reads_a_scalar(const Node& node) {
-  const auto varies = [](const std::optional<Position>& at) { return at && at->scalar != kNone; };
-  const Overloaded cases{[&](const op::Rows& rows) { return varies(rows.first_row); },
-                         [&](const op::SetRows& set) { return varies(set.first_row); },
-                         [&](const op::Rope& rope) { return varies(rope.first_row); },
-                         [&](const op::Attention& attention) {
-                           return varies(attention.first_query) || varies(attention.prefix);
-                         },
-                         [&](const op::RunTime& number) { return varies(number.value); },
-                         [](const auto&) { return false; }};
-  return node.type.row_count != kNone || std::visit(cases, node.op) ||
+  const auto in_attributes = [](const auto& op) {
+    if constexpr (requires { op.reads_a_scalar(); }) return op.reads_a_scalar();
+    return false;
+  };
+  return !node.type.is_fixed() || std::visit(in_attributes, node.op) ||
          (node.body && std::ranges::any_of(node.body->nodes, reads_a_scalar));
 }
 
@@ -205,17 +163,10 @@ std::vector<bool> needed_for(const Graph& graph, const std::vector<NodeId>& root
 
 Graph pruned(const Graph& graph) {
   const std::vector<bool> needed = needed_for(graph, graph.ends());
-
-  Graph kept{graph.scalars, {}, graph.results, graph.updates};
-  std::vector<NodeId> new_id(graph.nodes.size(), kNone);
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (!needed[graph[id].is<op::StateAfter>() ? graph[id].operands[0] : id]) continue;
-    Node node = graph[id];
-    for (NodeId& operand : node.operands) operand = new_id[operand];
-    new_id[id] = kept.add(std::move(node));
-  }
-  kept.renumber_ends(new_id);
-  return kept;
+  return rewritten(graph, [&](Rewriter& out, NodeId id) {
+    return needed[graph[id].is<op::StateAfter>() ? graph[id].operands[0] : id] ? out.copy(id)
+                                                                               : kNone;
+  });
 }
 
 }  // namespace logos

@@ -61,6 +61,14 @@ struct Limits {
   /// reach a kernel as arguments.
   bool sizes_are_arguments = false;
 
+  /// Whether a load may be strided, masked or gathered, and a store strided.
+  bool has_any_addressing = true;
+
+  /// For estimates: in the time of one multiply-add of one worker's, the bytes that it can move,
+  /// and what a launch costs.
+  double bytes_per_operation = 0.5;
+  double operations_per_launch = 5e4;
+
   /// The columns in each step of a reduction that no one tile holds.
   int64_t reduction_step() const { return sizes_are_arguments ? row_tile.cols : max_tile_cols; }
 };

@@ -5,6 +5,8 @@
 #include <map>
 #include <set>
 
+#include "ir/tiling.h"
+
 namespace logos {
 namespace {
 
@@ -83,7 +85,7 @@ class Solver {
       const NodeId one = add_.integer(1);
       const bool is_row = graph_[starts].type.is_one_row();
       const NodeId start = add_.item({static_cast<int>(places_of(attention).row_starts)}, Kind::Int,
-                                     is_row ? one : row, is_row ? row : one);
+                                     {is_row ? one : row, is_row ? row : one});
       conditions.push_back(add_.map(LessOrEqual, {start, key}));
     }
     return conditions;
@@ -245,12 +247,12 @@ class Solver {
 
   void check_tiles(NodeId root) {
     if (root == kNone) return;
-    const Variables key = only(variable::kKey);
+    const Motion key{{variable::kKey, 1}};
     // Chosen rows come in whole steps, whose last may stand for keys that do not exist.
     const bool is_padded = node_.as<op::Attention>().page_rows == 1 && has_key(root);
-    out_.tiles_keys &= !is_padded && tiles_freely(out_.body, root, 0, key);
-    out_.tiles_queries &= tiles_freely(out_.body, root, key, kQueries);
-    out_.tiles_heads &= tiles_freely(out_.body, root, key, only(variable::kHead));
+    out_.tiles_keys &= !is_padded && tiles_freely(out_.body, root, {}, key);
+    out_.tiles_queries &= tiles_freely(out_.body, root, key, one_at_a_time(kQueries));
+    out_.tiles_heads &= tiles_freely(out_.body, root, key, {{variable::kHead, 1}});
   }
 
   const Graph& graph_;

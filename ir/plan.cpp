@@ -39,14 +39,15 @@ bool is_fetched(const Graph& graph, const Task& task, NodeId id, size_t index) {
 int64_t elements_read(const Graph& graph, const Node& reader, size_t index) {
   const TensorType& type = graph[reader.operands[index]].type;
   const TensorType& result = reader.type;
-  if (index == 0 && reader.is<op::Slice, op::Rows, op::Gather>()) return result.rows * result.cols;
-  if (index > 0 && reader.is<op::Rope>()) return std::min(type.rows, result.rows) * type.cols;
+  if (index == 0 && reader.traits().only_moves) return std::min(type.items(), result.items());
+  if (index > 0 && reader.is<op::Rope>()) return std::min(type.rows(), result.rows()) * type.cols();
   if (index == 1 && experts_of(reader) != kNone) {
     // Unless they are sorted, each pair of a row and an expert reads that expert anew.
-    const int64_t by_pairs = result.rows * result.cols * matmul_shape(graph, reader).k;
-    return sorted_pairs_of(reader) == kNone ? by_pairs : std::min(type.rows * type.cols, by_pairs);
+    const int64_t by_pairs = result.rows() * result.cols() * matmul_shape(graph, reader).k;
+    return sorted_pairs_of(reader) == kNone ? by_pairs
+                                            : std::min(type.rows() * type.cols(), by_pairs);
   }
-  return type.rows * type.cols;
+  return type.rows() * type.cols();
 }
 
 std::string name_in(const Graph& graph, NodeId id) {
@@ -61,6 +62,8 @@ std::string to_string(const Plan& plan, const Task& task) {
       fmt::format("  {}{} over {} in {} by {} tiles", name_of(task.skeleton),
                   kPhases.at(static_cast<size_t>(task.phase)), to_string(task.domain, plan.graph),
                   schedule.tile_rows, schedule.tile_cols);
+  if (task.row_axis > 2)
+    text += fmt::format(", down axis {}", task.domain.rank() - task.row_axis + 1);
   if (schedule.tile_depth != 0) text += fmt::format(", {} deep", schedule.tile_depth);
   if (schedule.tiles_per_task > 1) text += fmt::format(", {} to a task", schedule.tiles_per_task);
   if (schedule.key_splits > 1) text += fmt::format(", keys split {} ways", schedule.key_splits);
@@ -224,13 +227,32 @@ int64_t bytes_moved(const Plan& plan, const Stage& stage) {
     }
     for (const NodeId id : stores_of(graph, task)) {
       const TensorType& type = graph[graph[id].is<op::SetRows>() ? graph[id].operands[1] : id].type;
-      written[id] = bytes_in(plan.buffer_of[id], type.rows * type.cols);
+      written[id] = bytes_in(plan.buffer_of[id], type.rows() * type.cols());
     }
     for (const BufferId partial : task.partials) total += plan.buffers[partial].layout.bytes();
   }
   for (const auto& [buffer, bytes] : read) total += bytes;
   for (const auto& [id, bytes] : written) total += bytes;
   return total;
+}
+
+bool holds_rows_in_tiles(const Graph& graph, const Node& node, Addressing addressing) {
+  // Each result takes a pass over the tile, and a Pick has code for each.
+  constexpr int64_t kWidest = 1024;
+  constexpr int64_t kMostResults = 16;
+  const auto* top = std::get_if<op::TopK>(&node.op);
+  if (addressing == Addressing::Rectangles || (top != nullptr && top->groups > 1)) return true;
+  const int64_t width = graph[node.operands[0]].type.cols();
+  return (width <= kWidest && node.type.cols() <= kMostResults) ||
+         (top != nullptr && width <= kFanOut);
+}
+
+std::vector<int64_t> tournament_levels(int64_t width) {
+  std::vector<int64_t> levels{width};
+  do {
+    levels.push_back(ceil_div(levels.back(), kFanOut));
+  } while (levels.back() > 2 * kFanOut);
+  return levels;
 }
 
 std::string_view name_of(Skeleton skeleton) {

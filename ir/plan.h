@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "ir/tiling.h"
 
 namespace logos {
 
@@ -63,6 +64,9 @@ struct Store {
   int64_t skip = 0;
 
   NodeId row_numbers = kNone;  ///< If set, row r goes to the row that this names instead.
+
+  /// If set, the destination is the value with its axes reordered; see `View::permutation`.
+  std::optional<std::vector<int>> permutation{};
 };
 
 struct Schedule {
@@ -71,6 +75,8 @@ struct Schedule {
   int64_t tile_depth = 0;
   int64_t tiles_per_task = 1;  ///< Column tiles; for Attend, the heads that are packed together.
   int64_t key_splits = 1;
+
+  bool operator==(const Schedule&) const = default;
 };
 
 /// One skeleton with its holes filled: a grid of independent tiles of its stores. It reads only
@@ -92,6 +98,12 @@ struct Task {
   int64_t column_unit = 1;  ///< Tiles hold whole blocks of this many columns.
   int64_t depth_unit = 0;   ///< If not 0, no step of a product's depth crosses a multiple of this.
 
+  /// If 0, a tile's rows are any neighbouring rows of the domain. Otherwise they lie along this one
+  /// axis, from the end, and if `row_run` is not 0 within an aligned run of so many.
+  int row_axis = 0;
+  int64_t row_run = 0;
+  Addressing addressing = Addressing::Any;
+
   Schedule schedule;
   std::vector<BufferId> partials;  ///< What a Part leaves for its Merge, or a Whole task's notes.
   std::map<NodeId, BufferId> panels;  ///< For a Matmul or a Gather, its packed constant.
@@ -104,7 +116,8 @@ struct Task {
 /// One launch, or the work between two barriers on the CPU.
 struct Stage {
   std::vector<Task> tasks;
-  std::vector<std::string> classes;
+  std::vector<std::string> classes;  ///< First those that made it what it is.
+  double cost = 0;                   ///< An estimate; see fusion/cost.h.
 };
 
 /// A match of a class's pattern that the legality checker turned down.
@@ -136,6 +149,14 @@ std::vector<NodeId> stores_of(const Graph& graph, const Task& task);
 /// Each operand's bytes read once and each result's written once, at the most rows there can be.
 /// Only the rows that a view or a write touches count.
 int64_t bytes_moved(const Plan& plan, const Stage& stage);
+
+/// Whether a TopK, or a Pick, sees each row in one tile. Otherwise it works on rows in memory.
+bool holds_rows_in_tiles(const Graph& graph, const Node& node, Addressing addressing);
+
+/// A wider TopK keeps a tree of the best of every `kFanOut` candidates. These are the widths of its
+/// levels, from the row itself to one that fits a tile.
+inline constexpr int64_t kFanOut = 128;
+std::vector<int64_t> tournament_levels(int64_t width);
 
 std::string_view name_of(Skeleton skeleton);
 std::string to_string(const Plan& plan);

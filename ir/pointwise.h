@@ -65,6 +65,7 @@ struct PointwiseInfo {
   bool commutes;
   bool compares;  ///< Gives only 1 or 0.
   bool is_activation;
+  bool is_slow;        ///< It takes tens of operations.
   bool is_named;       ///< A program says `name of X` or `name(X)`,
   bool takes_numbers;  ///< and X need not be a tensor.
 };

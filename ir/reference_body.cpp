@@ -6,12 +6,11 @@
 
 namespace logos::reference {
 
-Body::Body(const Graph& body, std::span<const Tensor> operands, std::span<const int64_t> scalars)
-    : body_(body),
-      operands_(operands),
-      scalars_(scalars),
-      read_(variables_read(body)),
-      known_(body.nodes.size()) {}
+Body::Body(const Evaluation& at)
+    : body_(*at.node.body), at_(at), read_(variables_read(body_)), known_(body_.nodes.size()) {
+  for (size_t index = 0; index < at.in.size(); ++index)
+    shapes_.push_back(at.operand(index).actual_shape(at.scalars));
+}
 
 void Body::set(int slot, Number value) {
   variables_.at(slot) = value;
@@ -33,7 +32,7 @@ Number Body::value_of(NodeId id) {
 
 Number Body::compute(const Node& node) {
   if (node.is<op::Input>()) return variables_.at(node.as<op::Input>().slot);
-  if (node.is<op::RunTime>()) return Number::of(node.as<op::RunTime>().value.value(scalars_));
+  if (node.is<op::RunTime>()) return Number::of(node.as<op::RunTime>().value.value(at_.scalars));
   if (node.is<op::Item>()) return item(node);
   if (node.is<op::Fold>()) return fold(node);
   if (const auto* number = std::get_if<op::Number>(&node.op)) {
@@ -43,77 +42,37 @@ Number Body::compute(const Node& node) {
   for (size_t index = 0; index < node.operands.size(); ++index) {
     operands.at(index) = value_of(node.operands[index]);
   }
-  const auto& [a, b, c] = operands;
-  const PointwiseInfo& function = info(node.as<op::Map>().function);
-  if (node.type.kind == Kind::Real) return {function.real({a.real, b.real, c.real})};
-  // Only a choice has a Real operand here, which is its condition.
-  const int64_t first =
-      body_[node.operands[0]].type.kind == Kind::Int ? a.integer : int64_t{a.real != 0};
-  return Number::of(function.integer({first, b.integer, c.integer}));
+  return apply(info(node.as<op::Map>().function), node.type.kind, operands);
 }
 
 Number Body::item(const Node& node) {
   const auto& item = node.as<op::Item>();
-  const Tensor& table = item.operand == kNone ? *state_ : operands_[item.operand];
-  const int64_t row =
-      value_of(node.operands[0]).integer + (item.operand == kNone ? first_state_row_ : 0);
-  const int64_t col = value_of(node.operands[1]).integer;
-  const bool is_int = node.type.kind == Kind::Int;
-  if (row < 1 || row > table.rows() || col < 1 || col > table.cols()) {
-    if (!item.checks_row && !item.checks_column) throw std::logic_error("an index left its tensor");
-    return is_int ? Number::of(static_cast<int64_t>(item.outside)) : Number{item.outside};
+  const bool is_state = item.operand == kNone;
+  const std::vector<int64_t>& shape = is_state ? shapes_.back() : shapes_[item.operand];
+  int64_t index = 0;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    const int64_t place = value_of(node.operands[axis]).integer;
+    if (place < 1 || place > shape[axis]) {
+      if (item.checked == 0) throw std::logic_error("an index left its tensor");
+      return node.type.kind == Kind::Int ? Number::of(static_cast<int64_t>(item.outside))
+                                         : Number{item.outside};
+    }
+    index = index * shape[axis] + place - 1;
   }
-  const int64_t index = (row - 1) * table.cols() + col - 1;
-  return is_int ? Number::of(table.int_at(index)) : Number{table.real_at(index)};
+  if (is_state) return number_at(*state_, first_state_row_ * state_->cols() + index);
+  return number_at(at_.in[item.operand], index);
 }
 
 Number Body::fold(const Node& node) {
-  const auto& [reduction, slot] = node.as<op::Fold>();
-  const bool is_sum = reduction == op::Reduction::Sum;
-  const PointwiseInfo& combine = info(is_sum ? Pointwise::Add : Pointwise::Max);
-  Number total = is_sum ? Number{} : Number{-std::numeric_limits<double>::infinity(), INT64_MIN};
+  const auto& fold = node.as<op::Fold>();
+  Number total = identity_of(fold.reduction);
   const int64_t last = value_of(node.operands[1]).integer;
   for (int64_t counter = value_of(node.operands[0]).integer; counter <= last; ++counter) {
-    set(slot, counter);
-    const Number term = value_of(node.operands[2]);
-    total = node.type.kind == Kind::Int ? Number::of(combine.integer({total.integer, term.integer}))
-                                        : Number{combine.real({total.real, term.real})};
+    set(fold.slot, counter);
+    total = apply(info(function_of(fold.reduction)), node.type.kind,
+                  {total, value_of(node.operands[2])});
   }
   return total;
-}
-
-void formula(Body body, const Node& node, Tensor& out) {
-  for (int64_t row = 0; row < out.rows(); ++row) {
-    body.set(variable::kRow, row + 1);
-    for (int64_t col = 0; col < out.cols(); ++col) {
-      body.set(variable::kColumn, col + 1);
-      const Number item = body.value_of(node.body->results[0].node);
-      const int64_t index = row * out.cols() + col;
-      node.type.kind == Kind::Int ? out.set_int(index, item.integer)
-                                  : out.set_real(index, item.real);
-    }
-  }
-}
-
-void row_loop(Body body, const Node& node, const Tensor* sequences, Tensor& state, Tensor& out) {
-  std::vector<double> next(state.cols());
-  for (int64_t row = 0; row < out.rows(); ++row) {
-    const int64_t first = sequences != nullptr ? (sequences->int_at(row) - 1) * out.cols() : 0;
-    body.set(variable::kRow, row + 1);
-    for (int64_t col = 0; col < out.cols(); ++col) {
-      body.set(variable::kColumn, col + 1);
-      body.set_state(state, first);
-      for (int64_t item = 0; item < state.cols(); ++item) {
-        body.set(variable::kItem, item + 1);
-        next[item] = body.value_of(node.body->results[0].node).real;
-      }
-      for (int64_t item = 0; item < state.cols(); ++item) {
-        state.set_real((first + col) * state.cols() + item, next[item]);
-      }
-      body.set_state(state, first);
-      out.set_real(row * out.cols() + col, body.value_of(node.body->results[1].node).real);
-    }
-  }
 }
 
 }  // namespace logos::reference

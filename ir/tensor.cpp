@@ -96,7 +96,8 @@ std::byte* Tensor::mutable_bytes() {
   if (!is_sole_owner()) {
     Tensor copy(dtype_, rows_, cols_);
     std::memcpy(copy.data_.get(), bytes(), byte_size());
-    *this = std::move(copy);
+    data_ = std::move(copy.data_);
+    mapped_ = false;
   }
   return data_.get();
 }
@@ -159,6 +160,8 @@ void Tensor::set_int(int64_t index, int64_t value) {
 Tensor Tensor::converted(DType dtype) const {
   if (dtype == dtype_) return *this;
   Tensor result(dtype, rows_, cols_);
+  result.is_matrix_ = is_matrix_;
+  result.shape_ = shape_;
   const BlockFormat* format = block_format(dtype);
   if (format != nullptr && (!can_encode(dtype) || cols_ % format->size != 0)) {
     throw std::logic_error(
@@ -198,6 +201,26 @@ Tensor Tensor::reshaped(int64_t rows, int64_t cols) const {
   Tensor result = *this;
   result.rows_ = rows;
   result.cols_ = cols;
+  result.is_matrix_ = true;
+  return result;
+}
+
+Tensor Tensor::shaped(std::vector<int64_t> shape) const {
+  int64_t rows = 1;
+  for (size_t axis = 0; axis + 1 < shape.size(); ++axis) rows *= shape[axis];
+  Tensor result = reshaped(rows, shape.empty() ? 1 : shape.back());
+  result.is_matrix_ = shape.size() == 2;
+  if (!result.is_matrix_) result.shape_ = std::move(shape);
+  return result;
+}
+
+Tensor Tensor::with_columns(int64_t cols) const {
+  if (cols == cols_) return *this;
+  Tensor result(dtype_, rows_, cols);
+  for (int64_t row = 0; row < rows_; ++row) {
+    std::memcpy(result.data_.get() + bytes_of(dtype_, row * cols),
+                bytes() + bytes_of(dtype_, row * cols_), bytes_of(dtype_, std::min(cols, cols_)));
+  }
   return result;
 }
 
@@ -205,6 +228,28 @@ void Tensor::release_pages() const {
   // The system maps pages in large runs, so reading one tensor also brought in its neighbours.
   if (const auto* file = std::get_deleter<Mapping>(data_))
     madvise(file->start, file->bytes, MADV_DONTNEED);
+}
+
+Tensor zeros_of(const TensorType& type, std::span<const int64_t> scalars) {
+  return Tensor(type.kind == Kind::Int ? DType::I64 : DType::F32, type.actual_rows().value(scalars),
+                type.from_end(1).actual().value(scalars))
+      .shaped(type.actual_shape(scalars));
+}
+
+TensorType seen_with_axes(const Tensor& data, int rank) {
+  const TensorType type = type_of(data);
+  return rank == 2 ? TensorType(type.kind, data.rows(), data.cols()) : type;
+}
+
+bool serves_as(const Tensor& data, const TensorType& type) {
+  const TensorType found = seen_with_axes(data, type.rank());
+  return found.kind == type.kind && found.has_rows_of(type) && found.cols() == type.cols();
+}
+
+TensorType type_of(const Tensor& tensor) {
+  TensorType type = TensorType::of(tensor.dtype() == DType::I64 ? Kind::Int : Kind::Real, {});
+  for (const int64_t size : tensor.shape()) type.shape.push_back({size});
+  return type;
 }
 
 }  // namespace logos

@@ -1,4 +1,4 @@
-// A matrix in the host's memory.
+// A tensor in the host's memory, as a matrix whose columns are its last axis.
 #pragma once
 
 #include <cstddef>
@@ -6,6 +6,9 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <vector>
+
+#include "ir/shape.h"
 
 namespace logos {
 
@@ -44,6 +47,7 @@ class Tensor {
   int64_t rows() const { return rows_; }
   int64_t cols() const { return cols_; }
   int64_t size() const { return rows_ * cols_; }
+  std::vector<int64_t> shape() const { return is_matrix_ ? std::vector{rows_, cols_} : shape_; }
   int64_t byte_size() const { return bytes_of(dtype_, size()); }
   bool empty() const { return data_ == nullptr; }
   bool is_sole_owner() const { return !mapped_ && data_.use_count() == 1; }
@@ -70,6 +74,12 @@ class Tensor {
   /// The same storage seen with another shape, of no more elements.
   Tensor reshaped(int64_t rows, int64_t cols) const;
 
+  /// The same, with any number of axes.
+  Tensor shaped(std::vector<int64_t> shape) const;
+
+  /// A copy whose rows are cut short, or go on with zeros.
+  Tensor with_columns(int64_t cols) const;
+
   /// Lets the system drop a mapped tensor's pages; they are read again if they are needed.
   void release_pages() const;
 
@@ -77,8 +87,21 @@ class Tensor {
   DType dtype_ = DType::F32;
   int64_t rows_ = 0;
   int64_t cols_ = 0;
+  bool is_matrix_ = true;
+  std::vector<int64_t> shape_;  ///< Unless it is a matrix.
   std::shared_ptr<std::byte> data_;
   bool mapped_ = false;
 };
+
+TensorType type_of(const Tensor& tensor);
+
+/// The type of data that is given for a tensor of this rank. Any tensor serves as a matrix.
+TensorType seen_with_axes(const Tensor& data, int rank);
+
+/// Whether it has this fixed type, but for axes of length 1 before the first.
+bool serves_as(const Tensor& data, const TensorType& type);
+
+/// In F32 or I64, at these run-time sizes.
+Tensor zeros_of(const TensorType& type, std::span<const int64_t> scalars = {});
 
 }  // namespace logos

@@ -19,6 +19,10 @@ std::string to_string(const Axis& axis) {
                              : fmt::format("%{} of {}", axis.count, axis.size);
 }
 
+std::string to_string(const Strides& strides) {
+  return fmt::format(" by {} and {}", strides.down, strides.across);
+}
+
 std::string to_string(const Type& type) {
   constexpr std::array<std::string_view, 3> kNames{"int", "real", "bool"};
   const std::string_view element = kNames.at(static_cast<size_t>(type.element));
@@ -76,7 +80,10 @@ class Printer {
             [](const Broadcast&) { return std::string("broadcast"); },
             [&](const Iota& op) { return along("iota", op.direction); },
             [&](const Load& op) { return "load " + buffer(op.buffer); },
-            [&](const Store& op) { return "store " + buffer(op.buffer); },
+            [&](const Gather& op) { return "gather " + buffer(op.buffer) + to_string(op.strides); },
+            [&](const Store& op) {
+              return "store " + buffer(op.buffer) + (op.strides ? to_string(*op.strides) : "");
+            },
             [](const Extract&) { return std::string("extract"); },
             [](const Transpose&) { return std::string("transpose"); },
             [&](const Slice& op) {
@@ -193,6 +200,10 @@ class Verifier {
         require(repeats_to(operand(index), type), "an operand's shape does not fit");
         require(index < first || operand(index).element == operand(first).element,
                 "the element types differ");
+      }
+    } else if (instruction.is<Gather>()) {
+      for (size_t index = 0; index < instruction.operands.size(); ++index) {
+        require(repeats_to(operand(index), type), "an operand's shape does not fit");
       }
     } else if (instruction.is<Dot>()) {
       require(operand(0).cols == operand(1).rows, "the inner axes differ");

@@ -5,6 +5,7 @@
 // that does lies inside its buffer. Nothing here says where a tile is kept or who computes it.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -99,11 +100,26 @@ struct Load {
   int buffer;
 };
 
+/// How many elements apart a tile's rows, and its columns, lie in a buffer.
+struct Strides {
+  int64_t down;
+  int64_t across;
+};
+
+/// (offset [, mask]) -> the tile whose item at i and j lies `offset` + i down + j across elements
+/// into a buffer that has no blocks or panels. The offset may itself be a tile. Where the mask is
+/// false nothing is read, and the item is anything.
+struct Gather {
+  int buffer;
+  Strides strides;
+};
+
 /// (row, col, tile). A Real tile is rounded to the buffer's type: F32, F16, BF16 (to nearest even)
 /// or Q8_0, for which it is of whole blocks, encoded as `encode_block` says. A task's loads and
 /// stores take effect in order; it never touches what another task of the launch writes.
 struct Store {
   int buffer;
+  std::optional<Strides> strides{};  ///< Unless they are the buffer's own.
 };
 
 /// (x). The one Int of a 1 by 1 tile, as a scalar, so that data can decide how long a loop runs.
@@ -145,7 +161,7 @@ struct Loop {
 };
 
 using Op = std::variant<Constant, Argument, TaskIndex, LoopVariable, Apply, Broadcast, Iota, Load,
-                        Store, Extract, Transpose, Slice, Concat, Reduce, Dot, Loop>;
+                        Gather, Store, Extract, Transpose, Slice, Concat, Reduce, Dot, Loop>;
 
 struct Instruction {
   Op op;

@@ -8,10 +8,10 @@
 #include <set>
 #include <utility>
 
-#include "driver/explanation.h"
+#include "driver/reports/explanation.h"
 #include "frontend/faults.h"
 #include "frontend/outline.h"
-#include "runtime/checkpoint.h"
+#include "runtime/formats/checkpoint.h"
 
 namespace logos::lsp {
 namespace {
@@ -143,10 +143,17 @@ class Analysis {
     for (size_t index = 0; index < plan.stages.size(); ++index) {
       const std::string kernel = describe_kernel(compiled, index);
       for (const NodeId id : nodes_of(plan.stages[index])) {
-        Computed& computed = computed_[location_of(plan.graph[id].span)];
-        computed.sentence = plan.graph[id].span;
-        computed.kernels.add(kernel);
-        computed.kernels_by_name[plan.graph[id].name].insert(kernel);
+        const Node& node = plan.graph[id];
+        const auto add = [&](Computed& computed, const Span& sentence) {
+          computed.sentence = sentence;
+          computed.kernels.add(kernel);
+          computed.kernels_by_name[node.name].insert(kernel);
+        };
+        add(computed_[location_of(node.span)], node.span);
+        if (const Span* caller = node.span.caller.get()) {
+          add(computed_[location_of(*caller)], *caller);
+          add(called_[{caller->line, location_of(node.span)}], node.span);
+        }
       }
     }
   }
@@ -188,11 +195,10 @@ class Analysis {
   /// A fault in a module is shown on the call that led to it, or else where the module is used.
   Range place_of(const Diagnostic& fault) const {
     if (document_.holds(fault.span)) return document_.range_of(fault.span);
-    for (const Note& note : fault.notes) {
-      // The calls are the last notes, innermost first and worded alike. Others speak of operands.
-      const bool is_call = note.text == fault.notes.back().text;
-      if (is_call && document_.holds(note.span)) return document_.range_of(note.span);
-    }
+    const Span* caller = fault.span.caller.get();
+    // The calls that led to a fault are its last notes, innermost first.
+    if (caller == nullptr && !fault.notes.empty()) caller = &fault.notes.back().span;
+    if (caller != nullptr && document_.holds(*caller)) return document_.range_of(*caller);
     const Source& source = document_.source();
     const std::string module =
         fault.span.source ? std::filesystem::path(fault.span.source->path).stem().string() : "";
@@ -204,13 +210,21 @@ class Analysis {
     return document_.range_of_line(first_code_line(source));
   }
 
+  /// A module's sentence serves many calls, of which the one on the given line is meant.
+  const Computed* computed_at(const std::string& origin, int line) const {
+    if (const auto call = called_.find({line, origin}); call != called_.end()) return &call->second;
+    const auto found = computed_.find(origin);
+    return found == computed_.end() ? nullptr : &found->second;
+  }
+
   /// A sentence may take several kernels, of which the one that has the tensor's name is meant.
-  ShortList kernels_of(const std::string& name, const Held& held) const {
+  ShortList kernels_of(const NameUses& variable, const Held& held) const {
+    const std::string& name = variable.name;
     ShortList kernels;
     for (const std::string& origin : held.origins) {
-      const auto computed = computed_.find(origin);
-      if (computed == computed_.end()) continue;
-      const auto& by_name = computed->second.kernels_by_name;
+      const Computed* computed = computed_at(origin, variable.declaration.line);
+      if (computed == nullptr) continue;
+      const auto& by_name = computed->kernels_by_name;
       for (const auto& [node_name, texts] : by_name) {
         if (node_name != name && by_name.contains(name)) continue;
         for (const std::string& text : texts) kernels.add(text);
@@ -227,7 +241,7 @@ class Analysis {
       Remark remark{{document_.range_of(name.declaration)},
                     fmt::format("`{}` is {}", name.name, held->second.types.joined("; "))};
       for (const Span& use : name.uses) remark.ranges.push_back(document_.range_of(use));
-      const std::string kernels = kernels_of(name.name, held->second).joined("\n\n");
+      const std::string kernels = kernels_of(name, held->second).joined("\n\n");
       if (!kernels.empty()) remark.text += "\n\n" + kernels;
       remarks.push_back(std::move(remark));
     }
@@ -250,6 +264,9 @@ class Analysis {
   bool lacks_checkpoint_ = false;
   std::map<std::string, Held> held_;          ///< By the location of the declaration.
   std::map<std::string, Computed> computed_;  ///< By the location of the sentence.
+
+  /// A module's sentences again, by the line of the call and their own location.
+  std::map<std::pair<int, std::string>, Computed> called_;
 };
 
 }  // namespace

@@ -8,7 +8,7 @@
 
 #include "driver/compiler.h"
 #include "frontend/faults.h"
-#include "runtime/files.h"
+#include "runtime/system/files.h"
 
 namespace logos::lsp {
 namespace {

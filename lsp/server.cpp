@@ -9,7 +9,7 @@
 #include <set>
 #include <utility>
 
-#include "driver/wording.h"
+#include "driver/reports/wording.h"
 #include "lsp/analysis.h"
 #include "lsp/channel.h"
 #include "lsp/completion.h"

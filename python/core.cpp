@@ -15,14 +15,14 @@
 #include <set>
 
 #include "driver/callable.h"
-#include "driver/json.h"
+#include "driver/models/predictor.h"
 #include "driver/named_options.h"
-#include "driver/plan_schedules.h"
-#include "driver/predictor.h"
+#include "driver/reports/json.h"
+#include "driver/transforms/plan_schedules.h"
 #include "ir/interruption.h"
-#include "runtime/chat.h"
-#include "runtime/checkpoint.h"
-#include "runtime/generation_config.h"
+#include "runtime/formats/checkpoint.h"
+#include "runtime/formats/generation_config.h"
+#include "runtime/text/chat.h"
 
 namespace logos::python {
 namespace {
@@ -78,7 +78,8 @@ Tensor view_of(const Array& array) {
   const auto cols = static_cast<int64_t>(array.ndim() == 0 ? 1 : array.shape(array.ndim() - 1));
   auto* bytes = static_cast<std::byte*>(const_cast<void*>(array.data()));
   return Tensor::mapped(type->dtype, static_cast<int64_t>(array.size()) / cols, cols,
-                        {std::shared_ptr<void>(), bytes});
+                        {std::shared_ptr<void>(), bytes})
+      .shaped({array.shape_ptr(), array.shape_ptr() + array.ndim()});
 }
 
 TensorsByName views_of(const ArraysByName& arrays) {
@@ -91,10 +92,10 @@ template <class Framework>
 nb::object exported(const Tensor& tensor) {
   const nb::capsule owner(new Tensor(tensor),
                           [](void* held) noexcept { delete static_cast<Tensor*>(held); });
-  return nb::ndarray<Framework>(
-             const_cast<std::byte*>(tensor.bytes()),
-             {static_cast<size_t>(tensor.rows()), static_cast<size_t>(tensor.cols())}, owner, {},
-             element_type(tensor.dtype()).dlpack())
+  const std::vector<int64_t> axes = tensor.shape();
+  const std::vector<size_t> shape(axes.begin(), axes.end());
+  return nb::ndarray<Framework>(const_cast<std::byte*>(tensor.bytes()), shape.size(), shape.data(),
+                                owner, nullptr, element_type(tensor.dtype()).dlpack())
       .cast();
 }
 
@@ -213,7 +214,7 @@ nb::dict run(const Parsed& parsed, const Setup& setup, const ArraysByName& input
     const Compiler compiler = setup.compiler();
     auto tensors = run_program(*parsed.program, environment, *compiler.make_engine());
     // A result may be an input, or another result.
-    for (NamedTensor& result : tensors) result.tensor.mutable_bytes();
+    for (auto& [name, tensor] : tensors) tensor.mutable_bytes();
     return tensors;
   });
   return to_python(results, for_torch);
@@ -248,6 +249,7 @@ void bind_programs(nb::module_& module) {
   nb::class_<Parameter>(module, "Parameter")
       .def_ro("name", &Parameter::name)
       .def_ro("cols", &Parameter::cols)
+      .def_ro("rank", &Parameter::rank)
       .def_prop_ro("dtypes", [](const Parameter& parameter) {
         std::vector<std::string> names;
         for (const DType dtype : parameter.dtypes) names.emplace_back(element_type(dtype).name);

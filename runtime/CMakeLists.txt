@@ -16,14 +16,14 @@ else()
   set(home ${PROJECT_SOURCE_DIR})
   cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH tools)
 endif()
-set_property(SOURCE home.cpp PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE system/home.cpp PROPERTY COMPILE_DEFINITIONS
   LOGOS_HOME="${home}" LOGOS_TOOLS_DIR="${tools}")
 
 target_link_libraries(logos_runtime PRIVATE ${CMAKE_DL_LIBS})
 if(APPLE)
   enable_language(OBJCXX)
-  target_sources(logos_runtime PRIVATE metal.mm)
-  set_source_files_properties(metal.mm PROPERTIES COMPILE_OPTIONS -fobjc-arc SKIP_PRECOMPILE_HEADERS ON)
+  target_sources(logos_runtime PRIVATE devices/metal.mm)
+  set_source_files_properties(devices/metal.mm PROPERTIES COMPILE_OPTIONS -fobjc-arc SKIP_PRECOMPILE_HEADERS ON)
   target_link_libraries(logos_runtime PRIVATE "-framework Foundation" "-framework Metal")
 endif()
 

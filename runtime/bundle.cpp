@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <limits>
 #include <optional>
+#include <utility>
 
 #include "runtime/bundle_code.h"
 #include "runtime/layout.h"
@@ -19,6 +20,50 @@ namespace fs = std::filesystem;
 Layout as_stored(Layout layout) {
   layout.counts_from_zero = false;
   return layout;
+}
+
+/// A tensor's axes in one run, and the matrix that they make in memory.
+struct ActualShape {
+  ActualShape(const PlanShape& shape, std::span<const int64_t> scalars) {
+    for (const PlanValue& length : shape) {
+      axes.push_back(length.of(scalars));
+      rows *= std::exchange(cols, axes.back());
+    }
+  }
+
+  std::vector<int64_t> axes;
+  int64_t rows = 1;
+  int64_t cols = 1;
+};
+
+/// The rows of a buffer lie as far apart as the most that a run-time width can be.
+Tensor stored_tensor(std::span<const std::byte> bytes, const Layout& layout,
+                     const ActualShape& shape) {
+  return gather_rows(bytes, layout, shape.rows).with_columns(shape.cols).shaped(shape.axes);
+}
+
+std::string spelled(const std::vector<int64_t>& axes) {
+  return axes.empty() ? "one number" : fmt::to_string(fmt::join(axes, " by "));
+}
+
+/// Any tensor serves as a matrix, and one row as a vector. More axes must be given as they are.
+std::vector<int64_t> axes_given(const BundlePlan::Buffer& input, const Tensor& tensor) {
+  const size_t rank = input.shape.size();
+  if (rank == 2) return {tensor.rows(), tensor.cols()};
+  if (rank == 1 && tensor.rows() == 1) return {tensor.cols()};
+  if (rank == 0 && tensor.size() == 1) return {};
+  if (tensor.shape().size() == rank) return tensor.shape();
+  const std::string wanted = rank == 0   ? "be one number"
+                             : rank == 1 ? "have 1 axis"
+                                         : fmt::format("have {} axes", rank);
+  throw Error(fmt::format("{} must {}, but the tensor given is {}", input.name, wanted,
+                          spelled(tensor.shape())));
+}
+
+/// Whether the row in which an item lies depends on a run-time size.
+bool has_moving_rows(const PlanShape& shape) {
+  return shape.size() > 2 && std::any_of(shape.begin() + 1, shape.end() - 1,
+                                         [](const auto& axis) { return axis.scalar != kNone; });
 }
 
 /// What the plans of one bundle share: the device, the constants and the state.
@@ -135,10 +180,10 @@ class LoadedPlan {
     Bundle::Tensors results;
     for (const BundlePlan::Result& result : plan_.results) {
       const Layout layout = as_stored(plan_.buffers[result.buffer].layout);
-      const int64_t rows = result.rows.of(scalars);
-      std::vector<std::byte> bytes(rows * layout.row_bytes());
+      const ActualShape shape(result.shape, scalars);
+      std::vector<std::byte> bytes(shape.rows * layout.row_bytes());
       device_.read(memory_[result.buffer], bytes);
-      results[result.name] = gather_rows(bytes, layout, rows);
+      results[result.name] = stored_tensor(bytes, layout, shape);
     }
     return results;
   }
@@ -146,9 +191,10 @@ class LoadedPlan {
  private:
   std::optional<int64_t> implied_value(int id, const Bundle::Tensors& inputs) const {
     for (const BundlePlan::Buffer& buffer : plan_.buffers) {
-      if (buffer.rows.scalar != id) continue;
+      const auto axis = std::ranges::find(buffer.shape, id, &PlanValue::scalar);
       const auto input = inputs.find(buffer.name);
-      if (input != inputs.end()) return input->second.rows() - buffer.rows.offset;
+      if (axis == buffer.shape.end() || input == inputs.end()) continue;
+      return axes_given(buffer, input->second)[axis - buffer.shape.begin()] - axis->offset;
     }
     const BundlePlan::Scalar& scalar = plan_.scalars[id];
     return scalar.min == scalar.max ? std::optional(scalar.min) : std::nullopt;
@@ -172,14 +218,15 @@ class LoadedPlan {
                             bound.tensor, rows, count, first));
   }
 
-  static void check_shape(const BundlePlan::Buffer& buffer, int64_t rows, const Tensor& tensor) {
+  static void check_shape(const BundlePlan::Buffer& buffer, const ActualShape& shape,
+                          const Tensor& tensor) {
     const bool wants_ints = buffer.layout.holds_ints();
     const bool has_ints = tensor.dtype() == DType::I64 || tensor.dtype() == DType::I32;
-    const int64_t cols = buffer.layout.cols;
-    if (tensor.rows() == rows && tensor.cols() == cols && has_ints == wants_ints) return;
-    throw Error(fmt::format("{} must be {} by {} of {}, but the tensor given is {} by {} of {}",
-                            buffer.name, rows, cols, wants_ints ? "Int" : "Real", tensor.rows(),
-                            tensor.cols(), has_ints ? "Int" : "Real"));
+    const std::vector<int64_t> given = axes_given(buffer, tensor);
+    if (given == shape.axes && has_ints == wants_ints) return;
+    throw Error(fmt::format("{} must be {} of {}, but the tensor given is {} of {}", buffer.name,
+                            spelled(shape.axes), wants_ints ? "Int" : "Real", spelled(given),
+                            has_ints ? "Int" : "Real"));
   }
 
   void check_items(BufferId id, const Tensor& items, std::span<const int64_t> scalars) const {
@@ -206,17 +253,23 @@ class LoadedPlan {
   void fill(BufferId id, const Bundle::Tensors& inputs, std::span<const int64_t> scalars) {
     const BundlePlan::Buffer& buffer = plan_.buffers[id];
     const Layout layout = as_stored(buffer.layout);
-    const int64_t rows = buffer.rows.of(scalars);
+    const ActualShape shape(buffer.shape, scalars);
     std::vector<std::byte> bytes;
     if (const auto input = inputs.find(buffer.name); input != inputs.end()) {
-      check_shape(buffer, rows, input->second);
+      check_shape(buffer, shape, input->second);
       if (layout.holds_ints()) check_items(id, input->second, scalars);
-      bytes.resize(rows * layout.row_bytes());
-      lay_out(input->second.converted(layout.dtype), {Role::Input, layout}, bytes);
+      bytes.resize(shape.rows * layout.row_bytes());
+      lay_out(input->second.with_columns(layout.cols).converted(layout.dtype),
+              {Role::Input, layout}, bytes);
     } else {
+      if (buffer.data && has_moving_rows(buffer.shape)) {
+        throw Error(fmt::format(
+            "{} must be given: the values that it was built with fit only the sizes of that build",
+            buffer.name));
+      }
       bytes = starts_.at(id);
       bytes.resize(buffer.bytes);
-      if (layout.holds_ints()) check_items(id, gather_rows(bytes, layout, rows), scalars);
+      if (layout.holds_ints()) check_items(id, stored_tensor(bytes, layout, shape), scalars);
     }
     device_.write(memory_[id], bytes);
   }

@@ -30,7 +30,9 @@ class Bundle {
   ~Bundle();
 
   /// Gives the results, which no later run changes. An input that is left out has the values that
-  /// it was built with, and a size that is left out follows from an input's rows.
+  /// it was built with, and a size that is left out follows from an input's shape. A tensor of
+  /// more than two axes is given with them all (see `Tensor::shaped`), and a `Real input` as a
+  /// tensor of one item. Results have their declared rank.
   /// Ints count from 1, or from 0 where the program declares that.
   Tensors run(const Tensors& inputs = {}, const Scalars& scalars = {});
 

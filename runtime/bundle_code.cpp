@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "runtime/cpu_device.h"
-#include "runtime/cuda.h"
-#include "runtime/native_library.h"
+#include "runtime/devices/cpu_device.h"
+#include "runtime/devices/cuda.h"
+#include "runtime/devices/native_library.h"
 
 namespace logos {
 namespace {

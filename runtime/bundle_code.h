@@ -7,8 +7,8 @@
 
 #include "runtime/bundle.h"
 #include "runtime/bundle_plan.h"
-#include "runtime/device.h"
-#include "runtime/files.h"
+#include "runtime/devices/device.h"
+#include "runtime/system/files.h"
 
 namespace logos {
 

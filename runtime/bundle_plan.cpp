@@ -8,13 +8,14 @@
 #include <limits>
 
 #include "ir/formats.h"
-#include "runtime/files.h"
-#include "runtime/json.h"
+#include "runtime/system/files.h"
+#include "runtime/system/json.h"
 
 namespace logos {
 namespace {
 
-constexpr int64_t kNewestVersion = 2;
+constexpr int64_t kNewestVersion = 3;
+constexpr int64_t kFirstVersionWithShapes = 3;
 
 /// More than any machine has, and little enough that no sum or product of sizes wraps.
 constexpr int64_t kMostBytes = int64_t{1} << 48;
@@ -122,7 +123,8 @@ Layout read_layout(const Field& field) {
 
 class PlanReader {
  public:
-  explicit PlanReader(BundlePlan& plan) : plan_(plan) {}
+  PlanReader(BundlePlan& plan, int64_t version)
+      : plan_(plan), has_shapes_(version >= kFirstVersionWithShapes) {}
 
   void read(const Field& root) {
     plan_.target = root["target"].text();
@@ -149,18 +151,27 @@ class PlanReader {
     size_t arguments;
   };
 
+  int scalar_named(const Field& field) const {
+    return field.name_in(plan_.scalars, &BundlePlan::Scalar::name);
+  }
+
   PlanValue value(const Field& field) const {
     if (!field.is_object()) return {field.integer()};
-    return {field["offset"].integer(),
-            field["scalar"].name_in(plan_.scalars, &BundlePlan::Scalar::name),
-            field["divisor"].integer(1)};
+    PlanValue value{field["offset"].integer(), scalar_named(field["scalar"]),
+                    field["divisor"].integer(1)};
+    if (!has_shapes_) return value;
+    if (const Field factor = field["factor"]) value.factor = factor.integer();
+    for (const Field& each : field["times"].items_if_any()) {
+      value.others.push_back(scalar_named(each));
+    }
+    return value;
   }
 
   /// At both ends of its scalar's range, and so at every value between.
   PlanValue row_count(const Field& field, const Layout& layout) const {
     if (layout.panel_width != 0) field.refuse("counts the rows of a buffer that is in panels");
     if (!field.is_object()) return {field.integer(0, layout.rows)};
-    const PlanValue rows = value(field);
+    PlanValue rows = value(field);
     const BundlePlan::Scalar& scalar = plan_.scalars[rows.scalar];
     for (const int64_t end : {scalar.min, scalar.max}) {
       int64_t sum = 0;
@@ -170,6 +181,36 @@ class PlanReader {
       }
     }
     return rows;
+  }
+
+  /// An axis of a shape, which has room for `most` items.
+  PlanValue length(const Field& axis, int64_t most) const {
+    const int64_t size = axis["size"].integer(1, most);
+    if (!axis["scalar"]) return {size};
+    const int id = scalar_named(axis["scalar"]);
+    const auto& [name, min, max] = plan_.scalars[id];
+    if (min < 1 || max > size) {
+      axis.refuse(
+          fmt::format("holds 1 to {} items, but {} is from {} to {}", size, name, min, max));
+    }
+    return {0, id};
+  }
+
+  /// Of an input or a result. In the earlier versions each is a matrix of a fixed width.
+  PlanShape shape(const Field& tensor, const Layout& layout) const {
+    if (!has_shapes_) return {row_count(tensor["rows"], layout), {layout.cols}};
+    const Field field = tensor["shape"];
+    const std::vector<Field> axes = field.items();
+    if (layout.panel_width != 0) field.refuse("is that of a buffer that is in panels");
+    if (axes.size() > kMostAxes) field.refuse(fmt::format("has more than {} axes", kMostAxes));
+    PlanShape shape;
+    int64_t room = layout.rows;
+    for (const Field& axis : axes) {
+      const bool is_last = &axis == &axes.back();
+      shape.push_back(length(axis, is_last ? layout.cols : room));
+      if (!is_last) room /= axis["size"].integer();
+    }
+    return shape;
   }
 
   BundlePlan::Buffer buffer(const Field& field) const {
@@ -184,7 +225,7 @@ class PlanReader {
       field.refuse(fmt::format("has {} bytes, but its layout takes {}", buffer.bytes,
                                buffer.layout.bytes()));
     }
-    if (buffer.role == Role::Input) buffer.rows = row_count(field["rows"], buffer.layout);
+    if (buffer.role == Role::Input) buffer.shape = shape(field, buffer.layout);
     if (buffer.role == Role::Temporary) {
       buffer.slot = field["slot"].index_in(plan_.slots);
       if (buffer.bytes > plan_.slots[buffer.slot]) field.refuse("is larger than its slot");
@@ -197,7 +238,7 @@ class PlanReader {
 
   BundlePlan::Result result(const Field& field) const {
     const BufferId id = field["buffer"].index_in(plan_.buffers);
-    return {field["name"].text(), id, row_count(field["rows"], plan_.buffers[id].layout)};
+    return {field["name"].text(), id, shape(field, plan_.buffers[id].layout)};
   }
 
   void add_kernel(const Field& field) {
@@ -260,6 +301,7 @@ class PlanReader {
   }
 
   BundlePlan& plan_;
+  bool has_shapes_;
   std::vector<Signature> signatures_;  ///< By kernel.
 };
 
@@ -267,8 +309,16 @@ class PlanReader {
 
 int64_t PlanValue::of(std::span<const int64_t> scalars) const {
   int64_t sum = offset;
-  if (scalar != kNone && __builtin_add_overflow(scalars[scalar], offset, &sum)) {
-    throw Error(fmt::format("{} plus {} does not fit 64 bits", scalars[scalar], offset));
+  if (scalar != kNone) {
+    int64_t product = 0;
+    bool wraps = __builtin_mul_overflow(scalars[scalar], factor, &product);
+    for (const int other : others) {
+      wraps = wraps || __builtin_mul_overflow(product, scalars[other], &product);
+    }
+    if (wraps) throw Error("a product of the scalars does not fit 64 bits");
+    if (__builtin_add_overflow(product, offset, &sum)) {
+      throw Error(fmt::format("{} plus {} does not fit 64 bits", product, offset));
+    }
   }
   return sum / divisor + (sum % divisor > 0 ? 1 : 0);
 }
@@ -279,7 +329,8 @@ BundlePlan parse_bundle_plan(std::string_view text, const std::filesystem::path&
   if (const Json& format = member(json, "format"); !format.is_string() || format != kPlanFormat) {
     throw file_error(path, "is not a plan that `logosc build` wrote");
   }
-  if (const int64_t version = root["version"].integer(1); version > kNewestVersion) {
+  const int64_t version = root["version"].integer(1);
+  if (version > kNewestVersion) {
     throw file_error(path, fmt::format("is of version {}, and this logosc reads up to version {}",
                                        version, kNewestVersion));
   }
@@ -288,7 +339,7 @@ BundlePlan parse_bundle_plan(std::string_view text, const std::filesystem::path&
   }
   BundlePlan plan;
   plan.path = path;
-  PlanReader(plan).read(root);
+  PlanReader(plan, version).read(root);
   return plan;
 }
 

@@ -17,15 +17,20 @@ namespace logos {
 inline constexpr std::string_view kPlanFile = "plan.json";
 inline constexpr std::string_view kPlanFormat = "logosc-plan";
 
-/// (scalar + offset) / divisor, rounded up.
+/// (scalar * others * factor + offset) / divisor, rounded up.
 struct PlanValue {
   int64_t offset = 0;
   int scalar = kNone;
   int64_t divisor = 1;
+  int64_t factor = 1;
+  std::vector<int> others{};  ///< More scalars.
 
-  /// Throws an Error if the sum does not fit.
+  /// Throws an Error if it does not fit 64 bits.
   int64_t of(std::span<const int64_t> scalars) const;
 };
+
+/// The length of each axis in a run. At any values of the scalars, it fits its buffer.
+using PlanShape = std::vector<PlanValue>;
 
 struct BundlePlan {
   struct Scalar {
@@ -42,14 +47,14 @@ struct BundlePlan {
   struct Buffer : logos::Buffer {
     std::string name;
     int64_t bytes;
-    PlanValue rows;  ///< Of an input, in a run.
+    PlanShape shape;  ///< Of an input.
     std::optional<Data> data;
   };
 
   struct Result {
     std::string name;
     BufferId buffer;
-    PlanValue rows;
+    PlanShape shape;
   };
 
   struct Kernel {

@@ -47,6 +47,11 @@ Tensor download(Device& device, const Memory& memory, const Layout& layout, int6
   return gather_rows(bytes, layout, rows);
 }
 
+Tensor in_shape(const Tensor& rows, const TensorType& type, std::span<const int64_t> scalars) {
+  const int64_t cols = type.from_end(1).actual().value(scalars);
+  return (cols == rows.cols() ? rows : rows.with_columns(cols)).shaped(type.actual_shape(scalars));
+}
+
 /// Once a weight has been packed or copied, its file's pages would only double the memory in use.
 void release_sources(const Graph& graph, NodeId id) {
   while (!graph[id].is_leaf()) id = graph[id].operands[0];
@@ -69,7 +74,7 @@ Memory load_constant(Device& device, const Plan& plan, const Buffer& buffer) {
 
 /// Equal texts mean equal values, given the numbers of the operands' texts.
 std::string expression_of(const Node& node, const std::vector<int>& numbers) {
-  std::string text = fmt::format("{} {} {} ", describe(node), node.type.rows, node.type.cols);
+  std::string text = fmt::format("{} {} {} ", describe(node), node.type.rows(), node.type.cols());
   for (const NodeId operand : node.operands) text += fmt::format("{} ", numbers[operand]);
   const auto* constant = std::get_if<op::Constant>(&node.op);
   if (constant != nullptr && constant->weight_name.empty()) {
@@ -125,7 +130,8 @@ class PlanExecutable : public Executable {
 
     std::vector<Tensor> results;
     for (const Result& result : plan_.graph.results)
-      results.push_back(value_of(result.node, bindings.scalars));
+      results.push_back(in_shape(value_of(result.node, bindings.scalars),
+                                 plan_.graph[result.node].type, bindings.scalars));
     for (const BufferId id : per_run_) {
       if (plan_.buffers[id].role == Role::Input) host_[id] = {};
     }
@@ -162,6 +168,8 @@ class PlanExecutable : public Executable {
     if (buffer.role == Role::Input) {
       tensor = std::move(bindings.inputs[plan_.graph[buffer.node].as<op::Input>().slot]);
       tensor = tensor.converted(layout.dtype);
+      // Rows lie as far apart as the most that a run-time width can be.
+      if (tensor.cols() != layout.cols) tensor = tensor.with_columns(layout.cols);
       if (!works_in_place(buffer))
         return upload(device_, std::exchange(tensor, {}), buffer, memory_[id]);
       if (buffer.written) tensor.mutable_bytes();
@@ -225,8 +233,9 @@ class PlanExecutable : public Executable {
       const Clock::time_point start = Clock::now();
       launcher_({&calls_[stage], 1});
       const std::chrono::duration<double> taken = Clock::now() - start;
-      observer_(
-          {plan_, module_, stage, taken.count(), [&](NodeId id) { return copy_of(id, scalars); }});
+      observer_({plan_, module_, stage, taken.count(), [&](NodeId id) {
+                   return in_shape(copy_of(id, scalars), plan_.graph[id].type, scalars);
+                 }});
     }
   }
 

@@ -10,8 +10,8 @@
 
 #include "ir/engine.h"
 #include "ir/tile.h"
-#include "runtime/device.h"
-#include "runtime/progress.h"
+#include "runtime/devices/device.h"
+#include "runtime/system/progress.h"
 
 namespace logos {
 

@@ -8,7 +8,7 @@
 #include "ir/indices.h"
 #include "ir/reference.h"
 #include "runtime/block_layout.h"
-#include "runtime/thread_pool.h"
+#include "runtime/devices/thread_pool.h"
 
 namespace logos {
 namespace {
@@ -70,40 +70,20 @@ void pack_panels(const Tensor& tensor, const Buffer& buffer, std::byte* bytes) {
   }
 }
 
-Tensor sliced(const Tensor& table, const op::Slice& slice, const TensorType& type) {
-  const DType dtype = table.dtype();
-  if (!slice.keeps_whole_blocks_of(dtype)) return sliced(table.converted(DType::F32), slice, type);
-  Tensor result(dtype, type.rows, type.cols);
-  for (int64_t unit = 0; unit < table.size() / slice.unit; ++unit) {
-    std::memcpy(result.mutable_bytes() + bytes_of(dtype, unit * slice.keep),
-                table.bytes() + bytes_of(dtype, unit * slice.unit + slice.skip),
-                bytes_of(dtype, slice.keep));
-  }
-  return result;
-}
-
 /// Whole rows move as bytes, so a weight in blocks keeps them.
 Tensor value_of(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   if (node.is<op::Constant>()) return node.as<op::Constant>().whole();
   if (node.is<op::Quantize>())
     return value_of(graph, node.operands[0]).converted(node.as<op::Quantize>().format);
-  if (node.is<op::Slice>())
-    return sliced(value_of(graph, node.operands[0]), node.as<op::Slice>(), node.type);
-  if (!node.is<op::Rows, op::Gather>()) return evaluate_constant(graph, id);
+  if (!node.traits().only_moves) return evaluate_constant(graph, id);
 
   const Tensor table = value_of(graph, node.operands[0]);
-  const Tensor names = node.is<op::Gather>() ? value_of(graph, node.operands[1]) : Tensor();
+  if (const auto* view = std::get_if<op::View>(&node.op))
+    return view->applied_to(table, graph[node.operands[0]].type, node.type, {});
+  const Tensor names = value_of(graph, node.operands[1]);
   check_indices(graph, node, std::array{&table, &names}, {});
-  Tensor result(table.dtype(), node.type.rows, node.type.cols);
-  const int64_t row_bytes = bytes_of(table.dtype(), table.cols());
-  for (int64_t index = 0; index < result.size() / table.cols(); ++index) {
-    const int64_t row =
-        names.empty() ? node.as<op::Rows>().first_row.offset + index : names.int_at(index) - 1;
-    std::memcpy(result.mutable_bytes() + index * row_bytes, table.bytes() + row * row_bytes,
-                row_bytes);
-  }
-  return result;
+  return gathered(table, names);
 }
 
 void copy_rows(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "runtime/device.h"
+#include "runtime/devices/device.h"
 
 namespace logos::megakernel {
 

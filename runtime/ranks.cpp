@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "ir/diagnostic.h"
-#include "runtime/shared_library.h"
+#include "runtime/system/shared_library.h"
 
 namespace logos {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "ir/tensor.h"
-#include "runtime/device.h"
+#include "runtime/devices/device.h"
 
 namespace logos {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <climits>
 #include <numeric>
 
 namespace logos::cpu {
@@ -155,6 +156,15 @@ void stream_panels(VectorBuilder& builder, const Product& product, const Values&
   }
 }
 
+/// Each row of a strided left side needs a register for its address, so such blocks are low and
+/// wide.
+int most_rows(const Processor& processor, const Product& product) {
+  constexpr int kMostAddresses = 6;
+  const bool is_wide =
+      product.left.col_stride != 1 && product.cols.size > 2 * int64_t{processor.lanes};
+  return std::min<int>(processor.accumulators() / 2, is_wide ? kMostAddresses : INT_MAX);
+}
+
 /// A block of accumulators, `height` rows by some vectors, held in registers over the whole depth.
 /// Six rows take one panel, and so use each decoded weight six times.
 class BroadcastKernel {
@@ -163,7 +173,7 @@ class BroadcastKernel {
       : builder_(builder),
         product_(product),
         lanes_(builder.processor().lanes),
-        height_(block_height(product.rows.size, builder.processor().accumulators() / 2)) {}
+        height_(block_height(product.rows.size, most_rows(builder.processor(), product))) {}
 
   void write() {
     const Extent& cols = product_.cols;
@@ -219,7 +229,7 @@ class BroadcastKernel {
     const Values zeros(static_cast<size_t>(height_) * vectors, builder_.zeros(lanes_));
     const bool is_even =
         llvm::isa<llvm::Constant>(product_.depth.count) && product_.depth.size % 2 == 0;
-    const int unrolled = is_even && height_ > 1 ? 2 : 1;
+    const int unrolled = is_even && height_ > 1 && product_.left.col_stride == 1 ? 2 : 1;
     return builder_.loop(begin, end, unrolled, zeros, [&](Value* first, Values next) {
       for (int step = 0; step < unrolled; ++step) {
         Value* term = builder_.plus(first, step);

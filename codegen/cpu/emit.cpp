@@ -3,9 +3,12 @@
 #include <llvm/IR/Module.h>
 
 #include <map>
+#include <numeric>
 
 #include "codegen/cpu/block_dot.h"
 #include "codegen/cpu/holding.h"
+#include "codegen/cpu/reducing.h"
+#include "codegen/cpu/sliding.h"
 
 namespace logos::cpu {
 namespace {
@@ -54,6 +57,7 @@ class PartEmitter {
 
  private:
   void emit_block(const std::vector<ValueId>& block) {
+    slides_.merge(slides_in(kernel_, part_, block, lanes_));
     for (const ValueId id : block) {
       const Instruction& instruction = part_[id];
       if (instruction.is<tile::Loop>()) {
@@ -100,16 +104,29 @@ class PartEmitter {
       emit_records(id);
     } else if (instruction.is<tile::Load>()) {
       places_[id] = in_buffer(instruction.as<tile::Load>().buffer, instruction);
+    } else if (is_strided_load(part_, instruction)) {
+      places_[id] = gathered_from(instruction);
+    }
+    // No pass will move such a read out of the loops that use it.
+    const bool is_one_item =
+        instruction.type.rows == tile::Axis{} && instruction.type.cols == tile::Axis{};
+    if (is_one_item && !held_[id] && places_[id].base != nullptr) {
+      splats_[id] = evaluate(id, {builder_.index(0), builder_.index(0), Direction::Cols, lanes_});
     }
     if (!held_[id]) return;
-    const Place home = allocate(instruction.type, instruction.is<tile::Dot>());
+    const int64_t spare =
+        instruction.is<tile::Dot>() ? spare_rows(builder_.processor())
+        : instruction.is<tile::Transpose>() && is_turned_in_squares(instruction.type) ? lanes_
+                                                                                      : 0;
+    const auto shared = homes_.find(id);
+    const Place home = shared != homes_.end() ? shared->second : allocate(instruction.type, spare);
     if (instruction.is<tile::Dot>()) {
       emit_dot(instruction, home);
     } else if (instruction.is<tile::Reduce>()) {
       emit_reduce(instruction, home);
     } else if (instruction.is<tile::Concat>()) {
       emit_concat(instruction, home);
-    } else if (instruction.is<tile::Transpose>() && is_in_squares(instruction.type)) {
+    } else if (instruction.is<tile::Transpose>() && is_turned_in_squares(instruction.type)) {
       emit_transpose(instruction, home);
     } else {
       fill(home, id);
@@ -117,21 +134,30 @@ class PartEmitter {
     places_[id] = home;
   }
 
-  /// A scan's next task takes the state's next rows, which a step's weights have pushed out of
-  /// cache.
+  /// The next task of a scan or of a transpose writes the next rows, which are in no cache: a
+  /// step's weights have pushed a state out, and a turned tile's rows are too short to be seen as
+  /// streams.
   int64_t prefetch_lead(const Instruction& store) const {
-    const tile::Type& type = part_[store.operands[2]].type;
+    const Instruction& value = part_[store.operands[2]];
+    const tile::Type& type = value.type;
     const Layout& layout = kernel_.buffers[store.as<tile::Store>().buffer].layout;
     const bool is_state =
         part_.skeleton == Skeleton::Scan && type.rows.size > 1 && type.cols.size == layout.cols;
-    return is_state ? type.rows.size : 0;
+    return is_state || (value.is<tile::Transpose>() && is_turned_in_squares(type)) ? type.rows.size
+                                                                                   : 0;
   }
 
   void emit_store(const Instruction& store) {
     const int buffer = store.as<tile::Store>().buffer;
     const ValueId id = store.operands[2];
-    if (block_format(kernel_.buffers[buffer].layout.dtype) == nullptr)
-      return fill(in_buffer(buffer, store), id, prefetch_lead(store));
+    if (block_format(kernel_.buffers[buffer].layout.dtype) == nullptr) {
+      Place place = in_buffer(buffer, store);
+      if (const std::optional<tile::Strides>& strides = store.as<tile::Store>().strides) {
+        place.row_stride = strides->down;
+        place.col_stride = strides->across;
+      }
+      return fill(place, id, prefetch_lead(store));
+    }
     builder_.for_each(builder_.index(0), count_of(part_[id].type.rows), 1, [&](Value* row) {
       builder_.for_each(builder_.index(0), count_of(part_[id].type.cols), kRun, [&](Value* col) {
         Values vectors;
@@ -174,7 +200,10 @@ class PartEmitter {
     const auto& loop = instruction.as<tile::Loop>();
     for (size_t which = 0; which < loop.carried.size(); ++which) {
       const ValueId id = loop.carried[which];
-      places_[id] = allocate(part_[id].type, false);
+      const bool is_in_place = updates_in_place(part_, held_, loop, which);
+      const bool holds_product = is_in_place && part_[loop.next[which]].is<tile::Dot>();
+      places_[id] = allocate(part_[id].type, holds_product ? spare_rows(builder_.processor()) : 0);
+      if (is_in_place) homes_[loop.next[which]] = places_[id];
       fill(places_[id], instruction.operands[which + 2]);
     }
     builder_.for_each(scalars_[instruction.operands[0]], scalars_[instruction.operands[1]],
@@ -223,10 +252,10 @@ class PartEmitter {
     builder_.for_each(builder_.index(0), count_of(reduce.type.rows), 1, [&](Value* row) {
       const bool is_long_sum = primitive == tile::Primitive::Add &&
                                reduce.type.element == Element::Real && cols.size > kSumRun * lanes_;
-      Value* total = is_long_sum
-                         ? sum_in_runs(source, row)
-                         : combine_lanes(primitive, reduce_run(primitive, source, row,
-                                                               builder_.index(0), count_of(cols)));
+      Value* total = is_long_sum ? sum_in_runs(source, row)
+                                 : combine_lanes(builder_, primitive,
+                                                 reduce_run(primitive, source, row,
+                                                            builder_.index(0), count_of(cols)));
       builder_.write(home, {row, builder_.index(0), Direction::Cols, 1}, total);
     });
   }
@@ -235,20 +264,12 @@ class PartEmitter {
   Value* reduce_run(tile::Primitive primitive, ValueId source, Value* row, Value* first,
                     Value* count) {
     return builder_.for_vectors(
-        count, lanes_, {identity(primitive, part_[source].type.element)},
+        count, lanes_, {identity(builder_, primitive, part_[source].type.element)},
         [&](Value* col, Value* lanes, const Values& before) {
           const Cursor at{row, builder_.CreateAdd(first, col), Direction::Cols, lanes_, lanes};
           Value* next = builder_.apply(primitive, {evaluate(source, at), before[0]});
           return Values{builder_.blend(lanes, next, before[0])};
         })[0];
-  }
-
-  Value* combine_lanes(tile::Primitive primitive, Value* vector) {
-    for (int width = lanes_ / 2; width >= 1; width /= 2) {
-      Value* low = lanes_from(vector, 0, width);
-      vector = builder_.apply(primitive, {low, lanes_from(vector, width, width)});
-    }
-    return vector;
   }
 
   /// Short runs are summed in float32 and the runs in float64, so the error does not grow with the
@@ -266,7 +287,7 @@ class PartEmitter {
           Value* sum = reduce_run(tile::Primitive::Add, source, row, first, count);
           return Values{builder_.CreateFAdd(before[0], builder_.CreateFPExt(sum, doubles))};
         })[0];
-    return builder_.CreateFPTrunc(combine_lanes(tile::Primitive::Add, total),
+    return builder_.CreateFPTrunc(combine_lanes(builder_, tile::Primitive::Add, total),
                                   builder_.real_vector(1));
   }
 
@@ -281,49 +302,37 @@ class PartEmitter {
     }
   }
 
-  bool is_in_squares(const tile::Type& type) const {
-    return type.rows.count == kNone && type.rows.size % lanes_ == 0 && type.cols.size >= lanes_;
-  }
-
   /// A square of vectors at a time. Past the source's last row, that row is read again.
   void emit_transpose(const Instruction& transpose, const Place& home) {
-    Value* zero = builder_.index(0);
     Value* sources = count_of(transpose.type.cols);
-    builder_.for_each(zero, sources, lanes_, [&](Value* col) {
-      builder_.for_each(zero, count_of(transpose.type.rows), lanes_, [&](Value* row) {
+    // The next task reads on along these rows, which are too many for the processor to follow.
+    const Place& from = places_[transpose.operands[0]];
+    const bool streams = part_.skeleton == Skeleton::Row && from.base != nullptr && !from.is_padded;
+    const int64_t lead = 2 * transpose.type.rows.size;
+    builder_.for_each(builder_.index(0), sources, lanes_, [&](Value* col) {
+      const bool is_even =
+          transpose.type.cols.count == kNone && transpose.type.cols.size % lanes_ == 0;
+      const auto turn_square = [&](Value* row, Value* count, const Values& /*carried*/) {
         Values square;
         for (int lane = 0; lane < lanes_; ++lane) {
-          Value* source = builder_.least(builder_.plus(col, lane), builder_.plus(sources, -1));
-          square.push_back(evaluate(transpose.operands[0], {source, row, Direction::Cols, lanes_}));
+          Value* source = builder_.plus(col, lane);
+          if (!is_even) source = builder_.least(source, builder_.plus(sources, -1));
+          if (streams) {
+            builder_.prefetch(builder_.address(from, source, builder_.plus(row, lead)),
+                              VectorBuilder::CacheLevel::Second);
+          }
+          square.push_back(
+              evaluate(transpose.operands[0], {source, row, Direction::Cols, lanes_, count}));
         }
         square = builder_.transposed(square);
         for (int lane = 0; lane < lanes_; ++lane) {
           builder_.write(home, {builder_.plus(row, lane), col, Direction::Cols, lanes_},
                          square[lane]);
         }
-      });
+        return Values{};
+      };
+      builder_.for_vectors(count_of(transpose.type.rows), lanes_, {}, turn_square);
     });
-  }
-
-  Value* identity(tile::Primitive primitive, Element element) {
-    const bool is_max = primitive == tile::Primitive::Max;
-    Value* scalar = nullptr;
-    if (element == Element::Int) {
-      scalar = builder_.index(primitive == tile::Primitive::Add ? 0
-                              : is_max                          ? INT64_MIN
-                                                                : INT64_MAX);
-    } else if (primitive == tile::Primitive::Add) {
-      scalar = llvm::ConstantFP::getZero(builder_.getFloatTy());
-    } else {
-      scalar = llvm::ConstantFP::getInfinity(builder_.getFloatTy(), is_max);
-    }
-    return builder_.CreateVectorSplat(lanes_, scalar);
-  }
-
-  Value* lanes_from(Value* vector, int first, int width) {
-    std::vector<int> lanes;
-    for (int lane = 0; lane < width; ++lane) lanes.push_back(first + lane);
-    return builder_.CreateShuffleVector(vector, lanes);
   }
 
   Value* count_of(const tile::Axis& axis) {
@@ -365,6 +374,18 @@ class PartEmitter {
     return place;
   }
 
+  /// Where a Gather's strides count from.
+  Place gathered_from(const Instruction& gather) {
+    const auto& [buffer, strides] = gather.as<tile::Gather>();
+    Place place{frame_.buffers[buffer], kernel_.buffers[buffer].layout.dtype};
+    const ValueId offset = gather.operands[0];
+    if (part_[offset].type.is_scalar)
+      place.base = builder_.address(place, builder_.index(0), scalars_[offset]);
+    place.row_stride = strides.down;
+    place.col_stride = strides.across;
+    return place;
+  }
+
   Value* take_scratch(int64_t bytes) {
     Value* start = builder_.CreatePtrAdd(frame_.scratch, builder_.index(scratch_bytes_));
     scratch_bytes_ += round_up(bytes, kCacheLine);
@@ -372,12 +393,12 @@ class PartEmitter {
   }
 
   /// A column is kept dense, so that it can be worked on a vector at a time.
-  Place allocate(const tile::Type& type, bool for_dot) {
+  Place allocate(const tile::Type& type, int64_t spare_rows) {
     const DType dtype = type.element == Element::Int ? DType::I64 : DType::F32;
     const int64_t panel = builder_.processor().panel_width();
-    int64_t stride = type.cols.size == 1 && !for_dot ? 1 : round_up(type.cols.size, panel);
+    int64_t stride = type.cols.size == 1 && spare_rows == 0 ? 1 : round_up(type.cols.size, panel);
     if (stride * size_of(dtype) % kConflictingStride == 0) stride += panel;
-    const int64_t rows = type.rows.size + (for_dot ? spare_rows(builder_.processor()) : 0);
+    const int64_t rows = type.rows.size + spare_rows;
     Value* base = take_scratch((rows * stride + panel) * size_of(dtype));
     return {.base = base, .dtype = dtype, .row_stride = stride, .is_padded = true};
   }
@@ -385,6 +406,7 @@ class PartEmitter {
   /// Computes all of a tile into a place, and prefetches the place's rows that are `lead` further
   /// on.
   void fill(const Place& place, ValueId id, int64_t lead = 0) {
+    if (place.base == places_[id].base && place.is_padded) return;
     const tile::Type& type = part_[id].type;
     Value* zero = builder_.index(0);
     const auto fill_line = [&](Cursor at, const tile::Axis& axis) {
@@ -400,7 +422,7 @@ class PartEmitter {
             return Values{};
           });
     };
-    if (type.cols.size == 1 && place.row_stride == 1)
+    if (type.cols.size == 1 && (place.row_stride == 1 || type.rows.size >= lanes_))
       return fill_line({zero, zero, Direction::Rows, 1}, type.rows);
     builder_.for_each(zero, count_of(type.rows), 1,
                       [&](Value* row) { fill_line({row, zero, Direction::Cols, 1}, type.cols); });
@@ -409,27 +431,82 @@ class PartEmitter {
   /// One vector of a tile, as straight-line code.
   Value* evaluate(ValueId id, const Cursor& at) {
     evaluated_.clear();
+    stretches_.clear();
     return vector_at(id, at);
   }
 
   Value* vector_at(ValueId id, Cursor at) {
     const tile::Type& type = part_[id].type;
     if (type.is_scalar) return builder_.CreateVectorSplat(at.width, scalars_[id]);
+    if (at.width == lanes_ && splats_.contains(id)) return splats_.at(id);
     if (type.rows.size == 1) at.row = builder_.index(0);
     if (type.cols.size == 1) at.col = builder_.index(0);
     if (at.width > 1 && (at.along == Direction::Rows ? type.rows : type.cols).size == 1) {
       return builder_.CreateShuffleVector(vector_at(id, {at.row, at.col, at.along, 1}),
                                           std::vector<int>(at.width, 0));
     }
+    const bool may_slide = at.along == Direction::Cols && at.width == lanes_ && !held_[id];
+    if (may_slide && slides_.contains(id)) return slid(id, at);
     Value*& known = evaluated_[{id, at}];
     if (known == nullptr)
       known = places_[id].base != nullptr ? builder_.read(places_[id], at) : compute(part_[id], at);
     return known;
   }
 
+  /// A filter's product is added as a Dot's are, with one rounding.
+  bool is_tap(ValueId id) const {
+    const auto* apply = std::get_if<tile::Apply>(&part_[id].op);
+    return apply != nullptr && apply->primitive == tile::Primitive::Multiply && !held_[id] &&
+           std::ranges::any_of(part_[id].operands,
+                               [&](ValueId factor) { return slides_.contains(factor); });
+  }
+
+  Value* slid(ValueId id, const Cursor& at) {
+    const Slide& slide = slides_.at(id);
+    Values& stretch = stretches_[{slide.first, at}];
+    if (stretch.empty()) {
+      // A filter goes over its tile many times, and meanwhile the next can be fetched.
+      const int64_t rows = part_[id].type.rows.size;
+      builder_.prefetch(builder_.address(places_[id], builder_.plus(at.row, 2 * rows), at.col),
+                        VectorBuilder::CacheLevel::Second);
+      Cursor part = at;
+      part.col = builder_.plus(at.col, -slide.offset);
+      if (at.count != nullptr) part.count = builder_.plus(at.count, slide.span);
+      stretch.push_back(builder_.read(places_[id], part));
+      part.col = builder_.plus(part.col, lanes_);
+      part.count =
+          at.count != nullptr ? builder_.plus(part.count, -lanes_) : builder_.index(slide.span);
+      stretch.push_back(builder_.read(places_[id], part));
+    }
+    std::vector<int> lanes(lanes_);
+    std::iota(lanes.begin(), lanes.end(), slide.offset);
+    return builder_.CreateShuffleVector(stretch[0], stretch[1], lanes);
+  }
+
   Value* compute(const Instruction& instruction, Cursor at) {
     if (instruction.is<tile::Load>()) return read_blocks(builder_, in_blocks(instruction), at);
+    if (instruction.is<tile::Gather>()) {
+      const ValueId offset = instruction.operands[0];
+      Value* offsets = part_[offset].type.is_scalar ? nullptr : vector_at(offset, at);
+      if (instruction.operands.size() > 1) at.mask = vector_at(instruction.operands[1], at);
+      const Place place = gathered_from(instruction);
+      if (at.mask != nullptr && offsets == nullptr && at.along == Direction::Cols) {
+        // The processor learns no stream from masked loads.
+        constexpr int64_t kBytesAhead = 2048;
+        for (int64_t line = 0; line < std::clamp<int64_t>(place.col_stride, 0, 2); ++line) {
+          builder_.prefetch(builder_.CreatePtrAdd(builder_.address(place, at.row, at.col),
+                                                  builder_.index(kBytesAhead + line * kCacheLine)));
+        }
+      }
+      return offsets != nullptr ? builder_.gather(place, at, offsets) : builder_.read(place, at);
+    }
     if (const auto* apply = std::get_if<tile::Apply>(&instruction.op)) {
+      if (apply->primitive == tile::Primitive::Add && is_tap(instruction.operands[1])) {
+        const std::vector<ValueId>& factors = part_[instruction.operands[1]].operands;
+        const Values terms{vector_at(factors[0], at), vector_at(factors[1], at),
+                           vector_at(instruction.operands[0], at)};
+        return builder_.multiply_add(terms[0], terms[1], terms[2]);
+      }
       Values operands;
       for (const ValueId operand : instruction.operands) operands.push_back(vector_at(operand, at));
       return builder_.apply(apply->primitive, operands);
@@ -461,8 +538,12 @@ class PartEmitter {
   int lanes_;
   std::vector<bool> held_;
   Values scalars_;
-  std::vector<Place> places_;  ///< Of the tiles that are in memory: held ones, and loads.
+  std::vector<Place> places_;       ///< Of the tiles that are in memory: held ones, and loads.
+  std::map<ValueId, Place> homes_;  ///< Of the tiles that overwrite what a loop carries.
   std::map<std::pair<ValueId, Cursor>, Value*> evaluated_;
+  std::map<ValueId, Value*> splats_;  ///< Of the tiles that are one item in memory.
+  std::map<ValueId, Slide> slides_;
+  std::map<std::pair<ValueId, Cursor>, Values> stretches_;  ///< By a slide's first load.
   std::map<std::pair<ValueId, const BlockFormat*>, Value*> records_;
   int64_t scratch_bytes_ = 0;
 };

@@ -40,6 +40,10 @@ class Holding {
   bool must_hold(ValueId id, int depth) const {
     const tile::Instruction& instruction = part_[id];
     if (instruction.is<tile::Reduce, tile::Dot, tile::Concat>()) return true;
+    if (instruction.is<tile::Transpose>())
+      return is_turned_in_squares(instruction.type) && !read_in_place_.contains(id);
+    if (instruction.is<tile::Gather>())
+      return !is_strided_load(part_, instruction) && deepest_use_[id] > depth;
     // A later store must not reach a tile that was loaded before it.
     if (const auto* load = std::get_if<tile::Load>(&instruction.op))
       return stored_later_.contains(load->buffer);
@@ -50,16 +54,25 @@ class Holding {
   /// A Dot reads its sides from memory: the left as Reals, and the right along its rows.
   void place_dot_operands(const tile::Instruction& dot) {
     const ValueId left = dot.operands[0];
-    const auto* load = std::get_if<tile::Load>(&part_[left].op);
-    const bool is_real =
-        load != nullptr && kernel_.buffers[load->buffer].layout.dtype == DType::F32;
+    const tile::Instruction& source = part_[left];
+    const int buffer = source.is<tile::Load>()          ? source.as<tile::Load>().buffer
+                       : is_strided_load(part_, source) ? source.as<tile::Gather>().buffer
+                                                        : kNone;
+    const bool has_blocks = has_block_weights(kernel_, part_, dot);
+    const bool is_real = buffer != kNone && kernel_.buffers[buffer].layout.dtype == DType::F32 &&
+                         (source.is<tile::Load>() || !has_blocks);
     if (!is_real && !multiplies_bytes(kernel_, part_, dot)) held_[left] = true;
-    if (has_block_weights(kernel_, part_, dot)) return;
-
-    const ValueId right =
-        sums_across_lanes(part_, dot) ? part_[dot.operands[1]].operands[0] : dot.operands[1];
-    if (!part_[right].is<tile::Load>() || block_layout_of(kernel_, part_[right]) != nullptr)
-      held_[right] = true;
+    if (has_blocks) return;
+    ValueId right = dot.operands[1];
+    if (sums_across_lanes(part_, dot)) {
+      read_in_place_.insert(right);
+      right = part_[right].operands[0];
+    }
+    const tile::Instruction& other = part_[right];
+    const bool has_rows = other.is<tile::Load>() ? block_layout_of(kernel_, other) == nullptr
+                                                 : is_strided_load(part_, other) &&
+                                                       other.as<tile::Gather>().strides.across == 1;
+    if (!has_rows) held_[right] = true;
   }
 
   void walk(const std::vector<ValueId>& block, int depth) {
@@ -79,7 +92,7 @@ class Holding {
       for (const ValueId operand : instruction.operands) {
         const tile::Type& type = part_[operand].type;
         const bool repeats =
-            instruction.is<tile::Apply, tile::Broadcast>() &&
+            instruction.is<tile::Apply, tile::Broadcast, tile::Gather>() &&
             (type.rows != instruction.type.rows || type.cols != instruction.type.cols);
         use(operand,
             repeats     ? kRepeated
@@ -96,6 +109,7 @@ class Holding {
   std::vector<ValueId>
       evaluator_;  ///< The held tile, store or loop in whose loop each is computed.
   std::vector<int> deepest_use_;
+  std::set<ValueId> read_in_place_;  ///< Transposes whose operand a Dot reads instead.
   std::set<int> stored_later_;  ///< The buffers that the walk, from the end, has seen stored to.
 };
 
@@ -105,10 +119,53 @@ std::vector<bool> held_tiles(const tile::Kernel& kernel, const tile::Part& part)
   return Holding(kernel, part).run();
 }
 
+bool updates_in_place(const tile::Part& part, const std::vector<bool>& held, const tile::Loop& loop,
+                      size_t which) {
+  const ValueId carried = loop.carried[which];
+  const ValueId next = loop.next[which];
+  if (!part[next].is<tile::Apply, tile::Dot>() || std::ranges::count(loop.body, next) == 0 ||
+      std::ranges::count(loop.next, next) > 1 || std::ranges::count(loop.next, carried) > 0) {
+    return false;
+  }
+  // Count the reads that are made for the same element, and then all reads.
+  int64_t reads = 0;
+  std::set<ValueId> seen;
+  for (std::vector pending{next}; !pending.empty();) {
+    const tile::Instruction& user = part[pending.back()];
+    pending.pop_back();
+    for (const ValueId operand : std::span(user.operands).subspan(user.is<tile::Dot>() ? 2 : 0)) {
+      reads += operand == carried ? 1 : 0;
+      const bool is_inline = part[operand].is<tile::Apply>() && !held[operand] &&
+                             part[operand].type.element != tile::Element::Bool;
+      if (is_inline && seen.insert(operand).second) pending.push_back(operand);
+    }
+  }
+  for (std::vector pending = loop.body; !pending.empty();) {
+    const tile::Instruction& user = part[pending.back()];
+    pending.pop_back();
+    reads -= std::ranges::count(user.operands, carried);
+    if (const auto* inner = std::get_if<tile::Loop>(&user.op)) {
+      reads -= std::ranges::count(inner->next, carried);
+      pending.insert(pending.end(), inner->body.begin(), inner->body.end());
+    }
+  }
+  return reads == 0;
+}
+
 bool sums_across_lanes(const tile::Part& part, const tile::Instruction& dot) {
   const tile::Instruction& right = part[dot.operands[1]];
   return right.is<tile::Transpose>() && dot.type.rows.size <= kMostRowsAcrossLanes &&
          right.type.rows.size > 1;
+}
+
+bool is_strided_load(const tile::Part& part, const tile::Instruction& tile) {
+  return tile.is<tile::Gather>() && tile.operands.size() == 1 &&
+         part[tile.operands[0]].type.is_scalar;
+}
+
+bool is_turned_in_squares(const tile::Type& type) {
+  constexpr int64_t kSmallestSide = 8;
+  return std::min(type.rows.size, type.cols.size) >= kSmallestSide;
 }
 
 bool takes_whole_rows(const tile::Kernel& kernel, const tile::Part& part,

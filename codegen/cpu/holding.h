@@ -11,9 +11,19 @@ namespace logos::cpu {
 /// By value.
 std::vector<bool> held_tiles(const tile::Kernel& kernel, const tile::Part& part);
 
+/// Whether a loop's next value of what it carries can overwrite the last, an element at a time.
+bool updates_in_place(const tile::Part& part, const std::vector<bool>& held, const tile::Loop& loop,
+                      size_t which);
+
 /// Whether a Dot reads its right side along the depth, summing across lanes at the end. That suits
 /// a few rows against a transposed tile, which would cost more to transpose than to multiply.
 bool sums_across_lanes(const tile::Part& part, const tile::Instruction& dot);
+
+/// Whether a Gather's tile is in memory as it is, at two strides.
+bool is_strided_load(const tile::Part& part, const tile::Instruction& tile);
+
+/// Whether a transposed tile is large enough to be turned in registers, and not read item by item.
+bool is_turned_in_squares(const tile::Type& type);
 
 /// Whether a load is one of several, side by side, that take all of their buffer's columns.
 bool takes_whole_rows(const tile::Kernel& kernel, const tile::Part& part,

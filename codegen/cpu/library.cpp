@@ -8,8 +8,8 @@
 #include "codegen/c_interface.h"
 #include "codegen/cpu/native.h"
 #include "codegen/listing.h"
-#include "runtime/files.h"
-#include "runtime/process.h"
+#include "runtime/system/files.h"
+#include "runtime/system/process.h"
 
 namespace logos::cpu {
 namespace {

@@ -3,7 +3,7 @@
 #include "codegen/cpu/library.h"
 #include "codegen/cpu/native.h"
 #include "codegen/llvm/toolchain.h"
-#include "runtime/cpu_device.h"
+#include "runtime/devices/cpu_device.h"
 
 namespace logos::cpu {
 namespace {

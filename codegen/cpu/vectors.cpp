@@ -2,6 +2,7 @@
 
 #include <llvm/IR/InlineAsm.h>
 
+#include <bit>
 #include <numeric>
 
 namespace logos::cpu {
@@ -116,31 +117,75 @@ Value* VectorBuilder::address(const Place& place, Value* row, Value* col) {
   return pointer;
 }
 
+Value* VectorBuilder::live_lanes(const Cursor& at) {
+  if (at.count == nullptr) return at.mask;
+  Value* exist = mask(at.count, at.width);
+  return at.mask == nullptr ? exist : CreateAnd(exist, at.mask);
+}
+
+Value* VectorBuilder::lane_offsets(int width, int64_t stride) {
+  std::vector<uint64_t> offsets;
+  for (int lane = 0; lane < width; ++lane) offsets.push_back(lane * stride);
+  return llvm::ConstantDataVector::get(getContext(), offsets);
+}
+
+Value* VectorBuilder::widened(Value* stored, DType dtype) {
+  llvm::Type* type = stored->getType();
+  if (dtype == DType::I32) return CreateSExt(stored, type->getWithNewType(getInt64Ty()));
+  if (dtype == DType::F16) return CreateFPExt(stored, type->getWithNewType(getFloatTy()));
+  if (dtype != DType::BF16) return stored;
+  return CreateBitCast(CreateShl(CreateZExt(stored, type->getWithNewType(getInt32Ty())), 16),
+                       type->getWithNewType(getFloatTy()));
+}
+
+Value* VectorBuilder::gather(const Place& place, const Cursor& at, Value* offsets) {
+  llvm::Type* element = stored_type(place.dtype);
+  auto* type = llvm::FixedVectorType::get(element, at.width);
+  const int64_t stride = at.along == tile::Direction::Rows ? place.row_stride : place.col_stride;
+  Value* pointers = CreateGEP(element, address(place, at.row, at.col),
+                              CreateAdd(offsets, lane_offsets(at.width, stride)));
+  return widened(CreateMaskedGather(type, pointers, kUnaligned, live_lanes(at),
+                                    llvm::Constant::getNullValue(type)),
+                 place.dtype);
+}
+
 Value* VectorBuilder::read(const Place& place, const Cursor& at) {
+  // Up to this stride, loading what lies between the lanes too is the quickest way.
+  constexpr int64_t kShortStride = 4;
   llvm::Type* element = stored_type(place.dtype);
   auto* type = llvm::FixedVectorType::get(element, at.width);
   Value* first = address(place, at.row, at.col);
-  const int64_t stride = at.along == tile::Direction::Rows ? place.row_stride : place.col_stride;
-
+  const int64_t stride = at.width == 1                       ? 1
+                         : at.along == tile::Direction::Rows ? place.row_stride
+                                                             : place.col_stride;
   Value* vector = llvm::Constant::getNullValue(type);
-  if (stride != 1) {
+  if (stride == 1) {
+    const bool is_whole = at.mask == nullptr && (at.count == nullptr || place.is_padded);
+    vector = is_whole ? load(type, first)
+                      : CreateMaskedLoad(type, first, kUnaligned, live_lanes(at), vector);
+  } else if (stride > 1 && stride <= kShortStride && size_of(place.dtype) == sizeof(float)) {
+    std::vector<int> spread(std::bit_ceil(static_cast<uint64_t>(at.width * stride)), at.width);
+    std::vector<int> wanted;
+    for (int lane = 0; lane < at.width; ++lane) spread[wanted.emplace_back(lane * stride)] = lane;
+    llvm::Type* flags = type->getWithNewType(getInt1Ty());
+    Value* live = live_lanes(at);
+    live = CreateShuffleVector(live != nullptr ? live : llvm::Constant::getAllOnesValue(flags),
+                               llvm::Constant::getNullValue(flags), spread);
+    auto* wide = llvm::FixedVectorType::get(element, spread.size());
+    vector = CreateShuffleVector(
+        CreateMaskedLoad(wide, first, kUnaligned, live, llvm::Constant::getNullValue(wide)),
+        wanted);
+  } else if (at.mask != nullptr) {
+    return gather(place, at, lane_offsets(at.width, 0));
+  } else {
     // A lane that does not exist reads the last one that does.
     for (int lane = 0; lane < at.width; ++lane) {
       Value* step = at.count == nullptr ? index(lane) : least(index(lane), plus(at.count, -1));
       Value* pointer = CreateGEP(element, first, CreateMul(step, index(stride)));
       vector = CreateInsertElement(vector, load(element, pointer), lane);
     }
-  } else if (at.count != nullptr && !place.is_padded) {
-    vector = CreateMaskedLoad(type, first, kUnaligned, mask(at.count, at.width), vector);
-  } else {
-    vector = load(type, first);
   }
-
-  if (place.dtype == DType::I32) return CreateSExt(vector, type->getWithNewType(getInt64Ty()));
-  if (place.dtype == DType::F16) return CreateFPExt(vector, real_vector(at.width));
-  if (place.dtype != DType::BF16) return vector;
-  return CreateBitCast(CreateShl(CreateZExt(vector, type->getWithNewType(getInt32Ty())), 16),
-                       real_vector(at.width));
+  return widened(vector, place.dtype);
 }
 
 void VectorBuilder::write(const Place& place, const Cursor& at, Value* vector) {
@@ -157,7 +202,12 @@ void VectorBuilder::write(const Place& place, const Cursor& at, Value* vector) {
   }
 
   Value* first = address(place, at.row, at.col);
-  if (at.count != nullptr && !place.is_padded) {
+  const int64_t stride = at.along == tile::Direction::Rows ? place.row_stride : place.col_stride;
+  if (stride != 1 && at.width > 1) {
+    CreateMaskedScatter(vector,
+                        CreateGEP(stored_type(place.dtype), first, lane_offsets(at.width, stride)),
+                        kUnaligned, live_lanes(at));
+  } else if (at.count != nullptr && !place.is_padded) {
     CreateMaskedStore(vector, first, kUnaligned, mask(at.count, at.width));
   } else {
     CreateAlignedStore(vector, first, kUnaligned);

@@ -31,6 +31,7 @@ struct Cursor {
   tile::Direction along;
   int width;
   llvm::Value* count = nullptr;  ///< How many of the lanes exist, if not all.
+  llvm::Value* mask = nullptr;   ///< If set, only these lanes may be read.
 
   auto operator<=>(const Cursor&) const = default;
 };
@@ -78,7 +79,10 @@ class VectorBuilder : public llvm::IRBuilder<> {
   /// Gives Reals or Ints. Lanes that do not exist hold anything.
   llvm::Value* read(const Place& place, const Cursor& at);
 
-  /// Rounds to the place's type. The cursor's lanes must be next to each other in memory.
+  /// The same for lanes that each have an offset of their own, in elements.
+  llvm::Value* gather(const Place& place, const Cursor& at, llvm::Value* offsets);
+
+  /// Rounds to the place's type.
   void write(const Place& place, const Cursor& at, llvm::Value* vector);
 
   /// Of as many vectors as each has lanes.
@@ -103,6 +107,11 @@ class VectorBuilder : public llvm::IRBuilder<> {
 
  private:
   llvm::Value* mask(llvm::Value* count, int width);
+
+  /// The lanes that exist and may be read; null for all.
+  llvm::Value* live_lanes(const Cursor& at);
+  llvm::Value* lane_offsets(int width, int64_t stride);
+  llvm::Value* widened(llvm::Value* stored, DType dtype);
 
   const Processor& processor_;
 };

@@ -34,13 +34,13 @@ void list_in_order(const tile::Part& part, const std::vector<ValueId>& block,
 }
 
 bool is_computed_on_demand(const tile::Instruction& instruction) {
-  return instruction.is<tile::Apply, tile::Broadcast, tile::Transpose, tile::Slice>();
+  return instruction.is<tile::Apply, tile::Broadcast, tile::Gather, tile::Transpose, tile::Slice>();
 }
 
 bool crosses_threads(const tile::Part& part, const tile::Instruction& reader, size_t operand) {
   if (reader.is<tile::Transpose, tile::Slice, tile::Extract>()) return true;
   if (reader.is<tile::Dot>() && operand < 2) return true;
-  return reader.is<tile::Apply, tile::Broadcast, tile::Dot>() &&
+  return reader.is<tile::Apply, tile::Broadcast, tile::Gather, tile::Dot>() &&
          !same_shape(part[reader.operands[operand]].type, reader.type);
 }
 

@@ -6,7 +6,7 @@
 
 #include "codegen/lanes/program.h"
 #include "codegen/target.h"
-#include "runtime/gpu.h"
+#include "runtime/devices/gpu.h"
 
 namespace logos::lanes {
 

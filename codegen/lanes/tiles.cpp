@@ -27,6 +27,8 @@ class GrainFinder {
       const int64_t length =
           8 * kVectorBytes / (format != nullptr ? format->low_bits : 8 * size_of(dtype));
       if (!found_ || length > found_->vector_length) found_ = Grain{direction, length};
+    } else if (instruction.is<tile::Gather>()) {
+      if (!found_) found_ = Grain{direction};
     } else if (instruction.is<tile::Transpose>()) {
       search(instruction.operands[0],
              direction == Direction::Cols ? Direction::Rows : Direction::Cols);
@@ -149,6 +151,16 @@ Value Tiles::compute(ValueId id, const Element& at, Memo& memo) {
             const Element place = in_buffer(instruction, load.buffer, at);
             return BlockBuffer(builder_, load.buffer, layout).decode(place.row, place.col);
           },
+          [&](const tile::Gather& gather) {
+            const Type type = index_type(gather.buffer);
+            const Offset offset = strided(builder_.convert(operand(instruction.operands[0]), type),
+                                          gather.strides, at);
+            if (instruction.operands.size() == 1) return builder_.read(gather.buffer, offset);
+            // A thread that must not read takes the buffer's first element instead, with no branch.
+            const Value mask = operand(instruction.operands[1]);
+            return builder_.read(gather.buffer, {builder_.select(mask, builder_.sum(offset),
+                                                                 builder_.constant(type, 0))});
+          },
           [&](const tile::Transpose&) {
             return element(instruction.operands[0], {at.col, at.row}, memo);
           },
@@ -161,8 +173,20 @@ Value Tiles::compute(ValueId id, const Element& at, Memo& memo) {
       instruction.op);
 }
 
+Type Tiles::index_type(int buffer) const {
+  return builder_.program().arrays[buffer].size <= INT32_MAX ? Type::Index : Type::Int;
+}
+
+Offset Tiles::strided(Value first, const tile::Strides& strides, const Element& at) {
+  const auto moved_by = [&](Value index, int64_t stride) {
+    return builder_.times(builder_.convert(index, builder_.type_of(first)), stride);
+  };
+  const Value row = builder_.add(first, moved_by(builder_.sum(at.row), strides.down));
+  return {builder_.add(row, moved_by(builder_.sum(at.col), strides.across))};
+}
+
 Element Tiles::in_buffer(const tile::Instruction& access, int buffer, const Element& at) {
-  const Type type = builder_.program().arrays[buffer].size <= INT32_MAX ? Type::Index : Type::Int;
+  const Type type = index_type(buffer);
   const auto from_corner = [&](ValueId corner, Offset offset) {
     return Offset{
         builder_.add(builder_.convert(scalars_[corner], type), builder_.convert(offset.base, type)),
@@ -172,8 +196,13 @@ Element Tiles::in_buffer(const tile::Instruction& access, int buffer, const Elem
 }
 
 Offset Tiles::address(const tile::Instruction& access, int buffer, const Element& at) {
-  const Element place = in_buffer(access, buffer, at);
-  return flatten(builder_, place.row, kernel_.buffers[buffer].layout.row_stride, place.col);
+  const auto* store = std::get_if<tile::Store>(&access.op);
+  const bool is_strided = store != nullptr && store->strides;
+  const Offset first{builder_.index(0)};
+  const Element place = in_buffer(access, buffer, is_strided ? Element{first, first} : at);
+  const Offset offset =
+      flatten(builder_, place.row, kernel_.buffers[buffer].layout.row_stride, place.col);
+  return is_strided ? strided(offset.base, *store->strides, at) : offset;
 }
 
 Spread Tiles::spread(const tile::Axis& axis) const {

@@ -81,6 +81,8 @@ class Tiles {
 
   Value element(tile::ValueId id, const Element& at, Memo& memo);
   Value compute(tile::ValueId id, const Element& at, Memo& memo);
+  Type index_type(int buffer) const;
+  Offset strided(Value first, const tile::Strides& strides, const Element& at);
   Element repeated(const Element& at, const tile::Type& from, const tile::Type& to);
 
   Builder& builder_;

@@ -209,7 +209,7 @@ class KernelPrinter : Listing {
                   fmt::format("load_matrix(&{}, {})", place(read.array, operands[0]), read.stride)};
             },
             [&](const Shuffle&) { return call("exchange", operands); },
-            [&](const Read& read) {
+            [&](const lanes::Read& read) {
               const Array& array = program_.arrays[read.array];
               const std::string element = place(read.array, operands[0]);
               if (array.has_blocks()) return Expression{"load_word(&" + element + ")"};

@@ -4,7 +4,7 @@
 #include "codegen/msl/print.h"
 #include "codegen/simulate/metal.h"
 #include "codegen/simulate/simulator.h"
-#include "runtime/metal.h"
+#include "runtime/devices/metal.h"
 
 namespace logos::msl {
 namespace {

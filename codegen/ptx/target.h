@@ -5,7 +5,7 @@
 #include "codegen/llvm/toolchain.h"
 #include "codegen/ptx/emit.h"
 #include "codegen/target.h"
-#include "runtime/cuda.h"
+#include "runtime/devices/cuda.h"
 
 namespace logos::ptx {
 

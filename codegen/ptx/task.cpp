@@ -314,7 +314,7 @@ class TaskEmitter {
                 result = ir_.CreateFMA(operands[0], operands[1], operands[2]);
               },
               [&](const Shuffle&) { result = shuffle(operands[0], operands[1]); },
-              [&](const Read& op) {
+              [&](const lanes::Read& op) {
                 llvm::Type* type = stored_type(program_.arrays[op.array]);
                 result = widen(load(op.array, address(op.array, operands[0]), type));
                 if (instruction.type == Type::Int) result = convert(result, ir_.getInt64Ty());

@@ -7,8 +7,8 @@
 #include <memory>
 
 #include "ir/diagnostic.h"
-#include "runtime/home.h"
-#include "runtime/process.h"
+#include "runtime/system/home.h"
+#include "runtime/system/process.h"
 
 namespace logos::simulate {
 

@@ -9,7 +9,7 @@
 
 #include "codegen/simulate/retarget.h"
 #include "codegen/simulate/scheduler.h"
-#include "runtime/device.h"
+#include "runtime/devices/device.h"
 
 namespace logos::simulate {
 

@@ -51,10 +51,17 @@ class AttendWriter {
         optional_(optional_operands(node_)),
         visibility_(visibility_of(writer.graph(), node_)),
         schedule_(writer.task().schedule),
-        key_width_(writer.graph()[node_.operands[0]].type.cols / attention_.heads),
-        value_width_(node_.type.cols / attention_.heads),
+        key_width_(writer.graph()[node_.operands[0]].type.cols() / attention_.heads),
+        value_width_(node_.type.cols() / attention_.heads),
         packed_(writer.task().phase == Phase::Merge ? 1 : schedule_.tiles_per_task),
-        rows_(writer.row_block()) {}
+        rows_(writer.row_block()),
+        first_row_(rows_.start),
+        first_key_(writer.integer(0)) {
+    if (node_.type.rank() <= 2) return;
+    const Value height = writer.length(node_.type.from_end(2));
+    first_row_ = rows_.start % height;
+    first_key_ = rows_.start / height * writer.length(key_extent());
+  }
 
   void write() {
     const Phase phase = writer_.task().phase;
@@ -73,13 +80,14 @@ class AttendWriter {
   }
 
  private:
+  const Extent& key_extent() const { return writer_.graph()[node_.operands[1]].type.from_end(2); }
   bool has_one_query() const { return rows_.axis.size == 1; }
   Value first_query() {
-    if (attention_.sees_all_keys) return rows_.start;
+    if (attention_.sees_all_keys) return first_row_;
     if (optional_.positions != kNone) {
       return writer_.index_at(optional_.positions, rows_.start, writer_.integer(0));
     }
-    return writer_.position(id_, "position", attention_.first_query) + rows_.start;
+    return writer_.position(id_, "position", attention_.first_query) + first_row_;
   }
 
   Range head_columns(int64_t index, int64_t width) const {
@@ -94,7 +102,7 @@ class AttendWriter {
   /// The body's variables for some of the tile's rows, which are queries or else heads.
   BodyWriter body_for(Range rows) {
     return BodyWriter(writer_, node_, visibility_.body)
-        .with(variable::kRow, Direction::Rows, rows.from(rows_.start + rows.start))
+        .with(variable::kRow, Direction::Rows, rows.from(first_row_ + rows.start))
         .with(variable::kQuery, Direction::Rows, rows.from(first_query() + rows.start))
         .with(variable::kHead, Direction::Rows, {first_head_, {packed_}});
   }
@@ -105,9 +113,8 @@ class AttendWriter {
     const Value count = rows_.axis.count == kNone ? writer_.integer(rows_.axis.size)
                                                   : Value{&writer_, rows_.axis.count};
     Value begin = writer_.integer(0);
-    Value end = optional_.pages == kNone
-                    ? writer_.row_count(writer_.graph()[node_.operands[1]].type)
-                    : writer_.size(key_count(writer_.graph(), node_).offset);
+    Value end = optional_.pages == kNone ? writer_.length(key_extent())
+                                         : writer_.size(key_count(writer_.graph(), node_).offset);
     for (const auto& [first, rises] : visibility_.firsts) {
       if (rises || has_one_query())
         begin = max(begin, body_for({writer_.integer(0)}).value_of(first) - 1);
@@ -175,8 +182,7 @@ class AttendWriter {
 
   int64_t most_keys() const {
     if (visibility_.most_keys != 0) return visibility_.most_keys;
-    return optional_.pages != kNone ? key_count(writer_.graph(), node_).offset
-                                    : writer_.graph()[node_.operands[1]].type.rows;
+    return optional_.pages != kNone ? key_count(writer_.graph(), node_).offset : key_extent().size;
   }
 
   bool hides_keys() const {
@@ -197,7 +203,7 @@ class AttendWriter {
 
   Running for_keys(Value begin, Value end, const Running& start, const Step& step) {
     if (attention_.page_rows == 1) return for_chosen(begin, end, start, step);
-    if (attention_.page_rows == 0) return for_run(begin, end, writer_.integer(0), start, step);
+    if (attention_.page_rows == 0) return for_run(begin, end, first_key_, start, step);
     const int64_t size = attention_.page_rows;
     const Value pages =
         select(begin < end, (max(end, writer_.integer(0)) + (size - 1)) / size, writer_.integer(0));
@@ -403,6 +409,8 @@ class AttendWriter {
   int64_t value_width_;
   int64_t packed_;
   Range rows_;
+  Value first_row_;  ///< Within its matrix of the batch,
+  Value first_key_;  ///< and where that matrix's keys start.
   Value first_head_;
 };
 

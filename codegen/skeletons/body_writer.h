@@ -1,18 +1,21 @@
-// Writes a body for one tile. Each variable is one number, or counts along an axis of the tile.
+// Writes a body for one tile. Each variable is one number, or moves along the tile's axes.
 #pragma once
 
 #include <map>
 
 #include "codegen/skeletons/task_writer.h"
-#include "ir/body.h"
+#include "ir/tiling.h"
 
 namespace logos::tile {
 
 class BodyWriter {
  public:
-  /// `body` is `owner`'s, perhaps with more nodes.
+  /// For a hole in a skeleton. `body` is `owner`'s, perhaps with more nodes.
   BodyWriter(TaskWriter& writer, const Node& owner, const Graph& body)
       : writer_(&writer), owner_(&owner), body_(&body) {}
+
+  /// For a window on a node that is its body.
+  BodyWriter(TaskWriter& writer, const Node& owner, const Window& window);
 
   /// These give a writer in which one more variable is set.
   BodyWriter with(int slot, Value value) const;
@@ -27,27 +30,32 @@ class BodyWriter {
   Value value_of(NodeId id);
 
  private:
-  struct Binding {
-    Value first;
-    std::optional<Direction> along{};
-    Axis axis{};
-  };
+  friend class NestWriter;
 
-  Variables moving(Direction direction) const;
+  /// How the variables that the node reads move.
+  Motion motion(Direction direction, NodeId id) const;
   Axis axis_along(Direction direction, NodeId id) const;
-  BodyWriter at_first_item() const;
-  Value as_tile(Value value);
 
+  /// With nothing moving along that axis, or with the two axes exchanged.
+  BodyWriter without(Direction direction) const;
+  BodyWriter turned() const;
+  BodyWriter at_first_item() const { return without(Direction::Rows).without(Direction::Cols); }
+
+  Value as_tile(Value value);
   Value compute(NodeId id);
   Value item(NodeId id);
-  Value fold(NodeId id);
 
   TaskWriter* writer_;
   const Node* owner_;
   const Graph* body_;
-  std::map<int, Binding> bindings_;
+  Addressing addressing_ = Addressing::Rectangles;
+  std::map<int, Coordinate> variables_;  ///< Unlike a window's, these count from 1.
+  Window tile_{};                        ///< Its axes and its mask.
   std::optional<Value> first_state_row_;
   std::map<NodeId, Value> known_;
 };
+
+/// The Fold `id`, and those directly within it.
+Value write_nest(const BodyWriter& body, NodeId id);
 
 }  // namespace logos::tile

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "codegen/reductions.h"
+#include "codegen/skeletons/numbering.h"
 
 namespace logos::tile {
 namespace {
@@ -135,6 +136,9 @@ std::optional<Value> Builder::fold(Primitive primitive, const Values& operands) 
     if (primitive == Multiply || primitive == Divide || primitive == Remainder) return operands[0];
   }
   if (b == 0 && (primitive == Add || primitive == Subtract)) return operands[0];
+  if (b == 0 && primitive == Multiply) return operands[1];
+  if (b && (primitive == Add || primitive == Subtract))
+    return fold_offsets(primitive, operands[0], *b);
   if (b == 1 && (primitive == Multiply || primitive == Divide)) return operands[0];
   if (b == 1 && primitive == Remainder) return integer(0);
 
@@ -148,6 +152,15 @@ std::optional<Value> Builder::fold(Primitive primitive, const Values& operands) 
     }
   }
   return std::nullopt;
+}
+
+/// (x + 1) - 1 is x again, so that an index that counts from 1 names the same tile as one from 0.
+std::optional<Value> Builder::fold_offsets(Primitive primitive, Value sum, int64_t number) {
+  const Instruction inner = values_[sum.id];
+  if (!inner.is<Apply>() || inner.as<Apply>().primitive != Primitive::Add) return std::nullopt;
+  const std::optional<int64_t> first = Value{this, inner.operands[1]}.known_integer();
+  if (!first) return std::nullopt;
+  return Value{this, inner.operands[0]} + apply(primitive, {integer(*first), integer(number)});
 }
 
 Value Builder::apply(Primitive primitive, const Values& operands) {
@@ -196,10 +209,20 @@ Value Builder::from_one(int buffer, Value stored) const {
   return buffers_[buffer].layout.counts_from_zero ? stored + 1 : stored;
 }
 
-void Builder::store(int buffer, Value row, Value col, Value tile) {
+Value Builder::gather(const Gather& op, Value offset, Axis rows, Axis cols,
+                      std::optional<Value> mask) {
+  const Element element = buffers_[op.buffer].layout.holds_ints() ? Element::Int : Element::Real;
+  Instruction instruction{op, {offset.id}, tile_of(element, rows, cols)};
+  if (mask) instruction.operands.push_back(mask->id);
+  return from_one(
+      op.buffer, add_pure(std::move(instruction), {op.buffer, op.strides.down, op.strides.across}));
+}
+
+void Builder::store(int buffer, Value row, Value col, Value tile, std::optional<Strides> strides) {
   if (buffers_[buffer].layout.counts_from_zero) tile = tile - 1;
   scopes_.back().has_effects = true;
-  add({Store{buffer}, {row.id, col.id, tile.id}, {}}, static_cast<int>(scopes_.size()) - 1);
+  add({Store{buffer, strides}, {row.id, col.id, tile.id}, {}},
+      static_cast<int>(scopes_.size()) - 1);
 }
 
 Value Builder::extract(Value tile) {
@@ -300,7 +323,7 @@ Part Builder::finish() && {
   part.body = std::move(scopes_[0].block);
   std::vector<bool> live(part.values.size());
   sweep(part.values, part.body, live);
-  return part;
+  return renumbered(part);
 }
 
 Value operator+(Value a, Value b) { return a.builder->apply(Primitive::Add, {a, b}); }

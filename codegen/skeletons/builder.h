@@ -49,7 +49,8 @@ class Builder {
   Value iota(Direction direction, Axis axis, Element element);
   Value load(int buffer, Range rows, Range cols);
   Value load_index(int buffer, Value row, Value col);
-  void store(int buffer, Value row, Value col, Value tile);
+  Value gather(const Gather& op, Value offset, Axis rows, Axis cols, std::optional<Value> mask);
+  void store(int buffer, Value row, Value col, Value tile, std::optional<Strides> strides = {});
   Value extract(Value tile);
   Value transpose(Value tile);
   Value slice(Value tile, Direction direction, int64_t offset, int64_t size);
@@ -93,6 +94,7 @@ class Builder {
   Value add(Instruction instruction, int depth, bool listed = true);
   Value add_pure(Instruction instruction, std::vector<int64_t> key);
   std::optional<Value> fold(Primitive primitive, const Values& operands);
+  std::optional<Value> fold_offsets(Primitive primitive, Value sum, int64_t number);
   Value from_one(int buffer, Value stored) const;
   int depth_needed(const Instruction& instruction) const;
 

@@ -36,7 +36,7 @@ Value multiply_by_block(TaskWriter& writer, NodeId id, Axis rows,
   // Dot is Real, so an exact product is a sum of outer products.
   if (node.type.kind == Kind::Int) {
     const Value zero = writer.broadcast(writer.integer(0), rows, cols.axis);
-    return writer.for_steps(shape.k, 1, {zero}, [&](Range term, const Builder::Values& sum) {
+    return writer.for_steps({shape.k}, 1, {zero}, [&](Range term, const Builder::Values& sum) {
       const Value a = left(term);
       return Builder::Values{sum[0] + a * right(term)};
     })[0];
@@ -55,16 +55,16 @@ Value multiply_by_block(TaskWriter& writer, NodeId id, Axis rows,
   }
   const Value zero = writer.broadcast(writer.real(0), rows, cols.axis);
   if (step == 0) {
-    return writer.sum_in_steps(shape.k, kDeepRun, 1, zero,
+    return writer.sum_in_steps({shape.k}, kDeepRun, 1, zero,
                                [&](Range terms, Value sum) { return product(terms, sum); });
   }
-  return writer.sum_in_steps(shape.k, step, ceil_div(is_deep ? kDeepRun : shape.k, step), zero,
+  return writer.sum_in_steps({shape.k}, step, ceil_div(is_deep ? kDeepRun : shape.k, step), zero,
                              [&](Range terms, Value sum) { return product(terms, sum); });
 }
 
 Value head_of_left(TaskWriter& writer, const Node& node, Range rows, Value head, Range terms) {
   const int64_t depth = matmul_shape(writer.graph(), node).k;
-  const bool is_shared = writer.graph()[node.operands[0]].type.cols == depth;
+  const bool is_shared = writer.graph()[node.operands[0]].type.cols() == depth;
   return writer.tile(node.operands[0], rows,
                      is_shared ? terms : terms.from(head * depth + terms.start));
 }
@@ -80,12 +80,12 @@ class SortedWriter {
 
   void write() {
     const TensorType& lists = writer_.graph()[pairs_].type;
-    const int64_t run = task_.domain.cols / task_.heads;
+    const int64_t run = task_.domain.cols() / task_.heads;
     const int64_t width = task_.schedule.tile_cols;
     const int64_t run_tiles = ceil_div(run, width);
     const int64_t tiles = task_.heads / heads_ * run_tiles;
     const auto [expert, index] =
-        writer_.split(writer_.grid_column(lists.rows * tiles), tiles, lists.rows * tiles);
+        writer_.split(writer_.grid_column(lists.rows() * tiles), tiles, lists.rows() * tiles);
     expert_ = expert;
     const auto [part, within] = writer_.split(index, run_tiles, tiles);
     cols_ = width == run ? writer_.whole(run)
@@ -93,7 +93,7 @@ class SortedWriter {
     cols_.start = part * run + cols_.start;
 
     const Value count =
-        writer_.load_index(writer_.buffer_of(pairs_), expert_, writer_.integer(lists.cols - 1));
+        writer_.load_index(writer_.buffer_of(pairs_), expert_, writer_.integer(lists.cols() - 1));
     const int64_t height = task_.schedule.tile_rows;
     writer_.for_each(writer_.integer(0), count, height,
                      [&](Value first) { write_pairs(first, min(first + height, count)); });
@@ -137,7 +137,7 @@ class SortedWriter {
     }
     writer_.for_each(first, end, 1, [&](Value slot) {
       const auto [row, head] = pair_in(slot);
-      const Range cols = cols_.from(head * (task_.domain.cols / heads_) + cols_.start);
+      const Range cols = cols_.from(head * (task_.domain.cols() / heads_) + cols_.start);
       for (const auto& [id, product] : products) {
         writer_.define(id, {row}, cols, row_of(product, slot - first));
       }
@@ -163,7 +163,7 @@ void write_contract(TaskWriter& writer) {
 Value multiply(TaskWriter& writer, NodeId id, Range rows, Range cols) {
   const Node& node = writer.graph()[id];
   const MatmulShape shape = matmul_shape(writer.graph(), node);
-  const std::pair<Value, Value> place = writer.split(cols.start, shape.n, node.type.cols);
+  const std::pair<Value, Value> place = writer.split(cols.start, shape.n, node.type.cols());
   const Value head = place.first;
   const Value block = experts_of(node) != kNone
                           ? writer.index_at(experts_of(node), rows.start, head)

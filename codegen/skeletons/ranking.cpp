@@ -23,6 +23,26 @@ Best best_of(Value keys, Value places) {
                               select(equal(keys, key), places, builder.integer(kNowhere)))};
 }
 
+Best next_after(const Best& last, Value keys, Value places) {
+  Builder& builder = *keys.builder;
+  const Value nowhere = builder.integer(kNowhere);
+  const Value tied = select(both(equal(keys, last.key), last.place < places), places, nowhere);
+  const Value later = select(keys < last.key, places, tied);
+  return best_of(
+      select(later < nowhere, keys, builder.identity(Primitive::Max, keys.type().element)), later);
+}
+
+Best candidates_in(Value x, Value columns, int64_t width) {
+  if (x.type().element == Element::Int)
+    return {x, x.builder->broadcast(columns, x.type().rows, x.type().cols)};
+  const Value is_number = equal(x, x);
+  return {select(is_number, x, x.like(kInfinity)), select(is_number, columns + width, columns)};
+}
+
+Value column_of(Value place, int64_t width) {
+  return select(place.like(static_cast<double>(width)) < place, place - width, place);
+}
+
 Best no_best(TaskWriter& writer, Element element) {
   const Value least = writer.identity(Primitive::Max, element);
   return {writer.broadcast(least, {}, {}), writer.broadcast(writer.integer(1), {}, {})};
@@ -31,7 +51,7 @@ Best no_best(TaskWriter& writer, Element element) {
 Best best_in_steps(TaskWriter& writer, int64_t width, int64_t step, const Best& before,
                    const std::function<Best(Range)>& best_in) {
   const Builder::Values last = writer.for_steps(
-      width, step, {before.key, before.place}, [&](Range cols, const Builder::Values& best) {
+      {width}, step, {before.key, before.place}, [&](Range cols, const Builder::Values& best) {
         const Best next = best_in(cols);
         const Value is_better = best[0] < next.key;
         return Builder::Values{select(is_better, next.key, best[0]),

@@ -19,6 +19,14 @@ Value rank_key(Value x);
 
 Best best_of(Value keys, Value places);
 
+/// The best of the candidates that rank after `last`. One whose place is kNowhere is out.
+Best next_after(const Best& last, Value keys, Value places);
+
+/// Keys and places that put a row of `width` in its exact order. A NaN has an infinity's key, and a
+/// place before all others.
+Best candidates_in(Value x, Value columns, int64_t width);
+Value column_of(Value place, int64_t width);
+
 /// What any candidate but the very least replaces: place 1.
 Best no_best(TaskWriter& writer, Element element);
 

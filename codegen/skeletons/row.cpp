@@ -26,9 +26,9 @@ struct Segment {
     };
     const Value start = writer.broadcast(writer.identity(primitive, element), rows.axis, {});
     if (primitive == Primitive::Add) {
-      return writer.sum_in_steps(cols.axis.size, limits.reduction_step(), 1, start, take_in);
+      return writer.sum_in_steps(cols.axis, limits.reduction_step(), 1, start, take_in);
     }
-    return writer.for_steps(cols.axis.size, limits.reduction_step(), {start},
+    return writer.for_steps(cols.axis, limits.reduction_step(), {start},
                             [&](Range part, const Builder::Values& total) {
                               return Builder::Values{take_in(part, total[0])};
                             })[0];
@@ -36,7 +36,8 @@ struct Segment {
 
   Value sum(const std::function<Value(Value)>& term) const { return reduce(Primitive::Add, term); }
   Value mean(const std::function<Value(Value)>& term) const {
-    return sum(term) / to_real(writer.size(cols.axis.size));
+    return sum(term) / to_real(cols.axis.count == kNone ? writer.size(cols.axis.size)
+                                                        : Value{&writer, cols.axis.count});
   }
 };
 
@@ -78,17 +79,19 @@ void write_tiles(TaskWriter& writer) {
 Value normalize(TaskWriter& writer, NodeId id, Range rows, Range cols) {
   const Node& node = writer.graph()[id];
   const auto& norm = node.as<op::Norm>();
-  const bool is_whole = cols.axis == Axis{norm.segment};
-  const auto [head, within] = writer.split(cols.start, norm.segment, node.type.cols);
+  const Range all = norm.segment == node.type.cols() ? writer.whole(node.type.from_end(1))
+                                                     : writer.whole(norm.segment);
+  const bool is_whole = cols.axis == all.axis;
+  const auto [head, within] = writer.split(cols.start, norm.segment, node.type.cols());
   const Segment segment{writer, node.operands[0], rows,
-                        is_whole ? cols : Range{head * norm.segment, {norm.segment}}, !is_whole};
+                        is_whole ? cols : all.from(head * norm.segment), !is_whole};
 
   const Value x = writer.real_tile(node.operands[0], rows, cols);
   // Were each tile to find its own, a chain of wide norms would double its code with every link.
   const Builder::Values statistics =
       writer.statistics(id, rows, segment.cols, [&] { return statistics_of(norm, segment); });
   Value y = normalized(norm.kind, statistics, x);
-  const Range weights = is_whole ? writer.whole(norm.segment) : cols.from(within);
+  const Range weights = is_whole ? all : cols.from(within);
   if (node.operands.size() > 1) y = y * writer.real_tile(node.operands[1], rows, weights);
   if (node.operands.size() > 2) y = y + writer.real_tile(node.operands[2], rows, weights);
   return y;
@@ -98,10 +101,10 @@ Value reduce_rows(TaskWriter& writer, const Node& node, Range rows) {
   const Segment row{writer,
                     node.operands[0],
                     rows,
-                    writer.whole(writer.graph()[node.operands[0]].type.cols),
+                    writer.whole(writer.graph()[node.operands[0]].type.from_end(1)),
                     !writer.computes(node.operands[0]),
                     element_of(node.type.kind)};
-  if (node.as<op::RowReduce>().reduction == op::Reduction::Sum) return row.sum(itself);
+  if (node.as<op::Reduce>().reduction == op::Reduction::Sum) return row.sum(itself);
   if (node.type.kind == Kind::Int) return row.reduce(Primitive::Max, itself);
   const Value nan_or_zero = row.sum([](Value x) { return select(equal(x, x), x.like(0), x); });
   return row.reduce(Primitive::Max, itself) + nan_or_zero;
@@ -110,10 +113,13 @@ Value reduce_rows(TaskWriter& writer, const Node& node, Range rows) {
 Value rotate(TaskWriter& writer, NodeId id, Range rows, Range cols) {
   const Node& node = writer.graph()[id];
   const auto& rope = node.as<op::Rope>();
-  const int64_t half = writer.graph()[node.operands[1]].type.cols;
-  const Range table_rows =
-      rope.first_row ? rows.from(rows.start + writer.position(id, "position", *rope.first_row))
-                     : rows;
+  const int64_t half = writer.graph()[node.operands[1]].type.cols();
+  Range table_rows = rows;
+  if (!node.type.is_one_row() && node.type.from_end(2).size != node.type.rows()) {
+    table_rows.start = rows.start % writer.length(node.type.from_end(2));
+  }
+  if (rope.first_row)
+    table_rows.start = table_rows.start + writer.position(id, "position", *rope.first_row);
   const Value cos = writer.real_tile(node.operands[1], table_rows, writer.whole(half));
   const Value sin = writer.real_tile(node.operands[2], table_rows, writer.whole(half));
 
@@ -128,13 +134,26 @@ Value rotate(TaskWriter& writer, NodeId id, Range rows, Range cols) {
 }
 
 Value mix_heads(TaskWriter& writer, const Node& node, Range rows, Range cols) {
-  const int64_t heads = writer.graph()[node.operands[1]].type.cols;
+  const int64_t heads = writer.graph()[node.operands[1]].type.cols();
   const Value zero = writer.broadcast(writer.real(0), rows.axis, cols.axis);
-  return writer.sum_in_steps(heads, 1, kTermsInRun, zero, [&](Range head, Value sum) {
+  return writer.sum_in_steps({heads}, 1, kTermsInRun, zero, [&](Range head, Value sum) {
     const Value x = writer.real_tile(node.operands[0], rows,
-                                     cols.from(head.start * node.type.cols + cols.start));
+                                     cols.from(head.start * node.type.cols() + cols.start));
     return sum + x * writer.real_tile(node.operands[1], rows, head);
   });
+}
+
+Value gather_rows(TaskWriter& writer, NodeId id, Range rows, Range cols) {
+  const Node& node = writer.graph()[id];
+  const NodeId table = node.operands[0];
+  const auto [which, within] =
+      writer.split(cols.start, writer.graph()[table].type.cols(), node.type.cols());
+  const Value row = writer.index_at(node.operands[1], rows.start, which);
+  const auto panels = writer.task().panels.find(id);
+  if (panels == writer.task().panels.end())
+    return writer.tile(table, rows.from(row), cols.from(within));
+  return writer.transpose(
+      writer.load(writer.buffer(panels->second), cols.from(within), rows.from(row)));
 }
 
 Value sum_ranks(TaskWriter& writer, NodeId id, Range rows, Range cols) {
@@ -143,7 +162,7 @@ Value sum_ranks(TaskWriter& writer, NodeId id, Range rows, Range cols) {
   if (ranks == 1) return writer.real_tile(node.operands[0], rows, cols);
   const int all = writer.buffer(writer.task().gathered.at(id));
   const Value zero = writer.broadcast(writer.real(0), rows.axis, cols.axis);
-  return writer.for_steps(ranks, 1, {zero}, [&](Range rank, const Builder::Values& sum) {
+  return writer.for_steps({ranks}, 1, {zero}, [&](Range rank, const Builder::Values& sum) {
     const Range own = rows.from(rank.start * writer.row_count(node.type) + rows.start);
     return Builder::Values{sum[0] + to_real(writer.load(all, own, cols))};
   })[0];

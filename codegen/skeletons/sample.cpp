@@ -34,7 +34,7 @@ class SampleWriter {
         node_(node),
         sample_(node.as<Sample>()),
         row_(row),
-        width_(writer.graph()[node.operands[0]].type.cols),
+        width_(writer.graph()[node.operands[0]].type.cols()),
         step_(writer.task().schedule.tile_depth) {}
 
   Value draw() {
@@ -44,7 +44,9 @@ class SampleWriter {
     const Value least = sample_.searches_logits() ? least_kept() : one(-kInfinity);
     return best([&](Range cols) {
       const Value weight = weights(cols);
-      const Value wait = writer_.apply(Primitive::Ln, {noise(cols)}) * -1;
+      Value wait = writer_.apply(Primitive::Ln, {noise(cols)}) * -1;
+      // With no noise, the first maximum wins.
+      if (sample_.is_given_temperature) wait = select(one(0) < temperature(), wait, one(1));
       const Value zero = weight.like(0);
       return select(reals(cols) < least, zero, select(weight < sample_.min_p, zero, weight / wait));
     });
@@ -61,7 +63,7 @@ class SampleWriter {
 
   Value logits(Range cols) {
     const Value given = writer_.tile(node_.operands[0], row_, cols);
-    if (node_.operands.size() < 3) return given;
+    if (!sample_.has_seen(node_)) return given;
     const Value x = to_real(given);
     const Value seen = writer_.real_tile(node_.operands[2], row_, cols);
     const Value penalised = select(x.like(0) < x, x / sample_.penalty, x * sample_.penalty);
@@ -70,8 +72,13 @@ class SampleWriter {
 
   Value reals(Range cols) { return to_real(logits(cols)); }
 
+  Value temperature() {
+    if (!sample_.is_given_temperature) return one(std::min(sample_.temperature, kGreatest));
+    return writer_.real_tile(node_.operands.back(), row_, writer_.whole(1));
+  }
+
   Value weights(Range cols) {
-    return exp((reals(cols) - peak_) / std::clamp(sample_.temperature, kLeast, kGreatest));
+    return exp((reals(cols) - peak_) / min(max(temperature(), one(kLeast)), one(kGreatest)));
   }
 
   Value noise(Range cols) {
@@ -92,7 +99,7 @@ class SampleWriter {
 
   Value reduce(Primitive primitive, double start, const std::function<Value(Range)>& term) {
     return writer_.for_steps(
-        width_, step_, {one(start)}, [&](Range cols, const Builder::Values& total) {
+        {width_}, step_, {one(start)}, [&](Range cols, const Builder::Values& total) {
           return Builder::Values{
               writer_.apply(primitive, {total[0], writer_.reduce(primitive, term(cols))})};
         })[0];
@@ -128,7 +135,7 @@ class SampleWriter {
     Value least = one(-kInfinity);
     if (sample_.top_k != 0) least = threshold(least, one(static_cast<double>(sample_.top_k)), true);
     if (sample_.top_p < 1) {
-      writer_.for_steps(width_, step_, {}, [&](Range cols, const Builder::Values&) {
+      writer_.for_steps({width_}, step_, {}, [&](Range cols, const Builder::Values&) {
         writer_.store(notes(), row_.start, cols.start, weights(cols));
         return Builder::Values{};
       });

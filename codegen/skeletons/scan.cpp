@@ -3,6 +3,7 @@
 #include "codegen/skeletons/body_writer.h"
 #include "codegen/skeletons/math.h"
 #include "codegen/skeletons/skeletons.h"
+#include "ir/tiling.h"
 
 namespace logos::tile {
 namespace {
@@ -23,8 +24,8 @@ Value first_state_row(TaskWriter& writer, const Node& node, Range row, int64_t r
 Value update_memory(TaskWriter& writer, const Node& node, Range row, Value head, Value query,
                     Value key) {
   const int64_t key_width = query.type().cols.size;
-  const int64_t width = node.type.cols / node.as<op::GatedDelta>().heads;
-  const Value start = first_state_row(writer, node, row, node.type.cols) + head * width;
+  const int64_t width = node.type.cols() / node.as<op::GatedDelta>().heads;
+  const Value start = first_state_row(writer, node, row, node.type.cols()) + head * width;
   const int state = writer.buffer_of(overwritten_by(node));
   const Value value = writer.real_tile(node.operands[2], row, {head * width, {width}});
   const Value beta = writer.real_tile(node.operands[4], row, {head});
@@ -50,8 +51,8 @@ void write_gated_delta(TaskWriter& writer) {
   const NodeId id = writer.task().anchor;
   const Node& node = writer.graph()[id];
   const auto& delta = node.as<op::GatedDelta>();
-  const int64_t width = node.type.cols / delta.heads;
-  const int64_t key_width = writer.graph()[node.operands[0]].type.cols / delta.groups;
+  const int64_t width = node.type.cols() / delta.heads;
+  const int64_t key_width = writer.graph()[node.operands[0]].type.cols() / delta.groups;
   const int64_t turns = delta.heads / delta.groups;
   const Value group = writer.grid_column(delta.groups);
 
@@ -82,6 +83,7 @@ void write_gated_delta(TaskWriter& writer) {
 
 void write_scan(TaskWriter& writer) {
   const NodeId anchor = writer.task().anchor;
+  if (anchor != kNone && writer.graph()[anchor].is<op::Scan>()) return write_running(writer);
   if (anchor != kNone && writer.graph()[anchor].is<op::GatedDelta>())
     return write_gated_delta(writer);
   writer.for_column_tiles([&](Range cols) {
@@ -91,7 +93,7 @@ void write_scan(TaskWriter& writer) {
 
 Value convolve(TaskWriter& writer, const Node& node, Range row, Range cols) {
   const int state = writer.buffer_of(overwritten_by(node));
-  const int64_t taps = writer.graph()[node.operands[1]].type.rows;
+  const int64_t taps = writer.graph()[node.operands[1]].type.rows();
   const Value newest = writer.real_tile(node.operands[0], row, cols);
   const Value first = first_state_row(writer, node, row, taps);
   Value sum = writer.real(0);
@@ -109,8 +111,8 @@ Value advance(TaskWriter& writer, const Node& node, Range row, Range cols) {
   const Graph& body = *node.body;
   const NodeId state = overwritten_by(node);
   const NodeId step = body.results[0].node;
-  const Range items = writer.whole(writer.graph()[state].type.cols);
-  const Value first = first_state_row(writer, node, row, node.type.cols);
+  const Range items = writer.whole(writer.graph()[state].type.cols());
+  const Value first = first_state_row(writer, node, row, node.type.cols());
   const BodyWriter columns = BodyWriter(writer, node, body)
                                  .with_state_from(first)
                                  .with(variable::kRow, row.start + 1)
@@ -120,12 +122,12 @@ Value advance(TaskWriter& writer, const Node& node, Range row, Range cols) {
   };
 
   Value next;
-  if (tiles_freely(body, step, only(variable::kColumn), only(variable::kItem))) {
+  if (tiles_freely(body, step, {{variable::kColumn, 1}}, {{variable::kItem, 1}})) {
     next = filled(columns.with(variable::kItem, Direction::Cols, items).value_of(step), items.axis);
   } else {
     const Value numbers = writer.iota(Direction::Cols, items.axis, Element::Int);
     next = writer.for_steps(
-        items.axis.size, 1, {filled(writer.real(0), items.axis)},
+        items.axis, 1, {filled(writer.real(0), items.axis)},
         [&](Range item, const Builder::Values& before) {
           const Value value = columns.with(variable::kItem, item.start + 1).value_of(step);
           return Builder::Values{select(equal(numbers, item.start), filled(value, {}), before[0])};

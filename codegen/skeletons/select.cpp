@@ -18,7 +18,7 @@ void write_argmax(TaskWriter& writer) {
   const NodeId source = writer.graph()[task.anchor].operands[0];
   const TensorType& type = writer.graph()[source].type;
   const bool is_merge = task.phase == Phase::Merge;
-  const int64_t width = is_merge ? writer.layout_of(task.partials[0]).cols : type.cols;
+  const int64_t width = is_merge ? writer.layout_of(task.partials[0]).cols : type.cols();
 
   const auto best_in = [&](Range row, Range cols) {
     if (!is_merge)
@@ -42,16 +42,6 @@ void write_argmax(TaskWriter& writer) {
 
 Value column_numbers(Value tile) {
   return tile.builder->iota(Direction::Cols, tile.type().cols, Element::Int) + 1;
-}
-
-/// The best of the candidates that rank after `last`. One whose place is kNowhere is out.
-Best next_after(const Best& last, Value keys, Value places) {
-  Builder& builder = *keys.builder;
-  const Value nowhere = builder.integer(kNowhere);
-  const Value tied = select(both(equal(keys, last.key), last.place < places), places, nowhere);
-  const Value later = select(keys < last.key, places, tied);
-  return best_of(
-      select(later < nowhere, keys, builder.identity(Primitive::Max, keys.type().element)), later);
 }
 
 /// The places of each row's `count` best, in order.
@@ -96,45 +86,61 @@ Value places_in_best_groups(TaskWriter& writer, Value keys, const op::TopK& top)
 
 void write_select(TaskWriter& writer) {
   if (writer.graph()[writer.task().anchor].is<op::Argmax>()) return write_argmax(writer);
-  writer.store_results(writer.row_block(), writer.whole(writer.task().domain.cols));
+  const Node& anchor = writer.graph()[writer.task().anchor];
+  if (anchor.is<op::TopK>() &&
+      !holds_rows_in_tiles(writer.graph(), anchor, writer.task().addressing))
+    return write_tournament(writer);
+  const Range rows = writer.row_block();
+  writer.store_results(rows, writer.whole(writer.task().domain.cols()));
 }
 
 Value top_k(TaskWriter& writer, const Node& node, Range rows) {
   const auto& top = node.as<op::TopK>();
-  const Range all = writer.whole(writer.graph()[node.operands[0]].type.cols);
-  const Value keys = rank_key(writer.tile(node.operands[0], rows, all));
-  const Value places = top.kept_groups < top.groups ? places_in_best_groups(writer, keys, top)
-                                                    : column_numbers(keys);
-  return best_places(writer, keys, places, top.count);
+  const Range all = writer.whole(writer.graph()[node.operands[0]].type.cols());
+  const Value x = writer.tile(node.operands[0], rows, all);
+  if (top.kept_groups < top.groups) {
+    return best_places(writer, rank_key(x), places_in_best_groups(writer, rank_key(x), top),
+                       top.count);
+  }
+  const Best candidates = candidates_in(x, column_numbers(x), all.axis.size);
+  return column_of(best_places(writer, candidates.key, candidates.place, top.count), all.axis.size);
 }
 
 Value sort_pairs(TaskWriter& writer, const Node& node, Range expert) {
   const TensorType& choices = writer.graph()[node.operands[0]].type;
-  const Range all = writer.whole(choices.cols);
+  const Range all = writer.whole(choices.cols());
   const Value zero = writer.integer(0);
-  const Value slots = writer.iota(Direction::Cols, {node.type.cols}, Element::Int);
+  const Value slots = writer.iota(Direction::Cols, {node.type.cols()}, Element::Int);
   const auto add_row = [&](Value row, const Builder::Values& before) {
     const Value chosen = writer.tile(node.operands[0], {row}, all);
-    const Value pair = writer.reduce(
-        Primitive::Max,
-        select(equal(chosen, expert.start + 1), places_in(writer, choices.cols, {row}, all), zero));
+    const Value pair =
+        writer.reduce(Primitive::Max, select(equal(chosen, expert.start + 1),
+                                             places_in(writer, choices.cols(), {row}, all), zero));
     // A row that chose another expert writes a zero, and the count stays.
     return Builder::Values{select(equal(slots, before[1]), pair, before[0]),
                            before[1] + min(pair, writer.integer(1))};
   };
   const Builder::Values list = writer.loop(
       zero, writer.row_count(choices), 1,
-      {writer.broadcast(zero, {}, {node.type.cols}), writer.broadcast(zero, {}, {})}, add_row);
-  return select(equal(slots, writer.integer(node.type.cols - 1)), list[1], list[0]);
+      {writer.broadcast(zero, {}, {node.type.cols()}), writer.broadcast(zero, {}, {})}, add_row);
+  return select(equal(slots, writer.integer(node.type.cols() - 1)), list[1], list[0]);
 }
 
-Value pick(TaskWriter& writer, const Node& node, Range rows) {
-  const Value x =
-      writer.tile(node.operands[0], rows, writer.whole(writer.graph()[node.operands[0]].type.cols));
-  const Value wanted = writer.tile(node.operands[1], rows, writer.whole(node.type.cols));
+Value pick(TaskWriter& writer, const Node& node, Range rows, Range cols) {
+  if (!holds_rows_in_tiles(writer.graph(), node, writer.task().addressing)) {
+    const TensorType& type = writer.graph()[node.operands[0]].type;
+    Window window = writer.window_of(type, rows, cols, type.row_axis());
+    window.at.back() = {writer.tile(node.operands[1], rows, cols) - 1};
+    const Value found =
+        writer.broadcast(writer.tile(node.operands[0], window), rows.axis, cols.axis);
+    return node.type.kind == Kind::Real ? to_real(found) : found;
+  }
+  const Value x = writer.tile(node.operands[0], rows,
+                              writer.whole(writer.graph()[node.operands[0]].type.cols()));
+  const Value wanted = writer.tile(node.operands[1], rows, writer.whole(node.type.cols()));
   const Value places = column_numbers(x);
   Builder::Values picked;
-  for (int64_t index = 0; index < node.type.cols; ++index) {
+  for (int64_t index = 0; index < node.type.cols(); ++index) {
     const Value is_wanted = equal(places, writer.slice(wanted, Direction::Cols, index, 1));
     picked.push_back(writer.reduce(Primitive::Add, select(is_wanted, x, x.like(0))));
   }
@@ -145,13 +151,13 @@ Value pick(TaskWriter& writer, const Node& node, Range rows) {
 void store_maxima(TaskWriter& writer, const logos::Store& store, Value tile, Range rows,
                   Range cols) {
   const Task& task = writer.task();
-  const Best best = best_of(rank_key(tile), places_in(writer, task.domain.cols, rows, cols));
+  const Best best = best_of(rank_key(tile), places_in(writer, task.domain.cols(), rows, cols));
   if (task.phase == Phase::Whole) {
     return writer.store(writer.buffer_of(store.destination), rows.start, writer.integer(0),
                         best.place);
   }
-  const int64_t run = task.domain.cols / task.heads;
-  const auto [head, within] = writer.split(cols.start, run, task.domain.cols);
+  const int64_t run = task.domain.cols() / task.heads;
+  const auto [head, within] = writer.split(cols.start, run, task.domain.cols());
   const int64_t run_tiles = ceil_div(run, task.schedule.tile_cols);
   const Axis repeats{writer.layout_of(task.partials[0]).cols / (task.heads * run_tiles)};
   const Value column = (head * run_tiles + within / task.schedule.tile_cols) * repeats.size;

@@ -13,7 +13,7 @@ Value reduce_rows(TaskWriter& writer, const Node& node, Range rows);
 Value rotate(TaskWriter& writer, NodeId id, Range rows, Range cols);
 Value mix_heads(TaskWriter& writer, const Node& node, Range rows, Range cols);
 Value sum_ranks(TaskWriter& writer, NodeId id, Range rows, Range cols);
-Value formula(TaskWriter& writer, const Node& node, Range rows, Range cols);
+Value gather_rows(TaskWriter& writer, NodeId id, Range rows, Range cols);
 
 // Contract: a task owns output tiles, with an accumulator for each product.
 Value multiply(TaskWriter& writer, NodeId id, Range rows, Range cols);
@@ -24,6 +24,7 @@ void write_attend(TaskWriter& writer);
 
 // Scan: a task owns a slice of the state, and takes the rows in turn.
 void write_scan(TaskWriter& writer);
+void write_running(TaskWriter& writer);
 Value convolve(TaskWriter& writer, const Node& node, Range row, Range cols);
 Value advance(TaskWriter& writer, const Node& node, Range row, Range cols);
 
@@ -32,7 +33,8 @@ void write_select(TaskWriter& writer);
 Value top_k(TaskWriter& writer, const Node& node, Range rows);
 Value sort_pairs(TaskWriter& writer, const Node& node, Range expert);
 Value sample(TaskWriter& writer, const Node& node, Range row);
-Value pick(TaskWriter& writer, const Node& node, Range rows);
+Value pick(TaskWriter& writer, const Node& node, Range rows, Range cols);
+void write_tournament(TaskWriter& writer);
 
 /// Stores what an Argmax needs of one tile: its answer if the tile is all there is, or else each
 /// row's maximum for the merge.

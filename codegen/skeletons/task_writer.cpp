@@ -3,59 +3,84 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "codegen/skeletons/body_writer.h"
 #include "codegen/skeletons/math.h"
 #include "codegen/skeletons/skeletons.h"
 #include "codegen/skeletons/sums.h"
 
 namespace logos::tile {
 
-TaskWriter::Key TaskWriter::key_of(NodeId id, Range& rows, Range& cols) {
-  if (graph()[id].type.rows == 1) rows = whole(1);
-  if (graph()[id].type.cols == 1) cols = whole(1);
+TaskWriter::Key TaskWriter::key_of(NodeId id, const Window& window) {
   // A tile of every column starts at 0, however its start is written. A second spelling must not
   // compute it again: a convolution would advance its state twice.
-  const bool has_all_columns = cols.axis == Axis{graph()[id].type.cols};
-  return {id, rows.start.id, rows.axis, has_all_columns ? kNone : cols.start.id, cols.axis};
+  Window same = window;
+  if (!same.at.empty() && !same.mask && same.at.back().across == 1 &&
+      same.at.back().start.type().is_scalar && same.cols == Axis{graph()[id].type.cols()}) {
+    same.at.back().start = integer(0);
+  }
+  return {id, same.key()};
+}
+
+Window TaskWriter::window_of(NodeId id, Range rows, Range cols) {
+  const TensorType& type = graph()[id].type;
+  return window_of(type, rows, cols, type.row_axis()).fitted(type, *this);
 }
 
 Value TaskWriter::tile(NodeId id, Range rows, Range cols) {
-  const Key key = key_of(id, rows, cols);
-  if (const auto known = tiles_.find(key); known != tiles_.end() && is_visible(known->second)) {
-    return known->second;
-  }
+  return tile(id, window_of(id, rows, cols));
+}
+
+Value TaskWriter::tile(NodeId id, const Window& window) {
   if (graph()[id].is<op::Number>()) return apply_map(*this, graph()[id], {});
-  const Value value = computes(id) ? compute(id, rows, cols) : load(buffer_of(id), rows, cols);
+  const Window own = window.fitted(graph()[id].type, *this);
+  const Key key = key_of(id, own);
+  if (const auto known = tiles_.find(key); known != tiles_.end() && is_visible(known->second))
+    return known->second;
+  const Value value = computes(id) ? compute(id, own) : load_window(id, own);
   return tiles_[key] = value;
 }
 
 bool TaskWriter::computes(NodeId id) const { return std::ranges::binary_search(task_.nodes, id); }
 
 void TaskWriter::define(NodeId id, Range rows, Range cols, Value value) {
-  tiles_[key_of(id, rows, cols)] = value;
+  const TensorType& type = graph()[id].type;
+  const int axis = task_.row_axis != 0 ? task_.row_axis : type.row_axis();
+  tiles_[key_of(id, window_of(type, rows, cols, axis).fitted(type, *this))] = value;
 }
 
 Builder::Values TaskWriter::statistics(NodeId id, Range rows, Range cols,
                                        const std::function<Values()>& find) {
-  Values& known = statistics_[key_of(id, rows, cols)];
+  Values& known = statistics_[key_of(id, window_of(id, rows, cols))];
   const auto is_in_scope = [this](Value value) { return is_visible(value); };
   if (known.empty() || !std::ranges::all_of(known, is_in_scope)) known = find();
   return known;
 }
 
-Value TaskWriter::compute(NodeId id, Range rows, Range cols) {
+/// A Map, and any op that is its body, can give any window.
+Value TaskWriter::compute(NodeId id, const Window& window) {
+  const Node& node = graph()[id];
+  if (node.is<op::Map>()) {
+    Values operands;
+    for (const NodeId operand : node.operands) operands.push_back(tile(operand, window));
+    return broadcast(apply_map(*this, node, operands), window.rows, window.cols);
+  }
+  if (is_its_body(node)) {
+    const Value value =
+        broadcast(BodyWriter(*this, node, window).value_of(node.body->results[0].node), window.rows,
+                  window.cols);
+    return node.type.kind == Kind::Real ? to_real(value) : value;
+  }
+  const auto [row, col] = in_matrix(node.type, window);
+  return compute_rows(id, {row.start, window.rows}, {col.start, window.cols});
+}
+
+Value TaskWriter::compute_rows(NodeId id, Range rows, Range cols) {
   const Node& node = graph()[id];
   const NodeId source = node.operands[0];
-  const int64_t source_cols = graph()[source].type.cols;
   return std::visit(
       Overloaded{
-          [&](const op::Map&) {
-            Values operands;
-            for (const NodeId operand : node.operands)
-              operands.push_back(tile(operand, rows, cols));
-            return broadcast(apply_map(*this, node, operands), rows.axis, cols.axis);
-          },
           [&](const op::Norm&) { return normalize(*this, id, rows, cols); },
-          [&](const op::RowReduce&) { return reduce_rows(*this, node, rows); },
+          [&](const op::Reduce&) { return reduce_rows(*this, node, rows); },
           [&](const op::Rope&) { return rotate(*this, id, rows, cols); },
           [&](const op::Hadamard&) {
             const Range all = whole(cols.axis.size);
@@ -65,38 +90,15 @@ Value TaskWriter::compute(NodeId id, Range rows, Range cols) {
           [&](const op::TopK&) { return top_k(*this, node, rows); },
           [&](const op::SortPairs&) { return sort_pairs(*this, node, rows); },
           [&](const op::Sample&) { return sample(*this, node, rows); },
-          [&](const op::Pick&) { return pick(*this, node, rows); },
+          [&](const op::Pick&) { return pick(*this, node, rows, cols); },
+          [&](const op::Gather&) { return gather_rows(*this, id, rows, cols); },
           [&](const op::MixHeads&) { return mix_heads(*this, node, rows, cols); },
           [&](const op::Matmul&) { return multiply(*this, id, rows, cols); },
           [&](const op::CausalConv&) { return convolve(*this, node, rows, cols); },
-
           [&](const op::RankSum&) { return sum_ranks(*this, id, rows, cols); },
-          [&](const op::Formula&) { return formula(*this, node, rows, cols); },
           [&](const op::RowLoop&) { return advance(*this, node, rows, cols); },
-
-          // A view only changes where its operand is read.
           [&](const op::Copy&) { return tile(source, rows, cols); },
-          [&](const op::Transpose&) { return transpose(tile(source, cols, rows)); },
-          [&](const op::Rows& view) {
-            return tile(source, rows.from(rows.start + position(id, "first_row", view.first_row)),
-                        cols);
-          },
-          [&](const op::Slice& view) {
-            const auto [unit, within] = split(cols.start, view.keep, node.type.cols);
-            return tile(source, rows, cols.from(unit * view.unit + within + view.skip));
-          },
-          [&](const op::Gather&) {
-            const auto [which, within] = split(cols.start, source_cols, node.type.cols);
-            const Value row = index_at(node.operands[1], rows.start, which);
-            const auto panels = task_.panels.find(id);
-            if (panels == task_.panels.end())
-              return tile(source, rows.from(row), cols.from(within));
-            return transpose(load(buffer(panels->second), cols.from(within), rows.from(row)));
-          },
-          [&](const op::Reshape&) {
-            const Value flat = rows.start * node.type.cols + cols.start;
-            return tile(source, rows.from(flat / source_cols), cols.from(flat % source_cols));
-          },
+          [&](const op::View&) { return tile(source, rows, cols); },
           [&](const auto&) -> Value {
             throw std::logic_error("no skeleton has defined this tile of " + op_name(node));
           },
@@ -106,51 +108,38 @@ Value TaskWriter::compute(NodeId id, Range rows, Range cols) {
 
 Value TaskWriter::index_at(NodeId id, Value row, Value col) {
   if (!computes(id)) return load_index(buffer_of(id), row, col) - 1;
-  const Node& reshape = graph()[id];
-  const int64_t source_cols = graph()[reshape.operands[0]].type.cols;
-  const Value flat = row * reshape.type.cols + col;
-  return index_at(reshape.operands[0], flat / source_cols, flat % source_cols);
+  const Node& view = graph()[id];
+  if (!view.body) return index_at(view.operands[0], row, col);
+  return BodyWriter(*this, view, window_of(id, {row}, {col})).value_of(view.body->results[0].node) -
+         1;
 }
 
 void TaskWriter::store_results(Range rows, Range cols) {
   for (const logos::Store& result : task_.stores) store_result(result, rows, cols);
 }
 
-void TaskWriter::store_result(const logos::Store& result, Range rows, Range cols) {
-  const Node& destination = graph()[result.destination];
-  const int64_t width = graph()[result.value].type.cols;
-  if (!task_.followers.empty() && task_.whole_head && width != task_.domain.cols) {
-    // A follower has changed the head's width.
-    const Value head = split(cols.start, task_.domain.cols / task_.heads, task_.domain.cols).first;
-    cols = {head * (width / task_.heads), {width / task_.heads}};
-  }
-  Value value = tile(result.value, rows, cols);
-  if (destination.is<op::Argmax>() && result.value != result.destination) {
-    return store_maxima(*this, result, value, rows, cols);
-  }
-  if (destination.type.kind == Kind::Real) value = to_real(value);
-
-  Value row = rows.start;
-  Value col = width == 1 ? integer(0) : cols.start;
-  if (result.row_numbers != kNone) {
-    row = index_at(result.row_numbers, row, integer(0));
-  } else if (destination.is<op::SetRows>()) {
-    row = row + position(result.destination, "first_row", result.first_row);
-  }
-  if (result.unit != 0) {
-    const auto [unit, within] = split(col, result.unit, width);
-    col = unit * result.unit_stride + within + result.skip;
-  }
-  store(buffer_of(result.destination), row, col, value);
-}
-
 Value TaskWriter::position(NodeId owner, const std::string& purpose, Position position) {
   return argument(signature_.argument(purpose, owner, {position}));
 }
 
+Value TaskWriter::length(const Extent& extent) {
+  if (extent.is_fixed()) return size(extent.size);
+  return argument(signature_.argument("rows", extent.scalar, {extent.actual()}));
+}
+
 Value TaskWriter::row_count(const TensorType& type) {
-  if (type.row_count == kNone) return size(type.rows);
-  return argument(signature_.argument("rows", type.row_count, {type.actual_rows()}));
+  if (type.has_fixed_rows()) return size(type.rows());
+  Value count = integer(1);
+  for (const Extent& extent : type.leading()) count = length(extent) * count;
+  return count;
+}
+
+Range TaskWriter::whole(const Extent& extent) {
+  return {integer(0), {extent.size, extent.is_fixed() ? kNone : length(extent).id}};
+}
+
+Value TaskWriter::end_of(Axis axis) {
+  return axis.count == kNone ? size(axis.size) : Value{this, axis.count};
 }
 
 Value TaskWriter::size(int64_t value) {
@@ -163,26 +152,27 @@ std::pair<Value, Value> TaskWriter::split(Value column, int64_t width, int64_t t
   return {column / width, column % width};
 }
 
-Builder::Values TaskWriter::for_steps(int64_t total, int64_t step, const Values& initial,
+Builder::Values TaskWriter::for_steps(Axis total, int64_t step, const Values& initial,
                                       const std::function<Values(Range, const Values&)>& body) {
-  if (step == 0 || total == 1) return body(whole(total), initial);
-  const Value end = size(total);
+  if (step == 0 || total.size == 1) return body({integer(0), total}, initial);
+  const Value end = end_of(total);
   return loop(integer(0), end, step, initial, [&](Value start, const Values& carried) {
     return body(bounded(start, step, end), carried);
   });
 }
 
-Value TaskWriter::sum_in_steps(int64_t total, int64_t step, int64_t run, Value zero,
+Value TaskWriter::sum_in_steps(Axis total, int64_t step, int64_t run, Value zero,
                                const std::function<Value(Range, Value)>& add_step) {
   // Where sizes are arguments, one kernel serves all the widths that models have.
   constexpr int64_t kWidestUsual = 16384;
   if (step == 0 ||
-      total <= std::max(2 * step * run, limits_.sizes_are_arguments ? kWidestUsual : 0)) {
+      total.size <=
+          std::max<int64_t>(2 * step * run, limits_.sizes_are_arguments ? kWidestUsual : 0)) {
     return for_steps(total, step, {zero}, [&](Range part, const Values& sum) {
       return Values{add_step(part, sum[0])};
     })[0];
   }
-  const Value end = size(total);
+  const Value end = end_of(total);
   return long_sum(end, step, run, zero,
                   [&](Value start, Value sum) { return add_step(bounded(start, step, end), sum); });
 }
@@ -191,17 +181,44 @@ Range TaskWriter::row_block() {
   const TensorType& domain = task_.domain;
   const int64_t height = task_.schedule.tile_rows;
   if (domain.is_one_row()) return whole(1);
-  grid_rows_ = {domain.actual_rows(), height};
-  return bounded(task_index(Direction::Rows) * height, height, row_count(domain));
+  if (task_.row_axis == 0) {
+    grid_rows_ = {domain.actual_rows(), height};
+    return bounded(task_index(Direction::Rows) * height, height, row_count(domain));
+  }
+  const Extent& extent = domain.from_end(task_.row_axis);
+  grid_rows_ = {extent.actual(), height};
+  const Range along = bounded(task_index(Direction::Rows) * height, height, length(extent));
+  return along.from(row_in_stack(along.start));
+}
+
+Value TaskWriter::row_in_stack(Value index) {
+  const TensorType& domain = task_.domain;
+  Window corner{{{integer(0)}}};
+  Value rest = task_index(Direction::Cols);
+  outer_.clear();
+  for (int place = 2; place <= domain.rank(); ++place) {
+    const Extent& extent = domain.from_end(place);
+    const bool is_outer = place != task_.row_axis && extent.size > 1;
+    corner.at.insert(corner.at.begin(), {is_outer                  ? rest % length(extent)
+                                         : place == task_.row_axis ? index
+                                                                   : integer(0)});
+    if (!is_outer) continue;
+    rest = rest / length(extent);
+    outer_.push_back(extent);
+  }
+  return in_matrix(domain, corner).first.start;
 }
 
 Value TaskWriter::grid_column(int64_t count) {
-  grid_cols_ = {{count}};
-  return count == 1 && !limits_.sizes_are_arguments ? integer(0) : task_index(Direction::Cols);
+  grid_columns_ = count;
+  if (count == 1 && !limits_.sizes_are_arguments) return integer(0);
+  Value column = task_index(Direction::Cols);
+  for (const Extent& extent : outer_) column = column / length(extent);
+  return column;
 }
 
 void TaskWriter::for_column_tiles(const std::function<void(Range)>& body) {
-  const int64_t run = task_.domain.cols / task_.heads;
+  const int64_t run = task_.domain.cols() / task_.heads;
   const int64_t width = task_.schedule.tile_cols;
   const int64_t per_task = task_.schedule.tiles_per_task;
   const auto for_share = [&](Value share, Value total, const std::function<void(Value)>& step) {
@@ -211,7 +228,15 @@ void TaskWriter::for_column_tiles(const std::function<void(Range)>& body) {
   };
 
   // A task takes the whole row, several whole heads, or several tiles of one head.
-  if (width == task_.domain.cols && task_.heads == 1) return body(whole(width));
+  const Extent& columns = task_.domain.from_end(1);
+  if (width == columns.size && task_.heads == 1) return body(whole(columns));
+  if (!columns.is_fixed()) {
+    // The grid is for the most columns that there can be, and a task past the last does nothing.
+    const int64_t share = width * per_task;
+    const Value first = grid_column(ceil_div(columns.size, share)) * share;
+    return for_each(first, min(first + share, length(columns)), width,
+                    [&](Value start) { body(bounded(start, width, length(columns))); });
+  }
   if (width == run) {
     return for_share(grid_column(ceil_div(task_.heads, per_task)), size(task_.heads),
                      [&](Value head) { body({head * run, {run}}); });
@@ -226,7 +251,8 @@ void TaskWriter::for_column_tiles(const std::function<void(Range)>& body) {
 
 Part TaskWriter::finish() && {
   const int grid_rows = signature_.argument("grid_rows", grid_rows_);
-  const int grid_cols = signature_.argument("grid_cols", grid_cols_);
+  outer_.push_back({grid_columns_});
+  const int grid_cols = signature_.argument("grid_cols", {product_of(outer_)});
   Part part = std::move(static_cast<Builder&>(*this)).finish();
   part.skeleton = task_.skeleton;
   part.grid_rows = grid_rows;

@@ -4,10 +4,10 @@
 #pragma once
 
 #include <map>
-#include <tuple>
 
 #include "codegen/skeletons/builder.h"
 #include "codegen/skeletons/signature.h"
+#include "codegen/skeletons/window.h"
 #include "ir/limits.h"
 
 namespace logos::tile {
@@ -29,10 +29,16 @@ class TaskWriter : public Builder {
   bool computes(NodeId id) const;
 
   /// A tile of the node. An axis on which the node has one element is left to repeat.
+  Value tile(NodeId id, const Window& window);
+
+  /// The same, of some rows and columns of the node as a matrix.
   Value tile(NodeId id, Range rows, Range cols);
   Value real_tile(NodeId id, Range rows, Range cols) { return to_real(tile(id, rows, cols)); }
 
-  /// One item of an Int node that names rows, heads or the like: a scalar that counts from 0.
+  /// One item of a stored Int node, as a scalar.
+  Value scalar_at(NodeId id, const Window& window);
+
+  /// The same for one that names rows, heads or the like: a scalar that counts from 0.
   Value index_at(NodeId id, Value row, Value col);
 
   /// Gives a tile of the anchor, which the skeleton has computed, to the epilogue.
@@ -48,26 +54,34 @@ class TaskWriter : public Builder {
   const Layout& layout_of(BufferId id) const { return plan_.buffers[id].layout; }
 
   Value position(NodeId owner, const std::string& purpose, Position position);
+  Value length(const Extent& extent);
   Value row_count(const TensorType& type);
 
   /// A width or a count of the problem: a constant, unless the target wants it as an argument.
   Value size(int64_t value);
 
   Range whole(int64_t count) { return {integer(0), {count}}; }
+  Range whole(const Extent& extent);
+
+  /// Some rows and columns of a matrix, whose rows lie along this axis from the end.
+  Window window_of(const TensorType& type, Range rows, Range cols, int row_axis);
 
   /// Which run of `width` columns a column of `total` is in, and how far into it.
   std::pair<Value, Value> split(Value column, int64_t width, int64_t total);
 
   /// Loops over `total` elements, `step` at a time, or all at once if `step` is 0.
-  Values for_steps(int64_t total, int64_t step, const Values& initial,
+  Values for_steps(Axis total, int64_t step, const Values& initial,
                    const std::function<Values(Range, const Values&)>& body);
 
   /// The same for a sum that starts as `zero`; see `long_sum`.
-  Value sum_in_steps(int64_t total, int64_t step, int64_t run, Value zero,
+  Value sum_in_steps(Axis total, int64_t step, int64_t run, Value zero,
                      const std::function<Value(Range, Value sum)>& add_step);
 
   /// Sets the grid's rows to blocks of the domain's, and gives this task's block.
   Range row_block();
+
+  /// The domain's row that has this index on the task's row axis. The grid gives the other indices.
+  Value row_in_stack(Value index);
 
   /// Sets the grid's columns, and gives this task's.
   Value grid_column(int64_t count);
@@ -78,11 +92,19 @@ class TaskWriter : public Builder {
   Part finish() &&;
 
  private:
-  using Key = std::tuple<NodeId, ValueId, Axis, ValueId, Axis>;
+  using Key = std::pair<NodeId, std::vector<int64_t>>;
 
-  Key key_of(NodeId id, Range& rows, Range& cols);
-  Value compute(NodeId id, Range rows, Range cols);
+  Key key_of(NodeId id, const Window& window);
+  Window window_of(NodeId id, Range rows, Range cols);
+  Value compute(NodeId id, const Window& window);
+  Value compute_rows(NodeId id, Range rows, Range cols);
+  Value end_of(Axis axis);
 
+  // memory.cpp
+  /// A window's rows and columns in the tensor as a matrix.
+  std::pair<Coordinate, Coordinate> in_matrix(const TensorType& type, const Window& window);
+  Value load_window(NodeId id, const Window& window);
+  void store_window(NodeId id, const Window& window, Value tile);
   void store_result(const logos::Store& result, Range rows, Range cols);
 
   const Plan& plan_;
@@ -91,8 +113,14 @@ class TaskWriter : public Builder {
   Signature& signature_;
   std::map<Key, Value> tiles_;
   std::map<Key, Values> statistics_;
+  /// The indices that stand for a row of a stack of matrices, and the reverse, so that going from
+  /// one to the other and back names the same tile.
+  std::map<std::vector<int64_t>, Values> indices_of_row_;
+  std::map<std::vector<int64_t>, Value> row_at_indices_;
+
+  Shape outer_;  ///< The axes of the domain that only the grid covers.
   ArgumentValue grid_rows_{{1}};
-  ArgumentValue grid_cols_{{1}};
+  int64_t grid_columns_ = 1;
 };
 
 }  // namespace logos::tile

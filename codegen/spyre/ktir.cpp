@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <stdexcept>
+
 #include "codegen/reductions.h"
 #include "codegen/spyre/ktir_writer.h"
 #include "codegen/spyre/masks.h"
@@ -208,6 +210,7 @@ class PartPrinter : PartNames {
 
   /// KTIR stores whole blocks of a fixed size, so a remainder is peeled into smaller ones.
   std::string print(ValueId id, const tile::Store& store) {
+    if (store.strides) throw std::logic_error("Spyre stores only rectangles");
     const ValueId value = part_[id].operands[2];
     const Type& type = part_[value].type;
     const Table& table = signature_.tables[store.buffer];
@@ -273,6 +276,10 @@ class PartPrinter : PartNames {
       base = out_.let("arith.select {}, %{}, {} : index", holds, table.slabs[number], base);
     }
     return {base, out_.compute("remui", row, "%" + table.slab_rows_name)};
+  }
+
+  std::string print(ValueId /*id*/, const Gather& /*op*/) {
+    throw std::logic_error("Spyre loads only rectangles");
   }
 
   std::string print(ValueId id, const Extract& /*op*/) {

@@ -118,6 +118,7 @@ Limits preferred_limits() {
   limits.decode_keys = 128;
   limits.row_alignment = kStickBytes;
   limits.sizes_are_arguments = true;
+  limits.has_any_addressing = false;
   return limits;
 }
 

@@ -9,8 +9,8 @@
 #include "codegen/spyre/signature.h"
 #include "codegen/spyre/triton.h"
 #include "codegen/spyre/triton_prelude.h"
-#include "runtime/home.h"
-#include "runtime/process.h"
+#include "runtime/system/home.h"
+#include "runtime/system/process.h"
 
 namespace logos::spyre {
 namespace {

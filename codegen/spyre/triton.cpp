@@ -5,6 +5,7 @@
 #include <cfloat>
 #include <cmath>
 #include <set>
+#include <stdexcept>
 
 #include "codegen/listing.h"
 #include "codegen/spyre/alignment.h"
@@ -217,6 +218,7 @@ class PartPrinter : PartNames {
   }
 
   std::string print(ValueId id, const tile::Store& store) {
+    if (store.strides) throw std::logic_error("Spyre stores only rectangles");
     const Type& type = part_[part_[id].operands[2]].type;
     const Table& table = signature_.tables[store.buffer];
     const int64_t unit = unit_of(table.layout);
@@ -299,6 +301,10 @@ class PartPrinter : PartNames {
       offset += along(part, concat.direction).size;
     }
     return turned(joined, concat.direction);
+  }
+
+  std::string print(ValueId /*id*/, const Gather& /*op*/) {
+    throw std::logic_error("Spyre loads only rectangles");
   }
 
   std::string print(ValueId id, const Extract& /*op*/) {

@@ -1,8 +1,9 @@
 // The three attention phrases and their clauses.
+#include <algorithm>
 #include <cmath>
 
 #include "frontend/phrases/phrases.h"
-#include "frontend/tracing/terms.h"
+#include "frontend/tracing/body_maker.h"
 #include "ir/body.h"
 
 namespace logos::frontend {
@@ -17,12 +18,13 @@ TensorRef query_variable(Call& call, const op::Attention& attention, int64_t key
   if (attention.sees_all_keys) return row_variable(call, queries);
   if (attention.has_positions || attention.first_query.scalar != kNone) {
     const Position last =
-        attention.page_rows == 0 ? call.tensor("K")->type.actual_rows() : Position{keys};
+        attention.page_rows == 0 ? call.tensor("K")->type.from_end(2).actual() : Position{keys};
     return counting_term(1, last, keys, span);
   }
+  const Extent& rows = queries.from_end(2);
   const int64_t before = attention.first_query.offset;
-  return counting_term(before + 1, {before + queries.actual_rows().offset, queries.row_count},
-                       std::min(before + queries.rows, keys), span);
+  return counting_term(before + 1, {before + rows.actual().offset, rows.scalar},
+                       std::min(before + rows.size, keys), span);
 }
 
 /// The cap, the linear biases and the program's own score and mask; null if there are none.
@@ -30,14 +32,14 @@ std::shared_ptr<const Graph> make_body(Call& call, const op::Attention& attentio
                                        std::vector<TensorRef>& operands) {
   using enum Pointwise;
   const Span& span = call.expr().span;
-  const TensorType& keys = call.tensor("K")->type;
+  const Extent& keys = call.tensor("K")->type.from_end(2);
   const int64_t key_count =
-      attention.page_rows == 0 ? keys.rows : operands.back()->type.cols * attention.page_rows;
+      attention.page_rows == 0 ? keys.size : operands.back()->type.cols() * attention.page_rows;
   const TensorRef row = row_variable(call, call.tensor("Q")->type);
   const TensorRef head = counting_term(1, {attention.heads}, attention.heads, span);
   const TensorRef query = query_variable(
-      call, attention, attention.page_rows == 1 ? std::max(key_count, keys.rows) : key_count);
-  const TensorRef key = counting_term(1, keys.actual_rows(), key_count, span);
+      call, attention, attention.page_rows == 1 ? std::max(key_count, keys.size) : key_count);
+  const TensorRef key = counting_term(1, keys.actual(), key_count, span);
   const TensorRef given = real_variable(span);
 
   TensorRef score = given;
@@ -46,13 +48,15 @@ std::shared_ptr<const Graph> make_body(Call& call, const op::Attention& attentio
     score = map_terms(Cap, {score, call.real("C")}, span);
   }
   if (call.has("M")) {
-    const TensorRef slope = item_term(call, call.vector_of("M", attention.heads), int64_t{1}, head);
+    const TensorRef slopes = call.vector_of("M", attention.heads);
+    const TensorRef slope = term_cell(
+        {op::Item{}, slopes->type.kind, {term_of(int64_t{1}, span), head->term}, slopes}, span);
     const TensorRef gap =
         map_terms(Abs, {map_terms(Subtract, {query, key}, span, Kind::Real)}, span);
     score = map_terms(Subtract, {score, map_terms(Multiply, {slope, gap}, span)}, span);
   }
 
-  BodyMaker body(operands, span);
+  BodyMaker body(call.builder(), operands, span);
   body.bind(row, variable::kRow);
   body.bind(head, variable::kHead);
   body.bind(query, variable::kQuery);
@@ -73,19 +77,19 @@ std::shared_ptr<const Graph> make_body(Call& call, const op::Attention& attentio
 TensorRef row_starts(Call& call) {
   const TensorType& queries = call.tensor("Q")->type;
   const TensorType& type = call.int_tensor("STARTS")->type;
-  if (type.actual_rows() == queries.actual_rows() && type.cols == 1) {
+  if (type.actual_rows() == queries.actual_rows() && type.cols() == 1) {
     return call.row_numbers("STARTS", "K");
   }
-  if (queries.row_count != kNone || type.row_count != kNone ||
-      type.rows * type.cols != queries.rows) {
+  if (!queries.has_fixed_rows() || !type.has_fixed_rows() ||
+      type.rows() * type.cols() != queries.rows()) {
     call.fail_shape("STARTS", call.builder().shape_of(with_width(queries, 1)));
   }
-  return call.builder().reshape(call.row_numbers("STARTS", "K"), 1, queries.rows);
+  return call.builder().reshape(call.row_numbers("STARTS", "K"), 1, queries.rows());
 }
 
 void place_queries(Call& call, Mask mask, op::Attention& attention) {
   const TensorType& queries = call.tensor("Q")->type;
-  if (mask == Mask::OneQuery && !queries.is_one_row()) {
+  if (mask == Mask::OneQuery && queries.from_end(2).size != 1) {
     call.fail_shape("Q", "one row (`causal attention` takes a block)");
   }
   attention.sees_all_keys = mask == Mask::Full;
@@ -93,7 +97,7 @@ void place_queries(Call& call, Mask mask, op::Attention& attention) {
   if (call.has("P")) {
     attention.first_query = call.position("P", queries, "K");
   } else if (mask == Mask::OneQuery) {
-    attention.first_query = call.tensor("K")->type.actual_rows();
+    attention.first_query = call.tensor("K")->type.from_end(2).actual();
     --attention.first_query.offset;
   }
   if (call.has("W") && call.has("CHUNK")) {
@@ -110,7 +114,7 @@ void place_queries(Call& call, Mask mask, op::Attention& attention) {
 void add_own_keys(Call& call, op::Attention& attention, std::vector<TensorRef>& operands) {
   const TensorType& queries = call.tensor("Q")->type;
   const Call::SlotName table = call.has("CHOSEN") ? "CHOSEN" : "PAGES";
-  int64_t last_position = call.tensor("K")->type.rows;
+  int64_t last_position = call.tensor("K")->type.rows();
   if (call.has("CHOSEN") && call.has("PAGES")) {
     fail(Fault::Malformed, call.operand("PAGES").span, "chosen rows or pages", "both");
   }
@@ -123,8 +127,8 @@ void add_own_keys(Call& call, op::Attention& attention, std::vector<TensorRef>& 
   if (call.has(table)) {
     call.fixed_tensor("K");
     attention.page_rows = call.count("SIZE");
-    call.divided("K", Extent::Rows, attention.page_rows, "pages of {}", "SIZE");
-    const int64_t pages = call.tensor(table)->type.cols;
+    call.divided("K", Measure::Rows, attention.page_rows, "pages of {}", "SIZE");
+    const int64_t pages = call.tensor(table)->type.cols();
     call.tensor_shaped(table, with_width(queries, pages));
     if (attention.page_rows > 1) last_position = call.product(pages, attention.page_rows);
   }
@@ -134,11 +138,26 @@ void add_own_keys(Call& call, op::Attention& attention, std::vector<TensorRef>& 
     operands.push_back(call.indices("POSITIONS", last_position));
   }
   if (call.has(table)) {
-    operands.push_back(call.indices(table, call.tensor("K")->type.rows / attention.page_rows));
+    operands.push_back(call.indices(table, call.tensor("K")->type.rows() / attention.page_rows));
+  }
+}
+
+/// Axes before the last two are a batch of separate attentions.
+void check_batches(Call& call) {
+  const int rank = std::max({call.tensor("Q")->type.rank(), call.tensor("K")->type.rank(),
+                             call.tensor("V")->type.rank(), 2});
+  for (const Call::SlotName slot : {"Q", "K", "V"}) call.with_axes(slot, rank);
+  TensorType keys = call.tensor("Q")->type;
+  std::copy_n(call.tensor("K")->type.shape.rbegin(), 2, keys.shape.rbegin());
+  call.tensor_shaped("K", keys);
+  for (const Call::SlotName slot : {"STARTS", "POSITIONS", "CHOSEN", "PAGES"}) {
+    if (rank > 2 && call.has(slot))
+      fail(Fault::Misplaced, call.operand(slot).span, "this clause", "in an attention of matrices");
   }
 }
 
 Value attend(Call& call, Mask mask) {
+  check_batches(call);
   op::Attention attention{.heads = call.count("H")};
   attention.groups = call.count("G", attention.heads);
   call.check_groups("G", attention.groups, attention.heads, "heads");
@@ -146,9 +165,9 @@ Value attend(Call& call, Mask mask) {
   const TensorType& keys = call.tensor("K")->type;
   std::vector<TensorRef> operands{
       call.tensor("Q"), call.tensor_shaped("K", with_width(keys, attention.groups * head_width)),
-      call.tensor_shaped("V", with_width(keys, call.tensor("V")->type.cols))};
+      call.tensor_shaped("V", with_width(keys, call.tensor("V")->type.cols()))};
   const int64_t value_width =
-      call.divided("V", Extent::Columns, attention.groups, "{} groups", "V");
+      call.divided("V", Measure::Columns, attention.groups, "{} groups", "V");
 
   place_queries(call, mask, attention);
   attention.scale = call.has("S") ? call.real("S") : 1 / std::sqrt(static_cast<double>(head_width));
@@ -168,7 +187,11 @@ Value attend(Call& call, Mask mask) {
   const TensorType per_head = with_width(type, attention.heads);
   if (call.has("LSE")) call.tensor_shaped("LSE", per_head);
   const TensorRef result = call.builder().add(attention, operands, type, body);
-  if (call.has("LSE")) call.replace("LSE", call.builder().add(op::LogSumExp{}, {result}, per_head));
+  if (!call.has("LSE")) return result;
+  TensorRef sums = call.builder().add(op::LogSumExp{}, {result}, per_head);
+  if (!call.interpreter().changing(call.operand("LSE")).state_name.empty())
+    sums = call.builder().write_rows(call.tensor("LSE"), {}, sums);
+  call.replace("LSE", sums);
   return result;
 }
 
@@ -198,7 +221,7 @@ void add_attention_phrases(Vocabulary& vocabulary) {
   add("causal " + grouped + " at positions <POSITIONS>" + own_keys + clauses +
           " [with rows starting at <STARTS>]",
       Mask::Causal);
-  add("full " + common + " [<#G> groups|group]", Mask::Full);
+  add("full " + common + " [<#G> groups|group] [scaled by <#S>]", Mask::Full);
 }
 
 }  // namespace logos::frontend

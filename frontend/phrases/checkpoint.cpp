@@ -71,8 +71,7 @@ Value set_default(Call& call) {
 
 TensorRef checked_weight(Call& call, const std::string& name, const TensorType* wanted) {
   TensorRef weight = call.outside().weight(name, call.expr().span);
-  if (wanted != nullptr &&
-      (weight->type.rows != wanted->rows || weight->type.cols != wanted->cols)) {
+  if (wanted != nullptr && weight->type.shape != wanted->shape) {
     fail(Fault::WrongWeight, call.expr().span, name, call.builder().shape_of(*wanted),
          call.builder().shape_of(weight->type));
   }
@@ -102,7 +101,7 @@ Value stacked_weights(Call& call) {
                      fmt::format("{} to {}", parts[0]->weight_name, parts.back()->weight_name)};
   for (const TensorRef& part : std::span(parts).subspan(1)) stack.below.push_back(part->data);
   TensorType type = parts[0]->type;
-  type.rows *= std::ssize(parts);
+  type.shape[0].size *= std::ssize(parts);
   // Row numbers are checked by their items, so a table of Ints is put together at once.
   if (type.kind == Kind::Int) return call.builder().constant(stack.whole(), stack.weight_name);
   return call.builder().add(std::move(stack), {}, type);

@@ -20,7 +20,7 @@ Value read_reals(Call& call) {
   const TensorType type = call.fixed_tensor("W")->type;
   if (type.kind != Kind::Real) call.fail_type("W", "a tensor of Real");
   const std::string& path = call.text("PATH");
-  Tensor data(DType::F64, type.rows, type.cols);
+  Tensor data(DType::F64, type.rows(), type.cols());
   std::error_code error;
   const auto size = static_cast<int64_t>(std::filesystem::file_size(path, error));
   if (!error && size != data.byte_size()) {
@@ -32,7 +32,8 @@ Value read_reals(Call& call) {
   if (error || !file.read(reinterpret_cast<char*>(data.mutable_bytes()), size)) {
     call.fail(Fault::BadDataFile, "PATH", {}, path, data.size(), "it cannot be read");
   }
-  call.interpreter().assign(call.operand("W"), local_tensor(call, std::move(data)), call.expr());
+  call.interpreter().assign(call.operand("W"), local_tensor(call, data.shaped(sizes_of(type))),
+                            call.expr());
   return {};
 }
 
@@ -70,6 +71,8 @@ Value show_grid(Call& call) {
     width = std::max(width, cells.back().size());
   }
   for (int64_t row = 0; row < data.rows(); ++row) {
+    const int64_t height = tensor->type.from_end(2).size;
+    if (row > 0 && row % height == 0) call.outside().environment().show("");
     std::string line;
     for (int64_t col = 0; col < data.cols(); ++col) {
       line += fmt::format("{}{:>{}}", col == 0 ? "" : "  ", cells[row * data.cols() + col], width);
@@ -81,6 +84,7 @@ Value show_grid(Call& call) {
 
 /// What depends on a run is checked only in a run.
 Value assert_that(Call& call) {
+  call.lazy("C") = call.interpreter().looked_at(call.lazy("C"), /*as_truth=*/true);
   if (is<Unknown>(call.value("C")) || call.truth("C")) return {};
   throw Failure(diagnose(Fault::AssertionFailed, call.operand("C").span), /*ends_program=*/true);
 }
@@ -115,8 +119,9 @@ const Vocabulary& built_in_vocabulary() {
     // `Set row P of T` comes before `Set X`, which would read the row as a value.
     for (const auto add :
          {add_operators, add_pointwise_phrases, add_item_phrases, add_shape_phrases, add_commands,
-          add_declarations, add_checkpoint_phrases, add_layer_phrases, add_attention_phrases,
-          add_recurrent_phrases, add_expert_phrases, add_numerics_phrases, add_formula_phrases}) {
+          add_declarations, add_checkpoint_phrases, add_product_phrases, add_layer_phrases,
+          add_attention_phrases, add_recurrent_phrases, add_expert_phrases, add_numerics_phrases,
+          add_formula_phrases, add_reduction_phrases}) {
       add(vocabulary);
     }
     return vocabulary;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numbers>
 #include <random>
+#include <utility>
 
 #include "frontend/phrases/phrases.h"
 
@@ -13,9 +14,21 @@ namespace {
 
 DType stored_type(Kind kind) { return kind == Kind::Int ? DType::I64 : DType::F64; }
 
+TensorType declared_type(Call& call) { return call.type("SHAPE", call.kind("KIND")); }
+
 TensorType fixed_type(Call& call) {
-  call.count("R");
-  return call.rows_by("R", call.count("C"), call.kind("KIND"));
+  const TensorType type = declared_type(call);
+  for (const Extent& extent : type.shape) {
+    if (!extent.is_fixed())
+      call.interpreter().require_known(length_of(extent), call.operand("SHAPE").span);
+  }
+  return type;
+}
+
+/// Data has no names for its axes.
+TensorRef typed(TensorRef tensor, const TensorType& type) {
+  tensor->type.shape = type.shape;
+  return tensor;
 }
 
 /// The name that `Let` gives to a part of the interface.
@@ -44,16 +57,20 @@ Storage declared_storage(Call& call, const TensorType& type) {
   if (call.has("ORIGIN") && type.kind != Kind::Int) {
     fail(Fault::Misplaced, call.operand("ORIGIN").span, "`counting from`", "on a tensor of Int");
   }
-  return {.row_stride =
-              call.has("STRIDE") ? call.integer("STRIDE", type.cols, limit::kCount / type.rows) : 0,
+  return {.row_stride = call.has("STRIDE")
+                            ? call.integer("STRIDE", type.cols(), limit::kCount / type.rows())
+                            : 0,
           .is_i32 = type.kind == Kind::Int && is_stored_as_i32(call),
           .counts_from_zero = call.has("ORIGIN") && call.integer("ORIGIN", 0, 1) == 0};
 }
 
 TensorRef zeros(Call& call, const TensorType& type) {
   Builder& builder = call.builder();
-  const TensorRef all = local_tensor(call, builder.zeros(type.kind, type.rows, type.cols));
-  return builder.round(type.row_count == kNone ? all : builder.add(op::Rows{}, {all}, type),
+  if (type.is_fixed())
+    return builder.round(typed(local_tensor(call, builder.zeros(type)), type),
+                         declared_format(call, type));
+  const TensorRef zero = local_tensor(call, builder.zeros({type.kind}));
+  return builder.round(builder.add(op::View{op::View::Form::Transpose, {{}, {}}}, {zero}, type),
                        declared_format(call, type));
 }
 
@@ -65,17 +82,17 @@ TensorRef bound_input(Call& call, const std::string& name, const TensorType& typ
   if (is_opaque || data.empty()) {
     return call.builder().opaque_input(type, std::move(data), name, format, storage);
   }
-  return call.builder().input(std::move(data), name, format);
+  return typed(call.builder().input(std::move(data), name, format), type);
 }
 
 Value plain_tensor(Call& call) {
   const Interpreter& interpreter = call.interpreter();
-  const TensorType type = call.rows_by("R", call.count("C"), call.kind("KIND"));
+  const TensorType type = declared_type(call);
   const std::string name = interpreter.name_being_declared(call.expr());
   if (name.empty() || !interpreter.is_in_entry() || interpreter.declares_inputs()) {
     return zeros(call, type);
   }
-  return bound_input(call, name, type, /*is_opaque=*/type.row_count != kNone);
+  return bound_input(call, name, type, /*is_opaque=*/!type.is_fixed());
 }
 
 /// For an input that is not given. Only a program that is traced, or whose caller makes up its
@@ -86,7 +103,7 @@ void require_no_run(Call& call, const std::string& name, const std::string& help
 }
 
 Value input_tensor(Call& call) {
-  const TensorType type = call.rows_by("R", call.count("C"), call.kind("KIND"));
+  const TensorType type = declared_type(call);
   const std::string name = declared_name(call, "an input");
   if (!call.outside().environment().inputs.contains(name)) {
     require_no_run(call, name,
@@ -144,6 +161,24 @@ Value scalar_input(Call& call) {
   return call.builder().add_scalar(scalar, value);
 }
 
+Value real_input(Call& call) {
+  const std::string name = declared_name(call, "an input");
+  const TensorType type = TensorType::of(Kind::Real, {});
+  Builder& builder = call.builder();
+  std::optional<Value> given = call.outside().given_setting(name);
+  if (!given) {
+    if (!call.outside().environment().inputs.contains(name))
+      require_no_run(call, name, fmt::format("give it with `--set {}=VALUE`", name));
+    return bound_input(call, name, type, !builder.can_run());
+  }
+  if (!convert_to(Base::Real, *given))
+    fail(Fault::WrongSetting, call.expr().span, name, "a Real", builder.describe(*given));
+  Tensor data = Tensor(DType::F64, 1, 1).shaped({});
+  data.set_real(0, std::get<double>(*given));
+  return builder.can_run() ? builder.input(std::move(data), name)
+                           : builder.opaque_input(type, std::move(data), name, DType::F32, {});
+}
+
 Value is_fixed_at(Call& call) {
   return !is<RunTimeInt>(call.value("SIZE")) && call.integer("SIZE") == call.integer("N");
 }
@@ -171,23 +206,37 @@ Value output(Call& call) {
 
 Value literal(Call& call) {
   if (call.kind("KIND") == Kind::Real) call.take_as_real("ROWS");
-  const List& outer = call.list("ROWS");
-  const bool is_nested = !outer.items().empty() && is<ListRef>(outer.items()[0]);
-  const std::vector<Value> rows = is_nested ? outer.items() : std::vector{call.value("ROWS")};
   const Kind kind = call.kind("KIND");
-  const size_t cols = std::get<ListRef>(rows[0])->items().size();
   const auto refuse = [&](std::string_view found) {
     call.fail(Fault::WrongType, "ROWS", {}, "a tensor's rows",
               fmt::format("lists of {}s, all of one length", kind == Kind::Int ? "Int" : "number"),
               found);
   };
-  if (cols == 0) refuse("empty");
+  std::vector<int64_t> shape;
+  std::vector<const List*> rows{&call.list("ROWS")};
+  while (true) {
+    shape.push_back(std::ssize(rows[0]->items()));
+    if (shape.back() == 0) refuse("empty");
+    if (std::ranges::any_of(
+            rows, [&](const List* row) { return std::ssize(row->items()) != shape.back(); }))
+      refuse("ragged");
+    if (!is<ListRef>(rows[0]->items()[0])) break;
+    for (const List* outer : std::exchange(rows, {})) {
+      for (const Value& inner : outer->items()) {
+        if (!is<ListRef>(inner)) refuse("ragged");
+        rows.push_back(std::get<ListRef>(inner).get());
+      }
+    }
+  }
+  if (shape.size() == 1) shape.insert(shape.begin(), 1);
+  if (shape.size() > kMostAxes)
+    fail(Fault::PastLimit, call.expr().span, kMostAxes, "axes in a tensor");
 
-  Tensor data(stored_type(kind), std::ssize(rows), static_cast<int64_t>(cols));
+  Tensor data = Tensor(stored_type(kind), std::ssize(rows), shape.back()).shaped(shape);
   int64_t index = 0;
-  for (const Value& row : rows) {
-    if (!is<ListRef>(row) || std::get<ListRef>(row)->items().size() != cols) refuse("ragged");
-    for (const Value& item : std::get<ListRef>(row)->items()) {
+  for (const List* row : rows) {
+    for (const Value& given : row->items()) {
+      const Value item = call.interpreter().looked_at(given);
       if (is<Unknown>(item))
         call.interpreter().fail_on_unknown(std::get<Unknown>(item), call.expr().span);
       if (is<int64_t>(item)) {
@@ -215,7 +264,7 @@ Value random_tensor(Call& call) {
   std::mt19937_64 bits(call.has("S") ? call.integer("S") : call.interpreter().fresh_seed());
   const auto uniform = [&] { return std::ldexp(static_cast<double>(bits() >> 11U), -53); };
   // Rounded to binary32, the numbers are the same on every target.
-  Tensor data(type.kind == Kind::Int ? DType::I64 : DType::F32, type.rows, type.cols);
+  Tensor data(type.kind == Kind::Int ? DType::I64 : DType::F32, type.rows(), type.cols());
   const auto fill = [&](const auto& draw) {
     for (int64_t index = 0; index < data.size(); ++index) data.set_real(index, draw());
   };
@@ -240,13 +289,13 @@ Value random_tensor(Call& call) {
       return radius * std::cos(2 * std::numbers::pi * uniform());
     });
   }
-  return local_tensor(call, std::move(data));
+  return typed(local_tensor(call, std::move(data).shaped(sizes_of(type))), type);
 }
 
 Value sequence(Call& call) {
   const int64_t first = call.integer("FIRST", -limit::kCount, limit::kCount);
   const int64_t last = call.integer("LAST", first, first + limit::kListItems);
-  call.builder().check_size(1, last - first + 1, call.expr().span);
+  call.builder().check_size({{last - first + 1}}, call.expr().span);
   Tensor data(call.kind("KIND") == Kind::Int ? DType::I64 : DType::F64, 1, last - first + 1);
   for (int64_t index = 0; index < data.size(); ++index) data.set_int(index, first + index);
   return call.builder().constant(std::move(data));
@@ -260,25 +309,27 @@ TensorRef local_tensor(Call& call, Tensor data) {
 }
 
 void add_declarations(Vocabulary& vocabulary) {
-  vocabulary.add("a|an <#R> by <#C> tensor [of <:KIND>] [stored as <'FORMAT>]", plain_tensor).role =
+  vocabulary.add("a|an <%SHAPE> tensor [of <:KIND>] [stored as <'FORMAT>]", plain_tensor).role =
       Role::Declaration;
   const std::string storage =
       " [stored as <'FORMAT>] [counting from <#ORIGIN>] [with rows <#STRIDE> apart]";
-  vocabulary.add("a|an <#R> by <#C> input tensor [of <:KIND>]" + storage, input_tensor).role =
+  vocabulary.add("a|an <%SHAPE> input tensor [of <:KIND>]" + storage, input_tensor).role =
       Role::InputDeclaration;
   vocabulary
       .add(
-          "a|an <#R> by <#C> state tensor [of <:KIND>] [stored as <'FORMAT>] [with rows <#STRIDE> "
+          "a|an <%SHAPE> state tensor [of <:KIND>] [stored as <'FORMAT>] [with rows <#STRIDE> "
           "apart] [named <NAME>]",
           state_tensor)
       .role = Role::StateDeclaration;
   vocabulary.add("a size up to <#N>", size).role = Role::Declaration;
   vocabulary.add("an input from <#LO> to <#HI>", scalar_input).role = Role::Declaration;
+  vocabulary.add("a|an Real input", real_input).role = Role::Declaration;
+  vocabulary.add("a|an input Real", real_input).role = Role::Declaration;
   vocabulary.add("<SIZE> is fixed at <N>", Level::Comparison, is_fixed_at);
   vocabulary.add("Output <*X> [as <NAME>]" + storage, Level::Sentence, output);
 
   vocabulary.add("the tensor <ROWS> [of <:KIND>]", literal);
-  vocabulary.add("a random <#R> by <#C> tensor [of <:KIND>] [from <#LO> to <#HI>] [with seed <#S>]",
+  vocabulary.add("a random <%SHAPE> tensor [of <:KIND>] [from <#LO> to <#HI>] [with seed <#S>]",
                  random_tensor);
   vocabulary.add("the numbers from <#FIRST> to <#LAST> [of <:KIND>]", sequence);
 }

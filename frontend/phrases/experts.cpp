@@ -26,7 +26,7 @@ op::TopK choice_of(Call& call, int64_t experts, std::string_view noun = "experts
 Routing route(Call& call, int64_t experts) {
   Builder& builder = call.builder();
   const TensorRef& x = call.tensor("X");
-  const TensorRef& router = call.tensor_shaped("R", {Kind::Real, x->type.cols, experts});
+  const TensorRef& router = call.tensor_shaped("R", {Kind::Real, x->type.cols(), experts});
   TensorRef logits =
       builder.add(op::Matmul{}, {x, router}, with_width(x->type, experts, common_kind(x, router)));
   if (call.has("RB")) logits = builder.map(Add, {logits, call.vector_of("RB", experts)});
@@ -42,8 +42,8 @@ Routing route(Call& call, int64_t experts) {
       builder.add(choice, {ranked}, with_width(x->type, choice.count, Kind::Int));
   TensorRef weights = builder.add(op::Pick{}, {scores, chosen}, with_width(x->type, choice.count));
   if (!call.has_clause("without")) {
-    const TensorRef sum =
-        builder.add(op::RowReduce{op::Reduction::Sum}, {weights}, with_width(x->type, 1));
+    const TensorRef sum = builder.add(reducing_rows(op::Reduction::Sum, weights->type), {weights},
+                                      with_width(x->type, 1));
     weights = builder.map(Divide, {weights, builder.map(Max, {sum, kLeastWeightSum})});
   }
   if (call.has("S")) weights = builder.map(Multiply, {weights, call.real("S")});
@@ -52,18 +52,19 @@ Routing route(Call& call, int64_t experts) {
 
 /// How many rows each expert has in a stack of them.
 int64_t rows_of_each(Call& call, Call::SlotName slot, int64_t experts) {
+  call.matrix(slot);
   call.fixed_tensor(slot);
-  return call.divided(slot, Extent::Rows, experts, "{} experts", slot);
+  return call.divided(slot, Measure::Rows, experts, "{} experts", slot);
 }
 
 Value mixture(Call& call) {
   Builder& builder = call.builder();
-  const TensorRef& x = call.tensor("X");
+  const TensorRef& x = call.with_axes("X", 1);
   const int64_t experts = call.count("E");
-  const int64_t width = x->type.cols;
+  const int64_t width = x->type.cols();
   const int64_t hidden = rows_of_each(call, "G", experts);
   const Routing routing = route(call, experts);
-  const int64_t chosen = routing.experts->type.cols;
+  const int64_t chosen = routing.experts->type.cols();
 
   // Each chosen expert is a head, which takes `in` columns to `out`.
   const auto project = [&](const TensorRef& input, const std::string& slot, int64_t in,
@@ -75,8 +76,9 @@ Value mixture(Call& call) {
         builder.add(op::Matmul{chosen, /*out_by_in=*/true}, {input, weight, routing.experts}, type);
     if (!call.has(slot + "B")) return product;
     const TensorRef& biases = call.tensor_shaped(slot + "B", {Kind::Real, experts, out});
-    return builder.map(Add, {product, builder.add(op::Gather{}, {biases, routing.experts},
-                                                  with_width(type, type.cols, biases->type.kind))});
+    return builder.map(Add,
+                       {product, builder.add(op::Gather{}, {biases, routing.experts},
+                                             with_width(type, type.cols(), biases->type.kind))});
   };
   const TensorRef gate = project(x, "G", width, hidden);
   const TensorRef up = project(x, "U", width, hidden);
@@ -87,20 +89,20 @@ Value mixture(Call& call) {
 
 Value top_columns(Call& call) {
   const TensorRef& scores = call.tensor("X");
-  const op::TopK choice = choice_of(call, scores->type.cols, "columns");
+  const op::TopK choice = choice_of(call, scores->type.cols(), "columns");
   return call.builder().add(choice, {scores}, with_width(scores->type, choice.count, Kind::Int));
 }
 
 Value items_in_columns(Call& call) {
   const TensorRef& x = call.tensor("X");
-  const TensorType type = with_width(x->type, call.tensor("I")->type.cols, x->type.kind);
+  const TensorType type = with_width(x->type, call.tensor("I")->type.cols(), x->type.kind);
   call.tensor_shaped("I", type);
-  return call.builder().add(op::Pick{}, {x, call.indices("I", x->type.cols)}, type);
+  return call.builder().add(op::Pick{}, {x, call.indices("I", x->type.cols())}, type);
 }
 
 Value weighted_heads(Call& call) {
   const TensorRef& x = call.tensor("X");
-  const int64_t heads = call.tensor("W")->type.cols;
+  const int64_t heads = call.tensor("W")->type.cols();
   return call.builder().add(op::MixHeads{},
                             {x, call.tensor_shaped("W", with_width(x->type, heads))},
                             with_width(x->type, call.head_width("X", heads)));
@@ -110,12 +112,12 @@ Value projected_by_experts(Call& call) {
   const TensorRef& x = call.tensor("X");
   const TensorRef& weight = call.fixed_tensor("W");
   const int64_t width = rows_of_each(call, "W", call.count("E"));
-  const int64_t chosen = call.tensor("I")->type.cols;
+  const int64_t chosen = call.tensor("I")->type.cols();
   call.tensor_shaped("I", with_width(x->type, chosen));
-  if (x->type.cols != weight->type.cols &&
-      x->type.cols != call.product(chosen, weight->type.cols)) {
+  if (x->type.cols() != weight->type.cols() &&
+      x->type.cols() != call.product(chosen, weight->type.cols())) {
     call.fail_shape("X", fmt::format("{} columns wide, or {} for each of {} experts",
-                                     weight->type.cols, weight->type.cols, chosen));
+                                     weight->type.cols(), weight->type.cols(), chosen));
   }
   return call.builder().add(
       op::Matmul{chosen, /*out_by_in=*/true}, {x, weight, call.indices("I", call.count("E"))},
@@ -129,18 +131,28 @@ double fraction(Call& call, Call::SlotName slot, double otherwise) {
 }
 
 Value sample(Call& call) {
-  const op::Sample settings{.temperature = call.magnitude("T", 1),
+  const bool is_given_temperature =
+      call.has("T") && is_single(call.lazy("T")) && holds_reals(call.lazy("T"));
+  const op::Sample settings{.temperature = is_given_temperature ? 1 : call.magnitude("T", 1),
                             .top_k = call.count("K", 0),
                             .top_p = fraction(call, "P", 1),
                             .min_p = fraction(call, "M", 0),
-                            .penalty = call.magnitude("R", 1)};
+                            .penalty = call.magnitude("R", 1),
+                            .is_given_temperature = is_given_temperature};
   if (settings.top_p == 0) call.fail_range("P", "above 0");
   if (settings.penalty == 0) call.fail_range("R", "above 0");
-  const TensorRef& logits = call.tensor("X");
+  TensorRef logits = call.with_axes("X", 1);
+  if (logits->type.kind == Kind::Int && settings.penalty == 1 && settings.temperature != 0) {
+    // Only their differences count, and a Real may not tell large Ints apart.
+    const TensorRef peaks = call.builder().add(reducing_rows(op::Reduction::Max, logits->type),
+                                               {logits}, with_width(logits->type, 1, Kind::Int));
+    logits = call.builder().map(Subtract, {logits, peaks});
+  }
   const TensorType column = with_width(logits->type, 1, Kind::Int);
   call.int_tensor("SEEDS");
   std::vector<TensorRef> operands{logits, call.tensor_shaped("SEEDS", column)};
   if (call.has("SEEN")) operands.push_back(call.tensor_shaped("SEEN", logits->type));
+  if (is_given_temperature) operands.push_back(call.tensor("T"));
   return call.builder().add(settings, operands, column);
 }
 

@@ -1,5 +1,6 @@
 // Lists, and single items of lists, texts and tensors.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -10,7 +11,7 @@ namespace logos::frontend {
 namespace {
 
 /// How many items `whole`, which `source` gave, has.
-int64_t length_of(const Value& whole, const Expr& source, Interpreter& interpreter) {
+int64_t item_count(const Value& whole, const Expr& source, Interpreter& interpreter) {
   if (const auto* list = std::get_if<ListRef>(&whole)) return std::ssize((*list)->items());
   if (const auto* text = std::get_if<Text>(&whole)) return text->length();
   if (is<Unknown>(whole)) interpreter.fail_on_unknown(std::get<Unknown>(whole), source.span);
@@ -20,15 +21,15 @@ int64_t length_of(const Value& whole, const Expr& source, Interpreter& interpret
          builder.describe(whole));
   }
   const TensorType& type = std::get<TensorRef>(whole)->type;
-  if (type.row_count != kNone) {
+  if (!type.is_fixed()) {
     fail(Fault::RunTimeRows, source.span, quoted(source.span), builder.shape_of(type));
   }
-  return type.rows * type.cols;
+  return type.rows() * type.cols();
 }
 
 /// The index from 0 that `number` stands for in `item`, which is `item I of X`.
 int64_t index_in(const Value& whole, int64_t number, const Expr& item, Interpreter& interpreter) {
-  const int64_t length = length_of(whole, *item.operands[1], interpreter);
+  const int64_t length = item_count(whole, *item.operands[1], interpreter);
   if (number == 0 || number > length || number < -length) {
     fail(Fault::NoSuchItem, item.operands[0]->span, number, length, quoted(item.operands[1]->span));
   }
@@ -36,6 +37,13 @@ int64_t index_in(const Value& whole, int64_t number, const Expr& item, Interpret
 }
 
 Value item(Call& call) {
+  if (is<TensorRef>(call.lazy("X")) && call.interpreter().is_in_formula() &&
+      (is_term(call.lazy("X")) || is_term(call.value("I")) || call.tensor("X")->data.empty())) {
+    const Shape& shape = call.tensor("X")->type.shape;
+    const bool is_vector = std::ranges::count(shape, 1, &Extent::size) + 1 >= std::ssize(shape);
+    if (is_term(call.value("I")) || (is_vector && call.integer("I") > 0))
+      return item_term(call, {&call.operand("I")}, {call.value("I")});
+  }
   if (is<Unknown>(call.value("I"))) return call.value("I");
   const int64_t index =
       index_in(call.value("X"), call.integer("I"), call.expr(), call.interpreter());
@@ -62,34 +70,20 @@ int64_t number_in(Interpreter& interpreter, const Expr& expr) {
   return std::get<int64_t>(interpreter.evaluate_as(Base::Int, expr, "an item's number"));
 }
 
-/// The index from 0 of `X[row, column]`.
-int64_t index_at(const Value& whole, const Expr& item, int64_t row, int64_t column,
-                 Interpreter& interpreter) {
-  const Expr& source = *item.operands.back();
-  length_of(whole, source, interpreter);
-  if (!is<TensorRef>(whole))
-    fail(Fault::WrongType, source.span, quoted(source.span), "a tensor", "a list");
-  const TensorType& type = std::get<TensorRef>(whole)->type;
-  if (row < 1 || row > type.rows || column < 1 || column > type.cols) {
-    fail(Fault::NoSuchItem, item.span, fmt::format("at {} and {}", row, column),
-         interpreter.builder().shape_of(type), quoted(source.span));
-  }
-  return (row - 1) * type.cols + column - 1;
-}
-
-/// For `item I of X` or `X[row, column]`, applies `change` to X and the item's index.
+/// For `item I of X` or `X[i, j]`, applies `change` to X and the item's index.
 void change_item(Interpreter& interpreter, const Expr& item,
                  const std::function<void(Value&, int64_t)>& change) {
-  const bool has_column = item.has_role(Role::Lookup);
-  const int64_t number = number_in(interpreter, *item.operands[0]);
-  const int64_t column = has_column ? number_in(interpreter, *item.operands[1]) : 0;
+  const bool has_place = item.has_role(Role::Lookup);
+  const std::vector<int64_t> place = has_place
+                                         ? place_in(item, interpreter)
+                                         : std::vector{number_in(interpreter, *item.operands[0])};
   const Expr& source = *item.operands.back();
   change_place(interpreter, source, [&](Value& whole) {
     if (is<Text>(whole)) {
       fail(Fault::WrongType, source.span, quoted(source.span), "a list or a tensor", "a Text");
     }
-    change(whole, has_column ? index_at(whole, item, number, column, interpreter)
-                             : index_in(whole, number, item, interpreter));
+    change(whole, has_place ? index_at(whole, item, place, interpreter)
+                            : index_in(whole, place[0], item, interpreter));
   });
 }
 
@@ -110,10 +104,11 @@ TensorRef with_item_selected(Call& call, const TensorRef& tensor, int64_t index,
                              const Value& number) {
   Builder& builder = call.builder();
   const TensorType& type = tensor->type;
-  const Position row{index / type.cols};
-  Tensor mask(DType::I64, 1, type.cols);
-  mask.set_int(index % type.cols, 1);
-  const TensorRef before = builder.add(op::Rows{row}, {tensor}, {type.kind, 1, type.cols});
+  const Position row{index / type.cols()};
+  Tensor mask(DType::I64, 1, type.cols());
+  mask.set_int(index % type.cols(), 1);
+  const TensorRef matrix = builder.reshape(tensor, type.rows(), type.cols());
+  const TensorRef before = builder.add(rows_from(row), {matrix}, {type.kind, 1, type.cols()});
   const TensorRef after = builder.map(Pointwise::Where, {builder.constant(mask), number, before});
   return builder.write_rows(tensor, row, after);
 }
@@ -141,6 +136,7 @@ void set_tensor_item(Call& call, TensorRef& tensor, int64_t index, const Value& 
   }
   tensor->weight_name.clear();
   tensor->interval = {};
+  tensor->with_all_axes = nullptr;
   if (tensor->type.kind == Kind::Int) return tensor->data.set_int(index, std::get<int64_t>(number));
   tensor->data = tensor->data.converted(tensor->is_constant ? DType::F64 : builder.real_type());
   tensor->data.set_real(index, to_real(number));
@@ -158,6 +154,7 @@ void set_item(Call& call, const Expr& target, Value value, const Expr& source) {
       return owned(*list).change(index, replace, call.expr().span);
     }
     auto& tensor = std::get<TensorRef>(whole);
+    value = interpreter.looked_at(std::move(value));
     const Base base = tensor->type.kind == Kind::Int ? Base::Int : Base::Real;
     if (base == Base::Real) value = interpreter.as_real(source, std::move(value));
     if (is<Unknown>(value)) interpreter.fail_on_unknown(std::get<Unknown>(value), call.expr().span);
@@ -213,6 +210,39 @@ Value contains(Call& call) {
 
 }  // namespace
 
+std::vector<int64_t> place_in(const Expr& lookup, Interpreter& interpreter) {
+  std::vector<int64_t> place;
+  for (const Expr* index : lookup.operands[0]->operands)
+    place.push_back(number_in(interpreter, *index));
+  return place;
+}
+
+int64_t index_at(const Value& whole, const Expr& lookup, const std::vector<int64_t>& place,
+                 Interpreter& interpreter) {
+  const Expr& source = *lookup.operands.back();
+  item_count(whole, source, interpreter);
+  if (!is<TensorRef>(whole))
+    fail(Fault::WrongType, source.span, quoted(source.span), "a tensor", "a list");
+  const TensorType& type = std::get<TensorRef>(whole)->type;
+  if (place.size() != type.shape.size()) {
+    fail(Fault::Malformed, lookup.span,
+         fmt::format("an index for each of the {} axes of {}", type.rank(), quoted(source.span)),
+         place.size());
+  }
+  int64_t index = 0;
+  for (size_t axis = 0; axis < place.size(); ++axis) {
+    if (place[axis] < 1 || place[axis] > type.shape[axis].size) {
+      Diagnostic diagnostic =
+          diagnose(Fault::NoSuchItem, lookup.span, fmt::format("at {}", fmt::join(place, ", ")),
+                   interpreter.builder().shape_of(type), quoted(source.span));
+      diagnostic.help = "each index counts from 1";
+      throw Failure(std::move(diagnostic));
+    }
+    index = index * type.shape[axis].size + place[axis] - 1;
+  }
+  return index;
+}
+
 void set_place(Call& call, const Expr& target, Value value, const Expr& source) {
   if (target.names_an_item()) return set_item(call, target, std::move(value), source);
   call.interpreter().assign(target, std::move(value), source);
@@ -221,7 +251,7 @@ void set_place(Call& call, const Expr& target, Value value, const Expr& source) 
 void add_item_phrases(Vocabulary& vocabulary) {
   vocabulary.add("item <#I> of <X>", item).role = Role::Item;
   vocabulary.add("length of <X>", [](Call& call) {
-    return length_of(call.value("X"), call.operand("X"), call.interpreter());
+    return item_count(call.value("X"), call.operand("X"), call.interpreter());
   });
   vocabulary.add("a new Seq|List of <:T>", new_list);
   vocabulary.add("<XS> contains <X>", Level::Comparison, contains);

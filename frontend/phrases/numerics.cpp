@@ -16,10 +16,10 @@ Value hadamard_transform(Call& call) {
   const int64_t run = call.integer("N", 1, kLongestRun);
   if (!std::has_single_bit(static_cast<uint64_t>(run))) call.fail_range("N", "a power of two");
   const TensorRef& x = call.tensor("X");
-  call.divided("X", Extent::Columns, run, "runs of {}", "N");
+  call.divided("X", Measure::Columns, run, "runs of {}", "N");
   Builder& builder = call.builder();
   return builder.add(op::Hadamard{}, {x, builder.constant(hadamard_matrix(run))},
-                     with_width(x->type, x->type.cols));
+                     with_width(x->type, x->type.cols()));
 }
 
 Value rounding_error(Call& call) {

@@ -145,6 +145,8 @@ void note_truncation(const Arithmetic& arithmetic, Call& call) {
   } else if (is_term(left) || is_term(right)) {
     interpreter.note_as_real(call.expr(),
                              map_terms(function, {left, right}, call.expr().span, Kind::Real));
+  } else {
+    interpreter.note_as_real(call.expr(), call.builder().map(function, {left, right}));
   }
 }
 
@@ -157,6 +159,10 @@ Value apply(const Arithmetic& arithmetic, Call& call) {
         note_truncation(arithmetic, call);
       } else if (!info(arithmetic.on_tensors).keeps_int) {
         for (const Call::SlotName slot : {"A", "B"}) call.take_as_real(slot);
+      } else {
+        if (is<TensorRef>(call.value("A")) && is<TensorRef>(call.value("B")))
+          call.check_repeats("A", "B");
+        note_truncation(arithmetic, call);
       }
     }
     if (divides_ints(arithmetic.on_tensors, call)) return divide_ints(arithmetic.on_tensors, call);
@@ -206,8 +212,9 @@ Value power(Call& call) {
   }
   if (!is<TensorRef>(base) || !is_number(exponent)) return apply(kPower, call);
   const double count = to_real(exponent);
-  const bool is_product = count == std::round(count) && count >= 1 &&
-                          count <= (holds_reals(base) ? kMostFactors : limit::kCount);
+  const bool is_product =
+      count == std::round(count) && count >= 1 &&
+      (holds_reals(base) ? count <= kMostFactors : is<int64_t>(exponent) && count <= limit::kCount);
   if (count == -1) return call.builder().map(Pointwise::Divide, {1.0, base});
   if (!is_product) return apply(kPower, call);
   if (is_term(base)) note_truncation(kPower, call);
@@ -265,6 +272,8 @@ Value compare(const Comparison& comparison, Call& call) {
 
 /// The right side is evaluated only if the left is not `decisive`.
 Value connect(bool decisive, Call& call) {
+  if (is_single(call.lazy("A")) && call.interpreter().is_in_formula())
+    call.lazy("A") = truth_term(call.lazy("A"), call.expr().span);
   if (is_term(call.value("A"))) {
     const Span& span = call.expr().span;
     if (!is_term(call.value("B"))) call.truth("B");
@@ -287,8 +296,8 @@ void add_arithmetic(Vocabulary& vocabulary) {
   vocabulary.add("<A> minus <B>", Level::Sum, subtract_values);
   vocabulary.add("<A> * <B>", Level::Product, of(kMultiply));
   vocabulary.add("<A> times <B>", Level::Product, of(kMultiply));
-  vocabulary.add("<A> / <B>", Level::Product, of(kDivide));
-  vocabulary.add("<A> divided by <B>", Level::Product, of(kDivide));
+  vocabulary.add("<A> / <B>", Level::Product, of(kDivide)).role = Role::Division;
+  vocabulary.add("<A> divided by <B>", Level::Product, of(kDivide)).role = Role::Division;
   vocabulary.add("<A> // <B>", Level::Product, of(kFloorDivide));
   vocabulary.add("<A> % <B>", Level::Product, of(kRemainder));
   vocabulary.add("<A> mod|modulo <B>", Level::Product, of(kRemainder));

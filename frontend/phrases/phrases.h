@@ -21,11 +21,21 @@ void add_recurrent_phrases(Vocabulary& vocabulary);
 void add_expert_phrases(Vocabulary& vocabulary);
 void add_numerics_phrases(Vocabulary& vocabulary);
 void add_formula_phrases(Vocabulary& vocabulary);
+void add_product_phrases(Vocabulary& vocabulary);
+void add_reduction_phrases(Vocabulary& vocabulary);
 
-/// An item of a tensor, as a term. Fails unless the indices stay inside it or it is padded.
-TensorRef item_term(Call& call, const TensorRef& table, const Value& row, const Value& column);
+/// An item of the tensor in the slot X, as a term. `place` has the words of its indices.
+TensorRef item_term(Call& call, const std::vector<const Expr*>& place,
+                    const std::vector<Value>& indices);
 
-/// A variable that counts a tensor's rows.
+/// The index from 0 of the item of `whole` that `X[i, j, k]` names.
+int64_t index_at(const Value& whole, const Expr& lookup, const std::vector<int64_t>& place,
+                 Interpreter& interpreter);
+
+/// The numbers in its brackets.
+std::vector<int64_t> place_in(const Expr& lookup, Interpreter& interpreter);
+
+/// A variable that counts the rows of a matrix, or of each in a stack.
 TensorRef row_variable(Call& call, const TensorType& type);
 
 /// Adds a recurrent op, whose last operand is the state in the slot S, and moves that state on.
@@ -33,7 +43,7 @@ TensorRef advance_state(Call& call, const Op& op, std::vector<TensorRef> operand
                         const TensorType& state_type, const TensorType& type,
                         std::shared_ptr<const Graph> body = nullptr);
 
-/// `function` of the tensors and numbers in `slots`. Later tensors repeat to the first one's shape.
+/// `function` of the tensors and numbers in `slots`. The tensors repeat to one shape.
 TensorRef map_slots(Call& call, Pointwise function, const std::vector<Call::SlotName>& slots);
 
 /// For a function of the slot X that keeps Ints; see `Interpreter::note_as_real`.

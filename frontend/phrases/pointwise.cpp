@@ -21,9 +21,32 @@ Value apply(const PointwiseInfo& unary, Call& call) {
   return std::abs(call.integer("X"));
 }
 
+/// Exactly, however large the Ints are. Rounding asks only how a fraction compares with a half.
+int64_t rounded_quotient(double (*round)(double), int64_t dividend, int64_t divisor) {
+  const auto magnitude = [](int64_t x) {
+    return x < 0 ? -static_cast<uint64_t>(x) : static_cast<uint64_t>(x);
+  };
+  const uint64_t rest = magnitude(dividend % divisor);
+  const double fraction = rest == 0 ? 0 : rest < magnitude(divisor) - rest ? 0.25 : 0.75;
+  return dividend / divisor +
+         static_cast<int64_t>(round((dividend < 0) == (divisor < 0) ? fraction : -fraction));
+}
+
 Value to_int(double (*round)(double), Call& call) {
   constexpr double kIntLimit = 0x1p63;
+  if (call.operand("X").has_role(Role::Division)) {
+    Call division(call.interpreter(), call.operand("X"));
+    call.interpreter().note_as_real(division.expr(), std::nullopt);
+    call.lazy("X") = division.phrase().meaning(division);
+    const auto is_whole = [&](Call::SlotName slot) {
+      return is<int64_t>(division.value(slot)) &&
+             !call.interpreter().noted_as_real(division.operand(slot));
+    };
+    if (is_whole("A") && is_whole("B"))
+      return rounded_quotient(round, division.integer("A"), division.integer("B"));
+  }
   call.take_as_real("X");
+  call.lazy("X") = call.interpreter().looked_at(call.lazy("X"));
   if (is<Unknown>(call.value("X")) || is<int64_t>(call.value("X"))) return call.value("X");
   const double whole = round(call.real("X"));
   if (whole >= -kIntLimit && whole < kIntLimit) return static_cast<int64_t>(whole);
@@ -44,7 +67,8 @@ void check_not_a_clause(Call& call, std::string_view words) {
 
 Value scaled(Call& call) {
   check_not_a_clause(call, "scaled by");
-  return call.builder().map(Multiply, {call.tensor("X"), call.real("C")});
+  return call.builder().map(
+      Multiply, {call.tensor("X"), is_single(call.lazy("C")) ? call.lazy("C") : call.real("C")});
 }
 
 Value capped(Call& call) {
@@ -62,6 +86,7 @@ Value swiglu(Call& call) {
 Value decay(Call& call) {
   call.check_repeats("A", "DT");
   call.check_repeats("A", "AL");
+  call.check_repeats("DT", "AL");
   Builder& builder = call.builder();
   const TensorRef step = builder.map(Softplus, {map_slots(call, Add, {"A", "DT"})});
   return builder.map(Exp, {builder.map(Multiply, {step, call.tensor("AL")})});
@@ -90,7 +115,12 @@ Value clamped(Call& call) {
 /// A Bool chooses one whole side, and only that side is evaluated.
 Value choose(Call& call) {
   Interpreter& interpreter = call.interpreter();
-  if (!is<TensorRef>(call.value("C"))) {
+  const auto is_numeric = [&](Call::SlotName slot) {
+    return is<TensorRef>(call.value(slot)) || is_number(call.value(slot));
+  };
+  const bool chooses_other_things =
+      is_single(call.value("C")) && !interpreter.is_in_formula() && !is_numeric("A");
+  if (!is<TensorRef>(call.value("C")) || chooses_other_things) {
     const Call::SlotName side = call.truth("C") ? "A" : "B";
     Value chosen = call.lazy(side);
     interpreter.note_as_real(call.expr(), interpreter.noted_as_real(call.operand(side)));
@@ -125,19 +155,19 @@ void pass_on_truncation(Call& call, Pointwise function) {
   Interpreter& interpreter = call.interpreter();
   const std::optional<Value> exact = interpreter.noted_as_real(call.operand("X"));
   if (!exact) return;
-  if (is_term(*exact))
+  if (is<TensorRef>(*exact))
     return interpreter.note_as_real(call.expr(), call.builder().map(function, {*exact}));
   interpreter.note_as_real(call.expr(), info(function).real({to_real(*exact)}));
 }
 
 TensorRef map_slots(Call& call, Pointwise function, const std::vector<Call::SlotName>& slots) {
   std::vector<Value> operands;
-  std::optional<Call::SlotName> first_tensor;
+  std::vector<Call::SlotName> tensors;
   for (const Call::SlotName slot : slots) {
     const Value& operand = call.known(slot);
     if (is<TensorRef>(operand)) {
-      if (first_tensor) call.check_repeats(*first_tensor, slot);
-      first_tensor = first_tensor.value_or(slot);
+      for (const Call::SlotName earlier : tensors) call.check_repeats(earlier, slot);
+      tensors.push_back(slot);
     } else if (!is_number(operand)) {
       call.fail_type(slot, "a tensor or a number");
     }
@@ -154,9 +184,9 @@ void add_pointwise_phrases(Vocabulary& vocabulary) {
     vocabulary.add(name + " of <X>", meaning);
     vocabulary.add(name + "(<X>)", meaning);
   }
-  vocabulary.add("floor(<X>)", [](Call& call) { return to_int(std::floor, call); });
-  vocabulary.add("ceil(<X>)", [](Call& call) { return to_int(std::ceil, call); });
-  vocabulary.add("round(<X>)", [](Call& call) { return to_int(std::round, call); });
+  vocabulary.add("floor(<X?>)", [](Call& call) { return to_int(std::floor, call); });
+  vocabulary.add("ceil(<X?>)", [](Call& call) { return to_int(std::ceil, call); });
+  vocabulary.add("round(<X?>)", [](Call& call) { return to_int(std::round, call); });
 
   vocabulary.add("<A> hadamard <B>", Level::Product, hadamard);
   vocabulary.add("<X> scaled by <#C>", Level::Product, scaled);

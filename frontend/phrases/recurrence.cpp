@@ -5,10 +5,10 @@ namespace logos::frontend {
 namespace {
 
 Value causal_conv(Call& call) {
-  const TensorRef& x = call.tensor("X");
-  const TensorType taps{Kind::Real, call.count("T"), x->type.cols};
+  const TensorRef& x = call.matrix("X");
+  const TensorType taps{Kind::Real, call.count("T"), x->type.cols()};
   return advance_state(call, op::CausalConv{}, {x, call.tensor_shaped("W", taps)}, taps,
-                       with_width(x->type, x->type.cols));
+                       with_width(x->type, x->type.cols()));
 }
 
 Value gated_delta(Call& call) {
@@ -18,8 +18,8 @@ Value gated_delta(Call& call) {
                              .sigmoid_gate = call.has_clause("sigmoid"),
                              .groups_neighbours = call.has_clause("of")};
   if (delta.groups_neighbours) call.check_groups("G", delta.groups, delta.heads, "heads");
-  const TensorRef& queries = call.tensor("Q");
-  const int64_t key_width = call.divided("Q", Extent::Columns, delta.groups, "{} groups", "Q");
+  const TensorRef& queries = call.matrix("Q");
+  const int64_t key_width = call.divided("Q", Measure::Columns, delta.groups, "{} groups", "Q");
   const int64_t value_width = call.head_width("V", delta.heads);
   const TensorType values = with_width(queries->type, delta.heads * value_width);
   const TensorType per_head = with_width(queries->type, delta.heads);
@@ -28,7 +28,7 @@ Value gated_delta(Call& call) {
       {queries, call.tensor_shaped("K", queries->type), call.tensor_shaped("V", values),
        call.tensor_shaped("Z", values), call.tensor_shaped("B", per_head),
        call.tensor_shaped("A", per_head), call.vector_of("N", value_width)},
-      {Kind::Real, values.cols, key_width}, values);
+      {Kind::Real, values.cols(), key_width}, values);
 }
 
 }  // namespace
@@ -37,6 +37,7 @@ TensorRef advance_state(Call& call, const Op& op, std::vector<TensorRef> operand
                         const TensorType& state_type, const TensorType& type,
                         std::shared_ptr<const Graph> body) {
   operands.push_back(call.tensor_shaped("S", state_type));
+  if (operands.back()->type.rank() != 2) call.fail_shape("S", "of two axes");
   if (operands.back()->type.kind != Kind::Real) call.fail_type("S", "a tensor of Real");
   if (operands.back()->format != DType::F32) call.fail_type("S", "a tensor that is not rounded");
   const TensorRef result = call.builder().add(op, operands, type, std::move(body));

@@ -1,18 +1,25 @@
 // The phrases that move items without computing: slices, rows, gathers, joins and writes.
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <numeric>
+
 #include "frontend/phrases/phrases.h"
 
 namespace logos::frontend {
 namespace {
 
-constexpr TensorType kOneRow{};
+/// A tensor whose columns can be counted.
+const TensorRef& of_fixed_width(Call& call) {
+  if (!call.with_axes("X", 1)->type.from_end(1).is_fixed()) call.fixed_tensor("X");
+  return call.tensor("X");
+}
 
 /// The slots K, N and perhaps F; the kept columns come last if `from_end`.
 Value slice(Call& call, bool from_end) {
-  const TensorRef& x = call.tensor("X");
+  const TensorRef& x = of_fixed_width(call);
   const int64_t unit = call.count("N");
-  const int64_t groups = call.divided("X", Extent::Columns, unit, "groups of {}", "N");
+  const int64_t groups = call.divided("X", Measure::Columns, unit, "groups of {}", "N");
   const int64_t keep = call.integer("K", 1, unit);
   int64_t skip = from_end ? unit - keep : 0;
   if (call.has("F")) skip = call.integer("F");
@@ -20,99 +27,144 @@ Value slice(Call& call, bool from_end) {
     call.fail_range("F", fmt::format("from 0 to {}, for {} columns to fit in a group of {}",
                                      unit - keep, keep, unit));
   }
-  return call.builder().add(op::Slice{keep, skip, unit}, {x},
+  return call.builder().add(slicing(x->type, keep, skip, unit), {x},
                             with_width(x->type, groups * keep, x->type.kind));
 }
 
 Value columns(Call& call) {
-  const TensorRef& x = call.tensor("X");
-  const int64_t first = call.integer("FIRST", 1, x->type.cols);
-  const int64_t keep = call.integer("LAST", first, x->type.cols) - first + 1;
-  return call.builder().add(op::Slice{keep, first - 1, x->type.cols}, {x},
+  const TensorRef& x = of_fixed_width(call);
+  const int64_t first = call.integer("FIRST", 1, x->type.cols());
+  const int64_t keep = call.integer("LAST", first, x->type.cols()) - first + 1;
+  return call.builder().add(slicing(x->type, keep, first - 1, x->type.cols()), {x},
                             with_width(x->type, keep, x->type.kind));
 }
 
-/// As many rows of T as `block` has, from P.
-Value rows_from(Call& call, const TensorType& block) {
-  const TensorRef& table = call.tensor("T");
-  return call.builder().add(op::Rows{call.position("P", block, "T")}, {table},
-                            with_width(block, table->type.cols, table->type.kind));
+/// So many rows of T, from P.
+Value some_rows(Call& call, const Extent& count) {
+  const TensorRef& table = call.matrix("T");
+  const TensorType type = TensorType::of(table->type.kind, {count, table->type.shape[1]});
+  return call.builder().add(rows_from(call.position("P", type, "T")), {table}, type);
 }
 
 Value row_range(Call& call) {
-  const int64_t rows = call.tensor("T")->type.rows;
-  call.position("P", kOneRow, "T");
+  const int64_t rows = call.matrix("T")->type.rows();
+  call.position("P", {}, "T");
   const int64_t first = call.integer("P");
-  return rows_from(call, {.rows = call.integer("LAST", first, rows) - first + 1});
+  return some_rows(call, {call.integer("LAST", first, rows) - first + 1});
 }
 
 Value last_row(Call& call) {
-  const TensorRef& table = call.tensor("T");
+  const TensorRef& table = call.matrix("T");
   Position last = table->type.actual_rows();
   --last.offset;
-  return call.builder().add(op::Rows{last}, {table}, {table->type.kind, 1, table->type.cols});
+  return call.builder().add(rows_from(last), {table},
+                            TensorType::of(table->type.kind, {{}, table->type.shape[1]}));
 }
 
 Value gather(Call& call) {
-  const TensorRef& table = call.tensor("T");
+  const TensorRef& table = call.matrix("T");
   TensorRef numbers = call.row_numbers("I", "T");
-  if (!call.has_clause("side") && numbers->type.cols > 1) {
-    const TensorType& type = call.fixed_tensor("I")->type;
-    numbers = call.builder().reshape(numbers, type.rows * type.cols, 1);
+  if (!call.has_clause("side")) {
+    // A fixed matrix of numbers is read as one list. Otherwise each number's row takes its place.
+    const TensorType type = numbers->type;
+    Shape shape = type.shape;
+    if (type.rank() == 2 && type.is_fixed() && type.cols() > 1) shape = {{type.items()}};
+    if (type.rank() != 2 || type.cols() > 1) shape.emplace_back();
+    numbers = call.builder().reshape(numbers, shape);
   }
-  const int64_t width = call.product(numbers->type.cols, table->type.cols);
+  const int64_t width = call.product(numbers->type.cols(), table->type.cols());
   return call.builder().add(op::Gather{}, {table, numbers},
                             with_width(numbers->type, width, table->type.kind));
 }
 
 Value transpose(Call& call) {
-  const TensorRef& x = call.fixed_tensor("X");
-  return call.builder().add(op::Transpose{}, {x}, {x->type.kind, x->type.cols, x->type.rows});
+  const TensorRef& x = call.with_axes("X", 2);
+  std::vector<int> axes(x->type.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::reverse(axes.end() - 2, axes.end());
+  return call.builder().reorder(x, axes);
+}
+
+Value reordered(Call& call) {
+  const std::vector<int> axes = call.axes("AXES", "X");
+  const int rank = call.tensor("X")->type.rank();
+  if (std::ssize(axes) != rank)
+    call.fail(Fault::Malformed, "AXES", {"X"}, fmt::format("all {} axes", rank), axes.size());
+  return call.builder().reorder(call.tensor("X"), axes);
 }
 
 Value reshaped(Call& call) {
-  const TensorRef& x = call.fixed_tensor("X");
-  const int64_t items = call.product(call.count("R"), call.count("C"));
-  if (x->type.rows * x->type.cols != items) call.fail_shape("X", fmt::format("of {} items", items));
-  return call.builder().reshape(x, call.count("R"), call.count("C"));
+  const TensorRef& x = call.tensor("X");
+  const TensorType type = call.type("SHAPE", x->type.kind);
+  if (x->type.items() != type.items())
+    call.fail_shape("X", fmt::format("of {} items", type.items()));
+  const std::optional<op::View> view = reshaping(x->type, type);
+  if (!view)
+    call.fail(Fault::RunTimeRows, "X", {"X"}, "what it cuts or joins",
+              call.builder().shape_of(x->type.is_fixed() ? type : x->type));
+  return type == x->type ? x : call.builder().add(*view, {x}, type);
+}
+
+Value row_count(Call& call) {
+  const TensorType& type = call.tensor("X")->type;
+  if (type.rank() <= 2) return length_of(type.from_end(2));
+  if (!type.has_fixed_rows()) call.fixed_tensor("X");
+  return type.rows();
+}
+
+Value axis_length(Call& call) {
+  const std::vector<int> axes = call.axes("AXIS", "X");
+  if (axes.size() > 1) call.fail(Fault::Malformed, "AXIS", {}, "one axis", axes.size());
+  return length_of(call.tensor("X")->type.shape[axes[0]]);
 }
 
 Value join(Call& call) {
   const int64_t heads = call.count("H");
   const TensorRef& left = call.tensor("A");
   const TensorRef& right =
-      call.tensor_shaped("B", with_width(left->type, call.tensor("B")->type.cols));
+      call.tensor_shaped("B", with_width(left->type, call.tensor("B")->type.cols()));
   const int64_t width = call.head_width("A", heads) + call.head_width("B", heads);
   return call.builder().add(op::Join{heads}, {left, right},
                             with_width(left->type, width * heads, common_kind(left, right)));
 }
 
+/// The slot T, whose rows a sentence changes.
+const TensorRef& changed_table(Call& call) {
+  if (call.tensor("T")->type.rank() != 2) call.fail_shape("T", "of two axes");
+  return call.tensor("T");
+}
+
 /// Writes `rows`, which came from the slot V, into T at P.
 Value write(Call& call, const TensorRef& rows) {
-  const TensorRef& table = call.tensor("T");
+  const TensorRef& table = changed_table(call);
   if (table->type.kind == Kind::Int) call.int_tensor("V");
   const Position first = call.position("P", rows->type, "T");
   call.replace("T", call.builder().write_rows(table, first, rows));
   return {};
 }
 
-Value set_row(Call& call) { return write(call, call.vector_of("V", call.tensor("T")->type.cols)); }
+Value set_row(Call& call) {
+  return write(call, call.vector_of("V", call.tensor("T")->type.cols()));
+}
 
 Value set_rows(Call& call) {
-  const TensorType wanted = with_width(call.tensor("V")->type, call.tensor("T")->type.cols);
+  const TensorType wanted = with_width(call.matrix("V")->type, call.tensor("T")->type.cols());
   return write(call, call.tensor_shaped("V", wanted));
 }
 
-Value scatter(Call& call) {
-  const TensorRef& table = call.tensor("T");
+Value scatter(Call& call, bool adds) {
+  const TensorRef& table = changed_table(call);
   if (table->type.kind == Kind::Int) call.int_tensor("V");
-  const TensorType& type = call.tensor("V")->type;
-  const TensorRef& rows = call.tensor_shaped("V", with_width(type, table->type.cols));
+  const TensorType& type = call.matrix("V")->type;
+  const TensorRef& rows = call.tensor_shaped("V", with_width(type, table->type.cols()));
   const TensorType& given = call.int_tensor("I")->type;
-  const bool is_row = given.is_one_row() && type.row_count == kNone && given.cols == type.rows;
+  const bool is_row = given.is_one_row() && given.from_end(1) == type.shape[0];
   if (!is_row) call.tensor_shaped("I", with_width(type, 1));
-  const TensorRef numbers = call.builder().reshape(call.row_numbers("I", "T"), type.rows, 1);
-  call.replace("T", call.builder().write_rows(table, {}, rows, numbers));
+  const TensorRef numbers = call.builder().reshape(call.row_numbers("I", "T"), {type.shape[0], {}});
+  if (adds && table->format != DType::F32) call.fail_type("T", "a tensor that is not rounded");
+  call.replace("T", adds ? call.builder().add(op::SetRows{.first_row = {}, .adds = true},
+                                              {table, rows, numbers}, table->type)
+                         : call.builder().write_rows(table, {}, rows, numbers));
   return {};
 }
 
@@ -126,23 +178,28 @@ void add_shape_phrases(Vocabulary& vocabulary) {
   vocabulary.add("the <#K> after the first <#F> of every <#N> of <X>", from_start);
   vocabulary.add("columns <#FIRST> through <#LAST> of <X>", columns);
 
-  vocabulary.add("row <#P> of <T>", [](Call& call) { return rows_from(call, kOneRow); });
+  vocabulary.add("row <#P> of <T>", [](Call& call) { return some_rows(call, {}); });
   vocabulary.add("rows <#P> through <#LAST> of <T>", row_range);
   vocabulary.add("the <#N> rows|row from <#P> of <T>",
-                 [](Call& call) { return rows_from(call, call.rows_by("N", 1, Kind::Real)); });
+                 [](Call& call) { return some_rows(call, call.extent("N")); });
   vocabulary.add("the last row of <T>", last_row);
   vocabulary.add("rows <I> of <T> [side by side]", gather);
 
   vocabulary.add("transpose of <X>", transpose);
-  vocabulary.add("<X> reshaped to <#R> by <#C>", Level::Product, reshaped);
+  vocabulary.add("<X> with its axes in the order <^AXES>", Level::Product, reordered);
+  vocabulary.add("<X> reshaped to <%SHAPE>", Level::Product, reshaped);
   vocabulary.add("<A> joined with <B> [across <#H> heads|head]", Level::Product, join);
-  vocabulary.add("the row count of <X>",
-                 [](Call& call) { return row_count_of(call.tensor("X")->type); });
-  vocabulary.add("the column count of <X>", [](Call& call) { return call.tensor("X")->type.cols; });
+  vocabulary.add("the row count of <X>", row_count);
+  vocabulary.add("the column count of <X>",
+                 [](Call& call) { return length_of(call.tensor("X")->type.from_end(1)); });
+  vocabulary.add("the length of <X> along <^AXIS>", axis_length);
 
   vocabulary.add("Set row <#P> of <T!> to <*V>", Level::Sentence, set_row);
   vocabulary.add("Set rows from <#P> of <T!> to <*V>", Level::Sentence, set_rows);
-  vocabulary.add("Set rows <I> of <T!> to <*V>", Level::Sentence, scatter);
+  vocabulary.add("Set rows <I> of <T!> to <*V>", Level::Sentence,
+                 [](Call& call) { return scatter(call, false); });
+  vocabulary.add("Increase rows <I> of <T!> by <*V>", Level::Sentence,
+                 [](Call& call) { return scatter(call, true); });
 }
 
 }  // namespace logos::frontend

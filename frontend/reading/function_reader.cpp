@@ -69,8 +69,7 @@ class FunctionReader {
 
   /// A new name that stands alone as a dimension takes its value from the argument.
   void declare_dimensions(const Terms& terms) {
-    const Dimensions dimensions = dimensions_in(terms);
-    for (const std::span<const Term> dimension : {dimensions.rows, dimensions.cols}) {
+    for (const std::span<const Term> dimension : dimensions_in(terms)) {
       const bool is_name = dimension.size() == 1 && dimension[0].kind == Term::Kind::Word;
       if (is_name && !scope_.variables.contains(dimension[0].text)) declare(dimension[0]);
     }
@@ -79,11 +78,10 @@ class FunctionReader {
   const Type* type(const Terms& terms) {
     if (terms.empty() || program_.faults.size() >= limit::kErrors) return nullptr;
     try {
-      const Type* plain = read_type(terms, program_);
-      const auto [rows, cols] = dimensions_in(terms);
-      if (rows.empty()) return plain;
-      return &program_.types.emplace_back(
-          Type{plain->base, plain->element, value(rows), value(cols)});
+      Type stated = *read_type(terms, program_);
+      for (const std::span<const Term> dimension : dimensions_in(terms))
+        stated.shape.push_back(value(dimension));
+      return &program_.types.emplace_back(std::move(stated));
     } catch (const Failure& failure) {
       program_.faults.push_back(failure.diagnostic);
       return nullptr;
@@ -123,6 +121,11 @@ class FunctionReader {
     const size_t outer = bound_.size();
     for (size_t slot = 0; slot < expr.operands.size(); ++slot) {
       if (expr.operands[slot] == nullptr) continue;
+      if (application != nullptr &&
+          application->phrase->slots[slot].takes == Slot::Takes::Indices) {
+        for (const NamedIndex& index : indices_in(*expr.operands[slot]))
+          bound_.push_back(index.name());
+      }
       const bool changes = application != nullptr && application->phrase->slots[slot].is_changed;
       note_uses(*expr.operands[slot], changes || (is_changed && slot + 1 == expr.operands.size()));
       if (application != nullptr && application->phrase->slots[slot].takes == Slot::Takes::Binder) {

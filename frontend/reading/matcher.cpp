@@ -8,9 +8,11 @@
 #include <deque>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "frontend/faults.h"
 #include "frontend/limits.h"
+#include "frontend/reading/binders.h"
 #include "frontend/reading/types.h"
 
 namespace logos::frontend {
@@ -33,6 +35,7 @@ struct Attempt {
   std::set<std::string> binders{};  ///< Names that a phrase of the sentence may itself declare.
   Obstacle obstacle{};
   std::map<const Terms*, const Expr*> bracketed{};
+  std::map<std::pair<const Terms*, size_t>, Terms> rejoined{};
   int depth = 0;
   int64_t steps_left = limit::kMatchingSteps;
   std::deque<Expr> expressions{};  ///< Of every reading, though only one is kept.
@@ -273,10 +276,11 @@ class Matcher {
     if (options.empty()) {
       const Slot::Takes takes = phrase.slots[slot].takes;
       note_obstacle(position,
-                    takes == Slot::Takes::Type     ? "a type"
-                    : takes == Slot::Takes::Word   ? "a word"
-                    : takes == Slot::Takes::Binder ? "a name"
-                                                   : "a value",
+                    takes == Slot::Takes::Type                                      ? "a type"
+                    : takes == Slot::Takes::Word                                    ? "a word"
+                    : takes == Slot::Takes::Binder || takes == Slot::Takes::Indices ? "a name"
+                    : takes == Slot::Takes::Axes                                    ? "an axis"
+                                                                                    : "a value",
                     &phrase);
     }
     for (const Reading& operand : options) {
@@ -287,28 +291,110 @@ class Matcher {
   }
 
   Readings slot_readings(const Phrase& phrase, size_t index, size_t position) {
-    switch (phrase.slots[phrase.elements[index].slot].takes) {
+    // Unless a word closes a number off, the words after it belong to something else.
+    const bool is_closed = index + 1 < phrase.elements.size() &&
+                           phrase.elements[index + 1].kind == Element::Kind::Word;
+    switch (const Slot::Takes takes = phrase.slots[phrase.elements[index].slot].takes) {
       case Slot::Takes::Operand: return readings(position, operand_level(phrase));
       case Slot::Takes::Expression: return readings(position, Level::Choice);
-      case Slot::Takes::Number: break;
+      case Slot::Takes::Number: return numbers(position, is_closed);
       case Slot::Takes::Word:
         if (!is_at(position, Term::Kind::Word)) return {};
         return {{make({terms_[position].span, Value(terms_[position].keyword)}), position + 1}};
       case Slot::Takes::Binder:
         if (!is_at(position, Term::Kind::Word)) return {};
-        return {{make({terms_[position].span, Value(terms_[position].text)}), position + 1}};
+        return {{word_at(position), position + 1}};
       case Slot::Takes::Type: {
         size_t end = position;
         const Type* type = match_type(terms_, end, attempt_.program);
         if (type == nullptr) return {};
         return {{make({span_of(position, end), type}), end}};
       }
+      default: return lists(takes, position, is_closed);
     }
-    // Unless a word closes the number off, the words after it belong to something else.
+  }
+
+  const Expr* word_at(size_t position) {
+    return make({terms_[position].span, Value(terms_[position].text)});
+  }
+
+  Readings numbers(size_t position, bool is_closed) {
     Readings found = readings(position, Level::Sum);
-    const bool is_closed = index + 1 < phrase.elements.size() &&
-                           phrase.elements[index + 1].kind == Element::Kind::Word;
     if (!is_closed) std::erase_if(found, [](const Reading& one) { return !one.is_symbolic; });
+    return found;
+  }
+
+  /// Some items of a list, and where they end.
+  struct Items {
+    std::vector<const Expr*> exprs;
+    size_t end;
+  };
+
+  std::vector<Items> axes_at(size_t position) {
+    if (is_at(position, "the") && is_at(position + 2, "axis") &&
+        (is_at(position + 1, "last") || is_at(position + 1, "first"))) {
+      return {{{make({span_of(position, position + 3),
+                      Value(int64_t{is_at(position + 1, "last") ? -1 : 1})})},
+               position + 3}};
+    }
+    std::vector<Items> found;
+    const bool is_announced = is_at(position, "axis") || is_at(position, "axes");
+    if (is_announced || is_at(position, Term::Kind::Number)) {
+      for (const Reading& number : readings(position + (is_announced ? 1 : 0), Level::Sign))
+        found.push_back({{number.expr}, number.end});
+    }
+    if (is_at(position, Term::Kind::Word)) found.push_back({{word_at(position)}, position + 1});
+    return found;
+  }
+
+  std::vector<Items> indices_at(size_t position) {
+    if (!is_at(position, Term::Kind::Word)) return {};
+    const Expr* word = word_at(position);
+    if (!is_at(position + 1, "from")) return {{{word, nullptr, nullptr}, position + 1}};
+    std::vector<Items> found;
+    for (const Reading& first : readings(position + 2, Level::Sum)) {
+      if (!is_at(first.end, "to")) {
+        note_obstacle(first.end, "`to`", nullptr);
+        continue;
+      }
+      for (const Reading& last : readings(first.end + 1, Level::Sum))
+        found.push_back({{word, first.expr, last.expr}, last.end});
+    }
+    return found;
+  }
+
+  /// Every list that starts there, the longest first.
+  const Readings& lists(Slot::Takes takes, size_t start, bool is_closed) {
+    const auto [entry, is_new] = lists_.try_emplace({takes, start, is_closed});
+    Readings& found = entry->second;
+    if (!is_new) return found;
+    std::set<size_t> ends;
+    for (std::vector<Items> pending{{{}, start}}; !pending.empty();) {
+      const Items before = std::move(pending.back());
+      pending.pop_back();
+      std::vector<Items> options;
+      if (takes == Slot::Takes::Axes) {
+        options = axes_at(before.end);
+      } else if (takes == Slot::Takes::Indices) {
+        options = indices_at(before.end);
+      } else {
+        for (const Reading& number : readings(before.end, Level::Sum)) {
+          if (is_closed || number.is_symbolic || is_at(number.end, "by"))
+            options.push_back({{number.expr}, number.end});
+        }
+      }
+      for (Items& items : options) {
+        if (!ends.insert(items.end).second) continue;
+        items.exprs.insert(items.exprs.begin(), before.exprs.begin(), before.exprs.end());
+        found.push_back({make({span_of(start, items.end), ListLiteral{}, items.exprs}), items.end});
+        for (const std::string_view joint : {",", "and", "by"}) {
+          if ((joint == "by") == (takes == Slot::Takes::Shape) && is_at(items.end, joint))
+            ++items.end;
+        }
+        if (items.end != found.back().end) pending.push_back(std::move(items));
+      }
+    }
+    std::ranges::stable_sort(found, std::greater{}, &Reading::end);
     return found;
   }
 
@@ -321,6 +407,7 @@ class Matcher {
       const auto slot = std::ranges::find(partial.operands, last->expr) - partial.operands.begin();
       const auto* inner = last->expr->as<Application>();
       application.ends_in_number = phrase.slots[slot].takes == Slot::Takes::Number ||
+                                   phrase.slots[slot].takes == Slot::Takes::Shape ||
                                    (inner != nullptr && inner->ends_in_number);
       if (inner != nullptr && inner->ends_in_attention) application.ends_in_attention = true;
     }
@@ -336,9 +423,10 @@ class Matcher {
     if (is_at(start + 1, Term::Kind::Parentheses)) {
       const Phrase* function = attempt_.scope.function_named(terms_[start]);
       const std::vector<Terms>& items = terms_[start + 1].items;
-      if (function == nullptr || function->slots.size() != items.size()) return;
+      if (function == nullptr || function->slots.size() > items.size()) return;
       Expr call{span_of(start, start + 2), Application{function}};
-      if (read_items(items, call)) add_with_indices({make(std::move(call)), start + 2}, found);
+      if (read_items(items, call) && call.operands.size() == function->slots.size())
+        add_with_indices({make(std::move(call)), start + 2}, found);
     } else if (is_at(start, "call") && is_at(start + 1, Term::Kind::Word)) {
       const Phrase* function = attempt_.scope.function_named(terms_[start + 1]);
       if (function == nullptr) return note_obstacle(start + 1, "a function's name", nullptr);
@@ -365,7 +453,7 @@ class Matcher {
     }
   }
 
-  /// Adds `reading`, and `reading[i]` or `reading[row, column]` for each index that follows it.
+  /// Adds `reading`, and `reading[i]` or `reading[i, j, k]` for each index that follows it.
   void add_with_indices(Reading reading, Readings& found) {
     static const Phrase* const kItem = built_in_vocabulary().phrases_at("item").front();
     static const Phrase* const kLookup =
@@ -373,11 +461,12 @@ class Matcher {
     found.push_back(reading);
     while (is_at(reading.end, Term::Kind::Brackets)) {
       const Term& brackets = terms_[reading.end];
-      const size_t count = brackets.items.size();
+      Expr place{brackets.span, ListLiteral{}};
+      if (brackets.items.empty() || !read_items(brackets.items, place)) return;
+      const bool is_one = place.operands.size() == 1;
       Expr item{covering(reading.expr->span, brackets.span),
-                Application{count == 1 ? kItem : kLookup}};
-      if (count < 1 || count > 2 || !read_items(brackets.items, item)) return;
-      item.operands.push_back(reading.expr);
+                Application{is_one ? kItem : kLookup},
+                {is_one ? place.operands[0] : make(place), reading.expr}};
       reading = {make(std::move(item)), reading.end + 1};
       found.push_back(reading);
     }
@@ -389,9 +478,30 @@ class Matcher {
     return entry->second;
   }
 
+  /// An item that breaks off in a list of indices goes on after the comma.
   bool read_items(const std::vector<Terms>& items, Expr& parent) {
-    for (const Terms& item : items) parent.operands.push_back(bracketed(item));
+    for (size_t first = 0; first < items.size();) {
+      const Expr* expr = bracketed(items[first]);
+      size_t count = 1;
+      const size_t most =
+          std::ranges::any_of(items[first], opens_a_list) ? items.size() - first : 1;
+      while (expr == nullptr && count < most)
+        expr = bracketed(rejoined(std::span(items).subspan(first, ++count)));
+      parent.operands.push_back(expr);
+      first += count;
+    }
     return std::ranges::count(parent.operands, nullptr) == 0;
+  }
+
+  const Terms& rejoined(std::span<const Terms> items) {
+    Terms& terms = attempt_.rejoined[{items.data(), items.size()}];
+    if (!terms.empty()) return terms;
+    for (const Terms& item : items) {
+      if (!terms.empty())
+        terms.push_back({Term::Kind::Operator, end_of(terms.back().span), ",", ","});
+      terms.insert(terms.end(), item.begin(), item.end());
+    }
+    return terms;
   }
 
   const Expr* single_term(const Term& term) {
@@ -416,7 +526,11 @@ class Matcher {
   }
 
   const Expr* parenthesised(const Term& term) {
-    const Expr* inside = term.items.size() == 1 ? bracketed(term.items[0]) : nullptr;
+    const bool is_one = term.items.size() == 1;
+    const bool holds_a_list =
+        !term.items.empty() && std::ranges::any_of(term.items[0], opens_a_list);
+    if (!is_one && !holds_a_list) return nullptr;
+    const Expr* inside = bracketed(is_one ? term.items[0] : rejoined(term.items));
     if (inside == nullptr) return nullptr;
     Expr closed = *inside;
     closed.span = term.span;
@@ -443,19 +557,8 @@ class Matcher {
   std::span<const Term> terms_;
   Attempt& attempt_;
   std::map<std::pair<size_t, Level>, Readings> memo_;
+  std::map<std::tuple<Slot::Takes, size_t, bool>, Readings> lists_;
 };
-
-/// Adds each word that stands between the two words that some phrase has around a binder.
-void find_binders(std::span<const Term> terms, std::set<std::string>& binders) {
-  for (size_t index = 0; index < terms.size(); ++index) {
-    for (const Terms& inner : terms[index].items) find_binders(inner, binders);
-    if (index == 0 || index + 1 == terms.size() || terms[index].kind != Term::Kind::Word) continue;
-    if (built_in_vocabulary().has_binder_between(terms[index - 1].keyword,
-                                                 terms[index + 1].keyword)) {
-      binders.insert(terms[index].text);
-    }
-  }
-}
 
 const Expr* copy_into(Program& program, const Expr* expr) {
   if (expr == nullptr) return nullptr;
@@ -480,8 +583,7 @@ const Expr* match(std::span<const Term> terms, Level level, const Scope& scope, 
   };
   if (const Expr* expr = read({scope, program})) return expr;
 
-  std::set<std::string> binders;
-  find_binders(terms, binders);
+  const std::set<std::string> binders = possible_binders(terms);
   if (const Expr* expr = read({.scope = scope, .program = program, .binders = binders}))
     return expr;
   if (const Expr* expr = read({.scope = scope, .program = program, .any_word_is_name = true})) {

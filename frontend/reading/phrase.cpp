@@ -22,15 +22,15 @@ bool is_slot(std::string_view part) { return part.starts_with('<') && part.ends_
 Slot parse_slot(std::string_view part) {
   part = part.substr(1, part.size() - 2);
   Slot slot;
-  if (part.starts_with('#')) slot.takes = Slot::Takes::Number;
-  if (part.starts_with('*')) slot.takes = Slot::Takes::Expression;
-  if (part.starts_with(':')) slot.takes = Slot::Takes::Type;
-  if (part.starts_with('\'')) slot.takes = Slot::Takes::Word;
-  if (part.starts_with('$')) slot.takes = Slot::Takes::Binder;
-  if (slot.takes != Slot::Takes::Operand) part.remove_prefix(1);
+  constexpr std::string_view kMarks = " #*:'$%,^@";  // In the order of `Takes`.
+  if (const size_t mark = kMarks.find(part.front()); mark != std::string_view::npos) {
+    slot.takes = static_cast<Slot::Takes>(mark);
+    part.remove_prefix(1);
+  }
   slot.is_changed = part.ends_with('!');
   slot.is_deferred = slot.is_changed || part.ends_with('?');
   if (slot.is_deferred) part.remove_suffix(1);
+  slot.is_deferred |= slot.is_list();
   slot.name = part;
   return slot;
 }

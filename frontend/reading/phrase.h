@@ -43,12 +43,20 @@ struct Slot {
     Type,        ///< `<:T>`
     Word,        ///< `<'W>`: any one word, as a Text in lower case.
     Binder,  ///< `<$i>`: a name, as a Text, that the phrase gives a meaning in its deferred slots.
+
+    // These are lists. Each is read as a ListLiteral, whose items the phrase evaluates.
+    Shape,    ///< `<%SHAPE>`: numbers joined by `by`.
+    Place,    ///< `<,PLACE>`: numbers joined by commas or `and`, as the next two are.
+    Axes,     ///< `<^AXES>`: each an axis's name as a Text, or its number. The last is -1.
+    Indices,  ///< `<@INDICES>`: `i` or `i from A to B`, each as three items. They are binders.
   };
 
   std::string name;
   Takes takes = Takes::Operand;
   bool is_deferred = false;  ///< `<X?>`: evaluated only if the phrase asks.
   bool is_changed = false;   ///< `<X!>`: names what the phrase changes.
+
+  bool is_list() const { return takes >= Takes::Shape; }
 };
 
 struct Element {
@@ -66,6 +74,7 @@ enum class Role : uint8_t {
   None,
   Item,
   Lookup,
+  Division,
   Attention,
   Declaration,
   InputDeclaration,

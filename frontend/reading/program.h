@@ -18,9 +18,8 @@ struct Expr;
 
 struct Type {
   Base base = Base::Real;
-  const Type* element = nullptr;  ///< Of a list or a tensor, if it is stated.
-  const Expr* rows = nullptr;
-  const Expr* cols = nullptr;
+  const Type* element = nullptr;     ///< Of a list or a tensor, if it is stated.
+  std::vector<const Expr*> shape{};  ///< Of a tensor, if it is stated.
 };
 
 struct Name {
@@ -62,6 +61,22 @@ struct Expr {
   }
   bool names_an_item() const { return has_role(Role::Item) || has_role(Role::Lookup); }
 };
+
+/// One of the indices in a slot that takes them. It has both ends of a range, or neither.
+struct NamedIndex {
+  const Expr* word;
+  const Expr* first;
+  const Expr* last;
+
+  const std::string& name() const { return std::get<Text>(*word->as<Value>()).str(); }
+};
+
+inline std::vector<NamedIndex> indices_in(const Expr& list) {
+  std::vector<NamedIndex> indices;
+  for (auto part = list.operands.begin(); part != list.operands.end(); part += 3)
+    indices.push_back({part[0], part[1], part[2]});
+  return indices;
+}
 
 struct Statement;
 

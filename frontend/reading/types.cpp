@@ -34,11 +34,19 @@ const Type* match_nested(std::span<const Term> terms, size_t& position, int dept
 
 }  // namespace
 
-Dimensions dimensions_in(const Terms& terms) {
-  const auto by = std::ranges::find(terms, "by", &Term::keyword);
-  const auto tensor = std::ranges::find(by, terms.end(), "tensor", &Term::keyword);
-  if (tensor == terms.end() || by - terms.begin() < 2 || tensor - by < 2) return {};
-  return {{terms.begin() + 1, by}, {by + 1, tensor}};
+std::vector<std::span<const Term>> dimensions_in(const Terms& terms) {
+  const auto tensor = std::ranges::find(terms, "tensor", &Term::keyword);
+  const bool has_by = std::ranges::count(terms.begin(), tensor, "by", &Term::keyword) != 0;
+  const bool has_one =
+      tensor - terms.begin() == 2 && (terms[0].keyword == "a" || terms[0].keyword == "an");
+  if (tensor == terms.end() || (!has_by && !has_one)) return {};
+  std::vector<std::span<const Term>> dimensions;
+  for (auto before = terms.begin(); before != tensor;) {
+    const auto after = std::ranges::find(before + 1, tensor, "by", &Term::keyword);
+    if (dimensions.emplace_back(before + 1, after).empty()) return {};
+    before = after;
+  }
+  return dimensions;
 }
 
 const Type* match_type(std::span<const Term> terms, size_t& position, Program& program) {
@@ -46,11 +54,11 @@ const Type* match_type(std::span<const Term> terms, size_t& position, Program& p
 }
 
 const Type* read_type(const Terms& terms, Program& program) {
-  const auto [rows, cols] = dimensions_in(terms);
+  const auto dimensions = dimensions_in(terms);
   const bool has_article =
       terms.size() > 1 && (terms[0].keyword == "a" || terms[0].keyword == "an");
   size_t position = has_article ? 1 : 0;
-  if (!rows.empty()) position += rows.size() + 1 + cols.size();
+  if (!dimensions.empty()) position = &dimensions.back().back() + 1 - terms.data();
   const Type* type = match_type(terms, position, program);
   if (type != nullptr && position == terms.size()) return type;
 

@@ -8,13 +8,8 @@
 
 namespace logos::frontend {
 
-/// The R and the C of `a R by C tensor`; empty for another type.
-struct Dimensions {
-  std::span<const Term> rows;
-  std::span<const Term> cols;
-};
-
-Dimensions dimensions_in(const Terms& terms);
+/// The R, the C and so on of `a R by C tensor`; none for another type.
+std::vector<std::span<const Term>> dimensions_in(const Terms& terms);
 
 /// Reads a type without dimensions at `position`, and moves past it. Null if there is none.
 const Type* match_type(std::span<const Term> terms, size_t& position, Program& program);

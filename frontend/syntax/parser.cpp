@@ -152,7 +152,7 @@ class TreeCopier {
       HeadingPart& copy = function.heading.emplace_back();
       if (part->name() != nullptr) copy.word = token_term(*part->start).text;
       for (Grammar::ParameterContext* parameter : part->parameter()) {
-        copy.parameters.push_back({terms(parameter->name()), phrase(parameter->phrase())});
+        copy.parameters.push_back({terms(parameter->name()), phrase(parameter->run())});
       }
     }
     return function;
@@ -168,6 +168,7 @@ class TreeCopier {
     switch (token.getType()) {
       case Grammar::NUMBER: term.kind = Term::Kind::Number; break;
       case Grammar::STRAY: term.kind = Term::Kind::Stray; break;
+      case Grammar::COMMA:
       case Grammar::OPERATOR: term.kind = Term::Kind::Operator; [[fallthrough]];
       default: term.keyword = lowercase(term.text);
     }
@@ -197,6 +198,7 @@ class TreeCopier {
       Sentence copy = start(Let, *let, let->phrase());
       copy.name = token_term(*let->name()->start);
       copy.qualifier = terms(let->type);
+      if (let->AT() != nullptr) spell_out_formula(*let, copy.phrase);
       return copy;
     }
     if (auto* command = statement.command()) {
@@ -225,8 +227,28 @@ class TreeCopier {
     return start(Break, statement, nullptr);
   }
 
-  Terms phrase(Grammar::PhraseContext* context) {
-    return context == nullptr ? Terms{} : terms(context->term());
+  /// `Let Y at i, j be E` is short for `Let Y be a tensor whose item at i, j is E`.
+  void spell_out_formula(Grammar::LetContext& let, Terms& value) {
+    Terms words;
+    const auto add = [&](const std::string& word, antlr4::tree::TerminalNode* place) {
+      words.push_back(
+          {.span = span_of(*place->getSymbol(), source_), .text = word, .keyword = word});
+    };
+    for (const char* word : {"a", "tensor", "whose", "item", "at"}) add(word, let.AT());
+    std::ranges::move(phrase(let.indices()), std::back_inserter(words));
+    add("is", let.BE());
+    value.insert(value.begin(), words.begin(), words.end());
+  }
+
+  Terms phrase(ParserRuleContext* context) {
+    Terms copies;
+    if (context == nullptr) return copies;
+    for (antlr4::tree::ParseTree* child : context->children) {
+      auto* comma = dynamic_cast<antlr4::tree::TerminalNode*>(child);
+      copies.push_back(comma != nullptr ? token_term(*comma->getSymbol())
+                                        : term(*dynamic_cast<ParserRuleContext*>(child)));
+    }
+    return copies;
   }
 
   template <class Context>
@@ -245,7 +267,7 @@ class TreeCopier {
               .text = context.start->getText()};
     check_stack(term.span);
     if (auto* items = context.getRuleContext<Grammar::PlainTermContext>(0)->items()) {
-      for (Grammar::PhraseContext* item : items->phrase()) term.items.push_back(phrase(item));
+      for (Grammar::RunContext* item : items->run()) term.items.push_back(phrase(item));
     }
     return term;
   }

@@ -1,6 +1,7 @@
 #include "frontend/tracing/builder.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>
@@ -27,7 +28,51 @@ bool is_constant(const Value& operand) {
   return !is<TensorRef>(operand) || std::get<TensorRef>(operand)->is_constant;
 }
 
+/// Whether two axes that would meet have different names.
+bool have_other_names(const std::vector<Value>& operands) {
+  std::map<int, std::string> names;
+  for (const Value& operand : operands) {
+    for (int place = 1; is<TensorRef>(operand) && place <= kMostAxes; ++place) {
+      const std::string& name = std::get<TensorRef>(operand)->type.from_end(place).name;
+      if (!name.empty() && names.try_emplace(place, name).first->second != name) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
+
+std::optional<Shape> common_shape(const std::vector<Value>& operands) {
+  std::optional<Shape> shape = Shape{};
+  for (const Value& operand : operands) {
+    if (shape && is<TensorRef>(operand))
+      shape = logos::common_shape(*shape, std::get<TensorRef>(operand)->type.shape);
+  }
+  return shape;
+}
+
+std::vector<Value> aligned(std::vector<Value> operands) {
+  const auto rank_of = [](const Value& value) {
+    return is<TensorRef>(value) ? std::get<TensorRef>(value)->type.rank() : 0;
+  };
+  const int rank = rank_of(std::ranges::max(operands, {}, rank_of));
+  std::vector<Value> whole = operands;
+  bool meets_its_source = false;
+  for (Value& operand : whole) {
+    const TensorRef other =
+        is<TensorRef>(operand) ? std::get<TensorRef>(operand)->with_all_axes : nullptr;
+    if (!other || other->type.rank() > rank) continue;
+    meets_its_source |=
+        std::ranges::count(operands, std::get<TensorRef>(operand)->reduced_from.lock(),
+                           tensor_in) != 0 &&
+        !std::get<TensorRef>(operand)->reduced_from.expired();
+    operand = other;
+  }
+  return common_shape(whole) &&
+                 (meets_its_source || !common_shape(operands) || have_other_names(operands))
+             ? whole
+             : operands;
+}
 
 Builder::Builder(Engine* engine, const Environment& environment, const Span& start)
     : engine_(engine),
@@ -35,14 +80,21 @@ Builder::Builder(Engine* engine, const Environment& environment, const Span& sta
       real_type_(engine != nullptr ? engine->real_type() : DType::F64),
       sentence_(&start) {}
 
-Tensor Builder::zeros(Kind kind, int64_t rows, int64_t cols) const {
+Tensor Builder::zeros(const TensorType& type) const {
   const DType real = can_run() ? real_type_ : DType::F32;
-  return {kind == Kind::Int ? DType::I64 : real, rows, cols};
+  return Tensor(type.kind == Kind::Int ? DType::I64 : real, type.rows(), type.cols())
+      .shaped(sizes_of(type));
+}
+
+TensorType Builder::as_bound(TensorType type) const {
+  for (Extent& extent : type.shape)
+    extent = {extent.actual().value(bindings_.scalars), kNone,
+              extent.is_fixed() ? extent.name : ""};
+  return type;
 }
 
 TensorRef Builder::on_host(Tensor data, const std::string& name) {
-  const Kind kind = data.dtype() == DType::I64 ? Kind::Int : Kind::Real;
-  const TensorType type{kind, data.rows(), data.cols()};
+  const TensorType type = type_of(data);
   return std::make_shared<TensorCell>(type, sentence(), name, std::move(data));
 }
 
@@ -81,13 +133,13 @@ op::Input Builder::bind(Tensor data, DType format) {
 }
 
 RunTimeInt Builder::add_scalar(Scalar scalar, int64_t value) {
-  graph_.scalars.push_back(std::move(scalar));
+  graph().scalars.push_back(std::move(scalar));
   bindings_.scalars.push_back(value);
-  return {{0, static_cast<ScalarId>(graph_.scalars.size()) - 1}};
+  return {{0, static_cast<ScalarId>(graph().scalars.size()) - 1}};
 }
 
 void Builder::attach(const TensorRef& tensor, Node node) {
-  tensor->node = graph_.add(std::move(node));
+  tensor->node = nodes_.add(std::move(node));
   attached_.push_back(tensor);
 }
 
@@ -99,7 +151,7 @@ NodeId Builder::node_of(const TensorRef& tensor) {
     Node node{std::move(leaf), {}, tensor->type, tensor->origin, tensor->name};
     // Its values are already rounded, and rounding them again only says how they are stored.
     if (tensor->is_constant && tensor->format != DType::F32) {
-      node = {op::Quantize{tensor->format}, {graph_.add(node)}, node.type, node.span, node.name};
+      node = {op::Quantize{tensor->format}, {graph().add(node)}, node.type, node.span, node.name};
     }
     attach(tensor, std::move(node));
   }
@@ -108,11 +160,12 @@ NodeId Builder::node_of(const TensorRef& tensor) {
 
 TensorRef Builder::add(Op op, const std::vector<TensorRef>& operands, const TensorType& type,
                        std::shared_ptr<const Graph> body) {
-  check_size(type.rows, type.cols, sentence());
-  if (graph_.size() >= limit::kOps) {
+  check_size(type.shape, sentence());
+  if (graph().size() >= limit::kOps) {
     fail(Fault::PastLimit, sentence(), limit::kOps, "ops in a graph");
   }
   Node node{.op = std::move(op), .operands = {}, .type = type, .span = sentence()};
+  node.span.caller = caller_;
   node.body = std::move(body);
   auto tensor = std::make_shared<TensorCell>(type, sentence());
   tensor->is_constant = !node.is<op::Input, op::State, op::RankSum>() && !reads_a_scalar(node);
@@ -120,11 +173,23 @@ TensorRef Builder::add(Op op, const std::vector<TensorRef>& operands, const Tens
     node.operands.push_back(node_of(operand));
     tensor->is_constant &= operand->is_constant;
   }
+  check_widths(node, operands);
   attach(tensor, std::move(node));
   if (type.kind == Kind::Real)
-    tensor->format = graph_[tensor->node].is<op::SetRows>() ? operands[0]->format
-                                                            : format_of(graph_, tensor->node);
+    tensor->format = graph()[tensor->node].is<op::SetRows>() ? operands[0]->format
+                                                             : format_of(graph(), tensor->node);
   return tensor;
+}
+
+void Builder::check_widths(const Node& node, const std::vector<TensorRef>& operands) const {
+  if (node.traits().takes_any_width) return;
+  const auto check = [&](const TensorType& type, const std::string& name) {
+    if (!type.from_end(1).is_fixed())
+      fail(Fault::RunTimeRows, sentence(), name.empty() ? "a tensor here" : '`' + name + '`',
+           shape_of(type));
+  };
+  for (const TensorRef& operand : operands) check(operand->type, operand->name);
+  check(node.type, "");
 }
 
 TensorRef Builder::number(const op::Number& value, Kind kind, const NumberPlace& place) {
@@ -132,22 +197,46 @@ TensorRef Builder::number(const op::Number& value, Kind kind, const NumberPlace&
                                           : std::bit_cast<uint64_t>(value.real);
   NumberHistory& history = numbers_.try_emplace(place, NumberHistory{bits}).first->second;
   history.has_changed |= bits != history.first;
-  if (!history.has_changed) return add(value, {}, {kind});
+  if (!history.has_changed) return add(value, {}, TensorType::of(kind, {}));
   Tensor data(kind == Kind::Int ? DType::I64 : real_type_, 1, 1);
   if (kind == Kind::Int) {
     data.set_int(0, value.integer);
   } else {
     data.set_real(0, value.real);
   }
-  return input(std::move(data));
+  return input(data.shaped({}));
 }
 
 TensorRef Builder::map(Pointwise function, const std::vector<Value>& operands) {
   if (std::ranges::any_of(operands, is_term)) return map_terms(function, operands, sentence());
+  // What is made of like reductions alone remembers their lost axes too.
+  std::vector<Value> whole = operands;
+  std::optional<std::pair<Shape, Shape>> shapes;
+  std::weak_ptr<TensorCell> source;
+  for (Value& operand : whole) {
+    if (!is<TensorRef>(operand) || is_single(operand)) continue;
+    const TensorRef tensor = std::get<TensorRef>(operand);
+    if (!tensor->with_all_axes) return map_aligned(function, aligned(operands));
+    const std::pair own(tensor->type.shape, tensor->with_all_axes->type.shape);
+    if (shapes.value_or(own) != own) return map_aligned(function, aligned(operands));
+    shapes = own;
+    source = tensor->reduced_from;
+    operand = tensor->with_all_axes;
+  }
+  const TensorRef result = map_aligned(function, whole);
+  if (!shapes) return result;
+  const TensorRef dropped = reshape(result, shapes->first);
+  dropped->with_all_axes = result;
+  dropped->reduced_from = source;
+  return dropped;
+}
+
+TensorRef Builder::map_aligned(Pointwise function, const std::vector<Value>& operands) {
   const bool gives_int =
       info(function).keeps_int &&
       std::ranges::all_of(std::span(operands).subspan(conditions_of(function)), is_int);
-  TensorType type{gives_int ? Kind::Int : Kind::Real};
+  const TensorType type =
+      TensorType::of(gives_int ? Kind::Int : Kind::Real, common_shape(operands).value_or(Shape{}));
   // Shifts, divisions and clamps of Ints need fixed numbers, and a map of constants has to stay a
   // constant.
   using enum Pointwise;
@@ -163,26 +252,27 @@ TensorRef Builder::map(Pointwise function, const std::vector<Value>& operands) {
       const op::Number value{to_real(operand), gives_int ? std::get<int64_t>(operand) : 0};
       const NumberPlace place{phrase_, function, tensors.size()};
       tensors.push_back(numbers_may_change ? number(value, type.kind, place)
-                                           : add(value, {}, {type.kind}));
+                                           : add(value, {}, TensorType::of(type.kind, {})));
     }
-    const TensorType& shape = tensors.back()->type;
-    type.cols = std::max(type.cols, shape.cols);
-    if (!shape.is_one_row()) type = {type.kind, shape.rows, type.cols, shape.row_count};
   }
   return add(op::Map{function}, tensors, type);
 }
 
-void Builder::check_size(int64_t rows, int64_t cols, const Span& span) const {
-  const int64_t most = environment_.most_tensor_items;
-  if (rows > most / cols) fail(Fault::PastLimit, span, most, "items in a tensor");
+void Builder::check_size(const Shape& shape, const Span& span) const {
+  if (shape.size() > kMostAxes) fail(Fault::PastLimit, span, kMostAxes, "axes in a tensor");
+  int64_t room = environment_.most_tensor_items;
+  for (const Extent& extent : shape) room /= extent.size;
+  if (room == 0) fail(Fault::PastLimit, span, environment_.most_tensor_items, "items in a tensor");
 }
 
 void Builder::check_format(DType format, const TensorType& type, bool is_weight, const Span& span) {
   const BlockFormat* blocks = block_format(format);
   if (blocks == nullptr) return;
   if (format != DType::Q8_0 && !is_weight) fail(Fault::WeightsOnly, span, logos::name_of(format));
-  if (type.cols % blocks->size != 0) {
-    fail(Fault::PartBlock, span, logos::name_of(format), blocks->size, type.cols);
+  if (!type.from_end(1).is_fixed())
+    fail(Fault::PartBlock, span, logos::name_of(format), blocks->size, "a run-time number");
+  if (type.cols() % blocks->size != 0) {
+    fail(Fault::PartBlock, span, logos::name_of(format), blocks->size, type.cols());
   }
 }
 
@@ -202,21 +292,44 @@ TensorRef Builder::write_rows(const TensorRef& table, Position first, TensorRef 
   return add(op::SetRows{first}, {table, rows}, table->type);
 }
 
-TensorRef Builder::reshape(const TensorRef& tensor, int64_t rows, int64_t cols) {
-  if (tensor->type.rows == rows && tensor->type.cols == cols) return tensor;
-  return add(op::Reshape{}, {tensor}, {tensor->type.kind, rows, cols});
+TensorRef Builder::reshape(const TensorRef& tensor, const Shape& shape) {
+  if (tensor->type.shape == shape) return tensor;
+  const TensorType type = TensorType::of(tensor->type.kind, shape);
+  const std::optional<op::View> view = reshaping(tensor->type, type);
+  if (!view) fail(Fault::RunTimeRows, sentence(), "what it cuts or joins", shape_of(tensor->type));
+  return add(*view, {tensor}, type);
+}
+
+TensorRef Builder::reorder(const TensorRef& tensor, const std::vector<int>& axes) {
+  TensorType type = TensorType::of(tensor->type.kind, {});
+  std::vector<int> targets(tensor->type.rank(), kNone);
+  for (const int axis : axes) {
+    if (tensor->type.shape[axis].size > 1) targets[axis] = type.rank();
+    type.shape.push_back(tensor->type.shape[axis]);
+  }
+  return add(permuting(tensor->type, type, targets), {tensor}, type);
+}
+
+TensorRef Builder::drop_axes(const TensorRef& tensor, Axes axes) {
+  Shape shape;
+  for (int axis = 0; axis < tensor->type.rank(); ++axis) {
+    if (!has_axis(axes, axis)) shape.push_back(tensor->type.shape[axis]);
+  }
+  const TensorRef dropped = reshape(tensor, shape);
+  if (dropped != tensor && !shape.empty()) dropped->with_all_axes = tensor;
+  return dropped;
 }
 
 void Builder::name(const TensorRef& tensor, const std::string& name) {
   if (!tensor->name.empty()) return;
   tensor->name = name;
-  if (tensor->node != kNone) graph_.nodes[tensor->node].name = name;
+  if (tensor->node != kNone) graph().nodes[tensor->node].name = name;
 }
 
 const Tensor* Builder::contents(const TensorRef& tensor) {
   if (tensor->term) fail(Fault::DependsOnIndex, sentence(), "be looked at");
   if (tensor->data.empty() && tensor->is_constant) {
-    tensor->data = evaluate_constant(graph_, tensor->node);
+    tensor->data = evaluate_constant(graph(), tensor->node);
   }
   if (tensor->data.empty() && can_run()) flush();
   return tensor->data.empty() ? nullptr : &tensor->data;
@@ -224,15 +337,15 @@ const Tensor* Builder::contents(const TensorRef& tensor) {
 
 Interval Builder::interval_of(const TensorRef& tensor) {
   if (tensor->is_constant) return logos::interval_of(*contents(tensor));
-  const bool is_computed = tensor->node != kNone && !graph_[tensor->node].is_leaf();
-  return is_computed ? logos::interval_of(graph_, tensor->node) : tensor->interval;
+  const bool is_computed = tensor->node != kNone && !graph()[tensor->node].is_leaf();
+  return is_computed ? logos::interval_of(graph(), tensor->node) : tensor->interval;
 }
 
 bool Builder::is_given(const TensorRef& tensor) const {
   NodeId id = tensor->node;
   if (id == kNone) return true;
-  while (graph_[id].is<op::Reshape>()) id = graph_[id].operands[0];
-  return graph_[id].is<op::Input, op::Constant>();
+  while (is_view(graph()[id], op::View::Form::Reshape)) id = graph()[id].operands[0];
+  return graph()[id].is<op::Input, op::Constant>();
 }
 
 Graph Builder::finished(const Graph& graph) const {
@@ -250,35 +363,40 @@ void Builder::flush() {
     if (tensor->type.kind == Kind::Int) tensor->interval = interval_of(tensor);
     const NodeId node = std::exchange(tensor->node, kNone);
     if (!tensor->data.empty()) continue;
-    graph_.results.push_back({tensor->name, node});
+    graph().results.push_back({tensor->name, node});
     wanted.push_back(tensor);
   }
   attached_.clear();
-  const Graph graph = with_narrow_inputs(finished(std::exchange(graph_, {})), bindings_);
+  const Graph whole = with_narrow_inputs(finished(std::exchange(nodes_, {}).graph()), bindings_);
   Bindings bindings = std::exchange(bindings_, {});
   if (wanted.empty()) return;
 
   // An input whose cell is gone now has one owner, so the engine may overwrite it in place.
-  std::vector<Tensor> results = engine_->prepare(graph)->run(std::move(bindings));
+  std::vector<Tensor> results = engine_->prepare(whole)->run(std::move(bindings));
   for (size_t index = 0; index < wanted.size(); ++index) {
     wanted[index]->data = std::move(results[index]);
   }
 }
 
 void Builder::flush_if_long() {
-  if (can_run() && graph_.size() > kLongGraph) flush();
+  if (can_run() && graph().size() > kLongGraph) flush();
 }
 
-std::string Builder::rows_of(const TensorType& type) const {
-  return type.row_count == kNone ? std::to_string(type.rows) : scalar(type.row_count).name;
+std::string Builder::spelled(const Extent& extent) const {
+  if (!extent.is_fixed()) return scalar(extent.scalar).name;
+  return extent.name.empty() ? std::to_string(extent.size)
+                             : fmt::format("{} ({})", extent.name, extent.size);
 }
 
 std::string Builder::shape_of(const TensorType& type) const {
-  return fmt::format("{} by {}", rows_of(type), type.cols);
+  std::vector<std::string> extents;
+  for (const Extent& extent : type.shape) extents.push_back(spelled(extent));
+  return extents.empty() ? "a single number" : fmt::format("{}", fmt::join(extents, " by "));
 }
 
 std::string Builder::describe(const TensorType& type) const {
-  const std::string rows = rows_of(type);
+  if (type.rank() == 0) return type.kind == Kind::Int ? "a single Int" : "a single Real";
+  const std::string rows = spelled(type.shape[0]);
   const bool starts_with_vowel = rows.starts_with('8') || rows == "11" || rows == "18";
   return fmt::format("{} {} tensor of {}", starts_with_vowel ? "an" : "a", shape_of(type),
                      type.kind == Kind::Int ? "Int" : "Real");

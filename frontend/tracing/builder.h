@@ -10,10 +10,18 @@
 
 #include "frontend/frontend.h"
 #include "frontend/tracing/value.h"
+#include "ir/graph_builder.h"
 
 namespace logos::frontend {
 
 struct Expr;
+
+/// The operands as they meet item by item. A reduction's result lines up with a tensor that has as
+/// many axes as its source had, wherever the lost ones were.
+std::vector<Value> aligned(std::vector<Value> operands);
+
+/// What the tensors among them repeat to; nothing if they cannot.
+std::optional<Shape> common_shape(const std::vector<Value>& operands);
 
 class Builder {
  public:
@@ -30,11 +38,14 @@ class Builder {
   const Span& sentence() const { return *sentence_; }
   void set_sentence(const Span& span) { sentence_ = &span; }
 
+  /// The program's own sentence that has called into a module, or null.
+  void set_caller(std::shared_ptr<const Span> caller) { caller_ = std::move(caller); }
+
   /// Sets the phrase that new numbers come from, and gives the one before.
   const Expr* exchange_phrase(const Expr* phrase) { return std::exchange(phrase_, phrase); }
 
   /// Zeros, in the type that such data has on the host.
-  Tensor zeros(Kind kind, int64_t rows, int64_t cols) const;
+  Tensor zeros(const TensorType& type) const;
 
   /// Data that the program holds. It enters the graph as an Input when an op first reads it.
   TensorRef input(Tensor data, const std::string& name = "", DType format = DType::F32);
@@ -45,17 +56,18 @@ class Builder {
                          const Storage& storage);
 
   RunTimeInt add_scalar(Scalar scalar, int64_t value);
-  const Scalar& scalar(ScalarId id) const { return graph_.scalars[id]; }
-  int64_t bound_value(const Position& position) const { return position.value(bindings_.scalars); }
+  const Scalar& scalar(ScalarId id) const { return graph().scalars[id]; }
+  /// With each run-time size at the value that it is bound to.
+  TensorType as_bound(TensorType type) const;
 
   TensorRef add(Op op, const std::vector<TensorRef>& operands, const TensorType& type,
                 std::shared_ptr<const Graph> body = nullptr);
 
-  /// Each operand is a tensor, an Int or a Real. The result has the largest operand's shape.
+  /// Each operand is a tensor, an Int or a Real. They repeat as in NumPy, and must be able to.
   TensorRef map(Pointwise function, const std::vector<Value>& operands);
 
   /// Fails at `span` if a tensor of this shape would be past the limit.
-  void check_size(int64_t rows, int64_t cols, const Span& span) const;
+  void check_size(const Shape& shape, const Span& span) const;
 
   /// Fails at `span` unless a tensor of this type can be stored so.
   static void check_format(DType format, const TensorType& type, bool is_weight, const Span& span);
@@ -69,7 +81,16 @@ class Builder {
                        const TensorRef& numbers = nullptr);
 
   /// `tensor` itself if it already has that shape.
-  TensorRef reshape(const TensorRef& tensor, int64_t rows, int64_t cols);
+  TensorRef reshape(const TensorRef& tensor, const Shape& shape);
+  TensorRef reshape(const TensorRef& tensor, int64_t rows, int64_t cols) {
+    return reshape(tensor, {{rows}, {cols}});
+  }
+
+  /// The result's axes are the tensor's, in this order. Those that are left out have a length of 1.
+  TensorRef reorder(const TensorRef& tensor, const std::vector<int>& axes);
+
+  /// Without these axes, which have a length of 1, though it remembers where they were.
+  TensorRef drop_axes(const TensorRef& tensor, Axes axes);
 
   /// Gives a tensor that has no name yet, and its node, this one.
   void name(const TensorRef& tensor, const std::string& name);
@@ -93,11 +114,12 @@ class Builder {
   Graph finished(const Graph& graph) const;
 
   NodeId node_of(const TensorRef& tensor);
-  Graph& graph() { return graph_; }
+  Graph& graph() { return nodes_.graph(); }
+  const Graph& graph() const { return nodes_.graph(); }
   Bindings& bindings() { return bindings_; }
 
   /// "T by 576", and "a T by 576 tensor of Real".
-  std::string rows_of(const TensorType& type) const;
+  std::string spelled(const Extent& extent) const;
   std::string shape_of(const TensorType& type) const;
   std::string describe(const TensorType& type) const;
   std::string describe(const Value& value) const;
@@ -116,6 +138,10 @@ class Builder {
   /// that a loop does not compile a kernel for each pass.
   TensorRef number(const op::Number& value, Kind kind, const NumberPlace& place);
 
+  /// The same for operands that line up as they stand.
+  TensorRef map_aligned(Pointwise function, const std::vector<Value>& operands);
+
+  void check_widths(const Node& node, const std::vector<TensorRef>& operands) const;
   TensorRef on_host(Tensor data, const std::string& name);
   void attach(const TensorRef& tensor, Node node);
   op::Input bind(Tensor data, DType format);
@@ -124,9 +150,10 @@ class Builder {
   const Environment& environment_;
   DType real_type_;
   const Span* sentence_;
+  std::shared_ptr<const Span> caller_;
   const Expr* phrase_ = nullptr;
   std::map<NumberPlace, NumberHistory> numbers_;
-  Graph graph_;
+  GraphBuilder nodes_;
   Bindings bindings_;
   std::vector<std::weak_ptr<TensorCell>> attached_;
 };

@@ -12,8 +12,15 @@
 namespace logos::frontend {
 namespace {
 
-bool same_rows(const TensorType& left, const TensorType& right) {
-  return left.actual_rows() == right.actual_rows();
+/// Whether a reduction's result, which lines up with the other's last axes, would also fit where
+/// its own axes were.
+bool fits_both_ways(const TensorCell& reduced, const TensorCell& other) {
+  if (!reduced.with_all_axes) return false;
+  const TensorType& kept = reduced.with_all_axes->type;
+  const bool is_same =
+      kept.has_rows_of(reduced.type) && kept.from_end(1) == reduced.type.from_end(1);
+  return !is_same && kept.rank() == other.type.rank() &&
+         logos::common_shape(other.type.shape, kept.shape) == other.type.shape;
 }
 
 bool cannot_leave(const Graph& graph, const TensorRef& numbers, int64_t count) {
@@ -69,7 +76,9 @@ const Value& Call::value(SlotName slot) {
   Value& value = lazy(slot);
   if (is<PendingInt>(value)) value = interpreter_.settled(value);
   // Within a formula it is one more number, unless this phrase is about whole tensors.
-  const auto is_whole = [](const Value& each) { return is<TensorRef>(each) && !is_term(each); };
+  const auto is_whole = [](const Value& each) {
+    return is<TensorRef>(each) && !is_term(each) && !is_single(each);
+  };
   if (is<RunTimeInt>(value) && interpreter_.is_in_formula() &&
       std::ranges::none_of(values_, is_whole)) {
     value = as_term(value);
@@ -124,6 +133,8 @@ const Value& Call::known(SlotName slot) {
 
 template <class T>
 const T& Call::as(SlotName slot, std::string_view expected) {
+  if (is_single(lazy(slot)))
+    lazy(slot) = interpreter_.looked_at(lazy(slot), std::is_same_v<T, bool>);
   const auto* found = std::get_if<T>(&known(slot));
   if (found == nullptr) fail_type(slot, expected);
   return *found;
@@ -153,6 +164,13 @@ int64_t Call::count(SlotName slot, int64_t otherwise) {
 }
 
 const Value& Call::number(SlotName slot) {
+  if (is_single(lazy(slot))) {
+    const TensorRef& single = tensor(slot);
+    if (!builder().can_run() && !single->is_constant && single->node != kNone &&
+        builder().is_given(single))
+      fail(Fault::RunTimeNumber, slot, {}, single->name);
+    lazy(slot) = interpreter_.looked_at(single);
+  }
   if (!is_number(known(slot))) fail_type(slot, "a number");
   return known(slot);
 }
@@ -170,15 +188,53 @@ const TensorRef& Call::int_tensor(SlotName slot) {
 
 const TensorRef& Call::fixed_tensor(SlotName slot) {
   const TensorType& type = tensor(slot)->type;
-  if (type.row_count != kNone) {
+  if (!type.is_fixed()) {
     fail(Fault::RunTimeRows, slot, {slot}, label(slot), builder().shape_of(type));
   }
   return tensor(slot);
 }
 
+const TensorRef& Call::with_axes(SlotName slot, int rank) {
+  Shape shape = tensor(slot)->type.shape;
+  if (std::ssize(shape) < rank) shape.insert(shape.begin(), rank - shape.size(), {});
+  lazy(slot) = builder().reshape(tensor(slot), shape);
+  return tensor(slot);
+}
+
+const TensorRef& Call::matrix(SlotName slot) {
+  if (tensor(slot)->type.rank() > 2) fail_shape(slot, "of two axes");
+  return with_axes(slot, 2);
+}
+
+std::vector<int> Call::axes(SlotName slot, SlotName of) {
+  const TensorType& type = tensor(of)->type;
+  std::vector<int> found;
+  for (const Expr* item : operand(slot).operands) {
+    const auto* name = std::get_if<Text>(item->as<Value>());
+    const auto is_named = [&](const Extent& extent) { return extent.name == name->str(); };
+    int64_t axis = 0;
+    if (name == nullptr) {
+      axis = std::get<int64_t>(interpreter_.evaluate_as(Base::Int, *item, "an axis's number"));
+      axis += axis < 0 ? type.rank() : -1;
+    } else {
+      axis = std::ranges::find_if(type.shape, is_named) - type.shape.begin();
+    }
+    const bool is_shared = name != nullptr && std::ranges::count_if(type.shape, is_named) > 1;
+    if (axis < 0 || axis >= type.rank() || is_shared) {
+      frontend::fail(Fault::NoSuchAxis, item->span, label(of),
+                     (is_shared ? "that alone is called " : "") + quoted(item->span),
+                     builder().shape_of(type));
+    }
+    if (std::ranges::count(found, axis) != 0)
+      frontend::fail(Fault::Malformed, item->span, "each axis once", quoted(item->span) + " again");
+    found.push_back(static_cast<int>(axis));
+  }
+  return found;
+}
+
 const TensorRef& Call::tensor_shaped(SlotName slot, const TensorType& shape) {
   const TensorType& type = tensor(slot)->type;
-  if (!same_rows(type, shape) || type.cols != shape.cols) {
+  if (!type.has_rows_of(shape) || type.from_end(1) != shape.from_end(1)) {
     fail_shape(slot, builder().shape_of(shape));
   }
   return tensor(slot);
@@ -186,22 +242,38 @@ const TensorRef& Call::tensor_shaped(SlotName slot, const TensorType& shape) {
 
 TensorRef Call::vector_of(SlotName slot, int64_t items) {
   const TensorType& type = tensor(slot)->type;
-  if (type.row_count != kNone || type.rows * type.cols != items) {
+  if (!type.is_fixed() || type.items() != items) {
     fail_shape(slot, fmt::format("1 by {}", items));
   }
   return builder().reshape(tensor(slot), 1, items);
 }
 
-TensorType Call::rows_by(SlotName slot, int64_t cols, Kind kind) {
-  TensorType type{kind, 1, cols};
-  const auto* size = std::get_if<RunTimeInt>(&lazy(slot));
+Extent Call::extent(const Value& length, const Expr& source) const {
+  const std::string name = source.as<Name>() != nullptr ? source.as<Name>()->text : "";
+  const auto* size = std::get_if<RunTimeInt>(&length);
   if (size != nullptr && size->value.offset == 0 && builder().scalar(size->value.scalar).min >= 1) {
-    type.rows = builder().scalar(size->value.scalar).max;
-    if (type.rows > 1) type.row_count = size->value.scalar;
-  } else {
-    type.rows = count(slot);
+    const Scalar& scalar = builder().scalar(size->value.scalar);
+    return {scalar.max, scalar.max > 1 ? size->value.scalar : kNone, scalar.name};
   }
-  product(type.rows, cols);
+  const Value known = interpreter_.looked_at(interpreter_.settled(length));
+  if (is_term(known))
+    frontend::fail(Fault::DependsOnIndex, source.span, "stand where a known value is needed");
+  interpreter_.require_known(known, source.span);
+  if (!is<int64_t>(known))
+    frontend::fail(Fault::WrongType, source.span, quoted(source.span), "an Int",
+                   builder().describe(known));
+  const int64_t count = std::get<int64_t>(known);
+  if (count < 1)
+    frontend::fail(Fault::NumberOutOfRange, source.span, "the length of an axis", "at least 1",
+                   count);
+  return {count, kNone, name};
+}
+
+TensorType Call::type(SlotName shape, Kind kind) {
+  TensorType type = TensorType::of(kind, {});
+  for (const Expr* length : operand(shape).operands)
+    type.shape.push_back(extent(interpreter_.evaluate(*length), *length));
+  builder().check_size(type.shape, expr_.span);
   return type;
 }
 
@@ -228,8 +300,8 @@ Position Call::position(SlotName slot, const TensorType& block, SlotName table) 
     return {number->value.offset - 1, number->value.scalar};
   }
   const int64_t first = integer(slot);
-  const int64_t count = block.row_count == kNone ? block.rows : 1;
-  const int64_t rows = tensor(table)->type.rows;
+  const int64_t count = block.from_end(2).is_fixed() ? block.from_end(2).size : 1;
+  const int64_t rows = tensor(table)->type.from_end(2).size;
   if (first < 1 || first > rows - count + 1) {
     const std::string wanted = count == 1
                                    ? fmt::format("row {} is", first)
@@ -244,11 +316,11 @@ TensorRef Call::row_numbers(SlotName slot, SlotName table) {
   // A traced program's inputs are checked when they are bound.
   if (!builder().can_run() && !numbers->is_constant && builder().is_given(numbers)) return numbers;
   const TensorType& type = tensor(table)->type;
-  if (type.row_count == kNone && cannot_leave(builder().graph(), numbers, type.rows))
+  if (type.has_fixed_rows() && cannot_leave(builder().graph(), numbers, type.rows()))
     return numbers;
   const Tensor* data = builder().contents(numbers);
   if (data == nullptr) interpreter_.fail_on_unknown({numbers->origin}, operand(slot).span);
-  const int64_t rows = tensor(table)->type.rows;
+  const int64_t rows = tensor(table)->type.rows();
   for (int64_t index = 0; index < data->size(); ++index) {
     const int64_t row = data->int_at(index);
     if (row >= 1 && row <= rows) continue;
@@ -268,20 +340,21 @@ TensorRef Call::indices(SlotName slot, int64_t count) {
   return builder().is_given(numbers) ? numbers : builder().constant(*data);
 }
 
-int64_t Call::divided(SlotName slot, Extent extent, int64_t by, fmt::format_string<int64_t&> among,
+int64_t Call::divided(SlotName slot, Measure extent, int64_t by, fmt::format_string<int64_t&> among,
                       SlotName marked) {
   const TensorType& type = tensor(slot)->type;
-  const auto [count, noun] = extent == Extent::Rows ? std::pair(type.rows, "rows")
-                             : extent == Extent::Columns
-                                 ? std::pair(type.cols, "columns")
-                                 : std::pair(type.rows * type.cols, "items");
+  const auto [count, noun] = extent == Measure::Rows ? std::pair(type.rows(), "rows")
+                             : extent == Measure::Columns
+                                 ? std::pair(type.cols(), "columns")
+                                 : std::pair(type.rows() * type.cols(), "items");
+  if (by > 1 && extent != Measure::Rows && !type.from_end(1).is_fixed()) fixed_tensor(slot);
   if (count % by == 0) return count / by;
   fail(Fault::DoesNotDivide, marked, {slot},
        fmt::format("the {} {} of {}", count, noun, label(slot)), fmt::format(among, by));
 }
 
 int64_t Call::head_width(SlotName slot, int64_t heads) {
-  return divided(slot, Extent::Columns, heads, "{} heads", slot);
+  return divided(slot, Measure::Columns, heads, "{} heads", slot);
 }
 
 void Call::check_groups(SlotName slot, int64_t groups, int64_t members, std::string_view noun) {
@@ -291,7 +364,7 @@ void Call::check_groups(SlotName slot, int64_t groups, int64_t members, std::str
 }
 
 int64_t Call::product(int64_t left, int64_t right) const {
-  builder().check_size(left, right, expr_.span);
+  builder().check_size({{left}, {right}}, expr_.span);
   return left * right;
 }
 
@@ -303,8 +376,18 @@ void Call::replace(SlotName slot, const TensorRef& version) {
 void Call::check_repeats(SlotName left, SlotName right) {
   const TensorType& whole = tensor(left)->type;
   const TensorType& part = tensor(right)->type;
-  const bool rows_fit = same_rows(whole, part) || part.is_one_row();
-  if (rows_fit && (part.cols == whole.cols || part.cols == 1)) return;
+  if (is_term(lazy(left)) || is_term(lazy(right))) return;
+  if (const std::vector<Value> pair = aligned({lazy(left), lazy(right)}); common_shape(pair)) {
+    const TensorCell& first = *std::get<TensorRef>(pair[0]);
+    const TensorCell& second = *std::get<TensorRef>(pair[1]);
+    if (!fits_both_ways(first, second) && !fits_both_ways(second, first)) return;
+    Diagnostic diagnostic = diagnose(Fault::CannotRepeat, expr_.span, "", "");
+    diagnostic.headline = fmt::format("the shapes {} and {} could line up in two ways",
+                                      builder().shape_of(whole), builder().shape_of(part));
+    diagnostic.help =
+        "end the reduction with `keeping its axes` to line it up where they were, or reshape it";
+    fail_with(std::move(diagnostic), {left, right});
+  }
   fail_with(diagnose(Fault::CannotRepeat, expr_.span, builder().shape_of(whole),
                      builder().shape_of(part)),
             {left, right});

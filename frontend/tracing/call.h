@@ -11,7 +11,7 @@
 
 namespace logos::frontend {
 
-enum class Extent : uint8_t { Rows, Columns, Items };
+enum class Measure : uint8_t { Rows, Columns, Items };
 
 class Call {
  public:
@@ -70,8 +70,17 @@ class Call {
   /// A Real that is not negative.
   double magnitude(SlotName slot, double otherwise);
 
-  /// A tensor whose row count is not a run-time size.
+  /// A tensor with no run-time size.
   const TensorRef& fixed_tensor(SlotName slot);
+
+  /// A tensor of exactly two axes. One of fewer is given more, of length 1.
+  const TensorRef& matrix(SlotName slot);
+
+  /// The same for at least this many axes.
+  const TensorRef& with_axes(SlotName slot, int rank);
+
+  /// The axes, from 0, of the tensor in `of` that a slot names.
+  std::vector<int> axes(SlotName slot, SlotName of);
 
   /// A tensor with the rows and columns of `shape`.
   const TensorRef& tensor_shaped(SlotName slot, const TensorType& shape);
@@ -79,8 +88,11 @@ class Call {
   /// A tensor of `items` items, as one row.
   TensorRef vector_of(SlotName slot, int64_t items);
 
-  /// `kind` and `cols`, with a row count that may be a run-time size.
-  TensorType rows_by(SlotName slot, int64_t cols, Kind kind);
+  /// The length of an axis, which may be a run-time size. If `source` is a name, the axis keeps it.
+  Extent extent(const Value& length, const Expr& source) const;
+  Extent extent(SlotName slot) { return extent(lazy(slot), operand(slot)); }
+
+  TensorType type(SlotName shape, Kind kind);
 
   /// The kind that a type slot names; Real where it is not filled.
   Kind kind(SlotName slot) const;
@@ -99,7 +111,7 @@ class Call {
 
   /// That extent of a tensor over `by`, which must divide it. `among` says what `by` is, as
   /// "{} experts" or "pages of {}", in an error that marks the slot `marked`.
-  int64_t divided(SlotName slot, Extent extent, int64_t by, fmt::format_string<int64_t&> among,
+  int64_t divided(SlotName slot, Measure extent, int64_t by, fmt::format_string<int64_t&> among,
                   SlotName marked);
 
   int64_t head_width(SlotName slot, int64_t heads);
@@ -113,7 +125,7 @@ class Call {
   /// Makes `version` the value of the variable in a slot that the phrase changes.
   void replace(SlotName slot, const TensorRef& version);
 
-  /// Fails unless `right` has the shape of `left`, or repeats to it.
+  /// Fails unless the two tensors repeat to one shape.
   void check_repeats(SlotName left, SlotName right);
 
   /// Marks `slot`, and says where the tensors in `involved` came from.
@@ -138,11 +150,6 @@ class Call {
   const Application& application_;
   std::vector<Value> values_;
 };
-
-/// `like`'s rows, with another width and kind.
-inline TensorType with_width(const TensorType& like, int64_t cols, Kind kind = Kind::Real) {
-  return {kind, like.rows, cols, like.row_count};
-}
 
 /// Int if both are.
 inline Kind common_kind(const TensorRef& left, const TensorRef& right) {

@@ -49,8 +49,12 @@ const Span& outermost_span(const Diagnostic& diagnostic) {
 }  // namespace
 
 Interpreter::Interpreter(const Program& program, const Environment& environment, Engine* engine)
+    : Interpreter(program, find_entry(program, environment.entry), environment, engine) {}
+
+Interpreter::Interpreter(const Program& program, const Function& entry,
+                         const Environment& environment, Engine* engine)
     : program_(program),
-      entry_(find_entry(program, environment.entry)),
+      entry_(entry),
       builder_(engine, environment, entry_.span),
       outside_(environment, builder_),
       entry_frame_{&entry_, std::vector<VariableRef>(entry_.variables.size())},
@@ -110,6 +114,10 @@ void Interpreter::report(Diagnostic diagnostic) {
   if (std::ranges::any_of(faults_, is_same)) return;
   std::set<std::string> places;
   for (auto call = calls_.rbegin(); call != calls_.rend(); ++call) {
+    if (!diagnostic.span.caller && (*call)->source == entry_.span.source &&
+        diagnostic.span.source != entry_.span.source) {
+      diagnostic.span.caller = std::make_shared<const Span>(**call);
+    }
     const bool is_outermost = call + 1 == calls_.rend();
     if (is_outermost ||
         (places.size() < kInnermostCalls && places.insert(location_of(**call)).second)) {
@@ -193,10 +201,14 @@ std::string Interpreter::unique_state_name(const std::string& name) {
 std::optional<int64_t> Interpreter::size_from_inputs() const {
   const auto& inputs = outside_.environment().inputs;
   for (const Let* let : input_declarations(entry_)) {
-    const auto* rows = let->value->operands[0]->as<Name>();
     const auto given = inputs.find(entry_.variables[let->variable].name);
-    if (rows != nullptr && rows->variable == frame_->declaring->variable && given != inputs.end()) {
-      return given->second.rows();
+    if (given == inputs.end()) continue;
+    const std::vector<const Expr*>& lengths = let->value->operands[0]->operands;
+    const TensorType found = seen_with_axes(given->second, static_cast<int>(lengths.size()));
+    for (size_t axis = 0; axis < lengths.size(); ++axis) {
+      const auto* name = lengths[axis]->as<Name>();
+      if (name != nullptr && name->variable == frame_->declaring->variable)
+        return found.from_end(static_cast<int>(lengths.size() - axis)).size;
     }
   }
   return std::nullopt;

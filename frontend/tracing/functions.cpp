@@ -43,13 +43,13 @@ Value Interpreter::call(const Function& function, const Expr& expr) {
       const VariableInfo& info = function.variables[index];
       if (info.type == nullptr) throw Poisoned();
       Value& value = frame.variables[index]->value;
-      if (info.type->base != Base::Tensor && info.type->base != Base::List &&
+      if (info.type->base != Base::Tensor && info.type->base != Base::List && !is_single(value) &&
           convert_to(info.type->base, value)) {
         continue;
       }
       const std::string what = fmt::format("the `{}` of `{}`", info.name, function.name);
       const Span& span = expr.operands[index]->span;
-      if (names_only && is<TensorRef>(value)) {
+      if (names_only && is<TensorRef>(value) && info.type->base == Base::Tensor) {
         check_dimensions(value, *info.type, what, span, /*names_only=*/true);
       } else {
         conform(value, *info.type, what, span);
@@ -59,7 +59,11 @@ Value Interpreter::call(const Function& function, const Expr& expr) {
   }
 
   calls_.push_back(&expr.span);
+  const bool leaves_program =
+      sentence.source == entry_.span.source && function.span.source != sentence.source;
+  if (leaves_program) builder_.set_caller(std::make_shared<const Span>(sentence));
   execute(function.body);
+  if (leaves_program) builder_.set_caller(nullptr);
   if (function.result != nullptr && is<std::monostate>(frame.returned)) {
     fail(Fault::WrongType, function.span, "the result", name_of(function.result->base),
          "missing: the function ends without `Return`");
@@ -70,9 +74,22 @@ Value Interpreter::call(const Function& function, const Expr& expr) {
   return std::move(frame.returned);
 }
 
+Value Interpreter::call_with(const Function& function, const std::vector<Value>& arguments) {
+  if (!faults_.empty()) throw Error(faults_);
+  std::deque<Expr> literals;
+  Expr whole{function.span, Unreadable{}};
+  for (const Value& argument : arguments)
+    whole.operands.push_back(&literals.emplace_back(Expr{function.span, argument}));
+  return call(function, whole);
+}
+
 void Interpreter::conform(Value& value, const Type& type, const std::string& what,
                           const Span& span) {
   if (type.base == Base::Real) value = settled(std::move(value));
+  if (type.base == Base::Bool ||
+      (type.base == Base::Int && !is_in_formula() && !holds_reals(value))) {
+    value = looked_at(std::move(value), /*as_truth=*/type.base == Base::Bool);
+  }
   if (!convert_to(type.base, value)) {
     fail(Fault::WrongType, span, what, name_of(type.base), builder_.describe(value));
   }
@@ -108,11 +125,17 @@ ListRef Interpreter::conformed(const ListRef& list, const Type& element, const s
 
 void Interpreter::check_dimensions(const Value& value, const Type& type, const std::string& what,
                                    const Span& span, bool names_only) {
-  if (type.rows == nullptr) return;
-  const auto& tensor = std::get<TensorRef>(value);
-  for (const Expr* dimension : {type.rows, type.cols}) {
-    const bool is_rows = dimension == type.rows;
-    const Value found = is_rows ? row_count_of(tensor->type) : Value(tensor->type.cols);
+  if (type.shape.empty()) return;
+  const TensorType& given = std::get<TensorRef>(value)->type;
+  const auto rank = static_cast<int>(type.shape.size());
+  for (int place = rank + 1; place <= given.rank(); ++place) {
+    if (given.from_end(place).size == 1) continue;
+    fail(Fault::WrongShape, span, what, fmt::format("of {} {}", rank, rank == 1 ? "axis" : "axes"),
+         builder_.shape_of(given));
+  }
+  for (int axis = 0; axis < rank; ++axis) {
+    const Expr* dimension = type.shape[axis];
+    const Value found = length_of(given.from_end(rank - axis));
     const auto* name = dimension->as<Name>();
     if (name != nullptr && !frame_->variables[name->variable]) {
       frame_->variables[name->variable] = std::make_shared<Variable>(found);
@@ -131,7 +154,7 @@ void Interpreter::check_dimensions(const Value& value, const Type& type, const s
         dimension->as<Value>() != nullptr ? "" : quoted(dimension->span) + " = ";
     Diagnostic diagnostic =
         diagnose(Fault::DimensionConflict, span, what, equation + spelled(wanted),
-                 is_rows ? "rows" : "columns", spelled(found));
+                 axis_noun(rank, axis), spelled(found));
     diagnostic.notes.push_back({dimension->span, "the dimension is stated here"});
     if (name != nullptr && frame_->variables[name->variable]->origin.source) {
       diagnostic.notes.push_back({frame_->variables[name->variable]->origin,

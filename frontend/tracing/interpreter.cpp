@@ -261,7 +261,8 @@ Value Interpreter::evaluate_known(const Expr& expr, std::string_view role) {
 }
 
 Value Interpreter::evaluate_as(Base base, const Expr& expr, std::string_view role) {
-  Value value = evaluate_known(expr, role);
+  Value value = looked_at(evaluate_known(expr, role), base == Base::Bool);
+  require_known(value, expr.span);
   if (!convert_to(base, value)) {
     fail(Fault::WrongType, expr.span, role, name_of(base), builder_.describe(value));
   }
@@ -273,6 +274,14 @@ Value Interpreter::settled(Value value) {
   if (pending == nullptr) return value;
   const Tensor* data = contents(pending->cell);
   return data != nullptr ? Value(data->int_at(0)) : Unknown{pending->cell->origin};
+}
+
+Value Interpreter::looked_at(Value value, bool as_truth) {
+  if (!is_single(value)) return value;
+  const TensorRef& tensor = std::get<TensorRef>(value);
+  const Tensor* data = contents(tensor);
+  if (data == nullptr) return Unknown{tensor->origin};
+  return as_truth ? Value(data->real_at(0) != 0) : item_of(*data, 0);
 }
 
 const Tensor* Interpreter::contents(const TensorRef& tensor) {

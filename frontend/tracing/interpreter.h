@@ -62,6 +62,11 @@ class Interpreter {
  public:
   /// Without an engine the program is only traced.
   Interpreter(const Program& program, const Environment& environment, Engine* engine);
+  Interpreter(const Program& program, const Function& entry, const Environment& environment,
+              Engine* engine);
+
+  /// Calls one of the program's functions, in place of an entry.
+  Value call_with(const Function& function, const std::vector<Value>& arguments);
 
   /// Runs the entry and gives its results. Throws an Error with every independent fault.
   NamedValues run();
@@ -99,6 +104,9 @@ class Interpreter {
   /// `value`, with a pending Int computed. Where nothing can run, it becomes Unknown.
   Value settled(Value value);
 
+  /// `value`, with a tensor of no axes as the number that it holds, or as a Bool; or Unknown.
+  Value looked_at(Value value, bool as_truth = false);
+
   /// The tensor's contents. Where nothing can run they are null, and the tensor is a result.
   const Tensor* contents(const TensorRef& tensor);
 
@@ -117,7 +125,7 @@ class Interpreter {
   bool is_in_entry() const { return calls_.empty(); }
   bool declares_inputs() const { return declares_inputs_; }
 
-  /// The row count of a given input whose declaration has the size being declared as its rows.
+  /// The length that a given input has, on an axis that is declared with the size being declared.
   std::optional<int64_t> size_from_inputs() const;
 
   /// `name`, with a number if an earlier state took it.

@@ -55,21 +55,19 @@ Outside::Outside(const Environment& environment, Builder& builder)
 
 Tensor Outside::input(const std::string& name, const TensorType& type, bool counts_from_zero) {
   declare(name);
-  const TensorType actual{type.kind, builder_.bound_value(type.actual_rows()), type.cols};
+  const TensorType actual = builder_.as_bound(type);
   const auto given = environment_.inputs.find(name);
   if (given == environment_.inputs.end()) {
-    if (environment_.fill) return environment_.fill(name, actual);
-    const Tensor zeros = builder_.zeros(type.kind, actual.rows, actual.cols);
+    if (environment_.fill) return environment_.fill(name, actual).shaped(sizes_of(actual));
+    const Tensor zeros = builder_.zeros(actual);
     return counts_from_zero ? zeros.plus(1) : zeros;
   }
   const Tensor& data = given->second;
-  const TensorType found{data.dtype() == DType::I64 ? Kind::Int : Kind::Real, data.rows(),
-                         data.cols()};
-  if (found != actual) {
+  if (!serves_as(data, actual)) {
     fail(Fault::WrongInput, builder_.sentence(), name, builder_.describe(actual),
-         builder_.describe(found));
+         builder_.describe(seen_with_axes(data, type.rank())));
   }
-  return counts_from_zero ? data.plus(1) : data;
+  return (counts_from_zero ? data.plus(1) : data).shaped(sizes_of(actual));
 }
 
 std::optional<Value> Outside::given_setting(const std::string& name, bool as_text) {
@@ -114,7 +112,7 @@ TensorRef Outside::weight(const std::string& name, const Span& span) {
     throw Failure(suggesting(diagnose(Fault::MissingWeight, span, name), name, unused));
   }
   if (data->size() == 0) fail(Fault::WrongWeight, span, name, "at least 1 by 1", "empty");
-  return weights_[name] = builder_.constant(std::move(*data), name);
+  return weights_[name] = builder_.constant(data->reshaped(data->rows(), data->cols()), name);
 }
 
 void Outside::ignore_weights(const std::string& prefix, const std::string& suffix) {

@@ -1,7 +1,6 @@
 // The numbers within a formula. They stay apart from the graph until they become an op's body.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <vector>
 
@@ -11,17 +10,25 @@
 namespace logos::frontend {
 
 struct BodyTerm;
+struct Expr;
 using TermRef = std::shared_ptr<const BodyTerm>;
 
 struct BodyTerm {
   Op op;  ///< One of a body's, or an Item with no operands for a table.
   Kind kind = Kind::Int;
-  std::vector<TermRef> operands{};  ///< A Fold's fourth is its counter.
-  TensorRef table{};                ///< That an Item reads.
 
-  /// What is known of an Int: fixed bounds, and perhaps one that is given at run time.
+  /// A Fold's fourth is its counter. A variable's, if it has any, are the ends of its range.
+  std::vector<TermRef> operands{};
+  TensorRef table{};  ///< That an Item reads.
+
+  /// What is known of an Int as it is made. Ranges knows more.
   Interval interval{};
-  std::optional<Position> at_most{};
+  std::optional<Position> at_most{};  ///< Of a term with no operands.
+
+  /// The words of an Item, and of each of its indices; or the name of an index whose last value
+  /// this is, and which is yet to be inferred.
+  const Expr* source = nullptr;
+  std::vector<const Expr*> index_sources{};
   int depth = 1;
   int most_steps = 1;     ///< No fewer than the terms that it is made of.
   bool is_truth = false;  ///< It is only ever 1 or 0.
@@ -29,18 +36,27 @@ struct BodyTerm {
   /// Of a table, which is a padded tensor or the stand-in for a loop's state. It is not a number,
   /// but can be indexed to give one.
   bool is_table = false;
-  bool is_padded = false;
+  bool is_padded = false;  ///< Of an Item too.
+
+  bool is_open_end() const { return source != nullptr && std::holds_alternative<op::RunTime>(op); }
 };
+
+/// All that it is made of, each once, from left to right. The first is itself.
+std::vector<TermRef> terms_in(const TermRef& root);
 
 /// Fails at `span` if the term is too deep or too large.
 TensorRef term_cell(BodyTerm term, const Span& span);
 
 /// A variable from `first` to `last`, of which `most` is the greatest value.
 TensorRef counting_term(int64_t first, const Position& last, int64_t most, const Span& span);
+/// A variable between two terms. `open_end` is the last value of an index that states none.
+TensorRef counting_term(const TermRef& first, const TermRef& last, const Span& span);
+TermRef open_end(const Expr& name);
+
 TensorRef real_variable(const Span& span);
 TensorRef run_time_term(const Position& value, const Scalar& scalar, const Span& span);
 
-/// A term, an Int, a Real or a Bool as a term. Anything else fails at `span`.
+/// A term, a single number or a Bool as a term. Anything else fails at `span`.
 TermRef term_of(const Value& value, const Span& span);
 
 /// Int if the function and the operands allow, unless `kind` is Real.
@@ -51,35 +67,5 @@ TensorRef real_term(const Value& value, const Span& span);
 
 /// 1 where the value is not 0, and otherwise 0.
 TensorRef truth_term(const Value& value, const Span& span);
-
-/// Collects terms into a body.
-class BodyMaker {
- public:
-  /// The tensors that the terms read are added to `operands`, but for the stand-in `state`.
-  BodyMaker(std::vector<TensorRef>& operands, Span span, TensorRef state = nullptr)
-      : operands_(operands),
-        first_read_(std::ssize(operands)),
-        span_(std::move(span)),
-        state_(std::move(state)) {}
-
-  void bind(const TensorRef& variable, int slot) { slots_[variable->term] = slot; }
-  void add_result(const std::string& name, const Value& value);
-
-  /// Null if it has no results.
-  std::shared_ptr<const Graph> finish() &&;
-
- private:
-  NodeId node_of(const TermRef& term);
-  int operand_for(const BodyTerm& item);
-
-  std::vector<TensorRef>& operands_;
-  ptrdiff_t first_read_;
-  Span span_;
-  TensorRef state_;
-  Graph body_;
-  std::map<TermRef, int> slots_;
-  std::map<TermRef, NodeId> nodes_;
-  int folds_ = 0;
-};
 
 }  // namespace logos::frontend

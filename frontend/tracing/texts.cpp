@@ -10,8 +10,8 @@ Value Interpreter::interpolate(const Expr& expr, const Interpolation& text) {
   bool is_known = true;
   for (size_t index = 0; index < expr.operands.size(); ++index) {
     const Expr& operand = *expr.operands[index];
-    const Value value = settled(evaluate(operand));
     const std::optional<int> decimals = text.decimals[index];
+    const Value value = settled(decimals ? looked_at(evaluate(operand)) : evaluate(operand));
     if (decimals && is_number(value)) {
       result += fmt::format("{:.{}f}", to_real(as_real(operand, value)), *decimals);
     } else if (decimals && !is<Unknown>(value)) {
@@ -58,6 +58,7 @@ bool Interpreter::append_text(const Value& value, std::string& text, size_t most
         const Tensor* data = contents(tensor);
         is_known = data != nullptr;
         if (!is_known) return;
+        if (tensor->type.rank() == 0) return void(text += format_item(*data, 0));
         append_items(data->size(), [&](int64_t index) { text += format_item(*data, index); });
       },
       [&](const auto& /*not_known*/) { is_known = false; }};

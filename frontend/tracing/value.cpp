@@ -81,8 +81,8 @@ TensorRef tensor_in(const Value& value) {
   return is<TensorRef>(value) ? std::get<TensorRef>(value) : nullptr;
 }
 
-Value row_count_of(const TensorType& type) {
-  return type.row_count == kNone ? Value(type.rows) : RunTimeInt{type.actual_rows()};
+Value length_of(const Extent& extent) {
+  return extent.is_fixed() ? Value(extent.size) : RunTimeInt{extent.actual()};
 }
 
 List& owned(ListRef& list) {
@@ -100,6 +100,7 @@ bool convert_to(Base base, Value& value) {
     if (base == Base::Real) value = real_term(value, cell.origin);
     return base != Base::Text && base != Base::List;
   }
+  if (is_single(value) && base == (holds_reals(value) ? Base::Real : Base::Int)) return true;
   switch (base) {
     case Base::Int: return is<int64_t>(value) || is<PendingInt>(value) || is<RunTimeInt>(value);
     case Base::Real:

@@ -32,6 +32,10 @@ struct TensorCell {
 
   Interval interval{};  ///< Of Ints that have been computed: what was known of them before.
 
+  /// Of a reduction's result: the same items, with an axis of length 1 where each was taken away.
+  std::shared_ptr<TensorCell> with_all_axes{};
+  std::weak_ptr<TensorCell> reduced_from{};
+
   /// If set, the cell is no tensor but a number within a formula. It passes for a 1 by 1 tensor, so
   /// that the item-by-item phrases apply to it.
   std::shared_ptr<const BodyTerm> term{};
@@ -107,7 +111,12 @@ double to_real(const Value& number);
 TensorRef tensor_in(const Value& value);
 
 /// An Int, or a run-time one.
-Value row_count_of(const TensorType& type);
+Value length_of(const Extent& extent);
+
+/// Whether it is a tensor of no axes, which passes for a number.
+inline bool is_single(const Value& value) {
+  return is<TensorRef>(value) && std::get<TensorRef>(value)->type.rank() == 0;
+}
 
 /// The list, unshared so that it can be changed.
 List& owned(ListRef& list);

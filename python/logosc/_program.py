@@ -10,7 +10,7 @@ from typing import Any, Literal, Unpack, overload
 
 from . import _core
 from ._options import Options, int64, setup_for, suggestion
-from ._tensors import Tensor, dense, is_torch
+from ._tensors import Tensor, dense, from_number, is_torch
 from ._turns import TakesTurns
 
 Source = str | os.PathLike[str]
@@ -38,13 +38,13 @@ class Program(TakesTurns):
         self._title = title
         self._compiled = compiled
         self._parameters = {
-            each.name: (tuple(each.dtypes), each.cols) for each in compiled.parameters()
+            each.name: (tuple(each.dtypes), each.rank, each.cols) for each in compiled.parameters()
         }
         self._numbers = tuple(compiled.numbers())
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        """The tensors that a call takes, in order."""
+        """The tensors and Real inputs that a call takes, in order."""
         return tuple(self._parameters)
 
     @property
@@ -52,14 +52,14 @@ class Program(TakesTurns):
         """The Ints that a call takes, by keyword."""
         return self._numbers
 
-    def __call__(self, /, *tensors: Tensor, **named: Tensor | int) -> Any:
+    def __call__(self, /, *tensors: Tensor, **named: Tensor | float) -> Any:
         """The program's one result, or a named tuple of them all."""
         results = self._call(tensors, named)
         if len(results) == 1:
             return results.popitem()[1]
         return _results_type(tuple(results))(*results.values())
 
-    def results(self, /, *tensors: Tensor, **named: Tensor | int) -> dict[str, Tensor]:
+    def results(self, /, *tensors: Tensor, **named: Tensor | float) -> dict[str, Tensor]:
         """The same call, with its results by name."""
         return self._call(tensors, named)
 
@@ -77,11 +77,14 @@ class Program(TakesTurns):
             given[name] = value
 
         inputs = []
-        for name, (dtypes, cols) in self._parameters.items():
+        for name, (dtypes, rank, cols) in self._parameters.items():
             if name not in given:
-                raise TypeError(f"no tensor is given for {name} in {self!r}")
-            tensor = dense(name, given[name], dtypes)
-            inputs.append(tensor.reshape(-1, 1) if cols == 1 and tensor.ndim == 1 else tensor)
+                noun = "number" if rank == 0 else "tensor"
+                raise TypeError(f"no {noun} is given for {name} in {self!r}")
+            value = from_number(given[name], dtypes) if rank == 0 else given[name]
+            tensor = dense(name, value, dtypes)
+            is_column = rank == 2 and cols == 1 and tensor.ndim == 1
+            inputs.append(tensor.reshape(-1, 1) if is_column else tensor)
         with self._turn:
             return self._compiled.call(inputs, numbers, any(map(is_torch, inputs)))
 
@@ -133,7 +136,7 @@ def run(
     """Runs a program once, as `logosc run` does. It may show values, and branch on them."""
     arrays = {}
     for name, value in (inputs or {}).items():
-        arrays[name] = dense(name, value, stacklevel=2)
+        arrays[name] = dense(name, from_number(value), stacklevel=2)
     with setup_for(options) as setup:
         _, parsed = _parse(source, None)
         return _core.run(parsed, setup, arrays, show, any(map(is_torch, arrays.values())))

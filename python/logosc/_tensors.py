@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,13 @@ class CopyWarning(UserWarning):
 def is_torch(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
+
+
+def from_number(value: Any, dtypes: Sequence[str] = ALL_DTYPES) -> Tensor:
+    """A plain number as a Real with no axes. Anything else stays as it is."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return value
+    return np.array(value, "float64" if "float64" in dtypes else "float32")
 
 
 def dense(

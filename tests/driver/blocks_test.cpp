@@ -60,7 +60,8 @@ struct Problem {
     return id;
   }
   void project(NodeId x, const Tensor& weights) {
-    result(op::Matmul{.out_by_in = true}, {x, weight(weights)}, graph[x].type.rows, weights.rows());
+    result(op::Matmul{.out_by_in = true}, {x, weight(weights)}, graph[x].type.rows(),
+           weights.rows());
   }
 
   /// `tolerance` is a share of each result's largest value.
@@ -135,7 +136,7 @@ TEST_CASE("a view may start and end inside a block") {
   for (const DType dtype : block_types()) {
     const NodeId rows = problem.input(random_reals(3, 45), DType::F32);
     const NodeId table = problem.input(random_reals(3, 96), DType::Q8_0);
-    const NodeId view = problem.result(op::Slice{45, 7, 96}, {table}, 3, 45);
+    const NodeId view = problem.result(slicing({Kind::Real, 3, 96}, 45, 7, 96), {table}, 3, 45);
     problem.result(op::Map{Pointwise::Add}, {view, rows}, 3, 45);
     problem.result(op::Matmul{}, {rows, problem.weight(random_blocks(dtype, 45))}, 3, kDepth);
   }

@@ -1,6 +1,6 @@
 // Bundles written by the compiler and run by the runtime alone, against the reference.
 
-#include "driver/bundle.h"
+#include "driver/bundling/bundle.h"
 
 #include <doctest/doctest.h>
 #include <sys/resource.h>
@@ -13,11 +13,11 @@
 #include "codegen/lanes/lower.h"
 #include "codegen/ptx/target.h"
 #include "codegen/simulate/simulator.h"
-#include "driver/bundle_folder.h"
+#include "driver/bundling/bundle_folder.h"
 #include "runtime/bundle.h"
 #include "runtime/bundle_plan.h"
-#include "runtime/files.h"
-#include "runtime/tensor_file.h"
+#include "runtime/formats/tensor_file.h"
+#include "runtime/system/files.h"
 #include "tests/driver/comparison.h"
 #include "tests/scratch_folder.h"
 #include "tests/stand_ins/cuda_driver.h"
@@ -116,6 +116,90 @@ TEST_CASE("a cpu bundle runs, keeps its state, and checks what it is given") {
   CHECK(Bundle(folder.path()).run().at("Y").real_at(1) == 15);
   bundle.reset_state();
   check_steps(bundle);
+}
+
+constexpr const char* kAxes = R"(## Main
+Let B be a size up to 3.
+Let T be a size up to 5.
+Let W be a size up to 21.
+Let Rate be a Real input.
+Let X be a B by T by 2 by W input tensor of Real.
+Let Bias be a W input tensor of Real.
+Let Y be X * Rate + Bias.
+Output Y.
+Output the sum of Y as "Total".
+)";
+
+Tensor counting(const std::vector<int64_t>& shape) {
+  int64_t items = 1;
+  for (const int64_t length : shape) items *= length;
+  Tensor tensor(DType::F32, 1, items);
+  for (int64_t item = 0; item < items; ++item) tensor.set_real(item, item % 13 + 1);
+  return tensor.shaped(shape);
+}
+
+TEST_CASE("a bundle takes and gives any rank, and infers each size") {
+  const ScratchFolder folder;
+  build(folder.path(), "cpu", "", kAxes);
+  Bundle bundle(folder.path(), {.threads = 2});
+  Tensor two(DType::F32, 1, 1);
+  two.set_real(0, 2);
+  // The largest comes first, so that a later run would see what it left behind.
+  for (const std::vector<int64_t>& shape :
+       {std::vector<int64_t>{3, 5, 2, 21}, {2, 3, 2, 7}, {1, 1, 2, 1}, {3, 1, 2, 17}}) {
+    const Tensor x = counting(shape);
+    const Tensor bias = counting({shape.back()});
+    const Bundle::Tensors results = bundle.run({{"X", x}, {"Bias", bias}, {"Rate", two}});
+    REQUIRE(results.at("Y").shape() == shape);
+    double total = 0;
+    for (int64_t item = 0; item < x.size(); ++item) {
+      const double expected = 2 * x.real_at(item) + bias.real_at(item % shape.back());
+      REQUIRE(results.at("Y").real_at(item) == expected);
+      total += expected;
+    }
+    CHECK(results.at("Total").shape().empty());
+    CHECK(results.at("Total").real_at(0) == total);
+  }
+
+  const Tensor x = counting({2, 3, 2, 7});
+  CHECK_THROWS_WITH(bundle.run({{"X", counting({12, 7})}}), Contains("X must have 4 axes"));
+  CHECK_THROWS_WITH(bundle.run({{"X", counting({2, 3, 2, 22})}}),
+                    Contains("W must be from 1 to 21"));
+  CHECK_THROWS_WITH(bundle.run({{"X", x}}, {{"B", 3}, {"T", 2}}),
+                    Contains("X must be 3 by 2 by 2 by 7"));
+  CHECK_THROWS_WITH(bundle.run({{"X", x}, {"Bias", counting({8})}}), Contains("Bias must be 7 of"));
+  CHECK_THROWS_WITH(bundle.run({{"X", x}, {"Rate", counting({2})}}),
+                    Contains("Rate must be one number"));
+  CHECK_THROWS_WITH(bundle.run({{"Bias", counting({8})}}),
+                    Contains("no value is given for the scalar B"));
+}
+
+TEST_CASE("a shape that does not fit its buffer is refused") {
+  const ScratchFolder folder;
+  const fs::path plan = folder.path() / "plan.json";
+  build(folder.path(), "cpu", "", kAxes);
+  const std::string whole = read_file(plan);
+  for (const auto& [from, to] :
+       std::initializer_list<std::pair<std::string, std::string>>{{"\"max\": 5", "\"max\": 6"},
+                                                                  {"\"min\": 1", "\"min\": -1"},
+                                                                  {"\"size\": 3", "\"size\": 4"},
+                                                                  {"\"size\": 21", "\"size\": 22"},
+                                                                  {"\"shape\"", "\"form\""}}) {
+    write_file(plan, {whole});
+    edit(plan, from, to);
+    reseal(plan);
+    CHECK_MESSAGE(refusal(folder.path()) == Contains("shape"), to);
+  }
+}
+
+TEST_CASE("starting values are not laid out for other sizes") {
+  const ScratchFolder folder;
+  const Environment environment{.inputs = {{"X", counting({2, 3, 2, 7})}}};
+  write_bundle(Compiler({"cpu"}, shipped_registry()),
+               trace_program(*parse_text(kAxes, "axes.lg", stdlib_folder()), environment),
+               folder.path());
+  CHECK_THROWS_WITH(Bundle(folder.path()).run({}, {{"B", 2}, {"T", 4}, {"W", 7}}),
+                    Contains("X must be given"));
 }
 
 TEST_CASE("a ptx bundle runs on a stand-in card, and one for another card is refused") {
@@ -336,7 +420,7 @@ TEST_CASE("a broken bundle is refused, with the file named") {
   }
 
   CHECK(after_edit("{\n", "\xEF\xBB\xBF{\r\n\t") == "it opens");
-  CHECK(after_edit("\"version\": 2", "\"version\": 3") == Contains("plan.json: is of version 3"));
+  CHECK(after_edit("\"version\": 2", "\"version\": 4") == Contains("plan.json: is of version 4"));
   CHECK(after_edit("\"max\": 12", "\"max\": 13") == Contains("plan.json: has changed"));
   CHECK(after_edit("\"checksum\"", "\"other\"") == Contains("plan.json: checksum must be"));
 

@@ -7,9 +7,9 @@
 #include <array>
 #include <list>
 
-#include "driver/class_survey.h"
-#include "driver/explanation.h"
-#include "driver/plan_schedules.h"
+#include "driver/reports/class_survey.h"
+#include "driver/reports/explanation.h"
+#include "driver/transforms/plan_schedules.h"
 #include "tests/driver/comparison.h"
 #include "tests/flags.h"
 #include "tests/golden.h"
@@ -153,10 +153,9 @@ Example with_kept_result(Example example, NodeId id) {
   return example;
 }
 
-/// A transpose reads its operand from memory, so no class can take it in.
+/// A Copy reads its operand from memory, so no class can take it in.
 Example with_later_reader(Example example, NodeId id) {
-  Node reader{op::Transpose{}, {id}, example.graph[id].type, example.graph[id].span};
-  std::swap(reader.type.rows, reader.type.cols);
+  const Node reader{op::Copy{}, {id}, example.graph[id].type, example.graph[id].span};
   example.graph.results.push_back({"Later", example.graph.add(reader)});
   return example;
 }
@@ -225,7 +224,7 @@ TEST_CASE("the exemplars' plans are as recorded") {
   }
 }
 
-TEST_CASE("a kernel of each skeleton is as recorded" * doctest::skip(kNumbersDiffer)) {
+TEST_CASE("a kernel of each skeleton is as recorded") {
   const Compiler compiler = fixed_compiler();
   for (const std::string id :
        {"add_norm", "gemv_gate_up_glu", "flash_prefill", "gdn_step", "fused_sampling"}) {

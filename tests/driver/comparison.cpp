@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "driver/difference.h"
-#include "driver/seeded_inputs.h"
-#include "driver/verification.h"
+#include "driver/reports/difference.h"
+#include "driver/reports/seeded_inputs.h"
+#include "driver/reports/verification.h"
 #include "ir/reference.h"
 #include "tests/flags.h"
 
@@ -31,7 +31,7 @@ bool needs_more_than_f16(const Graph& graph) {
 }
 
 Node factors_near_one(const TensorType& type, Random& random) {
-  Tensor factors(DType::F64, type.row_count == kNone ? type.rows : 1, type.cols);
+  Tensor factors(DType::F64, type.has_fixed_rows() ? type.rows() : 1, type.cols());
   std::uniform_real_distribution near_one(1 - kShake, 1 + kShake);
   for (int64_t index = 0; index < factors.size(); ++index)
     factors.set_real(index, near_one(random));

@@ -6,8 +6,8 @@
 #include <set>
 #include <thread>
 
-#include "driver/explanation.h"
-#include "runtime/files.h"
+#include "driver/reports/explanation.h"
+#include "runtime/system/files.h"
 #include "tests/driver/comparison.h"
 #include "tests/driver/program_generator.h"
 #include "tests/scratch_folder.h"
@@ -51,15 +51,39 @@ TEST_CASE("deleting a class's file, or disabling the class, removes its fusion a
   CompilerOptions options = options_for("cpu");
   CHECK(launches_for(example, options) == 1);
 
-  options.fusion.disabled = {"gemm_scale"};
+  options.fusion.disabled = {"gemm_scale", "general_epilogue", "general_reader"};
   CHECK(launches_for(example, options) == 2);
 
   const ScratchFolder copy;
   std::filesystem::copy(classes_folder(), copy.path());
-  REQUIRE(std::filesystem::remove(copy.path() / "gemm_scale.lg"));
+  for (const char* file : {"gemm_scale.lg", "general_epilogue.lg", "general_reader.lg"})
+    REQUIRE(std::filesystem::remove(copy.path() / file));
   options = options_for("cpu");
   options.class_folders = {copy.path()};
   CHECK(launches_for(example, options) == 2);
+}
+
+TEST_CASE("every candidate schedule gives the reference's values") {
+  const Example example = example_of(R"(## Main
+Let X be a 3 by 19 by 70 tensor of Real.
+Let W be a 70 by 37 tensor of Real.
+Let Product be gelu of (X matmul W).
+Let Centred be X - the row means of X.
+Let Turned be X with its axes in the order 3, 1, 2.
+Let Columns be the sum of X over axis 2.
+)");
+  const std::vector<Results> expected = reference_results(example);
+  size_t most = 1;
+  for (size_t which = 0; which < most; ++which) {
+    CompilerOptions options = options_for("cpu");
+    options.fusion.choose = [&](const std::vector<Schedule>& candidates) {
+      most = std::max(most, candidates.size());
+      return candidates[which % candidates.size()];
+    };
+    const Finding finding = Comparison(options).compare(example, expected);
+    CHECK_MESSAGE(finding.kind == Finding::Kind::Agrees, finding.description);
+  }
+  CHECK(most > 3);
 }
 
 TEST_CASE("with no class at all, nothing fuses") {
@@ -76,10 +100,10 @@ TEST_CASE("the manual's own class, added as one file, fires on the manual's prog
   CHECK(launches_for(example, options) == 2);
 
   const ScratchFolder folder;
-  folder.write("product_activation.lg", listing(page, 1));
+  folder.write("two_softmaxes.lg", listing(page, 1));
   options.class_folders.push_back(folder.path());
   CHECK(launches_for(example, options) == 1);
-  CHECK(class_fires(Compiler(options).compile(example.graph).plan, "product_activation"));
+  CHECK(class_fires(Compiler(options).compile(example.graph).plan, "two_softmaxes"));
 }
 
 TEST_CASE("a decode loop written in LOGOS compiles its kernels once") {

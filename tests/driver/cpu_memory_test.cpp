@@ -12,7 +12,7 @@
 #include "codegen/cpu/native.h"
 #include "codegen/llvm/toolchain.h"
 #include "driver/callable.h"
-#include "runtime/cpu_device.h"
+#include "runtime/devices/cpu_device.h"
 #include "tests/driver/comparison.h"
 #include "tests/driver/program_generator.h"
 #include "tests/flags.h"

@@ -1,11 +1,11 @@
 // How `verify` judges a rounded value.
-#include "driver/difference.h"
+#include "driver/reports/difference.h"
 
 #include <doctest/doctest.h>
 
 #include <cmath>
 
-#include "driver/verification.h"
+#include "driver/reports/verification.h"
 #include "ir/formats.h"
 
 namespace logos {

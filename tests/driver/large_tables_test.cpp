@@ -12,8 +12,8 @@ using doctest::Contains;
 
 Graph graph_of(const std::string& sentences) {
   const Environment no_data{.fill = [](const std::string&, const TensorType& type) {
-    return Tensor::adopted(type.kind == Kind::Int ? DType::I64 : DType::F32, type.rows, type.cols,
-                           nullptr);
+    return Tensor::adopted(type.kind == Kind::Int ? DType::I64 : DType::F32, type.rows(),
+                           type.cols(), nullptr);
   }};
   const auto program = parse_text("## Main\n" + sentences, "large.lg", stdlib_folder());
   return trace_program(*program, no_data).graph;
@@ -64,8 +64,8 @@ Let X be a 2000000000 by 1 input tensor of Real.
 Output relu of X as "Y".)"),
                     Contains("it has 2000000000 rows"));
   CHECK_THROWS_WITH(compile("ptx", R"(
-Let X be a 9000000000 by 1 input tensor of Real.
-Output relu of X as "Y".)"),
+Let X be a 30000000000 by 2 state tensor of Real.
+Output the top 1 columns of X as "Y".)"),
                     Contains("tasks, and a launch holds at most"));
 }
 

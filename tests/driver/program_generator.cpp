@@ -22,11 +22,11 @@ constexpr int64_t kLastPosition = 6;
 constexpr int64_t kMostComputedItems = 20000;
 
 TensorType reals(TensorType type, int64_t cols) {
-  return {Kind::Real, type.rows, cols, type.row_count};
+  return {Kind::Real, type.rows(), cols, type.shape[0].scalar};
 }
 TensorType fixed(int64_t rows, int64_t cols, Kind kind = Kind::Real) { return {kind, rows, cols}; }
 TensorType widened(TensorType type, int64_t cols) {
-  type.cols = cols;
+  type.shape[1].size = cols;
   return type;
 }
 
@@ -39,7 +39,7 @@ class Generator {
     say(fmt::format("Let n be a size up to {}.", most_rows));
     say(fmt::format("Let p be an input from 1 to {}.", kLastPosition));
     for (TensorType& block : blocks_) {
-      block = chance(25) ? TensorType{.rows = most_rows, .row_count = kRunTimeRows}
+      block = chance(25) ? TensorType{Kind::Real, most_rows, 1, kRunTimeRows}
                          : fixed(one_of({1, 1, 1, 1, 2, 3, 7, 9, 17, 50}), 1);
     }
     for (int64_t& width : widths_) {
@@ -82,8 +82,8 @@ class Generator {
   void say(const Text& text, const Text& stand_in = "") { program_.push_back({text, stand_in}); }
 
   static Text spell(const TensorType& type, const char* tensor) {
-    return fmt::format("{} by {} {} of {}", type.row_count == kNone ? number(type.rows) : "n",
-                       type.cols, tensor, type.kind == Kind::Int ? "Int" : "Real");
+    return fmt::format("{} by {} {} of {}", type.has_fixed_rows() ? number(type.rows()) : "n",
+                       type.cols(), tensor, type.kind == Kind::Int ? "Int" : "Real");
   }
 
   /// Names a tensor that nothing else will use.
@@ -107,7 +107,7 @@ class Generator {
   }
 
   Text format_for(const TensorType& type) {
-    return type.cols % 32 == 0 && chance(50) ? "int8" : one_of({"f16", "bf16"});
+    return type.cols() % 32 == 0 && chance(50) ? "int8" : one_of({"f16", "bf16"});
   }
   Text declared_as(const TensorType& type, const char* tensor) {
     const bool is_narrow = type.kind == Kind::Real && uses_formats_ && chance(30);
@@ -116,7 +116,7 @@ class Generator {
   }
 
   Text declared(const TensorType& type) {
-    if (type.row_count != kNone || chance(65)) return declared_as(type, "input tensor");
+    if (!type.has_fixed_rows() || chance(65)) return declared_as(type, "input tensor");
     if (type.kind == Kind::Int) return shared(type, constant(type, "-5 to 5"));
     const Text name = constant(type, "-0.7 to 0.7");
     return shared(type, uses_formats_ && chance(50)
@@ -134,7 +134,7 @@ class Generator {
 
   Text tensor(const TensorType& type, int percent_computed = 70) {
     if (const auto name = existing(type); name && chance(40)) return *name;
-    const bool may_compute = phrases_left_ > 0 && type.rows * type.cols <= kMostComputedItems;
+    const bool may_compute = phrases_left_ > 0 && type.rows() * type.cols() <= kMostComputedItems;
     return may_compute && chance(percent_computed) ? computed(type) : declared(type);
   }
   Text weight(const TensorType& type) { return tensor(type, 12); }
@@ -146,7 +146,7 @@ class Generator {
   /// Something to write into: a state, or any tensor, which another name may go on seeing as it
   /// was.
   Text table(const TensorType& type) {
-    const bool is_state = type.row_count == kNone && chance(35);
+    const bool is_state = type.has_fixed_rows() && chance(35);
     const Text name = is_state ? declared_as(type, "state tensor") : tensor(type, 15);
     if (chance(20)) shared(type, define(type, name));
     return name;
@@ -163,7 +163,7 @@ class Generator {
     return fmt::format("(p + {})", between(0, last - kLastPosition));
   }
   int64_t table_rows_for(const TensorType& block) {
-    return block.rows + (chance(6) ? 600 : one_of({0, 1, 6, 6, 70}));
+    return block.rows() + (chance(6) ? 600 : one_of({0, 1, 6, 6, 70}));
   }
 
   Text computed(const TensorType& type) {
@@ -187,7 +187,8 @@ class Generator {
     TensorType type = widened(blocks_.at(between(0, 1)), width());
     if (chance(10)) type.kind = Kind::Int;
     if (!tensors_.empty() && chance(50)) type = any_tensor().second;
-    const Text name = type.rows * type.cols <= kMostComputedItems ? computed(type) : declared(type);
+    const Text name =
+        type.rows() * type.cols() <= kMostComputedItems ? computed(type) : declared(type);
     if (chance(10)) say(fmt::format("Let choice{} be argmax of {}.", program_.size(), name));
     if (chance(30)) say(fmt::format("Show {}.", any_tensor().first));
   }
@@ -197,9 +198,9 @@ class Generator {
 
   Text repeating(TensorType type) {
     if (chance(20)) {
-      type = fixed(1, type.cols, type.kind);
+      type = fixed(1, type.cols(), type.kind);
     } else if (chance(15)) {
-      type.cols = 1;
+      type.shape[1].size = 1;
     }
     return numeric(type);
   }
@@ -226,9 +227,9 @@ class Generator {
   Phrase function(const TensorType& type) {
     const Text x = tensor(type);
     if (uses_formats_ && chance(30)) return words({x, "rounded to", format_for(type)});
-    if (type.cols % 4 == 0 && chance(8)) {
+    if (type.cols() % 4 == 0 && chance(8)) {
       return words(
-          {"the hadamard transform of", x, "in runs of", type.cols % 32 == 0 ? "32" : "4"});
+          {"the hadamard transform of", x, "in runs of", type.cols() % 32 == 0 ? "32" : "4"});
     }
     if (chance(25)) return words({x, "scaled by", one_of({"0.5", "-1.25"})});
     if (chance(60)) return words({activation(), x});
@@ -248,51 +249,51 @@ class Generator {
     if (chance(50)) return words({"swiglu of", tensor(type), "and", tensor(type)});
     const TensorType inner = reals(type, width());
     const Text x = tensor(inner);
-    const TensorType weights = fixed(inner.cols, type.cols);
-    if (inner.cols * type.cols > 10 * kMostComputedItems) return std::nullopt;
+    const TensorType weights = fixed(inner.cols(), type.cols());
+    if (inner.cols() * type.cols() > 10 * kMostComputedItems) return std::nullopt;
     return words({activation(), "(", x, "matmul", weight(weights), ") hadamard (", x, "matmul",
                   weight(weights), ")"});
   }
 
   Phrase norm(const TensorType& type) {
     const Text x = numeric(type);
-    const TensorType row = fixed(1, type.cols);
+    const TensorType row = fixed(1, type.cols());
     if (chance(15)) return "softmax of " + x;
     if (chance(15)) {
       return words({"layernorm of", x, "with weight", weight(row), "and bias", weight(row)});
     }
-    if (type.row_count == kNone && chance(8)) return "rmsnorm of " + x;
-    const int64_t heads = chance(50) ? 1 : divisor_of(type.cols);
+    if (type.has_fixed_rows() && chance(8)) return "rmsnorm of " + x;
+    const int64_t heads = chance(50) ? 1 : divisor_of(type.cols());
     const Text clauses =
         words({fmt::format("across {} heads per row", heads), perhaps(20, "with epsilon 0.01")});
     if (chance(30)) return words({"l2norm of", x, clauses});
     return words({"rmsnorm of", x, chance(20) ? "plus " + tensor(type) : "", "with weight",
-                  weight(fixed(1, type.cols / heads)), clauses});
+                  weight(fixed(1, type.cols() / heads)), clauses});
   }
 
   Phrase reduction(const TensorType& type) {
     const Text phrase = words({"the row", one_of({"sums", "means", "maxima"}), "of"});
-    if (type.cols == 1) return words({phrase, numeric(reals(type, width()))});
+    if (type.cols() == 1) return words({phrase, numeric(reals(type, width()))});
     const Text x = tensor(type);
     return words({x, one_of({"minus", "hadamard"}), "(", phrase,
                   chance(60) ? x : tensor(reals(type, width())), ")"});
   }
 
   Phrase product(const TensorType& type) {
-    const int64_t heads = chance(80) ? 1 : divisor_of(type.cols);
+    const int64_t heads = chance(80) ? 1 : divisor_of(type.cols());
     const int64_t depth = heads == 1 ? width() : one_of({1, 3, 8, 19});
-    if (depth * type.cols > 10 * kMostComputedItems) return std::nullopt;
+    if (depth * type.cols() > 10 * kMostComputedItems) return std::nullopt;
     const Text x = tensor(widened(type, heads * depth));
     const Text across = heads == 1 ? "" : fmt::format("across {} heads", heads);
     const Kind kind = chance(5) ? Kind::Int : type.kind;
     if (chance(35))
-      return words({x, "projected by", weight(fixed(type.cols, depth, kind)), across});
-    return words({x, "matmul", weight(fixed(heads * depth, type.cols / heads, kind)), across});
+      return words({x, "projected by", weight(fixed(type.cols(), depth, kind)), across});
+    return words({x, "matmul", weight(fixed(heads * depth, type.cols() / heads, kind)), across});
   }
 
   Phrase columns(const TensorType& type) {
-    const int64_t units = divisor_of(type.cols);
-    const int64_t keep = type.cols / units;
+    const int64_t units = divisor_of(type.cols());
+    const int64_t keep = type.cols() / units;
     const int64_t spare = one_of<int64_t>({0, 1, 3, keep});
     return words({fmt::format("the {} after the first {} of every {} of", keep, between(0, spare),
                               keep + spare),
@@ -302,53 +303,55 @@ class Generator {
   Phrase rows(const TensorType& type) {
     if (type.is_one_row() && chance(30)) {
       const TensorType block = blocks_.at(between(0, 1));
-      return "the last row of " + tensor({type.kind, block.rows, type.cols, block.row_count});
+      return "the last row of " +
+             tensor({type.kind, block.rows(), type.cols(), block.shape[0].scalar});
     }
     const int64_t count = table_rows_for(type);
     if (chance(50)) {
-      return words({"the", type.row_count == kNone ? number(type.rows) : "n", "rows from",
-                    position(count, type.rows), "of", tensor(fixed(count, type.cols, type.kind))});
+      return words({"the", type.has_fixed_rows() ? number(type.rows()) : "n", "rows from",
+                    position(count, type.rows()), "of",
+                    tensor(fixed(count, type.cols(), type.kind))});
     }
-    if (type.row_count == kNone && chance(30)) {
-      return words({"rows", input(fixed(1, type.rows, Kind::Int)), "of",
-                    tensor(fixed(count, type.cols, type.kind), 30)});
+    if (type.has_fixed_rows() && chance(30)) {
+      return words({"rows", input(fixed(1, type.rows(), Kind::Int)), "of",
+                    tensor(fixed(count, type.cols(), type.kind), 30)});
     }
-    const int64_t picks = chance(60) ? 1 : divisor_of(type.cols);
-    return words({"rows", input({Kind::Int, type.rows, picks, type.row_count}), "of",
-                  tensor(fixed(count, type.cols / picks, type.kind), 30), "side by side"});
+    const int64_t picks = chance(60) ? 1 : divisor_of(type.cols());
+    return words({"rows", input({Kind::Int, type.rows(), picks, type.shape[0].scalar}), "of",
+                  tensor(fixed(count, type.cols() / picks, type.kind), 30), "side by side"});
   }
 
   Phrase rearranged(const TensorType& type) {
-    if (type.row_count != kNone) return std::nullopt;
-    if (chance(50)) return "transpose of " + tensor(fixed(type.cols, type.rows, type.kind));
-    const int64_t items = type.rows * type.cols;
+    if (!type.has_fixed_rows()) return std::nullopt;
+    if (chance(50)) return "transpose of " + tensor(fixed(type.cols(), type.rows(), type.kind));
+    const int64_t items = type.rows() * type.cols();
     const int64_t count = divisor_of(items, 24);
     return words({tensor(fixed(count, items / count, type.kind)),
-                  fmt::format("reshaped to {} by {}", type.rows, type.cols)});
+                  fmt::format("reshaped to {} by {}", type.rows(), type.cols())});
   }
 
   Phrase joined(const TensorType& type) {
-    const int64_t heads = divisor_of(type.cols);
-    if (heads == type.cols) return std::nullopt;
-    const int64_t left = heads * between(1, type.cols / heads - 1);
+    const int64_t heads = divisor_of(type.cols());
+    if (heads == type.cols()) return std::nullopt;
+    const int64_t left = heads * between(1, type.cols() / heads - 1);
     return words({tensor(widened(type, left)), "joined with",
-                  numeric(widened(type, type.cols - left)), "across", number(heads), "heads"});
+                  numeric(widened(type, type.cols() - left)), "across", number(heads), "heads"});
   }
 
   /// The table that it names has just been written.
   Phrase written(const TensorType& type) {
-    if (type.row_count != kNone) return std::nullopt;
+    if (!type.has_fixed_rows()) return std::nullopt;
     TensorType block = blocks_.at(between(0, 1));
-    if (block.rows > type.rows) block = fixed(between(1, type.rows), 1);
+    if (block.rows() > type.rows()) block = fixed(between(1, type.rows()), 1);
     const Text name = table(type);
-    say(words({"Set rows from", position(type.rows, block.rows), "of", name, "to",
-               numeric({type.kind, block.rows, type.cols, block.row_count}) + "."}));
+    say(words({"Set rows from", position(type.rows(), block.rows()), "of", name, "to",
+               numeric({type.kind, block.rows(), type.cols(), block.shape[0].scalar}) + "."}));
     return name;
   }
 
   Phrase rotation(const TensorType& type) {
-    const int64_t heads = divisor_of(type.cols);
-    const int64_t head = type.cols / heads;
+    const int64_t heads = divisor_of(type.cols());
+    const int64_t head = type.cols() / heads;
     if (head < 2) return std::nullopt;
     const int64_t half = chance(70) ? head / 2 : between(1, head / 2);
     const bool has_position = chance(65);
@@ -356,22 +359,22 @@ class Generator {
                               : chance(50) ? fixed(1, half)
                                            : reals(type, half);
     return words({"rope of", numeric(type), "with cos", weight(angles), "and sin", weight(angles),
-                  has_position ? "from position " + position(angles.rows, type.rows) : "", "across",
-                  number(heads), "heads"});
+                  has_position ? "from position " + position(angles.rows(), type.rows()) : "",
+                  "across", number(heads), "heads"});
   }
 
   Text cache(const TensorType& type) { return chance(35) ? *written(type) : tensor(type, 35); }
 
   Phrase attention(const TensorType& type) {
-    const int64_t heads = divisor_of(type.cols);
-    if (type.cols / heads > 130) return std::nullopt;
-    const int64_t value_width = type.cols / heads;
+    const int64_t heads = divisor_of(type.cols());
+    if (type.cols() / heads > 130) return std::nullopt;
+    const int64_t value_width = type.cols() / heads;
     const int64_t key_width = chance(60) ? value_width : value_width + between(1, 9);
     const Text queries = tensor(reals(type, heads * key_width));
     if (chance(12)) {
       const TensorType keys = blocks_.at(between(0, 1));
       return words({"full attention of", queries, "over", tensor(reals(keys, heads * key_width)),
-                    "and", tensor(reals(keys, type.cols)), "with", number(heads), "heads"});
+                    "and", tensor(reals(keys, type.cols())), "with", number(heads), "heads"});
     }
 
     const int64_t groups = divisor_of(heads);
@@ -381,7 +384,7 @@ class Generator {
         chance(15) ? fmt::format("(the first {} of every {} of {})", value_width, key_width, keys)
                    : cache(fixed(count, groups * value_width));
     const bool is_causal = !type.is_one_row() || chance(30);
-    const Text place = position(count, type.rows);
+    const Text place = position(count, type.rows());
     return words({is_causal ? "causal" : "", "attention of", queries, "over", keys, "and", values,
                   fmt::format("with {} heads {} groups", heads, groups),
                   is_causal ? "from " + place : perhaps(85, "up to " + place),
@@ -397,23 +400,24 @@ class Generator {
   }
 
   Text causal_clauses(const TensorType& queries, int64_t keys) {
-    const TensorType starts = queries.row_count == kNone && chance(50)
-                                  ? fixed(1, queries.rows, Kind::Int)
-                                  : TensorType{Kind::Int, queries.rows, 1, queries.row_count};
+    const TensorType starts =
+        queries.has_fixed_rows() && chance(50)
+            ? fixed(1, queries.rows(), Kind::Int)
+            : TensorType{Kind::Int, queries.rows(), 1, queries.shape[0].scalar};
     return words({perhaps(20, "with a bidirectional prefix of " + position(keys, 1)),
                   chance(20) ? "with rows starting at " + input(starts) : ""});
   }
 
   Phrase convolution(const TensorType& type) {
-    const TensorType taps = fixed(one_of({1, 2, 4, 4}), type.cols);
+    const TensorType taps = fixed(one_of({1, 2, 4, 4}), type.cols());
     return words({"causal conv of", numeric(type), "with weight", weight(taps), "state",
-                  recurrent_state(taps), "over", number(taps.rows), "taps"});
+                  recurrent_state(taps), "over", number(taps.rows()), "taps"});
   }
 
   /// Unit keys, and gates between 0 and 1, keep the memory from growing.
   Phrase delta(const TensorType& type) {
-    const int64_t heads = divisor_of(type.cols);
-    const int64_t head = type.cols / heads;
+    const int64_t heads = divisor_of(type.cols());
+    const int64_t head = type.cols() / heads;
     if (head > 70) return std::nullopt;
     const int64_t groups = divisor_of(heads);
     const bool is_block = chance(50);
@@ -446,7 +450,7 @@ class Generator {
                   "rate",
                   constant(rates, "-1 to -0.1"),
                   ") state",
-                  recurrent_state(fixed(type.cols, head)),
+                  recurrent_state(fixed(type.cols(), head)),
                   "norm",
                   weight(fixed(1, head)),
                   fmt::format("with {} heads {} groups", heads, groups),
@@ -454,7 +458,7 @@ class Generator {
   }
 
   Phrase experts(const TensorType& type) {
-    if (type.cols > 70) return std::nullopt;
+    if (type.cols() > 70) return std::nullopt;
     const int64_t count = one_of({1, 2, 6, 8, 12});
     const int64_t hidden = one_of({1, 5, 16, 32});
     const int64_t groups = chance(60) ? 1 : divisor_of(count);
@@ -463,10 +467,10 @@ class Generator {
       return words({name, weight(weights), chance(20) ? "plus " + weight(biases) : ""});
     };
     return words(
-        {"moe of", tensor(type), "with", part("router", fixed(type.cols, count), fixed(1, count)),
-         part("gate", fixed(count * hidden, type.cols), fixed(count, hidden)),
-         part("up", fixed(count * hidden, type.cols), fixed(count, hidden)),
-         part("down", fixed(count * type.cols, hidden), fixed(count, type.cols)), "choosing",
+        {"moe of", tensor(type), "with", part("router", fixed(type.cols(), count), fixed(1, count)),
+         part("gate", fixed(count * hidden, type.cols()), fixed(count, hidden)),
+         part("up", fixed(count * hidden, type.cols()), fixed(count, hidden)),
+         part("down", fixed(count * type.cols(), hidden), fixed(count, type.cols())), "choosing",
          number(between(1, std::min<int64_t>(3, count / groups * kept))), "of", number(count),
          perhaps(40, "by sigmoid"), chance(30) ? "biased by " + weight(fixed(1, count)) : "",
          groups == 1 ? "" : fmt::format("within the top {} of {} groups", kept, groups),

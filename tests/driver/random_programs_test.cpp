@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "runtime/files.h"
+#include "runtime/system/files.h"
 #include "tests/driver/comparison.h"
 #include "tests/driver/program_generator.h"
 #include "tests/flags.h"

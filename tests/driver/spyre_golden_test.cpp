@@ -7,7 +7,7 @@
 namespace logos {
 namespace {
 
-TEST_CASE("Spyre's Triton and KTIR are as they were" * doctest::skip(kNumbersDiffer)) {
+TEST_CASE("Spyre's Triton and KTIR are as they were") {
   const auto folder = std::filesystem::path(LOGOS_SOURCE_DIR) / "tests/driver/golden/spyre";
   const Compiler compiler({.target = "spyre"});
   const Trace trace = trace_program(*parse_file(folder / "kernels.lg", stdlib_folder()), {});

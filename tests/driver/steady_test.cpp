@@ -5,8 +5,8 @@
 #include <malloc.h>
 
 #include "driver/compiler.h"
-#include "driver/inference.h"
-#include "runtime/tensor_file.h"
+#include "driver/models/inference.h"
+#include "runtime/formats/tensor_file.h"
 #include "tests/scratch_folder.h"
 
 namespace logos {

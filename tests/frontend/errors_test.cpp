@@ -61,7 +61,7 @@ std::vector<Case> reading_cases() {
       {"E0201", "If true:\n    Let inner be 1.\nShow inner."},
       {"E0202", kX + "Let Y be sigmod of X."},
       {"E0202", kXW + "Let Y be X matmull Weight.\nShwo X."},
-      {"E0203", kX + "Let Y be layernorm of X with weight X."},
+      {"E0203", kX + "Let Y be layernorm of X with."},
       {"E0203", kX + "Let Y be swiglu of X plus X and X."},
       {"E0203",
        kX + "Let Y be attention of X over X and X with 1 head 1 group capped at 2 up to 1."},
@@ -77,7 +77,7 @@ std::vector<Case> reading_cases() {
        "## To clear (T: a tensor):\n    Set item 1 of T to 0.\n## Main\n" + kX + "Clear X."},
       {"E0211", "Let x: Rael be 1."},
       {"E0212", kX + "Let Y be X scaled by 2 plus 1."},
-      {"E0213", kX + "Let Y be full attention of X over X and X with 1 head scaled by 2."},
+      {"E0213", kX + "Let Y be full attention of X over X and X with 1 head capped at 2."},
   };
 }
 
@@ -104,7 +104,7 @@ std::vector<Case> tracing_cases() {
        "## To (A: a M by K tensor) against (B: a K by N tensor):\n    Return A matmul B.\n"
        "## Main\n" +
            kXW + "Let Y be X against Weight."},
-      {"E0310", kSized + "Let Y be transpose of X.\nLet Z be rmsnorm of X.", {}, true},
+      {"E0310", kSized + "Let Y be (transpose of X) sorted.\nShow length of X.", {}, true},
       {"E0311", kSized + "Let Y be X scaled by n.", {}, true},
       {"E0312", kX + "Let best be argmax of X.\nIf best is 1:\n    Show X.", {}, true},
       {"E0313", kX + "Let Y be X rounded to fp8."},
@@ -141,6 +141,11 @@ std::vector<Case> tracing_cases() {
       {"E0711", "Let w be the setting \"width\".", {.checkpoint = settings_alone()}},
       {"E0709", "Let X be a 1 by 2 input tensor.\nLet p be an input from 1 to 4."},
       {"E0318", kX + "Let Y be l2norm of X across 3 heads."},
+      {"E0319", kX + "Let Y be the mean of X over tokens.\nLet Z be the sum of X over axis 3."},
+      {"E0319", "Let n be 3.\nLet X be a n by n tensor.\nLet Y be the sum of X over n."},
+      {"E0320", kX + "Let Y at i, j be X[i, 1] + j."},
+      {"E0320", kSized + "Let Y at i, j be X[i + 1, j].", {}, true},
+      {"E0321", kXW + "Let Y at i, j be the sum over k of X[i, k] * Weight[k, j]."},
   };
 }
 

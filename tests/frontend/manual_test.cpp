@@ -63,7 +63,7 @@ struct UsedPhrases {
 
 Tensor least_input(const std::string& /*name*/, const TensorType& type) {
   const bool is_int = type.kind == Kind::Int;
-  const Tensor zeros(is_int ? DType::I64 : DType::F32, type.rows, type.cols);
+  const Tensor zeros(is_int ? DType::I64 : DType::F32, type.rows(), type.cols());
   return is_int ? zeros.plus(1) : zeros;
 }
 

@@ -213,11 +213,11 @@ TEST_CASE("settings and entries choose what is traced") {
     If the setting "halved" or false:
         Set X to X scaled by the setting "factor" or 0.5.
     Show the setting "label" or "none".)";
-  CHECK(trace(program, {.entry = "wide"}).names.at(0).type == "a 1 by 24 tensor of Real");
+  CHECK(trace(program, {.entry = "wide"}).names.at(0).type == "a 1 by D (24) tensor of Real");
   const Environment varied{
       .entry = "wide",
       .settings = {{"width", "8"}, {"halved", "true"}, {"factor", "2"}, {"label", "007"}}};
-  CHECK(trace(program, varied).names.at(0).type == "a 1 by 8 tensor of Real");
+  CHECK(trace(program, varied).names.at(0).type == "a 1 by D (8) tensor of Real");
   CHECK(ops_of(trace(program, varied).graph) == Names{"multiply"});
   CHECK(output_of(program, varied) == "007\n");
 }

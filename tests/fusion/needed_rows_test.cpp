@@ -10,7 +10,7 @@ namespace logos {
 namespace {
 
 constexpr int64_t kWidth = 6;
-constexpr TensorType kRows{Kind::Real, 7, kWidth, 0};
+const TensorType kRows{Kind::Real, 7, kWidth, 0};
 
 /// Y = rmsnorm(A + X) W, where A attends over H = relu(X), and H is also written to a cache.
 struct Layer {
@@ -35,7 +35,7 @@ Graph narrowed_to_last_row(Graph graph) {
   NodeId& result = graph.results[0].node;
   Position last = graph[result].type.actual_rows();
   --last.offset;
-  result = graph.add({op::Rows{last}, {result}, {Kind::Real, 1, kWidth}});
+  result = graph.add({rows_from(last), {result}, {Kind::Real, 1, kWidth}});
   narrow_to_needed_rows(graph, {result});
   return graph;
 }

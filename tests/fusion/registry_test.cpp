@@ -103,7 +103,8 @@ TEST_CASE("a later folder's class replaces one of the same id") {
   folder.write("notes.txt", "This is no class.");
   const Registry registry = registry_of({kShippedClasses, folder.path()});
   CHECK(find_class(registry, "add_norm").origin == "user");
-  CHECK(stages_for("rmsnorm of A plus A with weight B", registry) == 2);
+  CHECK(find_class(registry, "add_norm").patterns.size() == 1);
+  CHECK(std::ranges::count(registry, "add_norm", &FusionClass::id) == 1);
 }
 
 TEST_CASE("a fault in a class file names its line and its cause") {
@@ -111,10 +112,12 @@ TEST_CASE("a fault in a class file names its line and its cause") {
     return fault_in("# mine\n" + field + kExemplar);
   };
   CHECK(fault_in_field("- colour: red") ==
-        "2: expected one of kind, origin, priority, rows, vary, grants, format, found 'colour'");
+        "2: expected one of bias, kind, origin, priority, rows, vary, grants, format, found "
+        "'colour'");
   CHECK(fault_in_field("- format: 2") == "2: expected one of 1, found '2'");
   CHECK(fault_in_field("- kind: quick") ==
-        "2: expected one of primitive, fused, placement, numerics, schedule, found 'quick'");
+        "2: expected one of primitive, fused, placement, numerics, schedule, general, rewrite, "
+        "found 'quick'");
   CHECK(fault_in_field("- rows:") == "2: 'rows' is incomplete");
   CHECK(fault_in_field("- rows: one or many") == "2: 'rows' takes one word, but 'or' follows");
   CHECK(fault_in_field("- priority: high") == "2: expected a whole number, found 'high'");

@@ -107,7 +107,7 @@ Let H be a 1 by 4 tensor.
       {"affine_input_fold", "Let Y be (0.5 * X) matmul W."},
       {"affine_input_fold", "Let Y be ((rmsnorm of X with weight G) scaled by 2) matmul W."},
       {"dual_norm", "Let Y be rmsnorm of X with weight G.\nLet Z be l2norm of H."},
-      {"gemm_bias", "Let Y be (X matmul W) plus (R matmul V)."},
+      {"gemm_residual", "Let Y be (X matmul W) plus (R matmul V)."},
       {"gemm_bias", "Let Y be R plus ((X matmul W) plus G)."},
       {"elementwise_chains", "Repeat for i from 1 to 40:\n    Set X to tanh of X plus R."},
       {"merged_qkv", "Repeat for i from 1 to 12:\n    Show X matmul (a random 8 by i tensor)."},

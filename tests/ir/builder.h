@@ -67,7 +67,7 @@ inline std::shared_ptr<const Graph> linear_bias_body() {
   const NodeId query = add.variable(variable::kQuery);
   const NodeId gap = add.map(Abs, {add.map(Subtract, {query, add.variable(variable::kKey)})});
   const NodeId one = add.integer(1);
-  const NodeId slope = add.item({3}, Kind::Real, one, add.variable(variable::kHead));
+  const NodeId slope = add.item({3}, Kind::Real, {one, add.variable(variable::kHead)});
   const NodeId bias = add.map(Multiply, {slope, gap});
   body.results = {{"score", add.map(Subtract, {add.variable(variable::kScore), bias})}};
   return std::make_shared<Graph>(body);

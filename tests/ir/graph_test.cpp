@@ -53,11 +53,11 @@ TEST_CASE("different ops have different descriptions") {
       {op::Number{0.1}, {}, real(1, 1)},
       {op::Number{0.10000000000000002}, {}, real(1, 1)},
       {op::Number{}, {}, integer(1, 1)},
-      {op::Rows{{1}}, {}, real(1, 4)},
-      {op::Rows{{1}}, {}, real(2, 4)},
-      {op::Rows{{1, 0}}, {}, real(2, 4)},
-      {op::Reshape{}, {}, real(2, 6)},
-      {op::Reshape{}, {}, real(6, 2)},
+      {rows_from({1}), {}, real(1, 4)},
+      {rows_from({1}), {}, real(2, 4)},
+      {rows_from({1, 0}), {}, real(2, 4)},
+      {op::View{op::View::Form::Reshape}, {}, real(2, 6)},
+      {op::View{op::View::Form::Reshape}, {}, real(6, 2)},
       {op::Rope{4}, {}, real(1, 4)},
       {op::Rope{4, Position{}}, {}, real(1, 4)},
       {op::Attention{}, {}, real(1, 4)},
@@ -79,7 +79,7 @@ TEST_CASE("verify names the node and the rule that it breaks") {
     expected = "%4 (gather): an operand does not stand before it";
   }
   SUBCASE("shape") {
-    nodes[step.y].type.row_count = kNone;
+    nodes[step.y].type.shape[0].scalar = kNone;
     expected = "%6 (attention): its result has the wrong shape";
   }
   SUBCASE("operand count") {
@@ -88,7 +88,7 @@ TEST_CASE("verify names the node and the rule that it breaks") {
   }
   SUBCASE("bounds") {
     step.graph.scalars[step.count].max = 5;
-    expected = "its row count can leave its bounds";
+    expected = "a run-time size can leave its bounds";
   }
   SUBCASE("broadcast") {
     step.add(op::Map{Pointwise::Add}, {step.x, step.cache}, step.block);
@@ -139,7 +139,8 @@ TEST_CASE("bindings are checked before a run, in the program's own numbers") {
     expected = "error[E0504]: item 2 names row 6, but there are rows 1 to 5";
   }
   SUBCASE("row number behind a reshape") {
-    const NodeId ids = step.apply(op::Reshape{}, {ints(1, 2, {0, 1})}, integer(2, 1));
+    const NodeId ids =
+        step.apply(*reshaping(integer(1, 2), integer(2, 1)), {ints(1, 2, {0, 1})}, integer(2, 1));
     step.add(op::Gather{}, {step.table, ids}, real(2, 2));
     expected = "item 1 names row 0, but there are rows 1 to 5\nhelp: everything counts from 1";
   }

@@ -125,8 +125,8 @@ TEST_CASE("norms work on each segment") {
 
 TEST_CASE("row reductions") {
   const Tensor x = reals(2, 2, {-3, -1, kNan, 5});
-  expect(evaluate(op::RowReduce{op::Reduction::Sum}, {x}, real(2, 1)), {-4, kNan});
-  expect(evaluate(op::RowReduce{op::Reduction::Max}, {x}, real(2, 1)), {-1, kNan});
+  expect(evaluate(op::Reduce{op::Reduction::Sum, 0b10}, {x}, real(2, 1)), {-4, kNan});
+  expect(evaluate(op::Reduce{op::Reduction::Max, 0b10}, {x}, real(2, 1)), {-1, kNan});
 }
 
 TEST_CASE("rope turns the start of each head by its row's angle") {
@@ -232,12 +232,14 @@ TEST_CASE("choices count from 1, and ties go to the lower") {
 
 TEST_CASE("ops that move elements") {
   const Tensor x = ints(3, 2, {1, 2, 3, 4, 5, kGreatest});
-  expect_ints(evaluate(op::Rows{{1}}, {x}, integer(2, 2)), {3, 4, 5, kGreatest});
+  expect_ints(evaluate(rows_from({1}), {x}, integer(2, 2)), {3, 4, 5, kGreatest});
   expect_ints(evaluate(op::Gather{}, {x, ints(1, 2, {3, 1})}, integer(1, 4)), {5, kGreatest, 1, 2});
-  expect_ints(evaluate(op::Transpose{}, {x}, integer(2, 3)), {1, 3, 5, 2, 4, kGreatest});
-  CHECK(evaluate(op::Reshape{}, {x}, integer(2, 3)).cols() == 3);
+  expect_ints(evaluate(permuting(integer(3, 2), integer(2, 3), {1, 0}), {x}, integer(2, 3)),
+              {1, 3, 5, 2, 4, kGreatest});
+  CHECK(evaluate(*reshaping(integer(3, 2), integer(2, 3)), {x}, integer(2, 3)).cols() == 3);
   expect(evaluate(op::Copy{}, {row({1, 2})}, real(1, 2)), {1, 2});
-  expect(evaluate(op::Slice{2, 1, 4}, {row({1, 2, 3, 4, 5, 6, 7, 8})}, real(1, 4)), {2, 3, 6, 7});
+  expect(evaluate(slicing(real(1, 8), 2, 1, 4), {row({1, 2, 3, 4, 5, 6, 7, 8})}, real(1, 4)),
+         {2, 3, 6, 7});
   expect(evaluate(op::Join{2}, {row({1, 2, 3, 4}), ints(1, 2, {8, 9})}, real(1, 6)),
          {1, 2, 8, 3, 4, 9});
 }

@@ -46,10 +46,10 @@ def run(logosc, tmp_path):
 
 @pytest.fixture
 def check(run):
-    def check(phrase, expected, target, before=(), **inputs):
+    def check(phrase, expected, target, before=(), launches=1, **inputs):
         results, kernels = run([*before, f"Let Y be {phrase}.", "Output Y."], target, **inputs)
         assert_close(results["Y"], expected)
-        assert kernels == 1
+        assert kernels == launches
 
     return check
 
@@ -79,7 +79,9 @@ def test_max_pool(check, target):
 @each_target
 def test_running_sums(check, target):
     x, total = normal(9, 37), normal(37, 1)
-    check("the running sums of X carrying Total", x.cumsum(0) + total.T, target, X=x, Total=total)
+    phrase = "the running sums of X carrying Total"
+    # The second launch takes the new total from the last row.
+    check(phrase, x.cumsum(0) + total.T, target, launches=2, X=x, Total=total)
 
 
 HEADS, GROUPS, WIDTH, KEYS, QUERIES = 4, 2, 10, 70, 5

@@ -64,7 +64,7 @@ EXPERTS = "projected by the experts (the tensor [[1], [99999999]] of Int) of the
         (LOOP.format("") + " (S * 2)[c, n] giving 0.", 208),
         (f'{X}\nOutput X padded with 0 as "P".', 316),
         (f"Show {ITEM} [1, 2] contains j.", 316),
-        (f"{X}\nShow {ITEM} X[j].", 316),
+        (f"Show {ITEM} [1, 2, 3][j].", 316),
         (f"{X}\nSet X[2, 1] to 0.", 403),
     ],
 )

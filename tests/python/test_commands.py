@@ -216,7 +216,7 @@ def test_classes_are_answered_by_compiling(logosc):
         return found["targets"]["cpu"], found["reasons"].get("cpu")
 
     assert answer("add_norm") == ("fused", None)
-    assert answer("flash_decode") == ("fused", None)
+    assert answer("flash_decode") == ("single", None)
     verdict, reason = answer("add_norm", "--disable", "add_norm")
     assert verdict == "parts" and "switched off" in reason
 
@@ -236,8 +236,8 @@ def test_the_class_table_has_an_answer_and_a_reason_for_everything(logosc, root)
     assert [each["id"] for each in classes] == files
     for each in classes:
         for target, verdict in each["targets"].items():
-            assert verdict in ("fused", "parts", "refused", "inapplicable")
-            assert verdict == "fused" or each["reasons"][target]
+            assert verdict in ("fused", "single", "parts", "refused", "inapplicable")
+            assert verdict in ("fused", "single") or each["reasons"][target]
             assert verdict != "fused" or each["exemplars"]
 
 

@@ -160,10 +160,17 @@ Show nothing.
     ]
 
 
+def test_a_formula_is_highlighted():
+    found = tokens("## Main\nLet Y at i, j be the sum over k, l of A[i, j, k, l].\nShow Y.")
+    keywords = [text for text, scope in found if scope.startswith("keyword")]
+    assert keywords == ["Let", "at", "be", "over", "Show"]
+    assert ("Y", "variable.other.logos") in found
+
+
 def test_the_parsers_keywords_are_highlighted(root):
     keywords = re.findall(r"(?<=[:|] )'([a-z]+)'(?=;| \|)", (root / "grammar/Logos.g4").read_text())
     assert "repeat" in keywords
-    sentences = """Let mutable x be 1. If x:
+    sentences = """Let mutable x be 1. Let Y at i be i. If x:
         Otherwise If x:
         Else:
         While x:

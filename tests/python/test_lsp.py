@@ -267,13 +267,39 @@ def test_hover_gives_the_shape_and_the_kernel(editor, logosc):
     assert editor.hover("about |X") is None
 
 
+def test_hover_names_the_axes(editor):
+    editor.open(
+        "axes.lg",
+        "## Main\nLet B be a size up to 4.\nLet tokens be 128.\n"
+        "Let X be a B by tokens by 8 input tensor of Real.\n"
+        "Let Y at t, b be the sum over k of X[b, t, k].\nLet Total be the sum of Y.\n",
+    )
+    assert editor.faults() == []
+    assert editor.hover("Let |X") == "`X` is a B by tokens (128) by 8 tensor of Real"
+    assert editor.hover("Let |Y").startswith("`Y` is a tokens (128) by B tensor of Real\n\nKernel")
+    assert editor.hover("Let |Total").startswith("`Total` is a single Real\n")
+
+
+def test_a_call_of_the_library_shows_its_own_kernels(editor):
+    editor.open(
+        "calls.lg",
+        '## Use "layers"\n## Main\nLet X be a 4 by 8 tensor of Real.\n'
+        'Let A be X activated by "relu".\nLet P be A matmul (transpose of A).\n'
+        'Let Q be softmax of P.\nLet B be (Q matmul X) activated by "relu".\n',
+    )
+    for marked in ("X acti|vated", "Let |A"):
+        assert "`calls.lg:4`" in editor.hover(marked) and "`calls.lg:7`" not in editor.hover(marked)
+    for marked in (") acti|vated", "Let |B"):
+        assert "`calls.lg:7`" in editor.hover(marked) and "`calls.lg:4`" not in editor.hover(marked)
+
+
 def test_the_options_are_the_compilers(start):
     editor = start("--no-fuse", "--set", "T=3")
     editor.open(
         "a.lg", LAYER.replace("a 4 by", "a T by").replace("Main", "Main\nLet T be a size up to 9.")
     )
     shape, kernel = editor.hover("Let |Sum").split("\n\n")
-    assert shape == "`Sum` is a 3 by 8 tensor of Real"
+    assert shape == "`Sum` is a T (3) by 8 tensor of Real"
     assert "add_norm" not in kernel
     editor.open("b.lg", LAYER)
     assert editor.faults() == []

@@ -50,6 +50,22 @@ def test_colour_changes_no_text_and_can_be_refused(logosc, on_terminal, tmp_path
     assert on_terminal("run", program, TERM="dumb")[0] == plain
 
 
+def test_notes_and_help_are_coloured_by_what_they_are(on_terminal, tmp_path):
+    # A path may hold anything, a label too.
+    program = tmp_path / "a: note: b.lg"
+    program.write_text(
+        "## Main\nLet X be a 2 by 3 tensor of Real.\nShow X matmul X.\nShow rmsnrom of X.\n"
+    )
+    for words in (["run", program], ["run", tmp_path / "none.lg"], ["run", "--no-such-option"]):
+        shown, _ = on_terminal(*words)
+        assert re.sub(r"\x1b\[\d+m", "", shown) == on_terminal(*words, NO_COLOR="1")[0]
+        assert "\x1b[31merror" in shown
+    assert "\x1b[32mhelp\x1b[0m:" in shown
+    shown, _ = on_terminal("run", program)
+    assert re.search(r"a: note: b.lg:3:\d+: \x1b\[1m\x1b\[31merror", shown)
+    assert re.search(r"\x1b\[36mnote\x1b\[0m: .*\n.*\n +\| \x1b\[1m\x1b\[36m *\^+", shown)
+
+
 def test_scoring_shows_a_bar_and_then_erases_it(logosc, on_terminal, checkpoint):
     words = ["score", checkpoint("llama"), "--tokens=1,2,3,4,5,6,7,8", "--chunk=2"]
     shown, printed = on_terminal(*words)

@@ -1,5 +1,5 @@
 // Chat formats. The templates here hold only the markers by which the models' own are recognised.
-#include "runtime/chat.h"
+#include "runtime/text/chat.h"
 
 #include <doctest/doctest.h>
 #include <fmt/chrono.h>

@@ -1,4 +1,4 @@
-#include "runtime/cuda.h"
+#include "runtime/devices/cuda.h"
 
 #include <doctest/doctest.h>
 

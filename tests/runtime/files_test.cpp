@@ -1,5 +1,5 @@
 // Plain files, tensor files and child processes.
-#include "runtime/files.h"
+#include "runtime/system/files.h"
 
 #include <doctest/doctest.h>
 #include <fcntl.h>
@@ -9,9 +9,9 @@
 
 #include <csignal>
 
-#include "runtime/process.h"
-#include "runtime/tensor_file.h"
-#include "runtime/text.h"
+#include "runtime/formats/tensor_file.h"
+#include "runtime/system/process.h"
+#include "runtime/text/text.h"
 #include "tests/scratch_folder.h"
 
 namespace logos {

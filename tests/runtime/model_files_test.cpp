@@ -4,10 +4,10 @@
 
 #include <cmath>
 
-#include "runtime/checkpoint.h"
-#include "runtime/files.h"
-#include "runtime/tensor_file.h"
-#include "runtime/tokenizer.h"
+#include "runtime/formats/checkpoint.h"
+#include "runtime/formats/tensor_file.h"
+#include "runtime/system/files.h"
+#include "runtime/text/tokenizer.h"
 #include "tests/scratch_folder.h"
 
 namespace logos {

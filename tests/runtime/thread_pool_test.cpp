@@ -1,5 +1,5 @@
 // The pool. The tasks share plain memory, so that TSan sees any stage that is not ordered.
-#include "runtime/thread_pool.h"
+#include "runtime/devices/thread_pool.h"
 
 #include <doctest/doctest.h>
 

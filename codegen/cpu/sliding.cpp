@@ -1,0 +1,63 @@
+#include "codegen/cpu/sliding.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace logos::cpu {
+namespace {
+
+using tile::ValueId;
+
+/// Narrower vectors straddle lines less often, and have no shuffle of two that is one instruction.
+constexpr int kFewestLanes = 16;
+constexpr size_t kFewestLoads = 3;
+
+/// An Int as another, or kNone, plus a number.
+std::pair<ValueId, int64_t> split_off_number(const tile::Part& part, ValueId id) {
+  const tile::Instruction& sum = part[id];
+  if (sum.is<tile::Constant>()) return {kNone, sum.as<tile::Constant>().integer};
+  if (!sum.is<tile::Apply>() || sum.operands.size() != 2) return {id, 0};
+  const tile::Primitive primitive = sum.as<tile::Apply>().primitive;
+  const bool adds = primitive == tile::Primitive::Add;
+  const size_t side = adds && part[sum.operands[0]].is<tile::Constant>() ? 0 : 1;
+  if ((!adds && primitive != tile::Primitive::Subtract) ||
+      !part[sum.operands[side]].is<tile::Constant>())
+    return {id, 0};
+  const auto [rest, before] = split_off_number(part, sum.operands[1 - side]);
+  const int64_t number = part[sum.operands[side]].as<tile::Constant>().integer;
+  return {rest, adds ? before + number : before - number};
+}
+
+}  // namespace
+
+std::map<ValueId, Slide> slides_in(const tile::Kernel& kernel, const tile::Part& part,
+                                   const std::vector<ValueId>& block, int lanes) {
+  if (lanes < kFewestLanes) return {};
+  std::map<std::tuple<int, ValueId, ValueId>, std::map<int64_t, ValueId>> families;
+  for (const ValueId id : block) {
+    const tile::Instruction& load = part[id];
+    if (!load.is<tile::Load>() || load.type.cols.size < lanes) continue;
+    const int buffer = load.as<tile::Load>().buffer;
+    const tile::BufferParameter& source = kernel.buffers[buffer];
+    if (source.written || source.layout.dtype != DType::F32 || source.layout.panel_width != 0)
+      continue;
+    const auto [start, columns] = split_off_number(part, load.operands[1]);
+    families[{buffer, load.operands[0], start}][columns] = id;
+  }
+  std::map<ValueId, Slide> slides;
+  for (const auto& [key, loads] : families) {
+    const auto [least, first] = *loads.begin();
+    const int64_t span = loads.rbegin()->first - least;
+    const auto is_alike = [&, first = first](const auto& load) {
+      const tile::Type& type = part[load.second].type;
+      return type.rows == part[first].type.rows && type.cols == part[first].type.cols;
+    };
+    if (loads.size() < kFewestLoads || span >= lanes || !std::ranges::all_of(loads, is_alike))
+      continue;
+    for (const auto& [columns, id] : loads)
+      slides[id] = {first, static_cast<int>(columns - least), static_cast<int>(span)};
+  }
+  return slides;
+}
+
+}  // namespace logos::cpu

@@ -1,0 +1,52 @@
+// What a language model is used for: continuing a text, and scoring one.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "driver/models/batch.h"
+
+namespace logos {
+
+enum class StopReason : uint8_t { EndToken, MaxTokens, ContextFull, Interrupted };
+
+struct Generation {
+  StopReason stop = StopReason::MaxTokens;
+  double prompt_seconds = 0;  ///< Neither time includes compiling.
+  double decode_seconds = 0;
+  int64_t decode_steps = 0;
+
+  /// The last token that was given, if the model has not read it.
+  std::optional<int64_t> unread{};
+};
+
+struct StopRule {
+  int64_t max_tokens;
+  std::vector<int64_t> end_tokens;
+  std::function<bool()> is_interrupted = [] { return false; };
+};
+
+/// Continues `prompt`, as the model samples or else greedily. `emit` gets each token but an end
+/// token.
+Generation generate(Sequence& sequence, std::span<const int64_t> prompt, const StopRule& rule,
+                    const std::function<void(int64_t token)>& emit);
+
+/// The same for each of a batch's sequences. All have the times of the whole batch.
+std::vector<Generation> generate(Batch& batch, const std::vector<std::vector<int64_t>>& prompts,
+                                 const StopRule& rule,
+                                 const std::function<void(size_t sequence, int64_t token)>& emit);
+
+struct TextScore {
+  double total_surprise = 0;  ///< In nats.
+  int64_t predictions = 0;
+  Tensor logits{};  ///< F32, a row for each token, if they were asked for.
+
+  /// Throws an Error unless it is finite.
+  double perplexity() const;
+};
+
+/// Reads the tokens a block at a time, and scores each but the first. Whenever the context is full,
+/// it starts again from an empty one. Logits that give no probabilities are an Error.
+TextScore score_tokens(Sequence& sequence, std::span<const int64_t> tokens, bool keep_logits);
+
+}  // namespace logos

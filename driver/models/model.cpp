@@ -1,0 +1,287 @@
+#include "driver/models/model.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "driver/compiler.h"
+#include "driver/transforms/batching.h"
+#include "runtime/formats/checkpoint.h"
+#include "runtime/system/files.h"
+
+namespace logos {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t kLongestDefaultContext = 4096;
+constexpr const char* kPromptLength = "prompt_length";
+
+template <class T>
+std::optional<T> setting_of(const Checkpoint& checkpoint, const std::string& path) {
+  const std::optional<Setting> setting = checkpoint.setting(path);
+  if (!setting || !std::holds_alternative<T>(setting->value)) return std::nullopt;
+  return std::get<T>(setting->value);
+}
+
+fs::path family_program(const Checkpoint& checkpoint, const fs::path& folder) {
+  const std::optional<std::string> type = setting_of<std::string>(checkpoint, "model_type");
+  if (!type) throw file_error(folder / "config.json", "has no model_type");
+  std::set<std::string> families;
+  for (const auto& entry : fs::directory_iterator(stdlib_folder() / "models")) {
+    const fs::path& file = entry.path();
+    if (file.extension() != ".lg") continue;
+    if (file.stem() == *type) return file;
+    families.insert(file.stem().string());
+  }
+  throw Error(fmt::format(
+      "there is no program for the model_type \"{}\"\nhelp: the standard library has {}; "
+      "--program FILE gives your own",
+      *type, fmt::join(families, ", ")));
+}
+
+/// The settings that a program is given, and may have no use for.
+void offer_settings(Environment& environment, int64_t context, int64_t block, int64_t prompt) {
+  for (const auto& [name, value] :
+       {std::pair{"context", context}, {"block", block}, {kPromptLength, prompt}}) {
+    environment.settings[name] = std::to_string(value);
+    environment.optional_settings.insert(name);
+  }
+}
+
+/// The longest text that the model was made for.
+int64_t trained_length(const Program& program, const Environment& given) {
+  const std::string key = "max_position_embeddings";
+  for (const std::string& path : {"text_config." + key, key}) {
+    if (const auto length = setting_of<int64_t>(*given.checkpoint, path); length > 0)
+      return *length;
+    const auto real = setting_of<double>(*given.checkpoint, path);
+    if (real >= 1 && real < 0x1p53) return static_cast<int64_t>(*real);
+  }
+  // The family knows the default, and any other name. The smallest step shows what it takes.
+  int64_t length = kLongestDefaultContext;
+  Environment environment{.settings = given.settings, .checkpoint = given.checkpoint};
+  offer_settings(environment, 1, 1, 0);
+  environment.on_int_setting = [&](const std::string& name, int64_t value) {
+    if (name == key && value > 0) length = value;
+  };
+  try {
+    trace_program(program, environment);
+  } catch (const Error&) {
+    return length;  // The steps that are really wanted will report their own faults.
+  }
+  return length;
+}
+
+int64_t choose_context(const Program& program, const Environment& environment,
+                       const ModelOptions& options) {
+  if (options.context != 0) return options.context;
+  const int64_t wanted = std::max(kLongestDefaultContext, options.tokens_wanted);
+  return std::max(std::min(wanted, trained_length(program, environment)), options.tokens_needed);
+}
+
+Error lacks(std::string_view what) {
+  return Error(fmt::format("a model's program must declare {}", what));
+}
+
+void put_logits_first(Graph& graph) {
+  const auto logits = std::ranges::find(graph.results, "Logits", &Result::name);
+  if (logits == graph.results.end()) throw lacks("the output Logits");
+  std::rotate(graph.results.begin(), logits, logits + 1);
+}
+
+NodeId tokens_input(const Graph& graph) {
+  const auto tokens = std::ranges::find_if(graph.nodes, [](const Node& node) {
+    return node.is<op::Input>() && node.name == "Tokens" && node.type.kind == Kind::Int;
+  });
+  if (tokens == graph.nodes.end()) throw lacks("and read the Int input Tokens");
+  return static_cast<NodeId>(tokens - graph.nodes.begin());
+}
+
+int64_t vocabulary_of(const Graph& graph) { return graph[graph.results.front().node].type.cols(); }
+
+/// Steps share their state, but a program may branch so that only one of them narrows it.
+void check_same_formats(const Graph& step, const Graph& other) {
+  std::map<std::string_view, DType> formats;
+  for (const Graph* graph : {&other, &step}) {
+    for (const Node& node : graph->nodes) {
+      if (!node.is<op::State>()) continue;
+      const DType format = node.as<op::State>().format;
+      const DType first = formats.try_emplace(node.name, format).first->second;
+      if (format == first) continue;
+      throw Error({.code = "E0505",
+                   .span = node.span,
+                   .headline = fmt::format("the state {} is {} in one step and {} in another",
+                                           node.name, name_of(first), name_of(format)),
+                   .help = "declare it `stored as` one format, which --cache then leaves alone"});
+    }
+  }
+}
+
+/// The planner then drops the other rows from every op before that it can (last_layer_rows).
+void keep_last_row(Graph& graph) {
+  NodeId& logits = graph.results[0].node;
+  const Node all = graph[logits];
+  if (all.type.is_one_row()) return;
+  Position last = all.type.actual_rows();
+  --last.offset;
+  logits = graph.add(
+      {rows_from(last), {logits}, {all.type.kind, 1, all.type.cols()}, all.span, all.name});
+}
+
+/// The same for the rows that an input names, of which there are at most `most`.
+void keep_wanted_rows(Trace& trace, int64_t most) {
+  Graph& graph = trace.graph;
+  const Node all = graph[graph.results[0].node];
+  graph.scalars.push_back({"wanted", 1, most, all.span});
+  trace.bindings.scalars.push_back(1);
+  TensorType type{Kind::Int, most, 1, static_cast<ScalarId>(graph.scalars.size()) - 1};
+  const NodeId wanted = add_input(trace, kBatchWanted, type, all.span);
+  type = {all.type.kind, most, all.type.cols(), type.shape[0].scalar};
+  NodeId& logits = graph.results[0].node;
+  logits = graph.add({op::Gather{}, {logits, wanted}, type, all.span, all.name});
+}
+
+}  // namespace
+
+void check_token(int64_t token, int64_t vocabulary) {
+  if (token >= 0 && token < vocabulary) return;
+  throw Error(
+      fmt::format("there is no token {}: this model's ids are 0 to {}", token, vocabulary - 1));
+}
+
+Model::Model(const fs::path& folder, const ModelOptions& options)
+    : checkpoint_(open_checkpoint(folder)),
+      program_(parse_file(
+          options.program.empty() ? family_program(*checkpoint_, folder) : options.program,
+          stdlib_folder())),
+      environment_(options.environment),
+      sequences_(options.sequences),
+      sampling_(options.sampling) {
+  environment_.checkpoint = checkpoint_.get();
+  context_ = choose_context(*program_, environment_, options);
+  block_ = std::min(options.block, context_);
+  offer_settings(environment_, context_, block_, std::min(options.prompt_length, context_));
+}
+
+int64_t Model::vocabulary() {
+  return vocabulary_of(
+      (program_traces_.empty() ? program_trace(true) : program_traces_.begin()->second).graph);
+}
+
+void Model::check_room(int64_t length) const {
+  if (length <= context_) return;
+  throw Error(fmt::format("{} tokens do not fit a context of {}\nhelp: raise it with --context",
+                          length, context_));
+}
+
+const Trace& Model::program_trace(bool is_one_row) {
+  if (const auto known = program_traces_.find(is_one_row); known != program_traces_.end()) {
+    return known->second;
+  }
+  Environment environment = environment_;
+  if (is_one_row) environment.settings["count"] = "1";
+  environment.optional_settings.insert("count");
+  environment.on_int_setting = [this](const std::string& name, int64_t) {
+    if (name == kPromptLength) reads_prompt_length_ = true;
+  };
+  Trace traced = trace_program(*program_, environment);
+  environment_.warn = nullptr;  // The other steps would say the same again.
+
+  for (const auto& [other, trace] : program_traces_) check_same_formats(traced.graph, trace.graph);
+  const auto is_sum = [](const Node& node) { return node.is<op::RankSum>(); };
+  if (environment.ranks > 1 && std::ranges::none_of(traced.graph.nodes, is_sum)) {
+    throw Error("this model's program does not split its work among ranks; run it without mpirun");
+  }
+  put_logits_first(traced.graph);
+  return program_traces_.emplace(is_one_row, std::move(traced)).first->second;
+}
+
+Trace Model::batch_trace(ModelStep step) {
+  const Trace& one_row = program_trace(true);
+  const ScalarId position = find_scalar(one_row.graph, "position");
+  // A batch computes its row numbers, so they are checked here, at both ends of the context.
+  Bindings ends = one_row.bindings;
+  ends.inputs[one_row.graph[tokens_input(one_row.graph)].as<op::Input>().slot].set_int(0, 1);
+  for (const int64_t end : {int64_t{1}, context_}) {
+    if (position != kNone) ends.scalars[position] = end;
+    check_bindings(one_row.graph, ends);
+  }
+
+  const int64_t rows = step == ModelStep::BatchNext ? sequences_ : std::max(block_, sequences_);
+  Trace trace = batched(one_row, tokens_input(one_row.graph), position, {sequences_, rows});
+  if (step == ModelStep::BatchRows) keep_wanted_rows(trace, sequences_);
+  return trace;
+}
+
+const Trace& Model::trace(ModelStep step) {
+  if (const auto known = traces_.find(step); known != traces_.end()) return known->second;
+  const bool is_batch = step == ModelStep::BatchNext || step == ModelStep::BatchRows;
+  Trace traced = is_batch ? batch_trace(step) : program_trace(step == ModelStep::OneRow);
+  if (step == ModelStep::LastRow) keep_last_row(traced.graph);
+  if (sampling_ && step != ModelStep::AllRows) choose_token(traced, *sampling_);
+  return traces_.emplace(step, std::move(traced)).first->second;
+}
+
+CompiledStep& Sequence::prepared(ModelStep step) {
+  if (const auto known = prepared_.find(step); known != prepared_.end()) return known->second;
+  const Trace& trace = model_.trace(step);
+  tokens_input(trace.graph);
+  return prepared_.try_emplace(step, trace, engine_).first->second;
+}
+
+void Sequence::check_room(int64_t count) const { model_.check_room(length_ + count); }
+
+Tensor Sequence::run(ModelStep many_rows, std::span<const int64_t> tokens) {
+  const int64_t count = std::ssize(tokens);
+  check_room(count);
+  CompiledStep& step = prepared(count == 1 ? ModelStep::OneRow : many_rows);
+
+  std::vector<int64_t> rows;
+  for (const int64_t token : tokens) {
+    check_token(token, model_.vocabulary());
+    rows.push_back(token + 1);
+  }
+  step.set_column("Tokens", rows);
+  step.set_scalar("position", length_ + 1);
+  if (const std::optional<op::Sample>& sampling = model_.sampling()) {
+    draws_.note(tokens);
+    Draws::bind(step, std::array<const Draws*, 1>{&draws_}, *sampling, model_.vocabulary());
+  }
+
+  scalars_ = step.scalars();
+  Tensor result = step.run();
+  length_ += count;
+  return result;
+}
+
+Tensor Sequence::step(std::span<const int64_t> tokens) { return run(ModelStep::AllRows, tokens); }
+
+Tensor Sequence::read(std::span<const int64_t> tokens) {
+  check_room(std::ssize(tokens));
+  const int64_t total = std::ssize(tokens);
+  if (total <= model_.block()) return run(ModelStep::LastRow, tokens);
+  Tensor last;
+  for (int64_t done = 0; done < total; done += model_.block()) {
+    if (on_reading) on_reading(done, total);
+    last = run(ModelStep::LastRow, tokens.subspan(done, std::min(model_.block(), total - done)));
+  }
+  if (on_reading) on_reading(total, total);
+  return last;
+}
+
+void Sequence::prepare_to_read(int64_t count) {
+  check_room(count);
+  prepared(std::min(count, model_.block()) == 1 ? ModelStep::OneRow : ModelStep::LastRow);
+  if (count % model_.block() == 1) prepared(ModelStep::OneRow);
+}
+
+void Sequence::clear() {
+  if (length_ != 0) engine_.reset_state();
+  draws_.clear();
+  length_ = 0;
+}
+
+}  // namespace logos

@@ -1,0 +1,138 @@
+// A language model: a checkpoint, and the LOGOS program of its family.
+//
+// The program is given the settings "context" (the cache's rows), "block" (the most tokens in a
+// step) and "prompt_length". It takes the scalar `position` (the first token's, from 1) and the Int
+// tensor `Tokens`
+// (`count` by 1, each an id plus 1), and gives `Logits` (`count` by the vocabulary).
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "driver/transforms/sampling.h"
+#include "runtime/system/progress.h"
+
+namespace logos {
+
+struct ModelOptions {
+  std::filesystem::path program{};  ///< Empty means the standard library's for its `model_type`.
+  Environment environment{};
+
+  /// 0 means the model's own length, at most 4,096. That grows to hold `tokens_needed`, and as many
+  /// of `tokens_wanted` as the model was made for.
+  int64_t context = 0;
+  int64_t tokens_needed = 0;
+  int64_t tokens_wanted = 0;
+
+  int64_t block = 512;
+
+  /// How many tokens are read before the first is generated, or 0 if that is not known. The
+  /// longrope rotation depends on it.
+  int64_t prompt_length = 0;
+
+  /// If set, every step but AllRows gives the next token in place of logits.
+  std::optional<op::Sample> sampling{};
+
+  int64_t sequences = 1;  ///< That a Batch holds.
+};
+
+/// The graphs of a model.
+enum class ModelStep : uint8_t {
+  OneRow,
+  AllRows,
+  LastRow,    ///< Many tokens, with logits for the last.
+  BatchNext,  ///< One token of each of several sequences.
+  BatchRows,  ///< Any tokens of several sequences, with logits for the rows in `kBatchWanted`.
+};
+
+inline constexpr std::string_view kBatchWanted = "batch wanted";
+
+/// Throws an Error unless `token` is an id of a vocabulary of this size.
+void check_token(int64_t token, int64_t vocabulary);
+
+class Model {
+ public:
+  Model(const std::filesystem::path& folder, const ModelOptions& options);
+
+  int64_t context() const { return context_; }
+  int64_t block() const { return block_; }
+  int64_t sequences() const { return sequences_; }
+  const std::optional<op::Sample>& sampling() const { return sampling_; }
+  int64_t vocabulary();
+
+  /// Whether a step that has been traced depends on the options' `prompt_length`.
+  bool reads_prompt_length() const { return reads_prompt_length_; }
+
+  /// Throws an Error unless this many tokens fit the context.
+  void check_room(int64_t length) const;
+
+  /// Traced when it is first asked for. Its first result is the logits, or the token.
+  const Trace& trace(ModelStep step);
+
+ private:
+  const Trace& program_trace(bool is_one_row);
+  Trace batch_trace(ModelStep step);
+
+  std::unique_ptr<Checkpoint> checkpoint_;
+  std::shared_ptr<const Program> program_;
+  Environment environment_;
+  int64_t context_ = 0;
+  int64_t block_ = 0;
+  int64_t sequences_;
+  std::optional<op::Sample> sampling_;
+  bool reads_prompt_length_ = false;
+  std::map<bool, Trace> program_traces_;
+  std::map<ModelStep, Trace> traces_;
+};
+
+/// The tokens that a model has read so far, as state on an engine. Both must outlive it.
+class Sequence {
+ public:
+  Sequence(Model& model, Engine& engine, uint64_t seed = 0)
+      : model_(model), engine_(engine), draws_(seed) {}
+
+  Model& model() const { return model_; }
+  int64_t length() const { return length_; }
+  bool is_full() const { return length_ == model_.context(); }
+
+  /// Those of the latest step's graph.
+  const std::span<const int64_t>& scalars() const { return scalars_; }
+
+  /// One step of at most a block of tokens. Gives a row of logits for each.
+  Tensor step(std::span<const int64_t> tokens);
+
+  /// Any number of tokens but none, a block at a time. Gives the logits of the last or, if the
+  /// model samples, what `chosen_token` reads.
+  Tensor read(std::span<const int64_t> tokens);
+
+  /// Throws an Error unless this many more tokens fit the context.
+  void check_room(int64_t count) const;
+
+  /// Compiles now what reading this many tokens at once would compile.
+  void prepare_to_read(int64_t count);
+
+  void clear();
+  void reseed(uint64_t seed) { draws_.reseed(seed); }
+
+  /// Goes back to an earlier length, for timing. A cache's later rows will be written again, but a
+  /// recurrent state does not go back.
+  void rewind(int64_t length) { length_ = length; }
+
+  Progress on_reading;  ///< In tokens, when `read` or `score_tokens` has more than a block.
+
+ private:
+  CompiledStep& prepared(ModelStep step);
+  Tensor run(ModelStep many_rows, std::span<const int64_t> tokens);
+
+  Model& model_;
+  Engine& engine_;
+  Draws draws_;
+  std::map<ModelStep, CompiledStep> prepared_;
+  std::span<const int64_t> scalars_;
+  int64_t length_ = 0;
+};
+
+}  // namespace logos

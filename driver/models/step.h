@@ -1,0 +1,39 @@
+// One of a model's graphs, compiled, with its inputs and scalars set by name.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "frontend/frontend.h"
+
+namespace logos {
+
+/// The graph's scalar of this name, or kNone.
+ScalarId find_scalar(const Graph& graph, std::string_view name);
+
+/// What the graph does not read is not set.
+class CompiledStep {
+ public:
+  CompiledStep(const Trace& trace, Engine& engine);
+
+  void set_scalar(std::string_view name, int64_t value);
+  void set_input(std::string_view name, Tensor value);
+
+  /// Sets an Int input of one column, and the size that counts its rows.
+  void set_column(std::string_view name, std::span<const int64_t> values);
+
+  std::span<const int64_t> scalars() const { return bindings_.scalars; }
+
+  /// Gives the first result.
+  Tensor run();
+
+ private:
+  const Graph& graph_;
+  std::unique_ptr<Executable> executable_;
+  Bindings bindings_;
+  std::map<std::string_view, const Node*> inputs_;
+};
+
+}  // namespace logos

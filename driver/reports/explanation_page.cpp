@@ -1,0 +1,229 @@
+#include "driver/reports/explanation_page.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+
+#include "driver/reports/graph_drawing.h"
+#include "driver/reports/wording.h"
+#include "driver/retarget.h"
+
+namespace logos {
+namespace {
+
+constexpr std::string_view kStyle = R"css(
+:root { color-scheme: light dark; --ink: light-dark(#1c2128, #e3e7ec);
+  --paper: light-dark(#fff, #14171c); --faint: light-dark(#59636e, #9aa4b0);
+  --rule: light-dark(#d8dee4, #363d47); --mono: ui-monospace, Menlo, Consolas, monospace; }
+[class^=k] { --tint: light-dark(oklch(.955 .04 var(--hue)), oklch(.28 .04 var(--hue)));
+  --lit: light-dark(oklch(.88 .09 var(--hue)), oklch(.4 .08 var(--hue)));
+  --edge: light-dark(oklch(.5 .14 var(--hue)), oklch(.76 .12 var(--hue))); --fill: var(--tint); }
+body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper);
+  max-width: 1400px; margin: 0 auto; padding: 12px 24px 60px; }
+h1 { font-size: 24px; margin-bottom: 12px; overflow-wrap: anywhere; }
+h2 { font-size: 18px; margin: 32px 0 4px; }
+h3 { font: 600 13px var(--mono); margin: 16px 0 6px; overflow-wrap: anywhere; }
+p, li { margin: 0 0 10px; } small, .hint, th { color: var(--faint); }
+code, pre { font: 12.5px/1.5 var(--mono); }
+.figures { display: flex; flex-wrap: wrap; gap: 12px; }
+.figures div { border: 1px solid var(--rule); border-radius: 8px; padding: 8px 16px; }
+.figures b { display: block; font-size: 21px; }
+.sides { display: grid; grid-template-columns: minmax(0, 1fr) minmax(0, 592px); gap: 0 32px; }
+@media (max-width: 1000px) { .sides { grid-template-columns: minmax(0, 1fr); } }
+.scroll { overflow-x: auto; }
+table { border-collapse: collapse; width: 100%; }
+td, th { padding: 5px 10px; text-align: left; vertical-align: baseline; }
+th { font-size: 13px; font-weight: 500; } .number { text-align: right; white-space: nowrap; }
+.name { white-space: nowrap; }
+tr[class^=k] { background: var(--fill); } .launches tr { border-bottom: 2px solid var(--paper); }
+.source { font: 12.5px/1.55 var(--mono); } .source td { padding: 0 8px; height: 1.55em; }
+.source td:first-child { color: var(--faint); width: 1%; user-select: none; }
+.source td:nth-child(2) { white-space: pre-wrap; overflow-wrap: anywhere; tab-size: 4; }
+.source td:last-child { text-align: right; width: 6em; }
+.source .idle { color: var(--faint); }
+a[class^=k] { display: inline-block; min-width: 1.1em; padding: 0 4px; margin-left: 2px;
+  border-radius: 9px; background: var(--edge); color: var(--paper); text-align: center;
+  font: 600 11px/16px system-ui, sans-serif; text-decoration: none; }
+svg { width: 100%; max-width: 592px; font: 11px var(--mono); fill: var(--ink); }
+svg path { fill: none; stroke: var(--faint); } svg .far { stroke-linejoin: round; opacity: .6; }
+.band rect { fill: var(--fill); } .band text { fill: var(--edge); font: 600 14px system-ui, sans-serif; }
+.op rect { fill: var(--paper); stroke: var(--edge); stroke-dasharray: 3 3; }
+.stored rect { stroke-width: 2; stroke-dasharray: none; }
+.op text { text-anchor: middle; } .op .small { fill: var(--faint); font-size: 10px; }
+details { border-top: 1px solid var(--rule); padding: 6px 0; } summary { cursor: pointer; }
+pre { max-height: 70vh; overflow: auto; padding: 12px; border: 1px solid var(--rule); border-radius: 8px; }
+)css";
+
+/// The golden angle keeps any run of launches apart in colour.
+constexpr int kHueStep = 137;
+constexpr int kFirstHue = 250;
+
+/// Launches are numbered from 1 on the page. Each comes with how often its run repeats.
+std::vector<std::pair<int, int>> shown_launches(const Explanation& explanation) {
+  std::vector<std::pair<int, int>> shown;
+  for (const LaunchRun& run : explanation.runs) {
+    for (int offset = 1; offset <= run.length; ++offset) {
+      shown.emplace_back(run.first + offset, run.times(run.first + offset - 1));
+    }
+  }
+  return shown;
+}
+
+/// Pointing at anything of a launch lights all of it.
+std::string launch_styles(const Explanation& explanation) {
+  std::string css;
+  int hue = kFirstHue;
+  for (const auto& [number, times] : shown_launches(explanation)) {
+    css += fmt::format(
+        ".k{0} {{ --hue: {1}; }} body:has(.k{0}:hover) .k{0} {{ --fill: var(--lit); }}\n", number,
+        hue);
+    hue = (hue + kHueStep) % 360;
+  }
+  return css;
+}
+
+std::string badge(int number) {
+  return fmt::format(R"(<a class="k{0}" href="#launch{0}">{0}</a>)", number);
+}
+
+std::string figures(const Explanation& explanation) {
+  const auto figure = [](std::string_view value, std::string_view caption) {
+    return fmt::format("<div><b>{}</b><small>{}</small></div>", value, caption);
+  };
+  const MemoryReport& memory = explanation.memory;
+  return fmt::format("<div class=\"figures\">{}{}{}{}</div>\n",
+                     figure(counted(explanation.fused.launches, "launch"),
+                            fmt::format("{} unfused", explanation.unfused.launches)),
+                     figure(counted(std::ssize(explanation.compiled.module.kernels), "kernel"),
+                            "each compiled once"),
+                     figure(spell_bytes(explanation.fused.bytes) + " moved",
+                            spell_bytes(explanation.unfused.bytes) + " unfused"),
+                     figure(spell_bytes(memory.peak()) + " at peak",
+                            spell_bytes(memory.temporaries) + " of it temporaries"));
+}
+
+std::string launch_table(const Explanation& explanation) {
+  std::string rows;
+  for (const auto& [number, times] : shown_launches(explanation)) {
+    const LaunchReport& launch = explanation.launches[number - 1];
+    rows += fmt::format(
+        R"(<tr class="k{0}" id="launch{0}"><td class="number">{1}<td class="name"><code>{2}</code>{3})"
+        R"(<td>{4})"
+        R"(<td class="number">{5}<td class="number">{6} in {7})"
+        "\n",
+        number, badge(number), escape_markup(launch.name),
+        times > 1 ? fmt::format(" <small>×{}</small>", times) : "",
+        escape_markup(fmt::format("{}", fmt::join(launch.classes, ", "))),
+        spell_bytes(launch.bytes), spell_bytes(launch.unfused.bytes),
+        counted(launch.unfused.launches, "launch"));
+  }
+  return R"(<h2>Launches</h2><div class="scroll"><table class="launches">)"
+         R"(<tr><th><th>kernel<th>classes<th class="number">moves<th class="number">unfused)" +
+         rows + "</table></div>\n";
+}
+
+using LaunchesByLine = std::map<int, std::vector<int>>;
+
+std::string listing(const Source& source, const LaunchesByLine& launches) {
+  std::string html =
+      fmt::format("<h3>{}</h3><table class=\"source\">\n",
+                  escape_markup(std::filesystem::path(source.path).filename().string()));
+  for (int line = 1; line <= std::ssize(source.lines); ++line) {
+    std::string style = "idle";
+    std::string badges;
+    if (const auto numbers = launches.find(line); numbers != launches.end()) {
+      style = fmt::format("k{}", numbers->second.front());
+      for (const int number : numbers->second) badges += badge(number);
+    }
+    html += fmt::format("<tr class=\"{}\"><td class=\"number\">{}<td>{}<td>{}\n", style, line,
+                        escape_markup(source.lines[line - 1]), badges);
+  }
+  return html + "</table>\n";
+}
+
+std::string listings(const Explanation& explanation) {
+  std::vector<const Source*> sources;
+  std::map<const Source*, LaunchesByLine> launches;
+  for (const auto& [number, times] : shown_launches(explanation)) {
+    for (const Span& sentence : explanation.launches[number - 1].sentences) {
+      const Source* source = sentence.source.get();
+      if (!launches.contains(source)) sources.push_back(source);
+      for (int line = sentence.line; line <= std::max(sentence.line, sentence.end_line); ++line) {
+        launches[source][line].push_back(number);
+      }
+    }
+  }
+  std::string html;
+  for (const Source* source : sources) html += listing(*source, launches[source]);
+  return html;
+}
+
+std::string remarks(const Explanation& explanation) {
+  std::string items;
+  const auto add = [&](const std::string& text, const std::vector<Span>& sentences) {
+    items += "<li>" + escape_markup(text);
+    for (const Span& sentence : sentences) {
+      items += fmt::format("<br><code><small>{}</small> {}</code>",
+                           escape_markup(short_location(sentence)),
+                           escape_markup(sentence_at(sentence)));
+    }
+  };
+  for (const DeclinedReport& each : explanation.declined) add(headline_of(each), each.sentences);
+  for (const CopyReport& each : explanation.copies) add(headline_of(each), {each.sentence});
+  for (const RoundingReport& each : explanation.roundings) add(headline_of(each), {each.sentence});
+  return items.empty() ? ""
+                       : "<h2>Declined fusions, copies and roundings</h2><ul>" + items + "</ul>\n";
+}
+
+std::string folded(std::string_view title, std::string_view remark, std::string_view text) {
+  return fmt::format(
+      "<details><summary><b>{}</b> <small>{}</small></summary><pre>{}</pre></details>\n",
+      escape_markup(title), escape_markup(remark), escape_markup(text));
+}
+
+std::string code_of(const Compiler& compiler, const Graph& graph) {
+  const std::string& target = compiler.options().target;
+  try {
+    std::string html;
+    for (const GeneratedFile& file : compiler.emit(compiler.compile(graph)).files) {
+      if (file.is_text) html += folded(target, file.name, file.contents);
+    }
+    return html;
+  } catch (const Error& refusal) {
+    return folded(target, "refuses this program", refusal.what());
+  }
+}
+
+}  // namespace
+
+std::string explanation_page(const Compiler& compiler, const Graph& graph,
+                             const Explanation& explanation) {
+  std::string tiles;
+  for (const tile::Kernel& kernel : explanation.compiled.module.kernels) {
+    tiles += to_string(kernel) + '\n';
+  }
+  std::string code = folded("tile programs", "for " + explanation.target, tiles);
+  for (const Target& target : all_targets()) code += code_of(retargeted(compiler, target), graph);
+
+  return fmt::format(
+      R"(<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<title>{0}</title>
+<style>{1}{2}</style>
+<h1>{0}</h1>
+{3}{4}<div class="sides"><section><h2>Sentences</h2>
+<p class="hint">Each has the colour and the number of the launch that computes it.</p>
+{6}</section><section><h2>Graph</h2>
+<p class="hint">Solid boxes are stored. Dashed ones never leave their kernel.</p>
+{7}</section></div>
+{5}<h2>Code</h2><p class="hint">Each target makes its own plan.</p>
+{8}</html>
+)",
+      escape_markup(explanation.subject + " on " + explanation.target), kStyle,
+      launch_styles(explanation), figures(explanation), launch_table(explanation),
+      remarks(explanation), listings(explanation), draw_graph(explanation), code);
+}
+
+}  // namespace logos

@@ -1,0 +1,37 @@
+// Choosing each next token within a model's own graph, so that only the token leaves the device.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "driver/models/step.h"
+
+namespace logos {
+
+/// Makes the graph's one result the token chosen from each row of its first result, the logits.
+void choose_token(Trace& trace, const op::Sample& sampling);
+
+/// What a sequence's next draw depends on, besides its logits.
+class Draws {
+ public:
+  explicit Draws(uint64_t seed = 0) : seed_(seed) {}
+
+  void reseed(uint64_t seed) { seed_ = seed; }
+  void note(std::span<const int64_t> tokens);
+  void clear() { tokens_.clear(); }
+
+  /// Gives a step the inputs for one draw from each of `draws`.
+  static void bind(CompiledStep& step, std::span<const Draws* const> draws,
+                   const op::Sample& sampling, int64_t vocabulary);
+
+ private:
+  uint64_t seed_;
+  std::vector<int64_t> tokens_;
+};
+
+Error logit_is_not_finite(int64_t token);
+
+/// The id in one row of such a step's result. Throws an Error if its logit was NaN or infinite.
+int64_t chosen_token(const Tensor& result, int64_t row);
+
+}  // namespace logos

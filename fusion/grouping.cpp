@@ -1,0 +1,133 @@
+#include "fusion/grouping.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "fusion/cost.h"
+#include "fusion/legality.h"
+#include "fusion/reach.h"
+#include "fusion/rewrites.h"
+#include "fusion/schedule/schedule.h"
+
+namespace logos {
+namespace {
+
+class Grouper {
+ public:
+  Grouper(const Subject& subject, const Limits& limits, Partition& partition)
+      : subject_(subject), limits_(limits), partition_(partition) {}
+
+  /// Says whether anything changed.
+  bool try_to_merge(Proposal& proposal) {
+    const std::vector<Partition::Place> places = partition_.places_of(proposal.nodes);
+    proposal.is_too_costly = false;
+    if (places.size() == 1) return false;
+    const Trial& merged = trial(partition_.members(places));
+    proposal.refusal = merged.refusal;
+    if (!proposal.refusal.empty()) return false;
+    if (proposal.source->is_general() && saving(proposal) <= 0) {
+      proposal.is_too_costly = true;
+      proposal.refusal = fmt::format("its estimated cost would be {:.3g}, against {:.3g} apart",
+                                     cost(partition_.members(places)), cost_apart(places));
+      return false;
+    }
+    if (const std::optional<NodeId> between = partition_.merge(places)) {
+      proposal.refusal = mention(subject_.graph[*between]) + " must run in between";
+      return false;
+    }
+    return proposal.has_acted = true;
+  }
+
+  double saving(const Proposal& proposal) {
+    const std::vector<Partition::Place> places = partition_.places_of(proposal.nodes);
+    if (places.size() == 1 || !trial(partition_.members(places)).refusal.empty()) return 0;
+    return cost_apart(places) - cost(partition_.members(places));
+  }
+
+ private:
+  struct Trial {
+    std::vector<Task> tasks{};
+    std::string refusal{};
+    std::optional<double> cost{};
+  };
+
+  /// Two large groups that cannot merge are touched by many proposals.
+  Trial& trial(const std::vector<NodeId>& group) {
+    const auto [entry, is_new] = trials_.try_emplace(group);
+    try {
+      if (is_new) entry->second.tasks = form_tasks(subject_, group, limits_);
+    } catch (const Refusal& refusal) {
+      entry->second.refusal = refusal.reason;
+    }
+    return entry->second;
+  }
+
+  double cost(const std::vector<NodeId>& group) {
+    Trial& tried = trial(group);
+    if (tried.cost) return *tried.cost;
+    for (Task& task : tried.tasks) task.schedule = default_schedule(subject_.graph, task, limits_);
+    return tried.cost.emplace(cost_of(subject_.graph, tried.tasks, limits_));
+  }
+
+  double cost_apart(const std::vector<Partition::Place>& places) {
+    double total = 0;
+    for (const Partition::Place place : places) total += cost(partition_.members({place}));
+    return total;
+  }
+
+  const Subject& subject_;
+  const Limits& limits_;
+  Partition& partition_;
+  std::map<std::vector<NodeId>, Trial> trials_;
+};
+
+bool joins_siblings(const Pattern& pattern) {
+  return pattern.components.size() > 1 &&
+         std::ranges::all_of(pattern.components, [](const auto& ops) { return ops.size() == 1; });
+}
+
+}  // namespace
+
+std::vector<Proposal> propose(const Subject& subject, const Registry& registry,
+                              const FusionOptions& options) {
+  std::vector<Proposal> proposals;
+  std::set<std::vector<NodeId>> seen_in_general;
+  for (const FusionClass& source : registry) {
+    if (options.disabled.contains(source.id) || only_rewrites(source)) continue;
+    std::set<std::vector<NodeId>> seen_here;
+    auto& seen = source.is_general() ? seen_in_general : seen_here;
+    for (const Pattern& pattern : source.patterns) {
+      for (std::vector<NodeId>& nodes : find_matches(pattern, subject)) {
+        if ((options.fuse || nodes.size() == 1) && seen.insert(nodes).second) {
+          proposals.push_back({&source, std::move(nodes), joins_siblings(pattern),
+                               std::ranges::count(pattern.is_given, true) != 0});
+        }
+      }
+    }
+  }
+  return proposals;
+}
+
+void merge_groups(std::vector<Proposal>& proposals, const Subject& subject, const Limits& limits,
+                  Partition& partition) {
+  constexpr int kMostRounds = 8;
+  Grouper grouper(subject, limits, partition);
+  // What stood in a proposal's way may have joined one of its groups since, so each is tried again.
+  for (int round = 0; round < 2; ++round) {
+    for (Proposal& proposal : proposals) {
+      if (!proposal.source->is_general()) grouper.try_to_merge(proposal);
+    }
+  }
+  bool has_changed = true;
+  for (int round = 0; has_changed && round < kMostRounds; ++round) {
+    std::multimap<double, Proposal*, std::greater<>> by_saving;
+    for (Proposal& proposal : proposals) {
+      if (proposal.source->is_general()) by_saving.emplace(grouper.saving(proposal), &proposal);
+    }
+    has_changed = false;
+    for (const auto& [saving, proposal] : by_saving) has_changed |= grouper.try_to_merge(*proposal);
+  }
+}
+
+}  // namespace logos

@@ -1,0 +1,86 @@
+// Tiles for attention.
+#include <algorithm>
+
+#include "fusion/schedule/sizer.h"
+#include "ir/masks.h"
+
+namespace logos {
+namespace {
+
+/// Chosen rows are fetched one by one, this many to a step.
+constexpr int64_t kChosenKeys = 8;
+
+/// A task that takes every head has code for each, and fetches its next keys while it works on
+/// these, so both must fit a core's caches.
+constexpr int64_t kMostHeadsInSweep = 32;
+constexpr int64_t kMostGroupsInSweep = 8;
+constexpr int64_t kKeysInSweep = 16;
+
+/// With one query, the work is shared out by heads and by ranges of keys.
+Schedule for_one_query(const Sizer& sizer, Schedule schedule, const Visibility& visibility,
+                       int64_t keys, int64_t width, bool streams) {
+  const Node& node = sizer.graph[sizer.task.anchor];
+  const auto& attention = node.as<op::Attention>();
+  const int64_t span = visibility.most_keys != 0 ? visibility.most_keys : keys;
+  const int64_t most_splits = std::clamp<int64_t>(
+      std::min(span, keys) / sizer.limits.keys_per_split, 1, sizer.limits.max_key_splits);
+  const int64_t group = attention.heads / attention.groups;
+  for (int64_t packed = 2; packed <= sizer.within_budget(sizer.limits.packed_heads, width);
+       ++packed) {
+    const bool starves = sizer.limits.max_key_splits == 1 && node.type.is_one_row() &&
+                         attention.heads / packed < sizer.limits.workers;
+    if (group % packed == 0 && !starves && visibility.tiles_heads) schedule.tiles_per_task = packed;
+  }
+  if (!node.type.is_one_row()) return schedule;
+
+  // One group's keys are short runs far apart, which a processor reads at half the speed of whole
+  // rows. So where the keys alone can occupy the workers, a task takes every group.
+  const bool is_plain =
+      attention.page_rows == 0 && visibility.tiles_heads && visibility.rest == kNone;
+  const bool can_sweep = streams && is_plain && attention.groups > 1 &&
+                         sizer.limits.panel_width != 0 && sizer.limits.packed_heads > 1 &&
+                         attention.heads <= kMostHeadsInSweep &&
+                         attention.groups <= kMostGroupsInSweep;
+  if (can_sweep && most_splits > 1 && most_splits == sizer.limits.workers) {
+    schedule.tiles_per_task = attention.heads;
+    schedule.tile_depth = std::min(schedule.tile_depth, kKeysInSweep);
+  }
+  // Splitting costs a stage, so it goes no further than giving each worker an equal share.
+  const int64_t packs = attention.heads / schedule.tiles_per_task;
+  schedule.key_splits =
+      std::min(most_splits, sizer.limits.workers / std::gcd(packs, sizer.limits.workers));
+  return schedule;
+}
+
+}  // namespace
+
+Schedule attend_schedule(const Sizer& sizer) {
+  const Node& node = sizer.graph[sizer.task.anchor];
+  const auto& attention = node.as<op::Attention>();
+  const int64_t keys = attention.page_rows != 0
+                           ? key_count(sizer.graph, node).offset
+                           : sizer.graph[node.operands[1]].type.from_end(2).size;
+  const int64_t width =
+      std::max(sizer.run, sizer.graph[node.operands[0]].type.cols() / attention.heads);
+  const bool one_row = node.type.is_one_row() || sizer.task.row_by_row;
+  Schedule schedule;
+  schedule.tile_cols = sizer.run;
+  schedule.tile_rows = sizer.fit_rows(sizer.limits.attention.rows, width);
+  // A product that takes its depth whole streams keys and values, unless the task computes them.
+  const bool streams = sizer.limits.block_product.depth == 0 &&
+                       !std::ranges::binary_search(sizer.task.nodes, node.operands[1]) &&
+                       !std::ranges::binary_search(sizer.task.nodes, node.operands[2]);
+  schedule.tile_depth = sizer.within_budget(
+      sizer.fit(one_row ? sizer.limits.decode_keys : sizer.limits.attention.depth, keys),
+      streams ? schedule.tile_rows : width);
+  if (attention.page_rows == 1) {
+    schedule.tile_depth = sizer.within_budget(std::min(kChosenKeys, keys), width);
+  } else if (attention.page_rows != 0) {
+    schedule.tile_depth = std::min(schedule.tile_depth, attention.page_rows);
+  }
+  const Visibility visibility = visibility_of(sizer.graph, node);
+  if (!visibility.tiles_keys) schedule.tile_depth = 1;
+  return one_row ? for_one_query(sizer, schedule, visibility, keys, width, streams) : schedule;
+}
+
+}  // namespace logos

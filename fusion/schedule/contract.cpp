@@ -1,0 +1,71 @@
+// Tiles for matrix multiplications, convolutions among them.
+#include <algorithm>
+
+#include "fusion/schedule/sizer.h"
+
+namespace logos {
+namespace {
+
+/// The pairs in a tile of a sorted product. Few, since an expert's last tile is partly wasted: as
+/// many rows as a CPU keeps in registers.
+constexpr int64_t kSortedPairs = 6;
+
+bool has_one_depth(const Sizer& sizer, int64_t depth) {
+  return std::ranges::all_of(sizer.task.nodes, [&](NodeId id) {
+    return !sizer.graph[id].is<op::Matmul>() ||
+           matmul_shape(sizer.graph, sizer.graph[id]).k == depth;
+  });
+}
+
+/// Where weights are in panels, each worker gets an equal share in as few tiles as will hold it,
+/// since a tile is one run of memory.
+int64_t balanced_width(const Sizer& sizer, int64_t preferred) {
+  const int64_t narrowest = sizer.limits.narrowest_vector_product;
+  while (narrowest != 0 && preferred > narrowest &&
+         sizer.task.domain.rows() * sizer.task.heads * ceil_div(sizer.run, preferred) <
+             sizer.limits.workers) {
+    preferred /= 2;
+  }
+  if (sizer.limits.panel_width == 0) return sizer.fit_cols(preferred);
+  const int64_t shares = sizer.task.heads > 1 ? 1 : sizer.limits.workers;
+  const int64_t tiles = shares * ceil_div(sizer.run, shares * preferred);
+  return sizer.fit_cols(round_up(ceil_div(sizer.run, tiles), sizer.limits.panel_width));
+}
+
+Schedule sorted_product(const Sizer& sizer) {
+  const int64_t depth = matmul_shape(sizer.graph, sizer.graph[sizer.task.anchor]).k;
+  const int64_t preferred =
+      sizer.limits.block_product.depth != 0 ? sizer.limits.block_product.depth : depth;
+  const int64_t step = sizer.product_depth(preferred, kSortedPairs);
+  return {.tile_rows = kSortedPairs,
+          .tile_cols = sizer.task.whole_head ? sizer.run
+                                             : sizer.fit_cols(2 * sizer.limits.block_product.cols),
+          .tile_depth = step == depth && has_one_depth(sizer, depth) ? 0 : step};
+}
+
+}  // namespace
+
+Schedule contract_schedule(const Sizer& sizer) {
+  if (sorted_pairs_of(sizer.graph[sizer.task.anchor]) != kNone) return sorted_product(sizer);
+  const bool one_row = sizer.height() == 1 || sizer.task.row_by_row;
+  const TileShape& shape = one_row ? sizer.limits.vector_product : sizer.limits.block_product;
+  Schedule schedule;
+  schedule.tile_cols = sizer.task.whole_head ? sizer.run
+                       : one_row             ? balanced_width(sizer, shape.cols)
+                                             : sizer.fit_cols(shape.cols);
+  schedule.tile_rows = sizer.fit_rows(shape.rows, schedule.tile_cols);
+  schedule.tile_depth = sizer.product_depth(shape.depth, schedule.tile_cols);
+  if (one_row && sizer.limits.panel_width != 0 && schedule.tile_cols == sizer.run) {
+    // Neighbouring heads are one run of memory too.
+    schedule.tiles_per_task = std::max<int64_t>(1, sizer.task.heads / sizer.limits.workers);
+  } else if (!one_row) {
+    const int64_t run_tiles = ceil_div(sizer.run, schedule.tile_cols);
+    const int64_t tiles = run_tiles == 1 ? sizer.task.heads : run_tiles;
+    const int64_t wanted = std::max<int64_t>(1, sizer.limits.columns_per_task / schedule.tile_cols);
+    const int64_t tasks = std::max(tiles / wanted, std::min(tiles, sizer.limits.workers));
+    schedule.tiles_per_task = std::min(ceil_div(tiles, tasks), 2 * wanted - 1);
+  }
+  return schedule;
+}
+
+}  // namespace logos

@@ -1,0 +1,24 @@
+// How a task is cut into tiles: the default, the other candidates, and what any must obey.
+#pragma once
+
+#include <optional>
+
+#include "ir/limits.h"
+#include "ir/plan.h"
+
+namespace logos {
+
+Schedule default_schedule(const Graph& graph, const Task& task, const Limits& limits);
+
+/// Why the task would be wrong, or would not fit the target, under this schedule; or nothing.
+std::optional<std::string> fault_in(const Schedule& schedule, const Graph& graph, const Task& task,
+                                    const Limits& limits);
+
+/// The default first, and then the legal schedules that halve or double one of its sizes.
+std::vector<Schedule> candidate_schedules(const Graph& graph, const Task& task,
+                                          const Limits& limits);
+
+/// How many pieces of work a scheduled task is, at the largest sizes.
+int64_t grid_size(const Task& task);
+
+}  // namespace logos

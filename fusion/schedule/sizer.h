@@ -1,0 +1,43 @@
+// What the skeletons' default schedules are worked out with.
+#pragma once
+
+#include "ir/limits.h"
+#include "ir/plan.h"
+
+namespace logos {
+
+struct Sizer {
+  const Graph& graph;
+  const Task& task;
+  const Limits& limits;
+  int64_t run = task.domain.cols() / task.heads;  ///< The columns of one head.
+
+  /// The rows that one tile could have at most.
+  int64_t height() const {
+    return task.row_axis == 0 ? task.domain.rows() : task.domain.from_end(task.row_axis).size;
+  }
+
+  int64_t fit(int64_t preferred, int64_t available) const;
+  int64_t fit_cols(int64_t preferred) const;
+  int64_t fit_rows(int64_t preferred, int64_t width) const;
+
+  /// Halves `count` until that many rows of `width` fit in a tile.
+  int64_t within_budget(int64_t count, int64_t width) const;
+
+  /// Halves `width`, down to `least`, while tiles of so many rows would leave workers idle.
+  int64_t for_all_workers(int64_t width, int64_t least, int64_t rows) const;
+
+  int64_t widest_reduction() const;
+  int64_t product_depth(int64_t preferred, int64_t width) const;
+
+  /// Whether a load or a store runs down the tile's rows.
+  bool turns() const;
+};
+
+Schedule row_schedule(const Sizer& sizer);
+Schedule contract_schedule(const Sizer& sizer);
+Schedule attend_schedule(const Sizer& sizer);
+Schedule scan_schedule(const Sizer& sizer);
+Schedule select_schedule(const Sizer& sizer);
+
+}  // namespace logos

@@ -1,0 +1,61 @@
+// What the ops' own files are written with: a check of one node, and its reference evaluation.
+#pragma once
+
+#include <map>
+
+#include "ir/graph.h"
+#include "ir/reference_values.h"
+
+namespace logos {
+
+/// One node, to be checked against its op's contract. A broken one is a std::logic_error.
+struct Check {
+  const Graph& graph;
+  NodeId id;
+  const Node& node = graph[id];
+  const TensorType& type = node.type;
+
+  void require(bool holds, std::string_view fault) const;
+  const TensorType& operand(size_t index) const { return graph[node.operands[index]].type; }
+
+  void takes(size_t least, size_t most) const;
+  void takes(size_t count) const { takes(count, count); }
+  void gives(Kind kind, const TensorType& rows_like, int64_t cols) const;
+
+  /// For an op that gives Int only from Int operands.
+  Kind kind_from_first(size_t count, size_t skipped = 0) const;
+
+  void position(const Position& position) const;
+  void int_column(NodeId column, const TensorType& rows_like) const;
+
+  /// One state of this shape, or one for each sequence.
+  void state(int64_t rows, int64_t cols) const;
+};
+
+inline bool divides(int64_t part, int64_t whole) { return part > 0 && whole % part == 0; }
+
+inline bool has_shape(const TensorType& type, int64_t rows, int64_t cols) {
+  return type.is_fixed() && type.rows() == rows && type.cols() == cols;
+}
+
+/// One node, to be evaluated. Values come in any stored type.
+struct Evaluation {
+  const Graph& graph;
+  const Node& node;
+  std::vector<Tensor> in;  ///< The operands, which the op may take and change.
+  std::span<const int64_t> scalars;
+  std::span<const Tensor> inputs;
+  const std::map<std::string, Tensor>& states;
+  Tensor& second;  ///< Left by an op for the node that follows it.
+
+  const TensorType& operand(size_t index) const { return graph[node.operands[index]].type; }
+  std::vector<int64_t> shape() const { return node.type.actual_shape(scalars); }
+
+  /// Of the result's shape, as F64 or I64.
+  Tensor zeros() const;
+
+  /// For each of the result's axes, how far an operand that repeats moves.
+  std::vector<int64_t> strides_of(size_t index) const;
+};
+
+}  // namespace logos

@@ -1,0 +1,21 @@
+// Two tensors side by side.
+#pragma once
+
+#include "ir/ops/definition.h"
+
+namespace logos::op {
+
+/// (a, b). For each head, a's part and then b's.
+struct Join {
+  int64_t heads = 1;
+
+  static constexpr Traits kTraits{.is_a_store = true};
+  std::string_view name() const { return "join"; }
+  std::string attributes(const Node& node) const;
+  void verify(const Check& check) const;
+  Read reads(const Graph& graph, const Node& node, size_t operand) const;
+  Tensor evaluate(Evaluation& at) const;
+  Interval bounds(const Graph& graph, const Node& node, const BoundsOf& of) const;
+};
+
+}  // namespace logos::op

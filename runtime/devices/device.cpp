@@ -1,0 +1,25 @@
+#include "runtime/devices/device.h"
+
+#include <cstring>
+
+#include "ir/tensor.h"
+
+namespace logos {
+
+Memory Device::allocate_in_host(int64_t bytes) { return {allocate_zeroed(bytes), bytes}; }
+
+Launcher Device::replayer() {
+  return [this](std::span<const Call> calls) { run(calls); };
+}
+
+Memory HostDevice::allocate(int64_t bytes) { return {allocate_zeroed(bytes), bytes}; }
+
+void HostDevice::write(const Memory& memory, std::span<const std::byte> data) {
+  std::memcpy(memory.address.get(), data.data(), data.size());
+}
+
+void HostDevice::read(const Memory& memory, std::span<std::byte> data) {
+  std::memcpy(data.data(), memory.address.get(), data.size());
+}
+
+}  // namespace logos
