@@ -85,8 +85,15 @@ class NestWriter {
 
   int64_t longest_step() const {
     const Limits& limits = writer_.limits();
-    return std::clamp<int64_t>(limits.tile_elements / std::max(rows_.size, cols_.size), 1,
-                               nest_.way == Nest::Way::Product ? kDepthStep : limits.row_tile.cols);
+    int64_t most = nest_.way == Nest::Way::Product ? kDepthStep : limits.row_tile.cols;
+    // A short run-time axis needs no long tile.
+    const Node& fold = body_[nest_.folds.back()];
+    const auto* last = std::get_if<op::RunTime>(&body_[fold.operands[1]].op);
+    if (last != nullptr && literal_of(body_[fold.operands[0]]) == 1) {
+      most = std::clamp<int64_t>(
+          writer_.graph().scalars[last->value.scalar].max + last->value.offset, 1, most);
+    }
+    return std::clamp<int64_t>(limits.tile_elements / std::max(rows_.size, cols_.size), 1, most);
   }
 
   /// `total` with the terms of this level and of those within it.
