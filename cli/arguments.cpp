@@ -15,6 +15,7 @@ constexpr const char* kAbout =
 
 constexpr const char* kExamples = R"(Examples:
   logosc run examples/attention.lg
+  logosc phrases average
   logosc explain examples/attention.lg --html plan.html
   logosc verify examples/attention.lg --target ptx --simulate
   logosc build examples/attention.lg --target msl -o attention
@@ -248,6 +249,11 @@ void add_program_commands(CLI::App& app, Arguments& given) {
   classes.json();
   classes.target_options();
   classes.fusion_options();
+
+  CommandOptions phrases(app, given, "phrases",
+                         "List the language's phrases, or find one by a word", "np.cumsum");
+  phrases.subject("WORD", "In English, or a name from NumPy or PyTorch")->required(false);
+  phrases.json();
 
   CommandOptions lsp(app, given, "lsp", "Serve an editor: errors, shapes, kernels and phrases",
                      "--target ptx --set T=16");

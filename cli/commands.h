@@ -11,6 +11,7 @@ void build_command(const Arguments& arguments);
 void explain_command(const Arguments& arguments);
 void verify_command(const Arguments& arguments);
 void classes_command(const Arguments& arguments);
+void phrases_command(const Arguments& arguments);
 void lsp_command(const Arguments& arguments);
 
 /// What --emit does, in place of the command that it was given to.

@@ -62,6 +62,7 @@ constexpr auto kWordings = std::to_array<Wording>({
      "the order is `within`, `scaled by`, `capped at`, `with`, and `full attention` takes only "
      "`scaled by`; to "
      "change the result, put the attention in parentheses"},
+    {TwoReadings, "E0214", "this can be read in more than one way: {0}", "say which you mean"},
 
     {WrongType, "E0301", "{0} must be {1}, but it is {2}"},
     {WrongOperands, "E0302", "`{0}` does not apply to {1} and {2}"},
@@ -99,6 +100,8 @@ constexpr auto kWordings = std::to_array<Wording>({
     {OpenRange, "E0320", "nothing says how far the index `{0}` runs{1}", "write `{0} from A to B`"},
     {LengthsDiffer, "E0321", "`{0}` runs along an axis of {1} in {2}, but one of {3} in {4}",
      "make the two agree, or write `{0} from A to B`"},
+    {UnusedFocus, "E0322", "{0} picks out {1}, but {2}",
+     "only a phrase such as a sum, a mean or a sort can take that"},
 
     {Overflow, "E0401", "overflow: the result does not fit in an Int's 64 bits"},
     {DivisionByZero, "E0402", "division by zero"},

@@ -40,6 +40,7 @@ enum class Fault : uint8_t {
   UnknownType,
   Ambiguous,
   ClauseOutOfPlace,
+  TwoReadings,
 
   WrongType,
   WrongOperands,
@@ -62,6 +63,7 @@ enum class Fault : uint8_t {
   NoSuchAxis,
   OpenRange,
   LengthsDiffer,
+  UnusedFocus,
 
   Overflow,
   DivisionByZero,

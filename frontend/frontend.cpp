@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/offers.h"
 #include "frontend/tracing/interpreter.h"
 
 namespace logos {
@@ -41,17 +42,21 @@ void check_shapes_first(const Program& program, const Environment& environment) 
       return is_one_of(fault, {NeedsRun, RunTimeRows, RunTimeNumber, PastLimit});
     });
     const auto stops_early = [](const Diagnostic& fault) {
-      return is_one_of(fault, {WrongShape, CannotRepeat, InnerSizes, DoesNotDivide,
-                               DimensionConflict, NoSuchAxis, LengthsDiffer, UnusedSetting});
+      return is_one_of(fault,
+                       {WrongShape, CannotRepeat, InnerSizes, DoesNotDivide, DimensionConflict,
+                        NoSuchAxis, LengthsDiffer, UnusedSetting, TwoReadings, UnusedFocus});
     };
     if (std::ranges::any_of(faults, stops_early)) throw Error(std::move(faults));
   }
 }
 
-}  // namespace
+bool has_offers(const Error& error) {
+  return std::ranges::any_of(error.diagnostics(),
+                             [](const Diagnostic& fault) { return !fault.offers.empty(); });
+}
 
-std::vector<NamedTensor> run_program(const Program& program, const Environment& environment,
-                                     Engine& engine) {
+std::vector<NamedTensor> run_whole(const Program& program, const Environment& environment,
+                                   Engine& engine) {
   check_shapes_first(program, environment);
   Interpreter interpreter(program, environment, &engine);
   NamedValues values = interpreter.run();
@@ -71,7 +76,7 @@ std::vector<NamedTensor> run_program(const Program& program, const Environment& 
   return results;
 }
 
-Trace trace_program(const Program& program, const Environment& environment) {
+Trace trace_whole(const Program& program, const Environment& environment) {
   Interpreter interpreter(program, environment, nullptr);
   Builder& builder = interpreter.builder();
   Graph& graph = builder.graph();
@@ -91,6 +96,27 @@ Trace trace_program(const Program& program, const Environment& environment) {
   Trace trace{builder.finished(graph), std::move(builder.bindings()), interpreter.names()};
   if (environment.on_end) environment.on_end();
   return trace;
+}
+
+}  // namespace
+
+std::vector<NamedTensor> run_program(const Program& program, const Environment& environment,
+                                     Engine& engine) {
+  try {
+    return run_whole(program, environment, engine);
+  } catch (const Error& error) {
+    if (!has_offers(error)) throw;
+    throw with_checked_offers(error, program, environment);
+  }
+}
+
+Trace trace_program(const Program& program, const Environment& environment) {
+  try {
+    return trace_whole(program, environment);
+  } catch (const Error& error) {
+    if (!has_offers(error)) throw;
+    throw with_checked_offers(error, program, environment);
+  }
 }
 
 }  // namespace logos

@@ -5,6 +5,7 @@
 #include <span>
 #include <sstream>
 
+#include "frontend/reading/prelude.h"
 #include "frontend/reading/program.h"
 #include "frontend/syntax/markdown.h"
 
@@ -14,36 +15,24 @@ namespace {
 using namespace frontend;
 using Place = Template::Place;
 
-/// How the form spells each element. The start of a clause has no spelling.
-std::vector<std::string> spellings_of(const Phrase& phrase) {
-  std::string bare = phrase.form;
-  std::erase_if(bare, [](char mark) { return mark == '[' || mark == ']'; });
-  std::istringstream parts(bare);
-  std::vector<std::string> spellings;
-  for (const Element& element : phrase.elements) {
-    spellings.emplace_back();
-    if (element.kind != Element::Kind::Clause) parts >> spellings.back();
-  }
-  return spellings;
-}
-
 /// The elements from `begin` to `end`, without the clauses among them.
 Template words_template(const Phrase& phrase, size_t begin, size_t end) {
-  const std::vector<std::string> spellings = spellings_of(phrase);
   Template result{"", {""}, {}, Place::WithinSentence};
   for (size_t index = begin; index < end;) {
     const Element& element = phrase.elements[index];
-    if (element.kind == Element::Kind::Clause) {
-      index = element.end;
+    if (element.shown.empty()) {
+      const bool skips =
+          element.kind == Element::Kind::Clause || element.kind == Element::Kind::Jump;
+      index = skips ? element.target : index + 1;
       continue;
     }
-    const char* space = index == begin ? "" : " ";
-    result.form += space + spellings[index];
+    const char* space = result.form.empty() ? "" : " ";
+    result.form += space + element.shown;
     result.words.back() += space;
     if (element.kind == Element::Kind::Word) {
-      result.words.back() += spellings[index];
+      result.words.back() += element.shown;
     } else {
-      result.holes.push_back(spellings[index]);
+      result.holes.push_back(element.shown);
       result.words.emplace_back();
     }
     ++index;
@@ -64,7 +53,9 @@ Template call_template(const Phrase& phrase) {
 Place place_of(const Phrase& phrase) {
   if (phrase.level == Level::Sentence) return Place::SentenceStart;
   const Function* function = phrase.function;
-  return function == nullptr || phrase.is_infix() ? Place::WithinSentence : Place::Anywhere;
+  return function == nullptr || function->is_in_prelude() || phrase.is_infix()
+             ? Place::WithinSentence
+             : Place::Anywhere;
 }
 
 void add_templates(const Vocabulary& vocabulary, const std::string& module,
@@ -78,6 +69,8 @@ void add_templates(const Vocabulary& vocabulary, const std::string& module,
   };
   for (const Phrase& phrase : vocabulary.phrases()) {
     const std::vector<Element>& elements = phrase.elements;
+    if (elements.empty() && phrase.function != nullptr && phrase.function->is_in_prelude())
+      continue;
     Template whole = elements.empty()
                          ? call_template(phrase)
                          : words_template(phrase, phrase.is_infix() ? 1 : 0, elements.size());
@@ -87,7 +80,7 @@ void add_templates(const Vocabulary& vocabulary, const std::string& module,
     add(std::move(whole));
     for (size_t index = 0; index < elements.size(); ++index) {
       if (elements[index].kind != Element::Kind::Clause) continue;
-      add(words_template(phrase, index + 1, elements[index].end));
+      add(words_template(phrase, index + 1, elements[index].target));
     }
   }
 }
@@ -164,7 +157,7 @@ class UseCollector {
 
 }  // namespace
 
-std::vector<Template> built_in_templates() {
+std::vector<Template> built_in_templates(const std::filesystem::path& stdlib) {
   // The grammar's own sentences, which are in no vocabulary.
   std::vector<Template> templates{
       {"Let NAME be VALUE", {"Let ", " be ", "."}, {"NAME", "VALUE"}, Place::SentenceStart},
@@ -187,6 +180,7 @@ std::vector<Template> built_in_templates() {
       {"Return VALUE", {"Return ", "."}, {"VALUE"}, Place::SentenceStart},
       {"Break", {"Break."}, {}, Place::SentenceStart}};
   add_templates(built_in_vocabulary(), "", templates);
+  add_templates(Prelude::of(stdlib).vocabulary(), "", templates);
   return templates;
 }
 

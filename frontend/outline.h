@@ -22,7 +22,8 @@ struct Template {
   std::filesystem::path module{};  ///< Empty for what is built in.
 };
 
-std::vector<Template> built_in_templates();
+/// With the prelude's.
+std::vector<Template> built_in_templates(const std::filesystem::path& stdlib);
 
 /// The phrases that a file defines, and those of the modules that it uses. Each heading is read on
 /// its own, so a fault elsewhere in the file hides none of them.

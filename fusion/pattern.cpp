@@ -168,6 +168,7 @@ class ComponentSearch {
       if (before != kNone && before != id) continue;
       if (subject_.graph[id].is<op::Number>() != pattern_.graph[wanted].is<op::Number>()) continue;
       if (pattern_.is_given[wanted] && !is_given_row(subject_, id)) continue;
+      if (pattern_.is_single_row[wanted] && !subject_.graph[id].type.is_one_row()) continue;
       if (!free && !subject_.graph[id].is<op::Number>()) at_[wanted] = id;
       wire(step, index + 1, taken | uint64_t{1} << place);
       at_[wanted] = before;
@@ -248,6 +249,7 @@ Pattern make_pattern(const Graph& exemplar, const Guards& guards) {
         std::ranges::find(guards.varied, op_name(node), &std::pair<std::string, Family>::first);
     pattern.family.push_back(varied == guards.varied.end() ? Family::Itself : varied->second);
     pattern.is_given.push_back(node.is_leaf() && std::ranges::count(guards.given, node.name) != 0);
+    pattern.is_single_row.push_back(std::ranges::count(guards.single_rows, node.name) != 0);
   }
 
   std::vector<bool> placed(exemplar.nodes.size());

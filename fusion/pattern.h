@@ -17,6 +17,7 @@ struct Guards {
   RowGuard rows = RowGuard::Any;                         ///< Of the pattern's last op.
   std::vector<std::pair<std::string, Family>> varied{};  ///< By `op_name`.
   std::vector<std::string> given{};  ///< Tensors that must be one row that no kernel computes.
+  std::vector<std::string> single_rows{};  ///< Tensors that must be one row.
 };
 
 /// Declared tensors are wildcards, sizes and literals are free, and a tensor that is used twice
@@ -31,6 +32,7 @@ struct Pattern {
   /// operand or a reader of an earlier one.
   std::vector<std::vector<NodeId>> components;
   std::vector<bool> is_given;  ///< By node; see `Guards::given`.
+  std::vector<bool> is_single_row{};
 };
 
 Pattern make_pattern(const Graph& exemplar, const Guards& guards);

@@ -20,7 +20,7 @@ namespace logos {
 namespace {
 
 constexpr int kDefaultPriority = 50;
-constexpr std::array<std::string_view, 8> kKeys{"bias", "kind", "origin", "priority",
+constexpr std::array<std::string_view, 9> kKeys{"bias", "kind", "origin", "priority", "single_row",
                                                 "rows", "vary", "grants", "format"};
 
 /// The versions of the class file's format that can be read. A file that names none is of the
@@ -175,6 +175,7 @@ FusionClass load_class(const std::filesystem::path& file, const std::filesystem:
     if (key == "format") field.choice(1, kFormats);
     if (key == "grants") result.grant = static_cast<Grant>(field.choice(1, kGrants));
     if (key == "bias") guards.given.push_back(declared_name(field, graphs));
+    if (key == "single_row") guards.single_rows.push_back(declared_name(field, graphs));
     if (key == "vary") read_varied(field, graphs, guards);
   }
   if (result.kind == "rewrite") {

@@ -19,8 +19,12 @@ functionSection: TO headingPart+ (ARROW result = phrase)? COLON statement* EOF;
 useSection: WORD TEXT ((COMMA | WORD)+ TEXT)* PERIOD? EOF;
 interpolation: phrase EOF;
 
-headingPart: name | OPEN (parameter (COMMA parameter)*)? CLOSE;
-parameter: name+ COLON run;
+// frontend/reading/headings.cpp gives the marks of a heading their meaning.
+headingPart
+    : name | NUMBER | TEXT | OPERATOR | STRAY | COMMA | OPEN_LIST | CLOSE_LIST
+    | OPEN (parameter (COMMA parameter)*)? CLOSE
+    ;
+parameter: name+ (COLON run)?;
 
 statement: let | conditional | whileLoop | repeatLoop | returning | breaking | command;
 
@@ -51,7 +55,8 @@ plainTerm
     | OPEN items? CLOSE
     | OPEN_LIST items? CLOSE_LIST
     ;
-items: run (COMMA run)* COMMA?;
+items: item (COMMA item)* COMMA?;
+item: (term | COLON)+;
 
 name
     : WORD | LET | MUTABLE | BE | IF | OTHERWISE | WHILE | REPEAT | FOR | EACH | FROM | TO | IN

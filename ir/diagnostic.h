@@ -54,6 +54,7 @@ struct Diagnostic {
   std::vector<Note> notes{};
   std::string help{};
   std::vector<std::string> offers{};  ///< Whole sentences that would work, best first.
+  Span sentence{};                    ///< What an offer takes the place of.
 };
 
 std::string render(const Diagnostic& diagnostic);

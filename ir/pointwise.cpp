@@ -90,6 +90,7 @@ constexpr auto kTable = std::to_array<PointwiseInfo>({
     row(
         Abs, "abs", 1, kNamed | kOfNumbers, [](Reals x) { return std::abs(x.a); },
         [](Ints x) { return x.a < 0 ? static_cast<int64_t>(-wrapping(x.a)) : x.a; }),
+    row(Round, "round", 1, kPlain, [](Reals x) { return std::nearbyint(x.a); }),
     both(Relu, "relu", 1, kNamed | kActivation, [](auto x) { return larger(x.a, {}); }),
     row(Sigmoid, "sigmoid", 1, kSlow | kNamed | kActivation, [](Reals x) { return sigmoid(x.a); }),
     row(Silu, "silu", 1, kSlow | kNamed | kActivation, [](Reals x) { return x.a * sigmoid(x.a); }),

@@ -27,6 +27,7 @@ enum class Pointwise : uint8_t {
   AddError,     ///< (a, b): exactly what rounding took from a + b.
   Negate,
   Abs,
+  Round,  ///< To the nearest whole Real, and halves to the even one.
   Relu,
   Sigmoid,
   Silu,

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
 
 #include "ir/diagnostic.h"
 #include "ir/formats.h"
@@ -92,12 +93,49 @@ Tensor Tensor::mapped(DType dtype, int64_t rows, int64_t cols, std::shared_ptr<s
   return tensor;
 }
 
+struct Tensor::Reordering {
+  Tensor source;
+  std::function<int64_t(int64_t)> source_of;
+  std::once_flag is_kept;
+  Tensor kept;
+
+  Tensor copy() const {
+    Tensor result(source.dtype_, source.rows_, source.cols_);
+    const int64_t length = bytes_of(source.dtype_, source.cols_);
+    for (int64_t row = 0; row < source.rows_; ++row)
+      std::memcpy(result.data_.get() + row * length, source.row_bytes(source_of(row)), length);
+    return result;
+  }
+};
+
+Tensor Tensor::reordered(std::function<int64_t(int64_t)> source_of) const {
+  Tensor result = mapped(dtype_, rows_, cols_, data_);
+  result.reordering_ = std::make_shared<Reordering>();
+  result.reordering_->source = *this;
+  result.reordering_->source_of = std::move(source_of);
+  return result;
+}
+
+Tensor Tensor::settled() const { return reordering_ ? reordering_->copy().shaped(shape()) : *this; }
+
+const std::byte* Tensor::reordered_bytes() const {
+  std::call_once(reordering_->is_kept, [&] { reordering_->kept = reordering_->copy(); });
+  return reordering_->kept.data_.get();
+}
+
+const std::byte* Tensor::row_bytes(int64_t row) const {
+  if (reordering_ && reordering_->source.cols_ == cols_)
+    return reordering_->source.row_bytes(reordering_->source_of(row));
+  return bytes() + row * bytes_of(dtype_, cols_);
+}
+
 std::byte* Tensor::mutable_bytes() {
   if (!is_sole_owner()) {
     Tensor copy(dtype_, rows_, cols_);
     std::memcpy(copy.data_.get(), bytes(), byte_size());
     data_ = std::move(copy.data_);
     mapped_ = false;
+    reordering_ = nullptr;
   }
   return data_.get();
 }

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -52,8 +53,11 @@ class Tensor {
   bool empty() const { return data_ == nullptr; }
   bool is_sole_owner() const { return !mapped_ && data_.use_count() == 1; }
 
-  const std::byte* bytes() const { return data_.get(); }
+  const std::byte* bytes() const { return reordering_ ? reordered_bytes() : data_.get(); }
   std::byte* mutable_bytes();
+
+  /// Of one row, from 0. Unlike `bytes`, this never makes a reordered tensor copy its rows.
+  const std::byte* row_bytes(int64_t row) const;
 
   /// Elements by flat index from 0, converted from and to the stored type. Those of a block
   /// format cannot be set one by one.
@@ -80,10 +84,21 @@ class Tensor {
   /// A copy whose rows are cut short, or go on with zeros.
   Tensor with_columns(int64_t cols) const;
 
+  /// Its row r is this one's row `source_of(r)`, both from 0. Nothing moves yet, so a mapped weight
+  /// stays in its file. The first call of `bytes` makes a copy, which the tensor then keeps.
+  Tensor reordered(std::function<int64_t(int64_t)> source_of) const;
+
+  /// The same items with every row in its place, in a copy that a reordered tensor does not keep.
+  Tensor settled() const;
+
   /// Lets the system drop a mapped tensor's pages; they are read again if they are needed.
   void release_pages() const;
 
  private:
+  struct Reordering;
+
+  const std::byte* reordered_bytes() const;
+
   DType dtype_ = DType::F32;
   int64_t rows_ = 0;
   int64_t cols_ = 0;
@@ -91,6 +106,7 @@ class Tensor {
   std::vector<int64_t> shape_;  ///< Unless it is a matrix.
   std::shared_ptr<std::byte> data_;
   bool mapped_ = false;
+  std::shared_ptr<Reordering> reordering_;  ///< If set, `data_` has the rows in another order.
 };
 
 TensorType type_of(const Tensor& tensor);

@@ -70,7 +70,7 @@ class Analysis {
       program_ = parse_text(document_.text(), document_.path(), stdlib_folder(), draft_of);
     });
     if (!program_) return listener_.on_problems(problems_);
-    for (const Diagnostic& fault : reading_faults(*program_)) report(fault);
+    for (const Diagnostic& fault : reading_faults(*program_)) report(fault, Offers::Unchecked);
     if (!problems_.empty()) listener_.on_problems(problems_);
 
     std::vector<std::string> entries = entries_of(*program_);
@@ -88,6 +88,9 @@ class Analysis {
   }
 
  private:
+  /// Only the offers of a thrown Error are known to compile.
+  enum class Offers : uint8_t { Unchecked, Checked };
+
   /// What a variable held, and the sentences that made it.
   struct Held {
     ShortList types;
@@ -105,7 +108,7 @@ class Analysis {
     try {
       step();
     } catch (const Error& error) {
-      for (const Diagnostic& fault : error.diagnostics()) report(fault);
+      for (const Diagnostic& fault : error.diagnostics()) report(fault, Offers::Checked);
       if (error.diagnostics().empty()) problems_.push_back(unchecked(document_, error.message()));
     } catch (const std::exception& error) {
       problems_.push_back(unchecked(document_, fmt::format("logosc failed: {}", error.what())));
@@ -158,12 +161,26 @@ class Analysis {
     }
   }
 
-  void report(const Diagnostic& fault) {
-    if (!reported_.insert(location_of(fault.span) + fault.headline).second) return;
+  /// The trace meets the faults of reading again, and then knows what to offer for them.
+  void report(const Diagnostic& fault, Offers offers) {
+    // One missing checkpoint stops many sentences.
+    if (wants_checkpoint(fault) && std::exchange(lacks_checkpoint_, true)) return;
+    const auto [place, is_new] =
+        reported_.try_emplace(location_of(fault.span) + fault.headline, problems_.size());
+    if (is_new) problems_.push_back(problem_of(fault));
+    if (offers == Offers::Unchecked || fault.offers.empty()) return;
+
+    Problem& problem = problems_[place->second] = problem_of(fault);
+    for (const std::string& offer : fault.offers) {
+      problem.message += "\ntry: " + offer;
+      if (document_.holds(fault.sentence))
+        problem.fixes.push_back({document_.range_of(fault.sentence), offer});
+    }
+  }
+
+  Problem problem_of(const Diagnostic& fault) const {
     Problem problem{place_of(fault), Severity::Error, fault.code, fault.headline};
     if (wants_more(fault)) {
-      // One missing checkpoint stops many sentences.
-      if (wants_checkpoint(fault) && std::exchange(lacks_checkpoint_, true)) return;
       problem.severity = Severity::Information;
       problem.message = "what depends on this is not checked: " + fault.headline;
     }
@@ -182,7 +199,7 @@ class Analysis {
     for (const Note& note : fault.notes) {
       if (note.span.source) problem.related.push_back(related(note));
     }
-    problems_.push_back(std::move(problem));
+    return problem;
   }
 
   RelatedPlace related(const Note& note) const {
@@ -260,7 +277,7 @@ class Analysis {
   std::unique_ptr<Checkpoint> checkpoint_;
 
   std::vector<Problem> problems_;
-  std::set<std::string> reported_;
+  std::map<std::string, size_t> reported_;  ///< A fault's place in `problems_`.
   bool lacks_checkpoint_ = false;
   std::map<std::string, Held> held_;          ///< By the location of the declaration.
   std::map<std::string, Computed> computed_;  ///< By the location of the sentence.

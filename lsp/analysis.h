@@ -27,6 +27,7 @@ struct Problem {
   std::string code;
   std::string message;
   std::vector<RelatedPlace> related{};
+  std::vector<Edit> fixes{};  ///< Each puts an offer in place of the faulty sentence; best first.
 };
 
 /// Markdown, for a hover over any of the ranges. The first remark that holds a position is meant.

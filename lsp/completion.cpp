@@ -54,7 +54,7 @@ Edit use_of(const Document& document, const std::string& module) {
 
 }  // namespace
 
-Completer::Completer() : built_in_(built_in_templates()) {
+Completer::Completer() : built_in_(built_in_templates(stdlib_folder())) {
   const std::set<fs::path> files(fs::directory_iterator(stdlib_folder()), {});
   for (const fs::path& file : files) {
     if (file.extension() != ".lg") continue;

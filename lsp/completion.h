@@ -10,11 +10,6 @@
 
 namespace logos::lsp {
 
-struct Edit {
-  Range range;
-  std::string text;
-};
-
 struct Completion {
   std::string form;
   std::string origin;  ///< "built in", or the module's name.

@@ -23,6 +23,11 @@ struct Range {
   Position end;
 };
 
+struct Edit {
+  Range range;
+  std::string text;
+};
+
 Range range_of(const Span& span);
 
 class Document {

@@ -27,6 +27,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kQuickFix = "quickfix";
+
 enum class Code : int32_t {
   ParseError = -32700,
   InvalidRequest = -32600,
@@ -78,6 +80,35 @@ Json spell(const Problem& problem) {
 
 Json spell(const Edit& edit) { return {{"range", edit.range}, {"newText", edit.text}}; }
 
+/// The protocol's code actions for a problem, each with the sentence that it would replace.
+Json quick_fixes(const Problem& problem, const std::string& uri) {
+  Json fixes = Json::array();
+  for (const Edit& edit : problem.fixes) {
+    Json action{{"title", edit.text}, {"kind", kQuickFix}};
+    action["diagnostics"].push_back(spell(problem));
+    action["edit"]["changes"][uri].push_back(spell(edit));
+    fixes.push_back({{"sentence", edit.range}, {"action", std::move(action)}});
+  }
+  return fixes;
+}
+
+Json actions_in(const Json& fixes, const Range& range) {
+  Json actions = Json::array();
+  for (const Json& fix : fixes) {
+    const Range sentence = fix["sentence"];
+    if (range.start <= sentence.end && sentence.start <= range.end)
+      actions.push_back(fix["action"]);
+  }
+  return actions;
+}
+
+/// Whether a request for code actions leaves room for quick fixes.
+bool wants_quick_fixes(const Json& params) {
+  const Json::json_pointer only("/context/only");
+  return !params.contains(only) || !params.at(only).is_array() ||
+         std::ranges::any_of(params.at(only), [](const Json& kind) { return kind == kQuickFix; });
+}
+
 Json hover_at(const std::vector<Remark>& remarks, Position position) {
   for (const Remark& remark : remarks) {
     for (const Range& range : remark.ranges) {
@@ -98,15 +129,16 @@ struct OpenFile {
   int64_t version;
   bool is_checked = false;  ///< If not, what follows may be from an older text, or incomplete.
   Json diagnostics = Json::array();
+  Json fixes = Json::array();
   std::vector<Remark> remarks{};
   std::set<std::string> modules{};
 };
 
-/// A hover that waits for its file to be checked.
+/// A request that waits for its file to be checked.
 struct Question {
   Json id;
   std::string uri;
-  Position position;
+  std::function<Json(const OpenFile&)> answer_from;
 };
 
 /// Answers at once whatever it can. Checking a file may take any time, so a Worker does that, for
@@ -167,8 +199,14 @@ class Server {
     if (!is_initialized_) throw Refusal{Code::NotInitialized, "`initialize` must come first"};
     if (method == "textDocument/completion") return answer(id, complete(params));
     if (method == "textDocument/hover") {
-      questions_.push_back({id, file_in(params).document.uri(), params.at("position")});
-      return answer_questions();
+      const Position position = params.at("position");
+      return ask(id, params,
+                 [=](const OpenFile& file) { return hover_at(file.remarks, position); });
+    }
+    if (method == "textDocument/codeAction") {
+      const Range range = params.at("range");
+      if (!wants_quick_fixes(params)) return answer(id, Json::array());
+      return ask(id, params, [=](const OpenFile& file) { return actions_in(file.fixes, range); });
     }
     if (method != "shutdown") throw Refusal{Code::MethodNotFound, "there is no method " + method};
     is_shut_down_ = true;
@@ -211,6 +249,7 @@ class Server {
             {"capabilities",
              {{"textDocumentSync", sync},
               {"hoverProvider", true},
+              {"codeActionProvider", {{"codeActionKinds", Json::array({kQuickFix})}}},
               {"completionProvider", Json::object()}}}};
   }
 
@@ -277,10 +316,15 @@ class Server {
     return {{"isIncomplete", true}, {"items", std::move(items)}};
   }
 
+  void ask(const Json& id, const Json& params, std::function<Json(const OpenFile&)> answer_from) {
+    questions_.push_back({id, file_in(params).document.uri(), std::move(answer_from)});
+    answer_questions();
+  }
+
   void answer_questions() {
     std::erase_if(questions_, [&](const Question& question) {
       const OpenFile& file = files_.at(question.uri);
-      if (file.is_checked) answer(question.id, hover_at(file.remarks, question.position));
+      if (file.is_checked) answer(question.id, question.answer_from(file));
       return file.is_checked;
     });
   }
@@ -312,8 +356,12 @@ class Server {
     };
     const auto on_problems = [&](const std::vector<Problem>& problems) {
       Json diagnostics = Json::array();
-      for (const Problem& problem : problems) diagnostics.push_back(spell(problem));
-      send_json(server, {{"diagnostics", diagnostics}});
+      Json fixes = Json::array();
+      for (const Problem& problem : problems) {
+        diagnostics.push_back(spell(problem));
+        for (const Json& fix : quick_fixes(problem, document.uri())) fixes.push_back(fix);
+      }
+      send_json(server, {{"diagnostics", diagnostics}, {"fixes", fixes}});
     };
     const auto on_remarks = [&](const std::vector<Remark>& remarks) {
       send_json(server, {{"remarks", remarks}});
@@ -329,6 +377,7 @@ class Server {
       if (message.contains("remarks")) message["remarks"].get_to(checking_->remarks);
       if (message.contains("diagnostics")) {
         checking_->diagnostics = message["diagnostics"];
+        checking_->fixes = message["fixes"];
         publish(*checking_);
       }
     }

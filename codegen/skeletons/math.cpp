@@ -88,6 +88,13 @@ Value floor_divide(Value x, Value divisor) {
   return select(x < 0, -1 - quotient, quotient);
 }
 
+/// From 2^23 on, every float is whole, so adding that much rounds the fraction away.
+Value round_to_even(Value x) {
+  constexpr double kWhole = 0x1p23;
+  const Value magnitude = (abs(x) + kWhole) - kWhole;
+  return select(abs(x) < kWhole, select(x < 0, negate(magnitude), magnitude), x);
+}
+
 /// Knuth's two-sum, which needs no comparison.
 Value add_error(Value a, Value b) {
   const Value sum = a + b;
@@ -135,6 +142,7 @@ Value pointwise(Pointwise function, const std::vector<Value>& operands) {
     case AddError: return add_error(x, y);
     case Negate: return negate(x);
     case Abs: return x.type().element == Element::Int ? max(x, negate(x)) : abs(x);
+    case Round: return round_to_even(x);
     case Relu: return max(x.like(0), x);
     case Sigmoid: return over_exp_plus_one(x.like(1), negate(x));
     case Silu: return over_exp_plus_one(x, negate(x));

@@ -207,21 +207,35 @@ void add_attention_phrases(Vocabulary& vocabulary) {
       " [for head <$h> query <$q> key <$k> [row <$r>] [scoring <$s> as <*SCORE?>] [seeing "
       "<*MASK?>]]"
       " [without softmax] [with its log sum exp in <LSE!>]";
-  const auto add = [&](const std::string& pattern, Mask mask) {
+  const auto add = [&](const std::string& pattern, Mask mask) -> Phrase& {
     Phrase& phrase =
         vocabulary.add(pattern + own, [mask](Call& call) { return attend(call, mask); });
     phrase.role = Role::Attention;
+    return phrase;
   };
-  add(grouped + " [up to <#P>]" + clauses, Mask::OneQuery);
+  vocabulary.start_subject("Attention");
+  add(grouped + " [up to <#P>]" + clauses, Mask::OneQuery)
+      .about("One query, which sees the keys up to row P, or all of them.",
+             "attention of V over S and S with 1 head 1 group up to 3 => "
+             "F.scaled_dot_product_attention(V, S[:3], S[:3])");
   const std::string own_keys =
       " [among the rows <CHOSEN>] [through the pages <PAGES> of <#SIZE> rows|row]";
   add("causal " + grouped + " from <#P>" + own_keys + clauses +
           " [with a bidirectional prefix of <#PREFIX>] [with rows starting at <STARTS>]",
-      Mask::Causal);
+      Mask::Causal)
+      .about("A block of queries from position P. Each sees the keys up to its own position.",
+             "causal attention of P over P and Mask with 1 head 1 group from 1 => "
+             "F.scaled_dot_product_attention(P, P, Mask, is_causal=True)");
   add("causal " + grouped + " at positions <POSITIONS>" + own_keys + clauses +
           " [with rows starting at <STARTS>]",
-      Mask::Causal);
-  add("full " + common + " [<#G> groups|group] [scaled by <#S>]", Mask::Full);
+      Mask::Causal)
+      .about("Causal attention, with each query at the position that an Int column gives.",
+             "causal attention of P over S and S with 1 head 1 group at positions Labels => "
+             "F.scaled_dot_product_attention(P, S, S, torch.arange(7) < Labels)");
+  add("full " + common + " [<#G> groups|group] [scaled by <#S>]", Mask::Full)
+      .about("Every query sees every key.",
+             "full attention of X over S and S with 1 head => F.scaled_dot_product_attention(X, S, "
+             "S)");
 }
 
 }  // namespace logos::frontend

@@ -110,35 +110,67 @@ Value stacked_weights(Call& call) {
 }  // namespace
 
 void add_checkpoint_phrases(Vocabulary& vocabulary) {
-  vocabulary.add("the setting <NAME> [or <#DEFAULT?>]", setting);
-  vocabulary.add("there is a setting <NAME>",
-                 [](Call& call) { return call.outside().setting(call.text("NAME")).has_value(); });
-  vocabulary.add("Default <NAME> to <*VALUE>", Level::Sentence, set_default);
-  vocabulary.add("Look for settings under <OBJECT>", Level::Sentence, [](Call& call) -> Value {
-    call.outside().look_under(call.text("OBJECT"));
-    return {};
-  });
-  vocabulary.add("Ignore the settings starting with <START>", Level::Sentence,
-                 [](Call& call) -> Value {
-                   call.outside().ignore_settings_starting_with(call.text("START"));
-                   return {};
-                 });
-  vocabulary.add("Ignore the settings <NAMES>", Level::Sentence, ignore_settings);
-  vocabulary.add("the weight <NAME>",
-                 [](Call& call) { return checked_weight(call, call.text("NAME"), nullptr); });
-  vocabulary.add("the <#R> by <#C> weight <NAME>", shaped_weight);
-  vocabulary.add("the weights <NAMES> stacked", stacked_weights);
-  vocabulary.add("there is a weight <NAME>",
-                 [](Call& call) { return call.outside().has_weight(call.text("NAME")); });
-  vocabulary.add("Ignore the weights ending in <END>", Level::Sentence, [](Call& call) -> Value {
-    call.outside().ignore_weights("", call.text("END"));
-    return {};
-  });
-  vocabulary.add("Ignore the weights starting with <START>", Level::Sentence,
-                 [](Call& call) -> Value {
-                   call.outside().ignore_weights(call.text("START"), "");
-                   return {};
-                 });
+  vocabulary.start_subject("Checkpoints");
+  vocabulary.add("the setting <NAME> [or <#DEFAULT?>]", setting)
+      .about("What `--set` gives, or else the model's `config.json`, or else the default.",
+             R"(the setting "hidden_size" or 64)");
+  vocabulary
+      .add("there is a setting <NAME>",
+           [](Call& call) { return call.outside().setting(call.text("NAME")).has_value(); })
+      .about("Whether `--set` or the configuration has it.",
+             R"(there is a setting "rope_scaling")");
+  vocabulary.add("Default <NAME> to <*VALUE>", Level::Sentence, set_default)
+      .about("Gives a setting its type and its default from here on, in every module.",
+             R"(Default "hidden_size" to 64.)");
+  vocabulary
+      .add("Look for settings under <OBJECT>", Level::Sentence,
+           [](Call& call) -> Value {
+             call.outside().look_under(call.text("OBJECT"));
+             return {};
+           })
+      .about("Searches that object of `config.json` before the top level.",
+             R"(Look for settings under "text_config".)");
+  vocabulary
+      .add("Ignore the settings starting with <START>", Level::Sentence,
+           [](Call& call) -> Value {
+             call.outside().ignore_settings_starting_with(call.text("START"));
+             return {};
+           })
+      .about("Dismisses settings by a prefix. One that is never read is otherwise an error.",
+             R"(Ignore the settings starting with "summary_".)");
+  vocabulary.add("Ignore the settings <NAMES>", Level::Sentence, ignore_settings)
+      .about("Dismisses settings, or whole objects, by name.",
+             R"(Ignore the settings ["vision_config", "image_size"].)");
+  vocabulary
+      .add("the weight <NAME>",
+           [](Call& call) { return checked_weight(call, call.text("NAME"), nullptr); })
+      .about("A weight of the checkpoint, with its last dimension as the columns.",
+             R"(the weight "up.weight")");
+  vocabulary.add("the <#R> by <#C> weight <NAME>", shaped_weight)
+      .about("A weight of the checkpoint, with its shape checked.",
+             R"(the 3 by 7 weight "up.weight")");
+  vocabulary.add("the weights <NAMES> stacked", stacked_weights)
+      .about("Weights of one shape, one below another.",
+             R"(the weights ["up.weight", "gate.weight"] stacked)");
+  vocabulary
+      .add("there is a weight <NAME>",
+           [](Call& call) { return call.outside().has_weight(call.text("NAME")); })
+      .about("Whether the checkpoint has it.", R"(there is a weight "up.bias")");
+  vocabulary
+      .add("Ignore the weights ending in <END>", Level::Sentence,
+           [](Call& call) -> Value {
+             call.outside().ignore_weights("", call.text("END"));
+             return {};
+           })
+      .about("Dismisses weights by a suffix. One that is never named is otherwise an error.",
+             R"(Ignore the weights ending in ".mask".)");
+  vocabulary
+      .add("Ignore the weights starting with <START>", Level::Sentence,
+           [](Call& call) -> Value {
+             call.outside().ignore_weights(call.text("START"), "");
+             return {};
+           })
+      .about("Dismisses weights by a prefix.", R"(Ignore the weights starting with "vision.".)");
 }
 
 }  // namespace logos::frontend

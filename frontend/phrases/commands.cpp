@@ -90,8 +90,11 @@ Value assert_that(Call& call) {
 }
 
 Value refuse(Call& call) {
-  throw Failure(diagnose(Fault::Refused, call.builder().sentence(), call.text("REASON")),
-                /*ends_program=*/true);
+  const Expr* phrase = call.interpreter().own_call();
+  const bool is_preludes = call.expr().span.source != call.builder().sentence().source;
+  throw Failure(diagnose(Fault::Refused, is_preludes ? phrase->span : call.builder().sentence(),
+                         call.text("REASON")),
+                /*ends_program=*/!is_preludes);
 }
 
 }  // namespace
@@ -103,14 +106,25 @@ void add_commands(Vocabulary& vocabulary) {
       return {};
     };
   };
-  vocabulary.add("Set <X!> to <*E>", Level::Sentence, set);
-  vocabulary.add("Set <W!> to readReals <PATH>", Level::Sentence, read_reals);
-  vocabulary.add("Increase <A!> by <*B>", Level::Sentence, updating(add_values));
-  vocabulary.add("Decrease <A!> by <*B>", Level::Sentence, updating(subtract_values));
-  vocabulary.add("Show <*E>", Level::Sentence, show);
-  vocabulary.add("Show <*E> as a grid [with <#D> decimals|decimal]", Level::Sentence, show_grid);
-  vocabulary.add("Assert that <*C>", Level::Sentence, assert_that);
-  vocabulary.add("Refuse <*REASON>", Level::Sentence, refuse);
+  vocabulary.start_subject("Sentences");
+  vocabulary.add("Set <X!> to <*E>", Level::Sentence, set)
+      .about("Changes a name or an item.", "Set X to X * Y. => X * Y");
+  vocabulary.add("Set <W!> to readReals <PATH>", Level::Sentence, read_reals)
+      .about("Fills W from a file of raw little-endian float64.",
+             R"(Set U to readReals("seven.bin").)");
+  vocabulary.add("Increase <A!> by <*B>", Level::Sentence, updating(add_values))
+      .about("Adds to a name or an item.", "Increase X by Y. => X + Y");
+  vocabulary.add("Decrease <A!> by <*B>", Level::Sentence, updating(subtract_values))
+      .about("Subtracts from a name or an item.", "Decrease X by 1. => X - 1");
+  vocabulary.add("Show <*E>", Level::Sentence, show)
+      .about("Prints a value on one line.", "Show X.");
+  vocabulary.add("Show <*E> as a grid [with <#D> decimals|decimal]", Level::Sentence, show_grid)
+      .about("Prints a line for each row, with 4 decimals by default.",
+             "Show X as a grid with 2 decimals.");
+  vocabulary.add("Assert that <*C>", Level::Sentence, assert_that)
+      .about("Stops with an error unless C holds.", "Assert that the row count of X is 5.");
+  vocabulary.add("Refuse <*REASON>", Level::Sentence, refuse)
+      .about("Stops with that error.", R"(Refuse "this model has no experts".)");
 }
 
 const Vocabulary& built_in_vocabulary() {

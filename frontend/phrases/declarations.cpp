@@ -205,6 +205,7 @@ Value output(Call& call) {
 }
 
 Value literal(Call& call) {
+  if (is<TensorRef>(call.lazy("ROWS")) && !call.has("KIND")) return call.lazy("ROWS");
   if (call.kind("KIND") == Kind::Real) call.take_as_real("ROWS");
   const Kind kind = call.kind("KIND");
   const auto refuse = [&](std::string_view found) {
@@ -309,29 +310,57 @@ TensorRef local_tensor(Call& call, Tensor data) {
 }
 
 void add_declarations(Vocabulary& vocabulary) {
-  vocabulary.add("a|an <%SHAPE> tensor [of <:KIND>] [stored as <'FORMAT>]", plain_tensor).role =
-      Role::Declaration;
+  vocabulary.start_subject("New tensors");
+  vocabulary.add("a|an <%SHAPE> tensor [of <:KIND>] [stored as <'FORMAT>]", plain_tensor)
+      .about("Zeros, unless `--input` binds the name that `Let` gives it.",
+             "Let Z be a 2 by 3 tensor of Real.")
+      .role = Role::Declaration;
   const std::string storage =
       " [stored as <'FORMAT>] [counting from <#ORIGIN>] [with rows <#STRIDE> apart]";
-  vocabulary.add("a|an <%SHAPE> input tensor [of <:KIND>]" + storage, input_tensor).role =
-      Role::InputDeclaration;
+  vocabulary.start_subject("Inputs, outputs and state");
+  vocabulary.add("a|an <%SHAPE> input tensor [of <:KIND>]" + storage, input_tensor)
+      .about("A tensor that the caller gives for each run.",
+             "Let Tokens be a 1 by 8 input tensor of Int.")
+      .role = Role::InputDeclaration;
   vocabulary
       .add(
           "a|an <%SHAPE> state tensor [of <:KIND>] [stored as <'FORMAT>] [with rows <#STRIDE> "
           "apart] [named <NAME>]",
           state_tensor)
+      .about("A tensor that is kept between runs, and is zero at first.",
+             "Let Cache be a 16 by 7 state tensor stored as f16.")
       .role = Role::StateDeclaration;
-  vocabulary.add("a size up to <#N>", size).role = Role::Declaration;
-  vocabulary.add("an input from <#LO> to <#HI>", scalar_input).role = Role::Declaration;
-  vocabulary.add("a|an Real input", real_input).role = Role::Declaration;
-  vocabulary.add("a|an input Real", real_input).role = Role::Declaration;
-  vocabulary.add("<SIZE> is fixed at <N>", Level::Comparison, is_fixed_at);
-  vocabulary.add("Output <*X> [as <NAME>]" + storage, Level::Sentence, output);
+  vocabulary.add("a size up to <#N>", size)
+      .about("The length of an axis, given for each run with no recompilation.",
+             "Let tokens be a size up to 512.")
+      .role = Role::Declaration;
+  vocabulary.add("an input from <#LO> to <#HI>", scalar_input)
+      .about("An Int that is given for each run.", "Let position be an input from 1 to 16.")
+      .role = Role::Declaration;
+  vocabulary.add("a|an Real input", real_input)
+      .about("A single Real that is given for each run.", "Let rate be a Real input.")
+      .role = Role::Declaration;
+  vocabulary.add("a|an input Real", real_input).also("Let rate be an input Real.").role =
+      Role::Declaration;
+  vocabulary.add("<SIZE> is fixed at <N>", Level::Comparison, is_fixed_at)
+      .about("Whether this compilation is for that size alone.",
+             "Let n be a size up to 4. Show n is fixed at 1.");
+  vocabulary.add("Output <*X> [as <NAME>]" + storage, Level::Sentence, output)
+      .about("Makes X a result. Once there is one, only outputs and state are results.",
+             R"(Output X + Y as "Total".)");
 
-  vocabulary.add("the tensor <ROWS> [of <:KIND>]", literal);
-  vocabulary.add("a random <%SHAPE> tensor [of <:KIND>] [from <#LO> to <#HI>] [with seed <#S>]",
-                 random_tensor);
-  vocabulary.add("the numbers from <#FIRST> to <#LAST> [of <:KIND>]", sequence);
+  vocabulary.start_subject("New tensors");
+  vocabulary.add("the tensor <ROWS> [of <:KIND>]", literal)
+      .about("Those items, with an axis for each level of lists. A flat list is one row.",
+             "the tensor [[1, 2], [3, 4]] => torch.tensor([[1, 2], [3, 4]])");
+  vocabulary
+      .add("a random <%SHAPE> tensor [of <:KIND>] [from <#LO> to <#HI>] [with seed <#S>]",
+           random_tensor)
+      .about("Standard normal draws, or uniform ones over a range. Every run gives the same.",
+             "a random 2 by 3 tensor from 0 to 1 with seed 7");
+  vocabulary.add("the numbers from <#FIRST> to <#LAST> [of <:KIND>]", sequence)
+      .about("One row that counts up by 1, with both its ends.",
+             "the numbers from 0 to 3 => torch.arange(4)[None]");
 }
 
 }  // namespace logos::frontend

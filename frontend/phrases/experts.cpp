@@ -160,22 +160,39 @@ Value sample(Call& call) {
 
 void add_expert_phrases(Vocabulary& vocabulary) {
   const std::string groups = " [within the top <#T> of <#N> groups|group [ranked by their best]]";
-  vocabulary.add("the top <#K> columns|column of <X>" + groups, top_columns);
-  vocabulary.add("the items of <X> in columns <I>", items_in_columns);
-  vocabulary.add("the heads of <X> weighted by <W>", weighted_heads);
-  vocabulary.add("<X> projected by the experts <I> of the <#E> in <W>", Level::Product,
-                 projected_by_experts);
-  vocabulary.add(
-      "a sample of <X> with seeds <SEEDS> [penalizing|penalising <SEEN> by <#R>] "
-      "[at temperature <#T>] [from the top <#K>] [with top p <#P>] [with min p <#M>]",
-      sample);
-  vocabulary.add(
-      "moe of <X> with router <R> [plus <RB>] gate <G> [plus <GB>] up <U> [plus <UB>] down <D> "
-      "[plus <DB>] choosing <#K> of <#E> [by sigmoid] [biased by <B>]" +
-          groups +
-          " [without renormalizing|renormalising] "
-          "[scaled by <#S>]",
-      mixture);
+  vocabulary.start_subject("Experts and sampling");
+  vocabulary.add("the top <#K> columns|column of <X>" + groups, top_columns)
+      .about("The columns of each row's K largest items, the best first.",
+             "the top 3 columns of P => P.topk(3).indices + 1");
+  vocabulary.add("the items of <X> in columns <I>", items_in_columns)
+      .about("From each row of X, the items that the same row of I names.",
+             "the items of X in columns Labels => X.take_along_dim(Labels - 1, 1)");
+  vocabulary.add("the heads of <X> weighted by <W>", weighted_heads)
+      .about("The sum of each row's heads, with a weight for each from the same row of W.",
+             "the heads of X weighted by P => (X * P).sum(1, keepdim=True)");
+  vocabulary
+      .add("<X> projected by the experts <I> of the <#E> in <W>", Level::Product,
+           projected_by_experts)
+      .about("Each row times the experts that its row of I names, of the E stacked in W.",
+             "X projected by the experts Labels of the 7 in S => (X @ S.T).gather(1, Labels - 1)");
+  vocabulary
+      .add(
+          "a sample of <X> with seeds <SEEDS> [penalizing|penalising <SEEN> by <#R>] "
+          "[at temperature <#T>] [from the top <#K>] [with top p <#P>] [with min p <#M>]",
+          sample)
+      .about("Draws a column from each row of logits. A seed and a row always give the same.",
+             "a sample of X with seeds Labels at temperature 0.7 with top p 0.9");
+  vocabulary
+      .add(
+          "moe of <X> with router <R> [plus <RB>] gate <G> [plus <GB>] up <U> [plus <UB>] down <D> "
+          "[plus <DB>] choosing <#K> of <#E> [by sigmoid] [biased by <B>]" +
+              groups +
+              " [without renormalizing|renormalising] "
+              "[scaled by <#S>]",
+          mixture)
+      .about("A mixture of SwiGLU experts, of which the router chooses K for each row.",
+             "moe of X with router W gate (T[:, 1:2] reshaped to 6 by 7) up (T[:, 3:4] reshaped to "
+             "6 by 7) down (T[:, 4:5] reshaped to 21 by 2) choosing 2 of 3");
 }
 
 }  // namespace logos::frontend

@@ -105,6 +105,27 @@ Value formula(Call& call) {
   return formula_of(call, item, axes, type);
 }
 
+/// A formula of any rank, whose indices are one list.
+Value formula_of_places(Call& call, const Shape& shape) {
+  const Span& span = call.expr().span;
+  call.builder().check_size(shape, span);
+  std::vector<TensorRef> axes;
+  const auto place = std::make_shared<List>();
+  for (const Extent& extent : shape)
+    place->push(axes.emplace_back(counting_term(1, extent.actual(), extent.size, span)), span);
+  const Value item = call.term("ITEM", {}, {{call.text("place"), place}}, Kind::Int);
+  return formula_of(call, item, axes, TensorType::of(term_of(item, span)->kind, shape));
+}
+
+Value formula_like(Call& call) {
+  Shape shape = call.tensor("X")->type.shape;
+  if (call.has("N")) shape[call.integer("AXIS", 1, std::ssize(shape)) - 1] = call.extent("N");
+  // The length's name in the prelude is no name for the axis.
+  if (call.has("N") && shape[call.integer("AXIS") - 1].is_fixed())
+    shape[call.integer("AXIS") - 1].name.clear();
+  return formula_of_places(call, shape);
+}
+
 /// What a loop takes into its state at each row, if the state only adds it or keeps the larger, and
 /// the loop gives the state.
 std::optional<std::pair<op::Reduction, Value>> running_term(const TermRef& next,
@@ -307,19 +328,52 @@ TensorRef item_term(Call& call, const std::vector<const Expr*>& place,
 }
 
 void add_formula_phrases(Vocabulary& vocabulary) {
-  vocabulary.add("a|an [<%SHAPE>] tensor [of <:KIND>] whose item at <@INDICES> is <*ITEM?>",
-                 formula);
-  vocabulary.add(
-      "the loop over <#T> rows|row <$t> in which <S!> at <$c> and <$n> becomes <*NEXT?> giving "
-      "<*RESULT?>",
-      row_loop);
+  vocabulary.start_subject("Formulas");
+  vocabulary
+      .add("a|an [<%SHAPE>] tensor [of <:KIND>] whose item at <@INDICES> is <*ITEM?>", formula)
+      .about("A tensor from a formula for one item. `Let Y at i, j be E.` says the same.",
+             "a tensor whose item at i, j is X[i, j] * V[j] => torch.einsum('ij,j->ij', X, V[0])");
+  vocabulary
+      .add(
+          "the loop over <#T> rows|row <$t> in which <S!> at <$c> and <$n> becomes <*NEXT?> giving "
+          "<*RESULT?>",
+          row_loop)
+      .about(
+          "For each row in turn, the state S becomes NEXT, and RESULT is the row's item.",
+          "the loop over 7 rows t in which C at c and n becomes C[c, n] + P[c, t] giving C[c, 1]");
   const std::string range = " over <@INDICES> of <*TERM?>";
-  vocabulary.add("the sum" + range, [](Call& call) { return fold(call, op::Reduction::Sum); });
-  vocabulary.add("the largest" + range, [](Call& call) { return fold(call, op::Reduction::Max); });
-  vocabulary.add("the smallest" + range,
-                 [](Call& call) { return fold(call, op::Reduction::Max, true); });
-  vocabulary.add("<X> padded with <#V>", Level::Product, padded);
-  vocabulary.add("the item at <,PLACE> of <X>", lookup).role = Role::Lookup;
+  vocabulary.add("the sum" + range, [](Call& call) { return fold(call, op::Reduction::Sum); })
+      .about("The sum of a formula over its indices.",
+             "the sum over i of S[i, i] => torch.einsum('ii', S)");
+  vocabulary.add("the largest" + range, [](Call& call) { return fold(call, op::Reduction::Max); })
+      .about("The largest value of a formula over its indices.",
+             "the largest over i of S[i, i] => S.diagonal().max()");
+  vocabulary
+      .add("the smallest" + range, [](Call& call) { return fold(call, op::Reduction::Max, true); })
+      .about("The smallest value of a formula over its indices.",
+             "the smallest over i from 2 to 4 of S[i, 1] => S[1:4, 0].min()");
+  vocabulary.add("<X> padded with <#V>", Level::Product, padded)
+      .about(
+          "In a formula, X with the value V at every index outside it.",
+          "a 1 by 7 tensor whose item at i, j is (U padded with 0)[i, j - 1] => F.pad(U, (1, -1))");
+  vocabulary.add("the item at <,PLACE> of <X>", lookup)
+      .about("One item, with an index for each axis; also `X[i, j]`.",
+             "a tensor whose item at i is the item at i, i of S => S.diagonal()")
+      .role = Role::Lookup;
+}
+
+void add_formula_primitives(Vocabulary& vocabulary) {
+  const std::string item = " whose item at each <$place> is <*ITEM?>";
+  vocabulary.start_subject("Formulas");
+  vocabulary
+      .add("a tensor of shape <SHAPE>" + item,
+           [](Call& call) { return formula_of_places(call, shape_in(call, "SHAPE")); })
+      .about("A formula for any number of axes: the shape and the place are lists.",
+             "a tensor of shape [2, 3] whose item at each place is 7 => torch.full((2, 3), 7)");
+  vocabulary.add("a tensor like <X> [but <#N> long on axis <#AXIS>]" + item, formula_like)
+      .about("A formula over X's shape, or over that with one length changed.",
+             "a tensor like X but 2 long on axis 1 whose item at each place is 1 => "
+             "torch.ones_like(X[:2])");
 }
 
 }  // namespace logos::frontend

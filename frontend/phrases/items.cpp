@@ -37,6 +37,11 @@ int64_t index_in(const Value& whole, int64_t number, const Expr& item, Interpret
 }
 
 Value item(Call& call) {
+  if (is<TensorRef>(call.lazy("X")) && is<ListRef>(call.lazy("I")) &&
+      call.interpreter().is_in_formula()) {
+    const std::vector<Value>& place = call.list("I").items();
+    return item_term(call, std::vector(place.size(), &call.operand("I")), place);
+  }
   if (is<TensorRef>(call.lazy("X")) && call.interpreter().is_in_formula() &&
       (is_term(call.lazy("X")) || is_term(call.value("I")) || call.tensor("X")->data.empty())) {
     const Shape& shape = call.tensor("X")->type.shape;
@@ -249,14 +254,26 @@ void set_place(Call& call, const Expr& target, Value value, const Expr& source) 
 }
 
 void add_item_phrases(Vocabulary& vocabulary) {
-  vocabulary.add("item <#I> of <X>", item).role = Role::Item;
-  vocabulary.add("length of <X>", [](Call& call) {
-    return item_count(call.value("X"), call.operand("X"), call.interpreter());
-  });
-  vocabulary.add("a new Seq|List of <:T>", new_list);
-  vocabulary.add("<XS> contains <X>", Level::Comparison, contains);
-  vocabulary.add("Push <*E> to <XS!>", Level::Sentence, push);
-  vocabulary.add("Pop from <XS!> [into <Y!>]", Level::Sentence, pop);
+  vocabulary.start_subject("Lists");
+  vocabulary.add("item <#I> of <X>", item)
+      .about(
+          "One item of a list, a text or a flat tensor; also `X[I]`. A negative I counts from the "
+          "end.",
+          "item 2 of [10, 20, 30]")
+      .role = Role::Item;
+  vocabulary
+      .add("length of <X>",
+           [](Call& call) {
+             return item_count(call.value("X"), call.operand("X"), call.interpreter());
+           })
+      .about("How many items a list, a text or a tensor has.", "length of [10, 20, 30]");
+  vocabulary.add("a new Seq|List of <:T>", new_list).about("An empty list.", "a new Seq of Int");
+  vocabulary.add("<XS> contains <X>", Level::Comparison, contains)
+      .about("Whether a list has that item.", "[10, 20, 30] contains 20");
+  vocabulary.add("Push <*E> to <XS!>", Level::Sentence, push)
+      .about("Adds an item to the end of a list.", "Let xs be [1, 2]. Push 3 to xs.");
+  vocabulary.add("Pop from <XS!> [into <Y!>]", Level::Sentence, pop)
+      .about("Takes the last item off a list.", "Let xs be [1, 2]. Pop from xs into last.");
 }
 
 }  // namespace logos::frontend

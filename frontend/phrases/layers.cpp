@@ -37,6 +37,7 @@ int64_t segment_of(Call& call, op::NormKind kind) {
   if (type.cols() % call.count("H") == 0)
     diagnostic.offers.push_back(with_reading(call, " per row"));
   if (type.has_fixed_rows()) diagnostic.offers.push_back(with_reading(call, " as a whole"));
+  diagnostic.sentence = call.builder().sentence();
   throw Failure(std::move(diagnostic));
 }
 
@@ -95,26 +96,47 @@ void add_layer_phrases(Vocabulary& vocabulary) {
   const auto norm_of = [](op::NormKind kind) {
     return [kind](Call& call) { return norm(call, kind); };
   };
-  vocabulary.add(
-      "rmsnorm of <X> [plus <R>] [with weight <W>] [across <#H> heads|head] [per row] [as a whole] "
-      "[with epsilon <#E>]",
-      norm_of(Rms));
-  vocabulary.add(
-      "l2norm of <X> [across <#H> heads|head] [per row] [as a whole] [with epsilon <#E>]",
-      norm_of(L2));
-  vocabulary.add("layernorm of <X> [with weight <W> [and bias <B>]] [with epsilon <#E>]",
-                 norm_of(Layer));
-  vocabulary.add("softmax of <X>", norm_of(Softmax));
-  vocabulary.add("the rank", [](Call& call) { return call.outside().environment().rank; });
-  vocabulary.add("the rank count", [](Call& call) { return call.outside().environment().ranks; });
-  vocabulary.add("<X> summed across the ranks", Level::Product, [](Call& call) {
-    const TensorRef& x = call.tensor("X");
-    return call.builder().add(op::RankSum{call.outside().environment().ranks}, {x},
-                              with_width(x->type, x->type.cols()));
-  });
+  vocabulary.start_subject("Layers of a network");
+  vocabulary
+      .add(
+          "rmsnorm of <X> [plus <R>] [with weight <W>] [across <#H> heads|head] [per row] [as a "
+          "whole] "
+          "[with epsilon <#E>]",
+          norm_of(Rms))
+      .about("Each row over its root mean square, times W. Epsilon is 1e-6 by default.",
+             "rmsnorm of X with weight V => F.rms_norm(X, (7,), V[0], 1e-6)");
+  vocabulary
+      .add("l2norm of <X> [across <#H> heads|head] [per row] [as a whole] [with epsilon <#E>]",
+           norm_of(L2))
+      .about("Each row over the root of its sum of squares plus epsilon.",
+             "l2norm of X per row with epsilon 0 => F.normalize(X)");
+  vocabulary
+      .add("layernorm of <X> [with weight <W> [and bias <B>]] [with epsilon <#E>]", norm_of(Layer))
+      .about("Each row with a mean of 0 and a population variance of 1, times W, plus B.",
+             "layernorm of X with weight V and bias B => F.layer_norm(X, (7,), V[0], B[0], 1e-6)");
+  vocabulary.add("softmax of <X>", norm_of(Softmax))
+      .about("exp of each item over the sum of those in its row.", "softmax of X => X.softmax(-1)");
+  vocabulary.start_subject("Several processes");
+  vocabulary.add("the rank", [](Call& call) { return call.outside().environment().rank; })
+      .about("This process's number under `mpirun`, from 1.", "the rank");
+  vocabulary.add("the rank count", [](Call& call) { return call.outside().environment().ranks; })
+      .about("How many processes run the program.", "the rank count");
+  vocabulary
+      .add("<X> summed across the ranks", Level::Product,
+           [](Call& call) {
+             const TensorRef& x = call.tensor("X");
+             return call.builder().add(op::RankSum{call.outside().environment().ranks}, {x},
+                                       with_width(x->type, x->type.cols()));
+           })
+      .about("The sum of every process's X: an all-reduce.", "X summed across the ranks");
 
-  vocabulary.add(
-      "rope of <X> with cos <RC> and sin <RS> [from position <#P>] [across <#H> heads|head]", rope);
+  vocabulary.start_subject("Attention");
+  vocabulary
+      .add("rope of <X> with cos <RC> and sin <RS> [from position <#P>] [across <#H> heads|head]",
+           rope)
+      .about("RoPE: each head turns its pairs of columns (i, i + half) by the tables' angles.",
+             "rope of (X joined with Y) with cos V and sin B => torch.hstack([X * V - Y * B, X * B "
+             "+ Y * V])");
 }
 
 }  // namespace logos::frontend

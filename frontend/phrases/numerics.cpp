@@ -32,9 +32,16 @@ Value rounding_error(Call& call) {
 }  // namespace
 
 void add_numerics_phrases(Vocabulary& vocabulary) {
-  vocabulary.add("<X> rounded to <'FORMAT>", Level::Product, rounded);
-  vocabulary.add("the hadamard transform of <X> in runs of <#N>", hadamard_transform);
-  vocabulary.add("the rounding error of adding <A> and <B>", rounding_error);
+  vocabulary.start_subject("Rounding to a format");
+  vocabulary.add("<X> rounded to <'FORMAT>", Level::Product, rounded)
+      .about("X in `f16`, `bf16` or `int8`. A weight may also be `q4_0` or `q5_0`.",
+             "X rounded to bf16 => X.bfloat16()");
+  vocabulary.add("the hadamard transform of <X> in runs of <#N>", hadamard_transform)
+      .about("The orthonormal Walsh-Hadamard transform of each N columns.",
+             "the hadamard transform of X[:, 1:2] in runs of 2 => X[:, :2] @ torch.tensor([[1, 1], "
+             "[1, -1]]).double() / 2 ** 0.5");
+  vocabulary.add("the rounding error of adding <A> and <B>", rounding_error)
+      .about("Exactly what `A plus B` loses.", "the rounding error of adding X and Y");
 }
 
 }  // namespace logos::frontend

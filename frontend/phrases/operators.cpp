@@ -1,10 +1,15 @@
 // Arithmetic, comparison and logic, in symbols and in words, on scalars and on tensors.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <compare>
+#include <functional>
+#include <ranges>
 
 #include "frontend/limits.h"
 #include "frontend/phrases/phrases.h"
+#include "frontend/tracing/rewording.h"
 #include "frontend/tracing/terms.h"
 
 namespace logos::frontend {
@@ -89,7 +94,14 @@ int64_t without_overflow(IntResult result, const Call& call) {
 void check_unambiguous(Call& call) {
   const auto* left = call.operand("A").as<Application>();
   const bool trails = left != nullptr && left->ends_in_number && call.phrase().is_infix();
-  if (trails && !is<TensorRef>(call.value("B"))) call.fail(Fault::Ambiguous, "B", {});
+  if (!trails || is<TensorRef>(call.value("B"))) return;
+  Diagnostic diagnostic = diagnose(Fault::Ambiguous, call.operand("B").span);
+  const Expr* last = &call.operand("A");
+  offer_enclosing(diagnostic, call.builder().sentence(), last->span);
+  while (last->as<Application>() != nullptr && last->as<Application>()->ends_in_number)
+    last = *std::ranges::find_if(last->operands | std::views::reverse, std::identity{});
+  offer_enclosing(diagnostic, call.builder().sentence(), covering(last->span, call.expr().span));
+  throw Failure(std::move(diagnostic));
 }
 
 bool holds_ints(const Value& value) {
@@ -109,6 +121,24 @@ bool divides_ints(Pointwise function, Call& call) {
 Value divide_ints(Pointwise function, Call& call) {
   using enum Pointwise;
   const Value& x = call.value("A");
+  if (function == FloorDivide && !is_term(x) && (holds_reals(x) || holds_reals(call.value("B")))) {
+    const Value quotient = map_slots(call, Divide, {"A", "B"});
+    const Value nearest = call.builder().map(Round, {quotient});
+    return call.builder().map(Subtract, {nearest, call.builder().map(Less, {quotient, nearest})});
+  }
+  if (function == Modulo && !is_term(x) && (holds_reals(x) || is<TensorRef>(call.value("B")))) {
+    Diagnostic diagnostic =
+        diagnose(Fault::TwoReadings, call.expr().span,
+                 "a remainder has the dividend's sign in LOGOS, and the divisor's in NumPy");
+    for (const char* words : {"the remainder of {} divided by {}", "the fmod of {} and {}"}) {
+      offer(diagnostic, call.builder().sentence(), call.expr().span,
+            '(' +
+                fmt::format(fmt::runtime(words), text_at(call.operand("A").span),
+                            text_at(call.operand("B").span)) +
+                ')');
+    }
+    throw Failure(std::move(diagnostic));
+  }
   if (!holds_ints(x) || !is<int64_t>(call.value("B"))) fail_operands(call);
   const int64_t divisor = call.count("B");
   Builder& builder = call.builder();
@@ -181,6 +211,32 @@ Value apply(const Arithmetic& arithmetic, Call& call) {
   return arithmetic.on_reals(to_real(left), to_real(right));
 }
 
+/// Between matrices the word may mean either product. It means the one that the shapes allow.
+Value times(Call& call) {
+  const auto is_whole = [](const Value& value) { return is<TensorRef>(value) && !is_term(value); };
+  if (!is_whole(call.value("A")) || !is_whole(call.value("B"))) return apply(kMultiply, call);
+  const TensorType& left = call.tensor("A")->type;
+  const TensorType& right = call.tensor("B")->type;
+  const Extent& inner = right.from_end(std::min(right.rank(), 2));
+  if (std::min(left.rank(), right.rank()) == 0 || std::max(left.rank(), right.rank()) == 1 ||
+      left.from_end(1) != inner || inner.size == 1) {
+    return apply(kMultiply, call);
+  }
+  if (!common_shape(aligned({call.value("A"), call.value("B")}))) {
+    const Phrase& matmul = *built_in_vocabulary().phrases_at("matmul").front();
+    Call product = call.as_phrase(matmul);
+    return matmul.meaning(product);
+  }
+  // A reduction's result that meets its source is no factor of a matrix product.
+  if (call.application().says_items || call.tensor("B")->with_all_axes)
+    return apply(kMultiply, call);
+  Diagnostic diagnostic = diagnose(Fault::TwoReadings, call.expr().span,
+                                   "these shapes allow a matrix product, and one item by item");
+  for (const char* words : {"matmul", "*"})
+    offer_operator(diagnostic, call.builder().sentence(), call.expr(), words);
+  throw Failure(std::move(diagnostic));
+}
+
 /// A run-time Int in `moved`, plus or minus a fixed one.
 Value shifted(Call& call, Call::SlotName moved, Call::SlotName by, int64_t sign) {
   Position position = std::get<RunTimeInt>(call.value(moved)).value;
@@ -240,6 +296,7 @@ std::partial_ordering order_of_numbers(const Value& left, const Value& right) {
 struct Comparison {
   std::string_view symbol;
   std::string_view words;
+  std::string_view summary;
   Pointwise function;
   bool swaps = false;
 };
@@ -251,6 +308,7 @@ Value compare(const Comparison& comparison, Call& call) {
       call.check_repeats("A", "B");
     std::vector<Value> operands;
     for (const Call::SlotName slot : {"A", "B"}) {
+      if (is<bool>(call.value(slot))) call.lazy(slot) = int64_t{call.truth(slot)};
       operands.push_back(is<TensorRef>(call.value(slot)) ? call.value(slot) : call.number(slot));
     }
     if (comparison.swaps) std::swap(operands[0], operands[1]);
@@ -270,8 +328,24 @@ Value compare(const Comparison& comparison, Call& call) {
   return comparison.function == Pointwise::Less ? order < 0 : order <= 0;
 }
 
+/// Only a name or a comparison counts, so that `the median of X and Y` is not taken for logic.
+bool is_mask(Call& call, Call::SlotName slot) {
+  const auto* application = call.operand(slot).as<Application>();
+  const bool is_plain = application == nullptr || application->is_enclosed ||
+                        application->phrase->level <= Level::Comparison;
+  const Value& value = call.lazy(slot);
+  return is_plain && is<TensorRef>(value) && !is_term(value) && !is_single(value);
+}
+
 /// The right side is evaluated only if the left is not `decisive`.
 Value connect(bool decisive, Call& call) {
+  if (is_mask(call, "A") && is_mask(call, "B")) {
+    call.check_repeats("A", "B");
+    Builder& builder = call.builder();
+    return builder.map(decisive ? Pointwise::Max : Pointwise::Min,
+                       {builder.map(Pointwise::NotEqual, {call.value("A"), int64_t{0}}),
+                        builder.map(Pointwise::NotEqual, {call.value("B"), int64_t{0}})});
+  }
   if (is_single(call.lazy("A")) && call.interpreter().is_in_formula())
     call.lazy("A") = truth_term(call.lazy("A"), call.expr().span);
   if (is_term(call.value("A"))) {
@@ -290,24 +364,43 @@ void add_arithmetic(Vocabulary& vocabulary) {
   const auto of = [](const Arithmetic& arithmetic) {
     return [&arithmetic](Call& call) { return apply(arithmetic, call); };
   };
-  vocabulary.add("<A> + <B>", Level::Sum, add_values);
-  vocabulary.add("<A> plus <B>", Level::Sum, add_values);
-  vocabulary.add("<A> - <B>", Level::Sum, subtract_values);
-  vocabulary.add("<A> minus <B>", Level::Sum, subtract_values);
-  vocabulary.add("<A> * <B>", Level::Product, of(kMultiply));
-  vocabulary.add("<A> times <B>", Level::Product, of(kMultiply));
-  vocabulary.add("<A> / <B>", Level::Product, of(kDivide)).role = Role::Division;
-  vocabulary.add("<A> divided by <B>", Level::Product, of(kDivide)).role = Role::Division;
-  vocabulary.add("<A> // <B>", Level::Product, of(kFloorDivide));
-  vocabulary.add("<A> % <B>", Level::Product, of(kRemainder));
-  vocabulary.add("<A> mod|modulo <B>", Level::Product, of(kRemainder));
-  vocabulary.add("<A> ** <B>", Level::Power, power);
-  vocabulary.add("pow(<A>, <B>)", power);
-  vocabulary.add("- <X>", Level::Sign, negate);
-  vocabulary.add("max(<A>, <B>)", of(kLarger));
-  vocabulary.add("the larger of <A> and <B>", of(kLarger));
-  vocabulary.add("min(<A>, <B>)", of(kSmaller));
-  vocabulary.add("the smaller of <A> and <B>", of(kSmaller));
+  vocabulary.start_subject("Arithmetic and comparisons");
+  vocabulary.add("<A> + <B>", Level::Sum, add_values)
+      .about("The sum, item by item. It also joins texts.", "X + U => X + U");
+  vocabulary.add("<A> plus <B>", Level::Sum, add_values).also("X plus Y => X + Y");
+  vocabulary.add("<A> - <B>", Level::Sum, subtract_values)
+      .about("The difference, item by item.", "X - C => X - C");
+  vocabulary.add("<A> minus <B>", Level::Sum, subtract_values).also("X minus Y => X - Y");
+  vocabulary.add("<A> * <B>", Level::Product, of(kMultiply))
+      .about("The product, item by item.", "X * Y => X * Y");
+  vocabulary.add("<A> times <B>", Level::Product, times)
+      .about("The product, item by item. It is refused where `matmul` would fit too.",
+             "X times 3 => X * 3");
+  vocabulary.add("<A> / <B>", Level::Product, of(kDivide))
+      .about("The quotient. Of two plain Ints it is truncated, unless a Real is needed.",
+             "X / P => X / P")
+      .role = Role::Division;
+  vocabulary.add("<A> divided by <B>", Level::Product, of(kDivide))
+      .also("X divided by 4 => X / 4")
+      .role = Role::Division;
+  vocabulary.add("<A> // <B>", Level::Product, of(kFloorDivide))
+      .about("The quotient, rounded down.", "Labels // 2 => Labels // 2");
+  vocabulary.add("<A> % <B>", Level::Product, of(kRemainder))
+      .about("The remainder, with the dividend's sign.", "Labels % 3 => Labels.fmod(3)");
+  vocabulary.add("<A> mod|modulo <B>", Level::Product, of(kRemainder))
+      .also("Labels mod 2 => Labels.fmod(2)");
+  vocabulary.add("<A> ** <B>", Level::Power, power)
+      .about("A to the power B, item by item.", "X ** 2 => X ** 2");
+  vocabulary.add("pow(<A>, <B>)", power).also("pow(P, Y) => P.pow(Y)");
+  vocabulary.add("- <X>", Level::Sign, negate).about("X with the opposite sign.", "-X => -X");
+  vocabulary.add("max(<A>, <B>)", of(kLarger))
+      .about("The larger of each pair of items.", "max(X, Y) => torch.maximum(X, Y)");
+  vocabulary.add("the larger of <A> and <B>", of(kLarger))
+      .also("the larger of X and 0.5 => X.clamp(min=0.5)");
+  vocabulary.add("min(<A>, <B>)", of(kSmaller))
+      .about("The smaller of each pair of items.", "min(X, Y) => torch.minimum(X, Y)");
+  vocabulary.add("the smaller of <A> and <B>", of(kSmaller))
+      .also("the smaller of X and 0.5 => X.clamp(max=0.5)");
 }
 
 }  // namespace
@@ -340,29 +433,50 @@ void add_operators(Vocabulary& vocabulary) {
   add_arithmetic(vocabulary);
 
   static constexpr auto kComparisons = std::to_array<Comparison>({
-      {"<A> == <B>", "<A> equals <B>", Pointwise::Equal},
-      {"<A> !=|≠ <B>", "<A> is not [equal to] <B>", Pointwise::NotEqual},
-      {"<A> < <B>", "<A> is less than <B>", Pointwise::Less},
-      {"<A> <=|≤ <B>", "<A> is at most <B>", Pointwise::LessOrEqual},
-      {"<A> > <B>", "<A> is greater than <B>", Pointwise::Less, true},
-      {"<A> >=|≥ <B>", "<A> is at least <B>", Pointwise::LessOrEqual, true},
+      {"<A> == <B>", "<A> equals <B>", "Whether A equals B. Tensors give 1 or 0 for each item.",
+       Pointwise::Equal},
+      {"<A> !=|≠ <B>", "<A> is not [equal to] <B>", "Whether A differs from B.",
+       Pointwise::NotEqual},
+      {"<A> < <B>", "<A> is less than <B>", "Whether A is below B.", Pointwise::Less},
+      {"<A> <=|≤ <B>", "<A> is at most <B>", "Whether A is below B or equal to it.",
+       Pointwise::LessOrEqual},
+      {"<A> > <B>", "<A> is greater than <B>", "Whether A is above B.", Pointwise::Less, true},
+      {"<A> >=|≥ <B>", "<A> is at least <B>", "Whether A is above B or equal to it.",
+       Pointwise::LessOrEqual, true},
   });
   for (const Comparison& comparison : kComparisons) {
-    for (const std::string_view pattern : {comparison.symbol, comparison.words}) {
-      vocabulary.add(pattern, Level::Comparison,
-                     [&](Call& call) { return compare(comparison, call); });
-    }
+    const auto meaning = [&](Call& call) { return compare(comparison, call); };
+    // An example is the form itself, with X and Y for its slots. Python has the same symbols.
+    const auto of_tensors = [](const Phrase& phrase) {
+      std::string words = phrase.form.substr(1, phrase.form.size() - 2);
+      std::erase_if(words, [](char letter) { return letter == '[' || letter == ']'; });
+      return 'X' + words + 'Y';
+    };
+    Phrase& symbol = vocabulary.add(comparison.symbol, Level::Comparison, meaning);
+    Phrase& words = vocabulary.add(comparison.words, Level::Comparison, meaning);
+    const std::string value = " => " + of_tensors(symbol);
+    symbol.about(comparison.summary, of_tensors(symbol) + value);
+    words.also(of_tensors(words) + value);
   }
-  vocabulary.add("<A> is [equal to] <B>", Level::Comparison,
-                 [](Call& call) { return compare(kComparisons[0], call); });
+  vocabulary
+      .add("<A> is [equal to] <B>", Level::Comparison,
+           [](Call& call) { return compare(kComparisons[0], call); })
+      .about("The same as `==`.", "Mask is 1 => Mask == 1");
 
-  vocabulary.add("<A> and <B?>", Level::And, [](Call& call) { return connect(false, call); });
-  vocabulary.add("<A> or <B?>", Level::Or, [](Call& call) { return connect(true, call); });
-  vocabulary.add("not <A>", Level::Not, [](Call& call) -> Value {
-    if (is_term(call.value("A")))
-      return call.builder().map(Pointwise::Equal, {call.value("A"), int64_t{0}});
-    return is<Unknown>(call.value("A")) ? call.value("A") : !call.truth("A");
-  });
+  vocabulary.add("<A> and <B?>", Level::And, [](Call& call) { return connect(false, call); })
+      .about("Whether both hold. After a false Bool, B is not evaluated.",
+             "X > 0 and Y > 0 => torch.logical_and(X > 0, Y > 0)");
+  vocabulary.add("<A> or <B?>", Level::Or, [](Call& call) { return connect(true, call); })
+      .about("Whether either holds. After a true Bool, B is not evaluated.",
+             "X > 0 or Y > 0 => torch.logical_or(X > 0, Y > 0)");
+  vocabulary
+      .add("not <A>", Level::Not,
+           [](Call& call) -> Value {
+             if (is<TensorRef>(call.value("A")) && !is_single(call.value("A")))
+               return call.builder().map(Pointwise::Equal, {call.value("A"), int64_t{0}});
+             return is<Unknown>(call.value("A")) ? call.value("A") : !call.truth("A");
+           })
+      .about("Whether A is false, or 0.", "not Mask => Mask.logical_not()");
 }
 
 }  // namespace logos::frontend

@@ -24,6 +24,10 @@ void add_formula_phrases(Vocabulary& vocabulary);
 void add_product_phrases(Vocabulary& vocabulary);
 void add_reduction_phrases(Vocabulary& vocabulary);
 
+void add_reduction_primitives(Vocabulary& vocabulary);
+void add_formula_primitives(Vocabulary& vocabulary);
+void add_slice_primitives(Vocabulary& vocabulary);
+
 /// An item of the tensor in the slot X, as a term. `place` has the words of its indices.
 TensorRef item_term(Call& call, const std::vector<const Expr*>& place,
                     const std::vector<Value>& indices);
@@ -52,6 +56,12 @@ void pass_on_truncation(Call& call, Pointwise function);
 /// The sum or the difference of the slots A and B, whatever they hold.
 Value add_values(Call& call);
 Value subtract_values(Call& call);
+
+/// The lengths that the list in a slot holds.
+Shape shape_in(Call& call, Call::SlotName slot);
+
+/// The same for different axes of the tensor in `of`. They count from 1, and the result from 0.
+std::vector<int> axes_in(Call& call, Call::SlotName slot, Call::SlotName of);
 
 bool are_equal(const Value& left, const Value& right);
 

@@ -1,8 +1,13 @@
 // Functions of one number, and the phrases that apply to each item of a tensor.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
 #include "frontend/phrases/phrases.h"
+#include "frontend/tracing/rewording.h"
 
 namespace logos::frontend {
 namespace {
@@ -32,6 +37,20 @@ int64_t rounded_quotient(double (*round)(double), int64_t dividend, int64_t divi
          static_cast<int64_t>(round((dividend < 0) == (divisor < 0) ? fraction : -fraction));
 }
 
+/// A tensor's items stay Reals, which may be infinite.
+Value whole_items(double (*round)(double), Builder& builder, const Value& x) {
+  if (!holds_reals(x)) return x;
+  const Value nearest = builder.map(Round, {x});
+  const Value floor = builder.map(Subtract, {nearest, builder.map(Less, {x, nearest})});
+  const Value ceiling = builder.map(Add, {nearest, builder.map(Less, {nearest, x})});
+  if (round(0.5) == 0) return floor;
+  if (round(-0.5) == 0) return ceiling;
+  const Value is_half =
+      builder.map(Equal, {builder.map(Abs, {builder.map(Subtract, {x, nearest})}), 0.5});
+  return builder.map(
+      Where, {is_half, builder.map(Where, {builder.map(Less, {x, 0.0}), floor, ceiling}), nearest});
+}
+
 Value to_int(double (*round)(double), Call& call) {
   constexpr double kIntLimit = 0x1p63;
   if (call.operand("X").has_role(Role::Division)) {
@@ -46,6 +65,8 @@ Value to_int(double (*round)(double), Call& call) {
       return rounded_quotient(round, division.integer("A"), division.integer("B"));
   }
   call.take_as_real("X");
+  if (const Value& x = call.lazy("X"); is<TensorRef>(x) && !is_single(x) && !is_term(x))
+    return whole_items(round, call.builder(), x);
   call.lazy("X") = call.interpreter().looked_at(call.lazy("X"));
   if (is<Unknown>(call.value("X")) || is<int64_t>(call.value("X"))) return call.value("X");
   const double whole = round(call.real("X"));
@@ -61,8 +82,10 @@ Value hadamard(Call& call) {
 /// Straight after an attention, `words` would be taken for a clause, which acts on the scores.
 void check_not_a_clause(Call& call, std::string_view words) {
   const auto* left = call.operand("X").as<Application>();
-  if (left != nullptr && left->ends_in_attention)
-    call.fail(Fault::ClauseOutOfPlace, "C", {}, words);
+  if (left == nullptr || !left->ends_in_attention) return;
+  Diagnostic diagnostic = diagnose(Fault::ClauseOutOfPlace, call.operand("C").span, words);
+  offer_enclosing(diagnostic, call.builder().sentence(), call.operand("X").span);
+  throw Failure(std::move(diagnostic));
 }
 
 Value scaled(Call& call) {
@@ -177,25 +200,75 @@ TensorRef map_slots(Call& call, Pointwise function, const std::vector<Call::Slot
 }
 
 void add_pointwise_phrases(Vocabulary& vocabulary) {
+  struct About {
+    std::string_view name;
+    std::string_view summary;
+    std::string_view in_pytorch;
+    char operand = 'X';
+  };
+  static constexpr auto kAbout = std::to_array<About>({
+      {"relu", "X where it is positive, and 0 elsewhere.", "X.relu()"},
+      {"sigmoid", "1 / (1 + exp(-X)).", "X.sigmoid()"},
+      {"silu", "X times its sigmoid.", "F.silu(X)"},
+      {"gelu", "GELU in its tanh approximation.", "F.gelu(X, approximate='tanh')"},
+      {"softplus", "ln(1 + exp X).", "F.softplus(X)"},
+      {"abs", "The absolute value.", "X.abs()"},
+      {"erf", "The error function.", "X.erf()"},
+      {"tanh", "The hyperbolic tangent.", "X.tanh()"},
+      {"exp", "e to the power X.", "X.exp()"},
+      {"expm1", "exp(X) - 1, accurate near 0.", "X.expm1()"},
+      {"ln", "The natural logarithm.", "P.log()", 'P'},
+      {"log1p", "ln(1 + X), accurate near 0.", "P.log1p()", 'P'},
+      {"sqrt", "The square root.", "P.sqrt()", 'P'},
+      {"sin", "The sine, of radians.", "X.sin()"},
+      {"cos", "The cosine, of radians.", "X.cos()"},
+  });
+  vocabulary.start_subject("Functions of each item");
   for (const PointwiseInfo& unary : pointwise_functions()) {
     if (!unary.is_named) continue;
     const std::string name(unary.name);
     const auto meaning = [&unary](Call& call) { return apply(unary, call); };
-    vocabulary.add(name + " of <X>", meaning);
-    vocabulary.add(name + "(<X>)", meaning);
+    Phrase& words = vocabulary.add(name + " of <X>", meaning);
+    Phrase& called = vocabulary.add(name + "(<X>)", meaning);
+    const auto* about = std::ranges::find(kAbout, name, &About::name);
+    if (about == kAbout.end()) continue;
+    words.about(about->summary,
+                fmt::format("{} of {} => {}", name, about->operand, about->in_pytorch));
+    called.also(fmt::format("{}({}) => {}", name, about->operand, about->in_pytorch));
   }
-  vocabulary.add("floor(<X?>)", [](Call& call) { return to_int(std::floor, call); });
-  vocabulary.add("ceil(<X?>)", [](Call& call) { return to_int(std::ceil, call); });
-  vocabulary.add("round(<X?>)", [](Call& call) { return to_int(std::round, call); });
+  vocabulary.add("floor(<X?>)", [](Call& call) { return to_int(std::floor, call); })
+      .about("The largest whole number that is not above X. A plain number gives an Int.",
+             "floor(X) => X.floor()");
+  vocabulary.add("ceil(<X?>)", [](Call& call) { return to_int(std::ceil, call); })
+      .about("The smallest whole number that is not below X. A plain number gives an Int.",
+             "ceil(X) => X.ceil()");
+  vocabulary.add("round(<X?>)", [](Call& call) { return to_int(std::round, call); })
+      .about("The nearest whole number, with halves away from zero. A plain number gives an Int.",
+             "round(X) => (X + 0.5 * X.sign()).trunc()");
 
-  vocabulary.add("<A> hadamard <B>", Level::Product, hadamard);
-  vocabulary.add("<X> scaled by <#C>", Level::Product, scaled);
-  vocabulary.add("<X> capped at <#C>", Level::Product, capped);
-  vocabulary.add("<X> shifted right by <#S>", Level::Product, shifted_right);
-  vocabulary.add("<X> clamped between <#LO> and <#HI>", Level::Product, clamped);
-  vocabulary.add("swiglu of <G> and <U>", swiglu);
-  vocabulary.add("decay of <A> with bias <DT> rate <AL>", decay);
-  vocabulary.add("<A?> where <*C> otherwise <B?>", Level::Choice, choose);
+  vocabulary.start_subject("Arithmetic and comparisons");
+  vocabulary.add("<A> hadamard <B>", Level::Product, hadamard)
+      .about("The product, item by item.", "X hadamard Y => X * Y");
+  vocabulary.add("<X> scaled by <#C>", Level::Product, scaled)
+      .about("X times one number.", "X scaled by 1 / 4 => X * 0.25");
+  vocabulary.add("<X> capped at <#C>", Level::Product, capped)
+      .about("A soft limit: C tanh(X / C).", "X capped at 2 => 2 * (X / 2).tanh()");
+  vocabulary.add("<X> shifted right by <#S>", Level::Product, shifted_right)
+      .about("An arithmetic shift of the bits of Ints.",
+             "Labels shifted right by 1 => Labels >> 1");
+  vocabulary.add("<X> clamped between <#LO> and <#HI>", Level::Product, clamped)
+      .about("X, but no less than LO and no more than HI.",
+             "X clamped between -1 and 1 => X.clamp(-1, 1)");
+  vocabulary.start_subject("Layers of a network");
+  vocabulary.add("swiglu of <G> and <U>", swiglu)
+      .about("silu(G) times U.", "swiglu of X and Y => F.silu(X) * Y");
+  vocabulary.add("decay of <A> with bias <DT> rate <AL>", decay)
+      .about("A recurrent layer's forget gate: exp(AL softplus(A + DT)).",
+             "decay of X with bias B rate V => (V * F.softplus(X + B)).exp()");
+  vocabulary.start_subject("Arithmetic and comparisons");
+  vocabulary.add("<A?> where <*C> otherwise <B?>", Level::Choice, choose)
+      .about("A where C is true or not 0, and B elsewhere.",
+             "X where X > 0 otherwise Y => torch.where(X > 0, X, Y)");
 }
 
 }  // namespace logos::frontend

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "frontend/phrases/phrases.h"
+#include "frontend/tracing/rewording.h"
 
 namespace logos::frontend {
 namespace {
@@ -71,8 +72,11 @@ Value matmul(Call& call) {
   const TensorRef& x = call.tensor("X");
   const TensorRef& weight = weight_of(call);
   if (x->type.cols() != weight->type.rows()) {
-    call.fail(Fault::InnerSizes, "W", {"X", "W"}, call.label("X"), x->type.cols(), call.label("W"),
-              weight->type.rows(), "rows");
+    Diagnostic diagnostic = diagnose(Fault::InnerSizes, call.operand("W").span, call.label("X"),
+                                     x->type.cols(), call.label("W"), weight->type.rows(), "rows");
+    for (const char* words : {"projected by", "transposed matmul"})
+      offer_operator(diagnostic, call.builder().sentence(), call.expr(), words);
+    call.fail_with(std::move(diagnostic), {"X", "W"});
   }
   const int64_t heads = call.count("H");
   call.head_width("X", heads);
@@ -108,10 +112,19 @@ Value projected_in_each_head(Call& call) {
 }  // namespace
 
 void add_product_phrases(Vocabulary& vocabulary) {
-  vocabulary.add("<X> matmul <W> [across <#H> heads|head]", Level::Product, matmul);
-  vocabulary.add("<X> projected by <W> [across <#H> heads|head]", Level::Product, projected);
-  vocabulary.add("<X> projected by <W> in each of <#H> heads|head", Level::Product,
-                 projected_in_each_head);
+  vocabulary.start_subject("Linear algebra");
+  vocabulary.add("<X> matmul <W> [across <#H> heads|head]", Level::Product, matmul)
+      .about("Matrix multiplication. Earlier axes are a batch, as in NumPy.",
+             "X matmul W => torch.matmul(X, W)");
+  vocabulary.add("<X> projected by <W> [across <#H> heads|head]", Level::Product, projected)
+      .about("X times the transpose of W, which is outputs by inputs as in a checkpoint.",
+             "X projected by S => F.linear(X, S)");
+  vocabulary
+      .add("<X> projected by <W> in each of <#H> heads|head", Level::Product,
+           projected_in_each_head)
+      .about("Projects each head's columns by the same W.",
+             "(X joined with Y) projected by S in each of 2 heads => torch.hstack([X @ S.T, Y @ "
+             "S.T])");
 }
 
 }  // namespace logos::frontend

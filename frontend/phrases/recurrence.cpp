@@ -46,12 +46,20 @@ TensorRef advance_state(Call& call, const Op& op, std::vector<TensorRef> operand
 }
 
 void add_recurrent_phrases(Vocabulary& vocabulary) {
-  vocabulary.add("causal conv of <X> with weight <W> state <S!> over <#T> taps|tap", causal_conv);
-  vocabulary.add(
-      "gated delta of <Q> over <K> and <V> with [sigmoid] gate <Z> beta <B> decay <A> state <S!> "
-      "norm <N> with <#H> heads|head <#G> groups|group [of neighbours|neighbors] [with epsilon "
-      "<#E>]",
-      gated_delta);
+  vocabulary.start_subject("Recurrence");
+  vocabulary.add("causal conv of <X> with weight <W> state <S!> over <#T> taps|tap", causal_conv)
+      .about("A depthwise convolution down the rows. S keeps the last T rows for the next run.",
+             "causal conv of X with weight P state Y over 5 taps");
+  vocabulary
+      .add(
+          "gated delta of <Q> over <K> and <V> with [sigmoid] gate <Z> beta <B> decay <A> state "
+          "<S!> "
+          "norm <N> with <#H> heads|head <#G> groups|group [of neighbours|neighbors] [with epsilon "
+          "<#E>]",
+          gated_delta)
+      .about("The gated delta rule, a linear attention. S keeps a matrix for each head.",
+             "gated delta of X over Y and P with gate X beta C decay C state S norm V with 1 head "
+             "1 group");
 }
 
 }  // namespace logos::frontend

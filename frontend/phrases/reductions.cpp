@@ -1,4 +1,4 @@
-// The phrases that go along axes: sums, means and extremes, their running forms, and sorting.
+// Sums, means and extremes along axes, and their running forms.
 #include "frontend/phrases/phrases.h"
 #include "ir/body.h"
 
@@ -52,39 +52,17 @@ Value of_each_row(Call& call, Statistic statistic) {
 }
 
 Value over_axes(Call& call, Statistic statistic) {
-  const TensorRef& x = call.with_axes("X", 1);
-  Axes axes = call.has("AXES") ? 0 : (1U << x->type.rank()) - 1;
-  if (call.has("AXES")) {
-    for (const int axis : call.axes("AXES", "X")) axes |= 1U << axis;
-  }
-  const TensorRef result = reduce(call.builder(), x, statistic, axes);
-  if (call.has_clause("keeping")) return result;
-  const TensorRef dropped = call.builder().drop_axes(result, axes);
-  dropped->reduced_from = x;
-  return dropped;
+  Axes axes = 0;
+  for (const int axis : axes_in(call, "AXES", "X")) axes |= 1U << axis;
+  if (axes == 0) return call.tensor("X");
+  return reduce(call.builder(), call.tensor("X"), statistic, axes);
 }
 
 Value running(Call& call, Reduction reduction) {
   const TensorRef& x = call.with_axes("X", 1);
-  const std::vector<int> axes =
-      call.has("AXIS") ? call.axes("AXIS", "X") : std::vector{x->type.rank() - 1};
+  const std::vector<int> axes = call.axes("AXIS", "X");
   if (axes.size() > 1) call.fail(Fault::Malformed, "AXIS", {}, "one axis", axes.size());
   return call.builder().add(op::Scan{reduction, axes[0]}, {x}, x->type);
-}
-
-/// A NaN counts as the largest.
-Value sorted(Call& call) {
-  Builder& builder = call.builder();
-  const TensorRef& x = call.with_axes("X", 1);
-  const TensorType columns = with_kind(x->type, Kind::Int);
-  TensorRef order = builder.add(op::TopK{columns.cols()}, {x}, columns);
-  const std::string way = call.has("WAY") ? call.text("WAY") : "ascending";
-  if (way == "ascending") {
-    order = builder.add(reversing(columns), {order}, columns);
-  } else if (way != "descending") {
-    call.fail(Fault::Malformed, "WAY", {}, "`ascending` or `descending`", call.label("WAY"));
-  }
-  return builder.add(op::Pick{}, {x, order}, x->type);
 }
 
 Value argmax(Call& call) {
@@ -94,27 +72,45 @@ Value argmax(Call& call) {
 }  // namespace
 
 void add_reduction_phrases(Vocabulary& vocabulary) {
-  struct Words {
-    Statistic statistic;
-    std::string of_rows;
-    std::string of_axes;
+  const auto of_rows = [](Statistic statistic) {
+    return [statistic](Call& call) { return of_each_row(call, statistic); };
   };
-  for (const Words& words : std::vector<Words>{{Statistic::Sum, "sums", "sum"},
-                                               {Statistic::Mean, "means", "mean"},
-                                               {Statistic::Largest, "maxima", "largest"},
-                                               {Statistic::Smallest, "minima", "smallest"}}) {
-    const Statistic statistic = words.statistic;
-    vocabulary.add("the row " + words.of_rows + " of <X>",
-                   [statistic](Call& call) { return of_each_row(call, statistic); });
-    vocabulary.add("the " + words.of_axes + " of <X> [over|along <^AXES>] [keeping its|the axes]",
-                   [statistic](Call& call) { return over_axes(call, statistic); });
-  }
-  vocabulary.add("the running sums of <X> [along|over <^AXIS>]",
-                 [](Call& call) { return running(call, Reduction::Sum); });
-  vocabulary.add("the running maxima of <X> [along|over <^AXIS>]",
-                 [](Call& call) { return running(call, Reduction::Max); });
-  vocabulary.add("<X> sorted [in <'WAY> order]", Level::Product, sorted);
-  vocabulary.add("argmax of <X>", argmax);
+  vocabulary.start_subject("Sums and statistics");
+  vocabulary.add("the row sums of <X>", of_rows(Statistic::Sum))
+      .about("The sum of each row, as a column.", "the row sums of X => X.sum(-1, keepdim=True)");
+  vocabulary.add("the row means of <X>", of_rows(Statistic::Mean))
+      .about("The mean of each row, as a column.",
+             "the row means of X => X.mean(-1, keepdim=True)");
+  vocabulary.add("the row maxima of <X>", of_rows(Statistic::Largest))
+      .about("The largest item of each row, as a column.",
+             "the row maxima of X => X.amax(-1, keepdim=True)");
+  vocabulary.add("the row minima of <X>", of_rows(Statistic::Smallest))
+      .about("The smallest item of each row, as a column.",
+             "the row minima of X => X.amin(-1, keepdim=True)");
+  vocabulary
+      .add("the running sums of <X> along <^AXIS>",
+           [](Call& call) { return running(call, Reduction::Sum); })
+      .about("The sum so far along that axis.",
+             "the running sums of T along axis 2 => T.cumsum(1)");
+  vocabulary
+      .add("the running maxima of <X> along <^AXIS>",
+           [](Call& call) { return running(call, Reduction::Max); })
+      .about("The largest item so far along that axis.",
+             "the running maxima of T along axis 2 => T.cummax(1).values");
+  vocabulary.start_subject("Sorting and searching");
+  vocabulary.add("argmax of <X>", argmax)
+      .about("The flat index of the whole tensor's first maximum.",
+             "argmax of P => P.argmax().view(1, 1) + 1");
+}
+
+void add_reduction_primitives(Vocabulary& vocabulary) {
+  const auto of_axes = [](Statistic statistic) {
+    return [statistic](Call& call) { return over_axes(call, statistic); };
+  };
+  vocabulary.add("sum_along(<X>, <AXES>)", of_axes(Statistic::Sum));
+  vocabulary.add("mean_along(<X>, <AXES>)", of_axes(Statistic::Mean));
+  vocabulary.add("largest_along(<X>, <AXES>)", of_axes(Statistic::Largest));
+  vocabulary.add("smallest_along(<X>, <AXES>)", of_axes(Statistic::Smallest));
 }
 
 }  // namespace logos::frontend

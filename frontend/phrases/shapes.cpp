@@ -85,17 +85,10 @@ Value transpose(Call& call) {
   return call.builder().reorder(x, axes);
 }
 
-Value reordered(Call& call) {
-  const std::vector<int> axes = call.axes("AXES", "X");
-  const int rank = call.tensor("X")->type.rank();
-  if (std::ssize(axes) != rank)
-    call.fail(Fault::Malformed, "AXES", {"X"}, fmt::format("all {} axes", rank), axes.size());
-  return call.builder().reorder(call.tensor("X"), axes);
-}
-
 Value reshaped(Call& call) {
   const TensorRef& x = call.tensor("X");
-  const TensorType type = call.type("SHAPE", x->type.kind);
+  const TensorType type =
+      call.type("SHAPE", x->type.kind, x->type.is_fixed() ? x->type.items() : 0);
   if (x->type.items() != type.items())
     call.fail_shape("X", fmt::format("of {} items", type.items()));
   const std::optional<op::View> view = reshaping(x->type, type);
@@ -110,12 +103,6 @@ Value row_count(Call& call) {
   if (type.rank() <= 2) return length_of(type.from_end(2));
   if (!type.has_fixed_rows()) call.fixed_tensor("X");
   return type.rows();
-}
-
-Value axis_length(Call& call) {
-  const std::vector<int> axes = call.axes("AXIS", "X");
-  if (axes.size() > 1) call.fail(Fault::Malformed, "AXIS", {}, "one axis", axes.size());
-  return length_of(call.tensor("X")->type.shape[axes[0]]);
 }
 
 Value join(Call& call) {
@@ -172,34 +159,70 @@ Value scatter(Call& call, bool adds) {
 
 void add_shape_phrases(Vocabulary& vocabulary) {
   const auto from_start = [](Call& call) { return slice(call, false); };
-  vocabulary.add("the first <#K> of every <#N> of <X>", from_start);
-  vocabulary.add("the last <#K> of every <#N> of <X>",
-                 [](Call& call) { return slice(call, true); });
-  vocabulary.add("the <#K> after the first <#F> of every <#N> of <X>", from_start);
-  vocabulary.add("columns <#FIRST> through <#LAST> of <X>", columns);
+  vocabulary.start_subject("Parts of a tensor");
+  vocabulary.add("the first <#K> of every <#N> of <X>", from_start)
+      .about("The first K columns of each group of N.",
+             "the first 1 of every 2 of X[:, 1:6] => X[:, :6:2]");
+  vocabulary.add("the last <#K> of every <#N> of <X>", [](Call& call) { return slice(call, true); })
+      .about("The last K columns of each group of N.",
+             "the last 1 of every 2 of X[:, 1:6] => X[:, 1:6:2]");
+  vocabulary.add("the <#K> after the first <#F> of every <#N> of <X>", from_start)
+      .about("K columns from the middle of each group of N.",
+             "the 1 after the first 1 of every 3 of X[:, 1:6] => X[:, 1:6:3]");
+  vocabulary.add("columns <#FIRST> through <#LAST> of <X>", columns)
+      .about("A range of columns, with both its ends.", "columns 2 through 4 of X => X[:, 1:4]");
 
-  vocabulary.add("row <#P> of <T>", [](Call& call) { return some_rows(call, {}); });
-  vocabulary.add("rows <#P> through <#LAST> of <T>", row_range);
-  vocabulary.add("the <#N> rows|row from <#P> of <T>",
-                 [](Call& call) { return some_rows(call, call.extent("N")); });
-  vocabulary.add("the last row of <T>", last_row);
-  vocabulary.add("rows <I> of <T> [side by side]", gather);
+  vocabulary.add("row <#P> of <T>", [](Call& call) { return some_rows(call, {}); })
+      .about("One row of a matrix. P may be given at run time.", "row 2 of X => X[1:2]");
+  vocabulary.add("rows <#P> through <#LAST> of <T>", row_range)
+      .about("A range of rows, with both its ends.", "rows 2 through 4 of X => X[1:4]");
+  vocabulary
+      .add("the <#N> rows|row from <#P> of <T>",
+           [](Call& call) { return some_rows(call, call.extent("N")); })
+      .about("N rows, of which the first is row P.", "the 2 rows from 3 of X => X.narrow(0, 2, 2)");
+  vocabulary.add("the last row of <T>", last_row)
+      .about("The last row, also where the row count is given at run time.",
+             "the last row of X => X[-1:]");
+  vocabulary.add("rows <I> of <T> [side by side]", gather)
+      .about("The rows that the Ints in I name, stacked; or in one row for each row of I.",
+             "rows Labels of S => S.index_select(0, Labels[:, 0] - 1)");
 
-  vocabulary.add("transpose of <X>", transpose);
-  vocabulary.add("<X> with its axes in the order <^AXES>", Level::Product, reordered);
-  vocabulary.add("<X> reshaped to <%SHAPE>", Level::Product, reshaped);
-  vocabulary.add("<A> joined with <B> [across <#H> heads|head]", Level::Product, join);
-  vocabulary.add("the row count of <X>", row_count);
-  vocabulary.add("the column count of <X>",
-                 [](Call& call) { return length_of(call.tensor("X")->type.from_end(1)); });
-  vocabulary.add("the length of <X> along <^AXIS>", axis_length);
+  vocabulary.start_subject("Reshaping and joining");
+  vocabulary.add("transpose of <X>", transpose)
+      .about("X with its last two axes swapped.", "transpose of X => X.T");
+  vocabulary.add("<X> reshaped to <%SHAPE>", Level::Product, reshaped)
+      .about("The same items in the same order, in another shape.",
+             "T reshaped to 15 by 7 => T.reshape(15, 7)");
+  vocabulary.add("<A> joined with <B> [across <#H> heads|head]", Level::Product, join)
+      .about("A's columns and then B's, or that for each head.",
+             "X joined with Y => torch.hstack([X, Y])");
+  vocabulary.add("the row count of <X>", row_count)
+      .about("The product of the lengths of all axes but the last.",
+             "X / the row count of X => X / len(X)");
+  vocabulary
+      .add("the column count of <X>",
+           [](Call& call) { return length_of(call.tensor("X")->type.from_end(1)); })
+      .about("The length of the last axis.", "X / the column count of X => X / X.size(-1)");
 
-  vocabulary.add("Set row <#P> of <T!> to <*V>", Level::Sentence, set_row);
-  vocabulary.add("Set rows from <#P> of <T!> to <*V>", Level::Sentence, set_rows);
-  vocabulary.add("Set rows <I> of <T!> to <*V>", Level::Sentence,
-                 [](Call& call) { return scatter(call, false); });
-  vocabulary.add("Increase rows <I> of <T!> by <*V>", Level::Sentence,
-                 [](Call& call) { return scatter(call, true); });
+  vocabulary.start_subject("Sentences");
+  vocabulary.add("Set row <#P> of <T!> to <*V>", Level::Sentence, set_row)
+      .about("Writes one row.", "Set row 2 of X to U. => X.slice_scatter(U, 0, 1, 2)");
+  vocabulary.add("Set rows from <#P> of <T!> to <*V>", Level::Sentence, set_rows)
+      .about("Writes a block of rows.",
+             "Set rows from 2 of X to Y[1:3]. => X.slice_scatter(Y[:3], 0, 1, 4)");
+  vocabulary
+      .add("Set rows <I> of <T!> to <*V>", Level::Sentence,
+           [](Call& call) { return scatter(call, false); })
+      .about(
+          "Writes V's rows in turn to the rows that I names, so the last of two wins.",
+          "Set rows (the tensor [4] of Int) of X to U. => X.index_copy(0, torch.tensor([3]), U)");
+  vocabulary
+      .add("Increase rows <I> of <T!> by <*V>", Level::Sentence,
+           [](Call& call) { return scatter(call, true); })
+      .about("Adds V's rows to the rows that I names.",
+             "Increase rows (Labels clamped between 1 and 5) of X by Y. => X.index_add(0, "
+             "Labels[:, 0].clamp(max=5) "
+             "- 1, Y)");
 }
 
 }  // namespace logos::frontend

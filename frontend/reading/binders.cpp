@@ -17,7 +17,8 @@ void find_binders(std::span<const Term> terms, std::set<std::string>& binders, b
     const bool is_index =
         is_in_list && kBeforeIndex.contains(before) && kAfterIndex.contains(after);
     if (terms[index].kind == Term::Kind::Word &&
-        (is_index || built_in_vocabulary().has_binder_between(before, after))) {
+        (is_index || built_in_vocabulary().has_binder_between(before, after) ||
+         primitive_vocabulary().has_binder_between(before, after))) {
       binders.insert(terms[index].text);
     }
     is_in_list |= opens_a_list(terms[index]);

@@ -6,6 +6,8 @@
 
 #include "frontend/faults.h"
 #include "frontend/limits.h"
+#include "frontend/reading/headings.h"
+#include "frontend/reading/repairs.h"
 #include "frontend/reading/types.h"
 
 namespace logos::frontend {
@@ -17,18 +19,25 @@ class FunctionReader {
       : scope_(std::move(scope)), function_(function), program_(program) {}
 
   void read(const FunctionText& text) {
-    std::vector<const ParameterText*> parameters;
-    for (const HeadingPart& part : text.heading) {
-      for (const ParameterText& parameter : part.parameters) parameters.push_back(&parameter);
+    std::vector<Terms> types;
+    std::vector<Terms> defaults;
+    for (const ParameterText& parameter : text.parameters) {
+      if (parameter.type.empty() && scope_.variables.contains(parameter.words.back().text))
+        continue;
+      declare_parameter(parameter);
+      const auto word_or = std::ranges::find(parameter.type, "or", &Term::keyword);
+      types.emplace_back(parameter.type.begin(), word_or);
+      defaults.emplace_back(word_or == parameter.type.end() ? word_or : word_or + 1,
+                            parameter.type.end());
     }
-    for (const ParameterText* parameter : parameters) declare_parameter(*parameter);
-    for (const ParameterText* parameter : parameters) declare_dimensions(parameter->type);
-    for (size_t index = 0; index < parameters.size(); ++index) {
-      const Type* stated = type(parameters[index]->type);
+    for (const Terms& stated : types) declare_dimensions(stated);
+    for (size_t index = 0; index < types.size(); ++index) {
+      const Type* stated = parameter_type(types[index], function_.parameters[index]);
       function_.variables[index].type = stated;
+      function_.parameters[index].otherwise = value(defaults[index]);
     }
     declare_dimensions(text.result);
-    function_.result = type(text.result);
+    if (points_of(words_of(text.result)) == Points::Nothing) function_.result = type(text.result);
     for (const Sentence& sentence : text.body) {
       function_.body.statements.push_back({sentence.span, statement(sentence)});
       ++outermost_index_;
@@ -75,6 +84,19 @@ class FunctionReader {
     }
   }
 
+  static std::string words_of(const Terms& terms) {
+    std::string words;
+    for (const Term& term : terms) words += (words.empty() ? "" : " ") + term.keyword;
+    return words;
+  }
+
+  const Type* parameter_type(const Terms& terms, Parameter& parameter) {
+    const GrammarType* grammar = grammar_type(words_of(terms));
+    if (grammar == nullptr && !terms.empty()) return type(terms);
+    parameter.use = grammar != nullptr ? grammar->use : Use::Flag;
+    return &program_.types.emplace_back(Type{Base::Any});
+  }
+
   const Type* type(const Terms& terms) {
     if (terms.empty() || program_.faults.size() >= limit::kErrors) return nullptr;
     try {
@@ -99,8 +121,29 @@ class FunctionReader {
       }
     } catch (const Failure& failure) {
       program_.faults.push_back(failure.diagnostic);
+      offer_repairs(terms, level);
     }
     return &program_.expressions.emplace_back(Expr{terms[0].span, Unreadable{}});
+  }
+
+  /// The search takes time, and after a few faults nobody reads on.
+  void offer_repairs(std::span<const Term> terms, Level level) {
+    constexpr size_t kMostRepaired = 3;
+    Diagnostic& fault = program_.faults.back();
+    if (sentence_ == nullptr || program_.faults.size() > kMostRepaired ||
+        is_one_of(fault, {Fault::PastLimit, Fault::LeftOut, Fault::MissingPeriod})) {
+      return;
+    }
+    fault.sentence = *sentence_;
+    // `Let Y at i be` stands for words that the source does not have.
+    const auto is_typed = [](const Term& term) {
+      return term.kind != Term::Kind::Word || lowercase(text_at(term.span)) == term.keyword;
+    };
+    terms = terms.last(std::find_if_not(terms.rbegin(), terms.rend(), is_typed) - terms.rbegin());
+    if (terms.empty()) return;
+    const Span whole = covering(terms.front().span, terms.back().span);
+    for (const std::string& words : repairs_of(terms, level, scope_))
+      fault.offers.push_back(text_with(*sentence_, whole, words));
   }
 
   void note_uses(const Expr& expr, bool is_changed) {
@@ -215,6 +258,7 @@ class FunctionReader {
     If result;
     result.branches.push_back({value(sentence.phrase), block(sentence.body)});
     for (const Sentence& other : sentence.alternatives) {
+      sentence_ = &other.span;
       if (result.branches.back().condition == nullptr) {
         program_.faults.push_back(diagnose(Fault::Misplaced, other.span, "`Otherwise`",
                                            "after a block with a condition"));
@@ -246,6 +290,7 @@ class FunctionReader {
   }
 
   Form statement(const Sentence& sentence) {
+    sentence_ = &sentence.span;
     switch (sentence.kind) {
       case Sentence::Kind::Let: {
         const Expr* initial = value(sentence.phrase);
@@ -266,6 +311,7 @@ class FunctionReader {
   std::vector<Hidden> declared_;
   std::vector<std::string> bound_;  ///< By the phrases around the one that is being checked.
   size_t outermost_index_ = 0;
+  const Span* sentence_ = nullptr;
 
   // What has been read so far, by which a `While` is found to be endless.
   std::vector<VariableId> reads_;

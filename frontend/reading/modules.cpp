@@ -1,6 +1,7 @@
 // Loads a file and the modules that it uses.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <map>
@@ -10,6 +11,7 @@
 #include "frontend/frontend.h"
 #include "frontend/limits.h"
 #include "frontend/reading/function_reader.h"
+#include "frontend/reading/headings.h"
 #include "ir/files_read.h"
 
 namespace logos {
@@ -67,15 +69,25 @@ class Loader {
     Module& module = program_.modules.emplace_back();
     module.path = path;
     module.start = file.start;
-    for (const FunctionText& function : file.functions) {
-      declare_function(function, module, program_);
-    }
+    for (const FunctionText& function : file.functions) declare(function, module);
     added_[identity_of(path)] = &module;
     return module;
   }
 
+  void declare(const FunctionText& text, Module& module) {
+    Function& function = module.functions.emplace_back(Function{"Main", text.span, true});
+    if (!text.heading.empty()) {
+      if (auto fault = define_phrases(text.heading, function, module.vocabulary))
+        program_.faults.push_back(std::move(*fault));
+      return;
+    }
+    const Function& first = *std::ranges::find(module.functions, "Main", &Function::name);
+    if (&first != &function)
+      program_.faults.push_back(defined_twice("Main", text.span, first.span));
+  }
+
   void read_bodies(const FileText& file, Module& module) {
-    Scope scope{{&module.vocabulary}};
+    Scope scope{{&module.vocabulary}, stdlib_};
     for (const Module* used : module.uses) scope.vocabularies.push_back(&used->vocabulary);
     scope.vocabularies.push_back(&built_in_vocabulary());
     for (size_t index = 0; index < file.functions.size(); ++index) {
@@ -123,6 +135,7 @@ std::shared_ptr<const Program> parse_text(const std::string& text, const std::st
                                           const std::filesystem::path& stdlib,
                                           const DraftFinder& draft_of) {
   auto program = std::make_shared<Program>();
+  program->stdlib = stdlib;
   frontend::Loader(*program, stdlib, draft_of).load(text, path);
   return program;
 }

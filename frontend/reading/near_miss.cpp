@@ -8,6 +8,7 @@
 
 #include "frontend/faults.h"
 #include "frontend/reading/matcher.h"
+#include "frontend/reading/prelude.h"
 #include "ir/formats.h"
 
 namespace logos::frontend {
@@ -32,7 +33,7 @@ constexpr auto kOmissions = std::to_array<Omission>({
     {" new set ", "sets"},
     {" { ", "maps"},
     {" bigint ", "big integers"},
-    {" ' s ", "records"},
+    {" 's ", "records"},
     {" inspect ", "records"},
     {" prove ", "proofs"},
     {" theorem ", "proofs"},
@@ -66,12 +67,16 @@ class NearMiss {
  public:
   NearMiss(std::span<const Term> terms, const Scope& scope) : scope_(scope) {
     flatten(terms, places_);
-    for (const Vocabulary* vocabulary : scope.vocabularies) {
+    for (const Vocabulary* vocabulary : scope.all_vocabularies()) {
       for (const Phrase& phrase : vocabulary->phrases()) {
+        if (phrase.elements.empty() && std::ranges::count(scope.vocabularies, vocabulary) == 0)
+          continue;
         phrases_.push_back(&phrase);
         keywords_.merge(words_of(phrase));
       }
     }
+    const std::set<std::string>& synonyms = Prelude::of(scope.stdlib).thesaurus().words();
+    keywords_.insert(synonyms.begin(), synonyms.end());
     keywords_.insert({"let", "if", "otherwise", "while", "repeat", "return", "break", "call",
                       "true", "false", "int", "real", "float", "bool", "text", "seq", "list"});
   }
@@ -134,11 +139,15 @@ class NearMiss {
 
   std::optional<Diagnostic> stray_character() const {
     for (const auto& [term, next] : places_) {
-      if (term->kind != Term::Kind::Stray) continue;
+      const bool opens_text = term->text == "'" && next != nullptr && touch(term->span, next->span);
+      if (term->kind != Term::Kind::Stray || (keywords_.contains(term->keyword) && !opens_text))
+        continue;
       Diagnostic diagnostic = diagnose(Fault::StrayCharacter, term->span, quoted_token(term->text));
       if (term->text == "'" || term->text == "«") {
         diagnostic.help = "a text stands between double quotation marks";
       }
+      if (term->text == ".")
+        diagnostic.help = "LOGOS has phrases, and no methods or libraries' prefixes";
       return diagnostic;
     }
     return std::nullopt;
@@ -152,7 +161,9 @@ class NearMiss {
 
     const Phrase* function = scope_.function_named(term);
     if (function == nullptr) {
-      return keywords_.contains(term.keyword) ? std::nullopt : std::optional(unknown_word(term));
+      const bool is_known = std::ranges::any_of(
+          forms_of(term.keyword), [&](const auto& form) { return keywords_.contains(form); });
+      return is_known ? std::nullopt : std::optional(unknown_word(term));
     }
     const bool is_called = place.next != nullptr && place.next->kind == Term::Kind::Parentheses;
     if (!is_called || place.next->items.size() == function->slots.size()) return std::nullopt;
@@ -219,7 +230,7 @@ class NearMiss {
     list_phrases(obstacle.phrases.empty() ? phrases_like("") : obstacle.phrases, diagnostic);
     const auto joins_operands = [&](const Phrase* phrase) {
       return (phrase->level == Level::Sum || phrase->level == Level::Product) &&
-             phrase->elements[1].spellings[0] == lowercase(found);
+             phrase->elements[1].spells(lowercase(found));
     };
     if (std::ranges::any_of(phrases_, joins_operands)) {
       diagnostic.help = "an operand with several parts needs parentheses around it";

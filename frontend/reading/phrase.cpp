@@ -2,89 +2,16 @@
 
 #include <algorithm>
 
-#include "frontend/faults.h"
-
 namespace logos::frontend {
 namespace {
-
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
-  while (!text.empty()) {
-    const size_t end = std::min(text.find(separator), text.size());
-    if (end > 0) parts.push_back(text.substr(0, end));
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
-  return parts;
-}
-
-bool is_slot(std::string_view part) { return part.starts_with('<') && part.ends_with('>'); }
-
-Slot parse_slot(std::string_view part) {
-  part = part.substr(1, part.size() - 2);
-  Slot slot;
-  constexpr std::string_view kMarks = " #*:'$%,^@";  // In the order of `Takes`.
-  if (const size_t mark = kMarks.find(part.front()); mark != std::string_view::npos) {
-    slot.takes = static_cast<Slot::Takes>(mark);
-    part.remove_prefix(1);
-  }
-  slot.is_changed = part.ends_with('!');
-  slot.is_deferred = slot.is_changed || part.ends_with('?');
-  if (slot.is_deferred) part.remove_suffix(1);
-  slot.is_deferred |= slot.is_list();
-  slot.name = part;
-  return slot;
-}
-
-void parse_words(std::string_view pattern, Phrase& phrase) {
-  std::vector<size_t> open_clauses;
-  int clauses = 0;
-  for (std::string_view part : split(pattern, ' ')) {
-    if (!phrase.form.empty()) phrase.form += ' ';
-    if (part.starts_with('[')) {
-      open_clauses.push_back(phrase.elements.size());
-      phrase.elements.push_back({.kind = Element::Kind::Clause, .clause = clauses++});
-      phrase.form += '[';
-      part.remove_prefix(1);
-    }
-    const size_t closings = part.size() - (part.find_last_not_of(']') + 1);
-    part.remove_suffix(closings);
-
-    Element element;
-    if (is_slot(part)) {
-      element = {.kind = Element::Kind::Slot, .slot = static_cast<int>(phrase.slots.size())};
-      phrase.slots.push_back(parse_slot(part));
-      phrase.form += phrase.slots.back().name;
-    } else {
-      for (const auto spelling : split(part, '|')) element.spellings.push_back(lowercase(spelling));
-      phrase.form += part.substr(0, part.find('|'));
-    }
-    phrase.elements.push_back(std::move(element));
-
-    for (size_t closed = 0; closed < closings; ++closed) {
-      phrase.elements[open_clauses.back()].end = phrase.elements.size();
-      open_clauses.pop_back();
-      phrase.form += ']';
-    }
-  }
-}
-
-void parse_call(std::string_view name, std::string_view parameters, Phrase& phrase) {
-  phrase.form = std::string(name) + '(';
-  for (const std::string_view part : split(parameters, ',')) {
-    if (!phrase.slots.empty()) phrase.form += ", ";
-    phrase.slots.push_back(parse_slot(part.substr(part.find('<'))));
-    phrase.form += phrase.slots.back().name;
-  }
-  phrase.form += ')';
-}
-
-size_t first_word_of(const Phrase& phrase) { return phrase.is_infix() ? 1 : 0; }
 
 /// "relu" and then "relu of", for a phrase whose first word is spelled `keyword`.
 std::vector<std::string> openings_of(const Phrase& phrase, const std::string& keyword) {
   constexpr size_t kMostWords = 8;
   std::vector<std::string> openings{keyword};
-  for (const Element& element : std::span(phrase.elements).subspan(first_word_of(phrase) + 1)) {
+  const auto words = std::span(phrase.elements).subspan(phrase.is_infix() ? 1 : 0);
+  if (words[0].kind != Element::Kind::Word) return openings;
+  for (const Element& element : words.subspan(1)) {
     if (element.spellings.size() != 1 || openings.size() == kMostWords) break;
     openings.push_back(openings.back() + ' ' + element.spellings[0]);
   }
@@ -94,24 +21,25 @@ std::vector<std::string> openings_of(const Phrase& phrase, const std::string& ke
 }  // namespace
 
 Phrase& Vocabulary::add(std::string_view pattern, Level level, Meaning meaning) {
-  Phrase& phrase = phrases_.emplace_back();
-  phrase.level = level;
-  phrase.rank = phrases_.size();
-  phrase.meaning = std::move(meaning);
-  if (const size_t open = pattern.find('('); open != std::string_view::npos) {
-    const std::string_view name = pattern.substr(0, open);
-    parse_call(name, pattern.substr(open + 1, pattern.size() - open - 2), phrase);
-    by_name_.emplace(name, &phrase);
-    return phrase;
+  Phrase phrase{.form = "", .level = level, .meaning = std::move(meaning), .subject = subject_};
+  parse_pattern(pattern, phrase);
+  return add(std::move(phrase));
+}
+
+Phrase& Vocabulary::add(Phrase phrase) {
+  Phrase& added = phrases_.emplace_back(std::move(phrase));
+  added.rank = phrases_.size();
+  if (added.elements.empty()) {
+    by_name_.emplace(added.form.substr(0, added.form.find('(')), &added);
+  } else if (is_indexed_ && !added.is_aside()) {
+    index_words(added);
   }
-  parse_words(pattern, phrase);
-  index_words(phrase);
-  return phrase;
+  return added;
 }
 
 void Vocabulary::index_words(const Phrase& phrase) {
   const std::vector<Element>& elements = phrase.elements;
-  for (const std::string& keyword : elements[first_word_of(phrase)].spellings) {
+  for (const std::string& keyword : first_words_of(phrase)) {
     by_keyword_[keyword].push_back(&phrase);
     const std::vector<std::string> openings = openings_of(phrase, keyword);
     for (const std::string& opening : openings) by_opening_.try_emplace(opening);
@@ -148,8 +76,11 @@ std::vector<const Phrase*> Vocabulary::phrases_opening(std::span<const Term> ter
 }
 
 const std::vector<const Phrase*>& Vocabulary::phrases_opening_like(const Phrase& phrase) const {
-  const std::string& keyword = phrase.elements[first_word_of(phrase)].spellings[0];
-  return by_opening_.at(openings_of(phrase, keyword).back());
+  static const std::vector<const Phrase*> kNoPhrases;
+  const std::vector<std::string> keywords = first_words_of(phrase);
+  if (keywords.empty()) return kNoPhrases;
+  const auto found = by_opening_.find(openings_of(phrase, keywords[0]).back());
+  return found == by_opening_.end() ? kNoPhrases : found->second;
 }
 
 bool Vocabulary::has_binder_between(const std::string& before, const std::string& after) const {

@@ -1,6 +1,7 @@
 // Phrases: the templates that runs of words are matched against, built in or a program's own.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -42,7 +43,13 @@ struct Slot {
     Expression,  ///< `<*E>`: anything.
     Type,        ///< `<:T>`
     Word,        ///< `<'W>`: any one word, as a Text in lower case.
-    Binder,  ///< `<$i>`: a name, as a Text, that the phrase gives a meaning in its deferred slots.
+    Binder,   ///< `<$i>`: a name, as a Text, that the phrase gives a meaning in its deferred slots.
+    Flag,     ///< `<+F>`: no words. It is true where the sentence passes this way.
+    Ordinal,  ///< `<.N>`: `second` or `2nd`, as an Int. `last` is -1.
+    Condition,   ///< `<=C>`: anything but a choice.
+    Comparison,  ///< `<&C>`: a comparison, or several that `and` and `or` join.
+    Test,        ///< `<~T>`: what can be said of the subject, such as `greater than 0`.
+    Step,        ///< `<;S>`: a phrase that leaves its operand out, and so applies to the subject.
 
     // These are lists. Each is read as a ListLiteral, whose items the phrase evaluates.
     Shape,    ///< `<%SHAPE>`: numbers joined by `by`.
@@ -59,14 +66,28 @@ struct Slot {
   bool is_list() const { return takes >= Takes::Shape; }
 };
 
+/// One step of a pattern. A pattern runs from each element to the next, unless one says otherwise.
 struct Element {
-  enum class Kind : uint8_t { Word, Slot, Clause };
+  enum class Kind : uint8_t {
+    Word,
+    Slot,
+    Clause,  ///< What follows is optional, and `target` is past it.
+    Fork,    ///< What follows is one alternative, and `target` is the next.
+    Jump,
+    Again,  ///< It ends a row of clauses, which a free reading takes again from `target`.
+  };
 
   Kind kind = Kind::Word;
   std::vector<std::string> spellings{};  ///< Of a word: `head|heads`.
+  std::string shown{};                   ///< The first of those as it is written, or a slot's name.
   int slot = 0;
-  int clause = 0;  ///< Of an optional `[clause]`: how many come before it.
-  size_t end = 0;  ///< One past the last element of an optional `[clause]`.
+  Slot::Takes takes = Slot::Takes::Operand;
+  int clause = 0;  ///< How many clauses come before this one.
+  size_t target = 0;
+
+  bool spells(std::string_view word) const {
+    return std::ranges::find(spellings, word) != spellings.end();
+  }
 };
 
 /// The few phrases that must be recognised before they are evaluated.
@@ -74,6 +95,7 @@ enum class Role : uint8_t {
   None,
   Item,
   Lookup,
+  Slice,
   Division,
   Attention,
   Declaration,
@@ -82,6 +104,9 @@ enum class Role : uint8_t {
 };
 
 using Meaning = std::function<Value(Call&)>;
+
+/// What a phrase tells the one around it. Such a phrase's own value is its subject, unchanged.
+enum class Points : uint8_t { Nothing, Axes, KeptAxes, Selection };
 
 struct Phrase {
   std::string form;  ///< As messages show it: "relu of X".
@@ -93,17 +118,60 @@ struct Phrase {
   const Function* function = nullptr;  ///< In place of a meaning, for a program's own phrase.
   size_t rank = 0;  ///< Of two in one vocabulary that both fit, the lower is meant.
 
-  bool is_infix() const { return !elements.empty() && elements[0].kind == Element::Kind::Slot; }
+  // An aside, such as `along axis 2` or `where Mask is 1`, is a phrase that points and has no
+  // words for its subject. It may stand among the words of any phrase that has a slot for it.
+  Points points = Points::Nothing;
+  int axes_slot = kNone;
+  int selection_slot = kNone;
+  int implied_slot = kNone;   ///< It takes the subject of the phrase around this one.
+  bool is_adjective = false;  ///< Of an aside that only stands before a noun, as in `row sums`.
+
+  // Of a built-in phrase, for `logosc phrases`. A function has these in its comments.
+  std::string_view subject{};
+  std::string_view summary{};
+  std::string example{};
+
+  /// `use` is an expression, or sentences with their periods. After ` => ` may come its value
+  /// in PyTorch, which for a sentence is what X then holds. docs/phrases.md declares the tensors.
+  Phrase& about(std::string_view what, std::string use) {
+    summary = what;
+    return also(std::move(use));
+  }
+
+  /// For another spelling of the phrase that was added just before.
+  Phrase& also(std::string use) {
+    example = std::move(use);
+    return *this;
+  }
+
+  bool is_aside() const { return points != Points::Nothing && implied_slot != kNone; }
+  bool is_infix() const {
+    return !elements.empty() && elements[0].kind == Element::Kind::Slot &&
+           elements[0].takes <= Slot::Takes::Number;
+  }
 };
+
+/// Adds a pattern's elements and slots to `phrase`. A pattern holds words, `a|an` spellings,
+/// `<slots>`, `[optional clauses]` and `{one | of these}`; a clause may hold alternatives too.
+/// "name(<A>, <B>)" is called with parentheses. False if its brackets do not match.
+bool parse_pattern(std::string_view pattern, Phrase& phrase);
+
+/// The words that can start the phrase, or follow its first operand.
+std::vector<std::string> first_words_of(const Phrase& phrase);
 
 class Vocabulary {
  public:
-  /// `pattern` holds words, `a|an` spellings, `<slots>` and `[optional clauses]`. It starts with a
-  /// word, or with a slot and then a word. "name(<A>, <B>)" is called with parentheses.
+  /// The phrases of one that is not indexed are found only by a free reading.
+  explicit Vocabulary(bool is_indexed = true) : is_indexed_(is_indexed) {}
+
+  Phrase& add(Phrase phrase);
   Phrase& add(std::string_view pattern, Level level, Meaning meaning);
   Phrase& add(std::string_view pattern, Meaning meaning) {
     return add(pattern, Level::Operand, std::move(meaning));
   }
+
+  /// The heading under which `logosc phrases` lists those that are added next.
+  void start_subject(std::string_view subject) { subject_ = subject; }
 
   /// The phrases whose first word is `keyword`, with or without an operand before it.
   const std::vector<const Phrase*>& phrases_at(const std::string& keyword) const;
@@ -124,6 +192,8 @@ class Vocabulary {
  private:
   void index_words(const Phrase& phrase);
 
+  bool is_indexed_;
+  std::string_view subject_;
   std::deque<Phrase> phrases_;
   std::unordered_map<std::string, std::vector<const Phrase*>> by_keyword_;
   std::unordered_map<std::string, const Phrase*> by_name_;
@@ -136,5 +206,8 @@ class Vocabulary {
 };
 
 const Vocabulary& built_in_vocabulary();
+
+/// What the prelude is built on. Programs see its phrases in a free reading, but not its functions.
+const Vocabulary& primitive_vocabulary();
 
 }  // namespace logos::frontend

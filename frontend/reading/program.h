@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <deque>
+#include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <variant>
@@ -40,6 +42,15 @@ struct Application {
   uint64_t clauses = 0;            ///< A bit for each clause that is present.
   bool ends_in_number = false;     ///< And no parenthesis closes it off.
   bool ends_in_attention = false;  ///< Likewise.
+  int open_slot = kNone;           ///< Likewise, the operand that it ends in.
+  bool is_enclosed = false;        ///< By parentheses, or by a comma after it.
+  bool is_free = false;            ///< The sentence was read freely.
+  bool says_items = false;         ///< It has words such as `elementwise` or `each entry`.
+};
+
+/// An operand that a sentence leaves out, as in `X minus its mean`.
+struct Pronoun {
+  const Expr* antecedent = nullptr;
 };
 
 /// Stands for words that could not be read; the fault is in `Program::faults`.
@@ -47,9 +58,12 @@ struct Unreadable {};
 
 struct Expr {
   Span span;
-  std::variant<Value, Name, ListLiteral, Interpolation, Application, const Type*, Unreadable> form;
+  std::variant<Value, Name, ListLiteral, Interpolation, Application, const Type*, Pronoun,
+               Unreadable>
+      form;
   std::vector<const Expr*> operands{};  ///< One for each slot of a phrase; null if it is absent.
   int depth = 1;
+  bool lacks_subject = false;  ///< It has a Pronoun for which it has no antecedent itself.
 
   template <class Form>
   const Form* as() const {
@@ -61,6 +75,9 @@ struct Expr {
   }
   bool names_an_item() const { return has_role(Role::Item) || has_role(Role::Lookup); }
 };
+
+/// The operand that a phrase is about, and that its pronouns stand for. It may be null.
+const Expr* subject_of(const Expr& expr);
 
 /// One of the indices in a slot that takes them. It has both ends of a range, or neither.
 struct NamedIndex {
@@ -137,9 +154,25 @@ struct VariableInfo {
   std::vector<size_t> changed_by{};
 };
 
+/// Where a parameter's value comes from.
+enum class Use : uint8_t {
+  Words,  ///< Its own place in the sentence.
+  List,   ///< The same, as several values or as one list.
+  Flag,
+  Subject,
+  Itemwise,  ///< Whether the sentence says that it means each item.
+  Selection,
+  Axes,
+  ReducedAxes,  ///< The result has a length of 1 on them, and then loses them.
+  Axis,
+  NewAxis,  ///< One of the result's, which has one more than the subject.
+};
+
 struct Parameter {
   VariableId variable;
   bool is_state;
+  Use use = Use::Words;
+  const Expr* otherwise = nullptr;  ///< Its default.
 };
 
 struct Function {
@@ -150,6 +183,11 @@ struct Function {
   const Type* result = nullptr;
   std::vector<VariableInfo> variables{};
   Block body{};
+
+  /// Only the prelude's functions have this. It reads the rest, the first time that it is called.
+  std::function<void()> read{};
+
+  bool is_in_prelude() const { return static_cast<bool>(read); }
 };
 
 struct Module {
@@ -165,6 +203,7 @@ struct Module {
 namespace logos {
 
 struct Program {
+  std::filesystem::path stdlib;
   std::deque<frontend::Module> modules;  ///< The file itself, then all that it uses.
   std::deque<frontend::Expr> expressions;
   std::deque<frontend::Type> types;

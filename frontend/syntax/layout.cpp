@@ -123,7 +123,7 @@ class Layout {
     do {
       take();
       check_token();
-      if (last_->getType() == Type::PERIOD) break;
+      if (last_->getType() == Type::PERIOD && ends_sentence()) break;
       const bool ends_line = at_end() || starts_line();
       if (last_->getType() == Type::COLON && open_.empty() && (wants_colon || ends_line)) {
         return true;
@@ -133,6 +133,16 @@ class Layout {
     if (faults_.size() == faults_before) report_unfinished(first, wants_colon);
     open_.clear();
     return wants_colon;
+  }
+
+  /// Of the period just taken. In `np.sum`, `X.T`, `.*` and `.5` it is a mark like any other.
+  bool ends_sentence() {
+    if (at_end() || starts_sentences(next()) ||
+        !touch(span_of(*last_, source_), span_of(next(), source_))) {
+      return true;
+    }
+    dynamic_cast<antlr4::WritableToken&>(*output_.back()).setType(Type::STRAY);
+    return false;
   }
 
   void report_unfinished(const Token& first, bool wants_colon) {

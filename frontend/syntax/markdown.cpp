@@ -43,13 +43,13 @@ bool is_rule(std::string_view line) {
          std::ranges::count_if(line, [](uint8_t mark) { return mark > ' '; }) >= int64_t{kMarks};
 }
 
-/// "To the reader" and "Use cases" are prose, since code has a colon or a quotation mark.
+/// "To the reader" and "Use cases" are prose, since code has a colon, a bar or a quotation mark.
 std::optional<Section::Kind> kind_of(std::string_view title) {
   const std::string word = lowercase(title.substr(0, title.find_first_of(" \t:.#")));
   const std::string_view rest = without_indent(title.substr(word.size()));
   const bool stands_alone = rest.find_first_not_of(":. \t") == kNowhere || rest.starts_with('#');
   if (word == "main" && stands_alone) return Section::Kind::Main;
-  if (word == "to" && rest.find(':') != kNowhere) return Section::Kind::Function;
+  if (word == "to" && rest.find_first_of(":|") != kNowhere) return Section::Kind::Function;
   if (word == "use" && starts_with_quotation_mark(rest)) return Section::Kind::Use;
   return std::nullopt;
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <span>
 
 #include "frontend/faults.h"
 #include "frontend/limits.h"
@@ -35,6 +36,7 @@ std::string_view form_of(const ParserRuleContext* context, const Token& found) {
       case Grammar::RuleUseSection: return R"(`## Use "MODULE" and "MODULE"`)";
       case Grammar::RuleInterpolation:
       case Grammar::RulePlainTerm:
+      case Grammar::RuleItem:
       case Grammar::RuleItems: return "a value";
       case Grammar::RuleReturning:
       case Grammar::RuleBreaking:
@@ -149,11 +151,13 @@ class TreeCopier {
                           .result = phrase(section.result),
                           .body = sentences(section.statement())};
     for (Grammar::HeadingPartContext* part : section.headingPart()) {
-      HeadingPart& copy = function.heading.emplace_back();
-      if (part->name() != nullptr) copy.word = token_term(*part->start).text;
-      for (Grammar::ParameterContext* parameter : part->parameter()) {
-        copy.parameters.push_back({terms(parameter->name()), phrase(parameter->run())});
-      }
+      for (Grammar::ParameterContext* parameter : part->parameter())
+        function.parameters.push_back({terms(parameter->name()), phrase(parameter->run())});
+    }
+    const Token* previous = nullptr;
+    for (antlr4::tree::ParseTree* child : std::span(section.children).subspan(1)) {
+      if (child == section.COLON()) break;
+      spell(*child, previous, function.heading);
     }
     return function;
   }
@@ -168,14 +172,41 @@ class TreeCopier {
     switch (token.getType()) {
       case Grammar::NUMBER: term.kind = Term::Kind::Number; break;
       case Grammar::STRAY: term.kind = Term::Kind::Stray; break;
+      case Grammar::COLON:
       case Grammar::COMMA:
-      case Grammar::OPERATOR: term.kind = Term::Kind::Operator; [[fallthrough]];
-      default: term.keyword = lowercase(term.text);
+      case Grammar::OPERATOR: term.kind = Term::Kind::Operator; break;
+      default: break;
     }
+    term.keyword = lowercase(term.text);
     return term;
   }
 
+  Terms phrase(ParserRuleContext* context) {
+    Terms copies;
+    if (context == nullptr) return copies;
+    for (antlr4::tree::ParseTree* child : context->children) {
+      auto* mark = dynamic_cast<antlr4::tree::TerminalNode*>(child);
+      copies.push_back(mark != nullptr ? token_term(*mark->getSymbol())
+                                       : term(*dynamic_cast<ParserRuleContext*>(child)));
+    }
+    return copies;
+  }
+
  private:
+  /// Appends the tokens of `tree`, with one space wherever the source has any, or a comment.
+  void spell(antlr4::tree::ParseTree& tree, const Token*& previous, std::string& text) const {
+    for (antlr4::tree::ParseTree* child : tree.children) spell(*child, previous, text);
+    auto* leaf = dynamic_cast<antlr4::tree::TerminalNode*>(&tree);
+    if (leaf == nullptr) return;
+    const Token& token = *leaf->getSymbol();
+    if (previous != nullptr && !touch(span_of(*previous, source_), span_of(token, source_)))
+      text += ' ';
+    text += token.getType() == Grammar::ARROW
+                ? "->"
+                : unicode::canonical_name(unicode::plain(token.getText()));
+    previous = &token;
+  }
+
   Span between(const Token& first, const Token& last) const {
     return covering(span_of(first, source_), span_of(last, source_));
   }
@@ -240,17 +271,6 @@ class TreeCopier {
     value.insert(value.begin(), words.begin(), words.end());
   }
 
-  Terms phrase(ParserRuleContext* context) {
-    Terms copies;
-    if (context == nullptr) return copies;
-    for (antlr4::tree::ParseTree* child : context->children) {
-      auto* comma = dynamic_cast<antlr4::tree::TerminalNode*>(child);
-      copies.push_back(comma != nullptr ? token_term(*comma->getSymbol())
-                                        : term(*dynamic_cast<ParserRuleContext*>(child)));
-    }
-    return copies;
-  }
-
   template <class Context>
   Terms terms(const std::vector<Context*>& contexts) {
     Terms copies;
@@ -267,7 +287,7 @@ class TreeCopier {
               .text = context.start->getText()};
     check_stack(term.span);
     if (auto* items = context.getRuleContext<Grammar::PlainTermContext>(0)->items()) {
-      for (Grammar::RunContext* item : items->run()) term.items.push_back(phrase(item));
+      for (Grammar::ItemContext* item : items->item()) term.items.push_back(phrase(item));
     }
     return term;
   }
@@ -368,6 +388,27 @@ void parse_section(const Section& section, bool is_utf8, FileText& file,
 }
 
 }  // namespace
+
+FunctionText parse_function(const Section& section, const std::shared_ptr<const Source>& source) {
+  FileText file{{source}};
+  std::vector<Diagnostic> faults;
+  parse_section(section, /*is_utf8=*/true, file, faults);
+  if (!faults.empty()) throw Failure(faults.front());
+  return std::move(file.functions.front());
+}
+
+Terms parse_terms(const std::string& text) {
+  const Span start{split_into_lines(text, ""), 1, 1, 1, 1};
+  try {
+    Parser parser(text, start);
+    Tokens tokens = parser.tokens();
+    if (tokens.empty()) return {};
+    return TreeCopier(start.source)
+        .phrase(parser.parse(std::move(tokens), &Grammar::interpolation)->phrase());
+  } catch (const Failure&) {
+    return {};
+  }
+}
 
 FileText parse_structure(const std::string& text, const std::string& path) {
   const Span start{split_into_lines("", path), 1, 1, 1, 1};

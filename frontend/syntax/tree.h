@@ -11,6 +11,7 @@
 
 namespace logos::frontend {
 
+struct Section;
 struct Term;
 using Terms = std::vector<Term>;
 
@@ -20,7 +21,7 @@ struct Term {
   Kind kind = Kind::Word;
   Span span;
   std::string text{};
-  std::string keyword{};  ///< A word or an operator in lower case, as phrases match it.
+  std::string keyword{};  ///< All but a text or a bracket, in lower case, as phrases match it.
 
   /// What stands between the commas of a bracket, or in the braces of a text.
   std::vector<Terms> items{};
@@ -44,20 +45,15 @@ struct Sentence {
 
 struct ParameterText {
   Terms words;  ///< The name, perhaps after `state`.
-  Terms type;
+  Terms type;   ///< With any `or DEFAULT`. Empty for a flag, or where the name comes again.
 
   bool is_state() const { return words.size() > 1; }
 };
 
-/// One word of a function's heading, or one parenthesis of parameters.
-struct HeadingPart {
-  std::string word;
-  std::vector<ParameterText> parameters{};
-};
-
 struct FunctionText {
   Span span;
-  std::vector<HeadingPart> heading{};  ///< Empty for `## Main`.
+  std::string heading{};  ///< Between `To` and the colon. Empty for `## Main`.
+  std::vector<ParameterText> parameters{};
   Terms result{};
   std::vector<Sentence> body{};
 };
@@ -70,6 +66,17 @@ struct FileText {
 
 /// Throws an Error that lists every fault in the file's structure.
 FileText parse_structure(const std::string& text, const std::string& path);
+
+/// One function of a file that is known to be well formed.
+FunctionText parse_function(const Section& section, const std::shared_ptr<const Source>& source);
+
+/// A run of terms that stands in no file. Empty if its brackets do not match.
+Terms parse_terms(const std::string& text);
+
+/// Whether no space parts the two.
+inline bool touch(const Span& left, const Span& right) {
+  return left.end_line == right.line && left.end_column == right.column;
+}
 
 /// From the start of `first` to the end of `last`.
 inline Span covering(const Span& first, const Span& last) {

@@ -167,6 +167,8 @@ TensorRef Builder::add(Op op, const std::vector<TensorRef>& operands, const Tens
   Node node{.op = std::move(op), .operands = {}, .type = type, .span = sentence()};
   node.span.caller = caller_;
   node.body = std::move(body);
+  if (!node.is_leaf())
+    ++(node.is<op::Map>() ? work_.maps : node.traits().only_moves ? work_.moves : work_.others);
   auto tensor = std::make_shared<TensorCell>(type, sentence());
   tensor->is_constant = !node.is<op::Input, op::State, op::RankSum>() && !reads_a_scalar(node);
   for (const TensorRef& operand : operands) {
@@ -250,7 +252,7 @@ TensorRef Builder::map_aligned(Pointwise function, const std::vector<Value>& ope
       tensors.push_back(std::get<TensorRef>(operand));
     } else {
       const op::Number value{to_real(operand), gives_int ? std::get<int64_t>(operand) : 0};
-      const NumberPlace place{phrase_, function, tensors.size()};
+      const NumberPlace place{site_, phrase_, function, tensors.size()};
       tensors.push_back(numbers_may_change ? number(value, type.kind, place)
                                            : add(value, {}, TensorType::of(type.kind, {})));
     }

@@ -23,6 +23,17 @@ std::vector<Value> aligned(std::vector<Value> operands);
 /// What the tensors among them repeat to; nothing if they cannot.
 std::optional<Shape> common_shape(const std::vector<Value>& operands);
 
+/// How many ops of each sort have been asked for. It tells what sort of phrase asked.
+struct Work {
+  int64_t maps = 0;    ///< Item by item.
+  int64_t others = 0;  ///< Not counting those that only move items.
+  int64_t moves = 0;
+
+  Work operator-(const Work& other) const {
+    return {maps - other.maps, others - other.others, moves - other.moves};
+  }
+};
+
 class Builder {
  public:
   /// Without an engine nothing runs, and the whole program becomes one graph.
@@ -43,6 +54,11 @@ class Builder {
 
   /// Sets the phrase that new numbers come from, and gives the one before.
   const Expr* exchange_phrase(const Expr* phrase) { return std::exchange(phrase_, phrase); }
+
+  /// The same for the program's own phrase that has called into the prelude.
+  const Expr* exchange_site(const Expr* site) { return std::exchange(site_, site); }
+
+  const Work& work() const { return work_; }
 
   /// Zeros, in the type that such data has on the host.
   Tensor zeros(const TensorType& type) const;
@@ -125,8 +141,8 @@ class Builder {
   std::string describe(const Value& value) const;
 
  private:
-  /// A phrase, one of its maps, and which operand of that.
-  using NumberPlace = std::tuple<const Expr*, Pointwise, size_t>;
+  /// A site, a phrase, one of its maps, and which operand of that.
+  using NumberPlace = std::tuple<const Expr*, const Expr*, Pointwise, size_t>;
 
   /// The bits of the first number in a place, and whether another has stood there since.
   struct NumberHistory {
@@ -152,6 +168,8 @@ class Builder {
   const Span* sentence_;
   std::shared_ptr<const Span> caller_;
   const Expr* phrase_ = nullptr;
+  const Expr* site_ = nullptr;
+  Work work_;
   std::map<NumberPlace, NumberHistory> numbers_;
   GraphBuilder nodes_;
   Bindings bindings_;

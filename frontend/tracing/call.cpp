@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/tracing/rewording.h"
 #include "frontend/tracing/terms.h"
 #include "ir/formats.h"
 #include "ir/indices.h"
@@ -34,6 +35,7 @@ Call::Call(Interpreter& interpreter, const Expr& expr)
     : interpreter_(interpreter),
       expr_(expr),
       application_(*expr.as<Application>()),
+      phrase_(application_.phrase),
       values_(expr.operands.size()) {
   for (size_t index = 0; index < values_.size(); ++index) {
     const Slot& slot = phrase().slots[index];
@@ -42,6 +44,12 @@ Call::Call(Interpreter& interpreter, const Expr& expr)
     }
     values_[index] = interpreter.evaluate(*expr.operands[index]);
   }
+}
+
+Call Call::as_phrase(const Phrase& phrase) const {
+  Call other = *this;
+  other.phrase_ = &phrase;
+  return other;
 }
 
 size_t Call::index_of(SlotName slot) const {
@@ -269,10 +277,20 @@ Extent Call::extent(const Value& length, const Expr& source) const {
   return {count, kNone, name};
 }
 
-TensorType Call::type(SlotName shape, Kind kind) {
+TensorType Call::type(SlotName shape, Kind kind, int64_t items) {
   TensorType type = TensorType::of(kind, {});
-  for (const Expr* length : operand(shape).operands)
-    type.shape.push_back(extent(interpreter_.evaluate(*length), *length));
+  std::optional<size_t> open;
+  for (const Expr* source : operand(shape).operands) {
+    const Value length = interpreter_.evaluate(*source);
+    const bool is_open =
+        items > 0 && !open && is<int64_t>(length) && std::get<int64_t>(length) == -1;
+    if (is_open) open = type.shape.size();
+    type.shape.push_back(is_open ? Extent{} : extent(length, *source));
+  }
+  if (open) {
+    builder().check_size(type.shape, expr_.span);
+    type.shape[*open].size = std::max<int64_t>(items / type.items(), 1);
+  }
   builder().check_size(type.shape, expr_.span);
   return type;
 }
@@ -386,11 +404,20 @@ void Call::check_repeats(SlotName left, SlotName right) {
                                       builder().shape_of(whole), builder().shape_of(part));
     diagnostic.help =
         "end the reduction with `keeping its axes` to line it up where they were, or reshape it";
+    for (const SlotName slot : {left, right}) {
+      if (!tensor(slot)->with_all_axes) continue;
+      const Span& span = operand(slot).span;
+      std::string words = text_at(span);
+      words.insert(words.size() - (words.starts_with('(') ? 1 : 0), " keeping its axes");
+      offer(diagnostic, builder().sentence(), span, words);
+    }
     fail_with(std::move(diagnostic), {left, right});
   }
-  fail_with(diagnose(Fault::CannotRepeat, expr_.span, builder().shape_of(whole),
-                     builder().shape_of(part)),
-            {left, right});
+  Diagnostic diagnostic = diagnose(Fault::CannotRepeat, expr_.span, builder().shape_of(whole),
+                                   builder().shape_of(part));
+  if (phrase().is_infix() && phrase().elements[1].spells("*"))
+    offer_operator(diagnostic, builder().sentence(), expr_, "matmul");
+  fail_with(std::move(diagnostic), {left, right});
 }
 
 void Call::fail_type(SlotName slot, std::string_view expected) {

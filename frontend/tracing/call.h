@@ -20,11 +20,15 @@ class Call {
   /// Evaluates the operands from left to right, except the deferred ones.
   Call(Interpreter& interpreter, const Expr& expr);
 
+  /// The same operands, for a phrase that has its first slots in the same order.
+  Call as_phrase(const Phrase& phrase) const;
+
   Interpreter& interpreter() const { return interpreter_; }
   Builder& builder() const { return interpreter_.builder(); }
   Outside& outside() const { return interpreter_.outside(); }
   const Expr& expr() const { return expr_; }
-  const Phrase& phrase() const { return *application_.phrase; }
+  const Phrase& phrase() const { return *phrase_; }
+  const Application& application() const { return application_; }
 
   /// Whether the sentence fills this slot, and whether it has the clause that starts so.
   bool has(SlotName slot) const;
@@ -92,7 +96,8 @@ class Call {
   Extent extent(const Value& length, const Expr& source) const;
   Extent extent(SlotName slot) { return extent(lazy(slot), operand(slot)); }
 
-  TensorType type(SlotName shape, Kind kind);
+  /// Given `items`, one length may be -1, which stands for whatever makes that many.
+  TensorType type(SlotName shape, Kind kind, int64_t items = 0);
 
   /// The kind that a type slot names; Real where it is not filled.
   Kind kind(SlotName slot) const;
@@ -134,13 +139,13 @@ class Call {
                          const Arguments&... arguments) {
     fail_with(diagnose(fault, operand(slot).span, arguments...), involved);
   }
+  [[noreturn]] void fail_with(Diagnostic diagnostic, const std::vector<SlotName>& involved);
   [[noreturn]] void fail_type(SlotName slot, std::string_view expected);
   [[noreturn]] void fail_shape(SlotName slot, std::string_view expected);
   [[noreturn]] void fail_range(SlotName slot, std::string_view expected);
 
  private:
   size_t index_of(SlotName slot) const;
-  [[noreturn]] void fail_with(Diagnostic diagnostic, const std::vector<SlotName>& involved);
 
   template <class T>
   const T& as(SlotName slot, std::string_view expected);
@@ -148,6 +153,7 @@ class Call {
   Interpreter& interpreter_;
   const Expr& expr_;
   const Application& application_;
+  const Phrase* phrase_;
   std::vector<Value> values_;
 };
 

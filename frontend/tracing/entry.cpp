@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 #include <stdexcept>
 #include <tuple>
@@ -93,7 +94,9 @@ void Interpreter::run_entry() {
     try {
       if (execute(statements[index]) == Flow::Return) return;
     } catch (const Failure& failure) {
-      report(failure.diagnostic);
+      Diagnostic diagnostic = failure.diagnostic;
+      if (!diagnostic.sentence.source) diagnostic.sentence = builder_.sentence();
+      report(std::move(diagnostic));
       if (failure.is_final) return;
       poison_after_fault(changed_in[index]);
     } catch (const Poisoned&) {
@@ -105,8 +108,38 @@ void Interpreter::run_entry() {
   }
 }
 
+/// A fault within the standard library is shown at the sentence that called it, since that is where
+/// it can be mended.
+void Interpreter::point_at_program(Diagnostic& diagnostic) {
+  const std::string library = (program_.stdlib / "").lexically_normal().string();
+  const auto is_in_library = [&](const Span& span) {
+    return !library.empty() && span.source && span.source != entry_.span.source &&
+           std::filesystem::path(span.source->path)
+               .lexically_normal()
+               .string()
+               .starts_with(library);
+  };
+  if (is_in_library(diagnostic.span)) {
+    while (!calls_.empty() && is_in_library(*calls_.back())) calls_.pop_back();
+    if (calls_.empty()) return;
+    diagnostic.notes.push_back({diagnostic.span, "the standard library finds that here"});
+    diagnostic.span = *calls_.back();
+    calls_.pop_back();
+  }
+  // The prelude's phrases are as good as built in, so their insides would only distract.
+  const auto is_in_prelude = [&](const Span& span) {
+    return is_in_library(span) &&
+           std::filesystem::path(span.source->path).parent_path().filename() == "prelude";
+  };
+  std::erase_if(diagnostic.notes, [&](const Note& note) { return is_in_prelude(note.span); });
+  std::erase_if(calls_, [&](const Span* call) {
+    return is_in_prelude(*call) || location_of(*call) == location_of(diagnostic.span);
+  });
+}
+
 void Interpreter::report(Diagnostic diagnostic) {
   constexpr size_t kInnermostCalls = 5;
+  point_at_program(diagnostic);
   const auto is_same = [&](const Diagnostic& other) {
     return other.headline == diagnostic.headline &&
            location_of(other.span) == location_of(diagnostic.span);
@@ -130,6 +163,9 @@ void Interpreter::report(Diagnostic diagnostic) {
 void Interpreter::poison_after_fault(const std::vector<VariableId>& changed) {
   calls_.clear();
   frame_ = &entry_frame_;
+  frame_->outcomes.clear();
+  frame_->phrases_under_way = 0;
+  frame_->pointed.reset();
   builder_.stop_running();
   for (const VariableId id : changed) {
     if (const VariableRef& variable = entry_frame_.variables[id]) variable->is_poisoned = true;

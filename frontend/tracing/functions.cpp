@@ -16,39 +16,39 @@ std::optional<Position> as_count(const Value& value) {
 
 }  // namespace
 
-Value Interpreter::call(const Function& function, const Expr& expr) {
-  if (calls_.size() >= limit::kCallDepth) {
-    fail(Fault::PastLimit, expr.span, limit::kCallDepth, "calls in progress");
-  }
-  Frame frame{&function, std::vector<VariableRef>(function.variables.size())};
-  for (size_t index = 0; index < function.parameters.size(); ++index) {
-    const Parameter& parameter = function.parameters[index];
-    const Expr& argument = *expr.operands[index];
-    VariableRef& variable = frame.variables[parameter.variable];
-    if (parameter.is_state) {
-      if (variable_of(argument).is_argument) changing(argument);
-      variable = frame_->variables[argument.as<Name>()->variable];
-    } else {
-      variable = std::make_shared<Variable>(
-          taken_as(function.variables[parameter.variable].type, argument, evaluate(argument)));
-      variable->is_argument = is<TensorRef>(variable->value);
-    }
-  }
+Value Interpreter::argument_for(const Function& function, size_t index, const Expr& call) {
+  const Use use = function.parameters[index].use;
+  const Expr* argument = call.operands[index];
+  if (use == Use::Itemwise) return call.as<Application>() && call.as<Application>()->says_items;
+  if (use == Use::Flag) return argument != nullptr;
+  if (argument == nullptr || use >= Use::Selection) return {};
+  Value value = evaluate(*argument);
+  if (use != Use::List)
+    return taken_as(function.variables[index].type, *argument, std::move(value));
+  const auto* list = std::get_if<ListRef>(&value);
+  const bool holds_one_list =
+      list != nullptr && (*list)->items().size() == 1 && is<ListRef>((*list)->items()[0]);
+  return holds_one_list ? (*list)->items()[0] : value;
+}
 
-  Frame* const caller = std::exchange(frame_, &frame);
-  const Span& sentence = builder_.sentence();
+void Interpreter::conform_arguments(const Function& function, const Expr& call) {
   // Every name gets its value before a dimension such as `H * d` is worked out from it.
   for (const bool names_only : {true, false}) {
     for (size_t index = 0; index < function.parameters.size(); ++index) {
       const VariableInfo& info = function.variables[index];
       if (info.type == nullptr) throw Poisoned();
-      Value& value = frame.variables[index]->value;
-      if (info.type->base != Base::Tensor && info.type->base != Base::List && !is_single(value) &&
-          convert_to(info.type->base, value)) {
+      Value& value = frame_->variables[index]->value;
+      if (const Expr* otherwise = function.parameters[index].otherwise;
+          otherwise != nullptr && is<std::monostate>(value)) {
+        value = taken_as(info.type, *otherwise, evaluate(*otherwise));
+      }
+      if (is<std::monostate>(value) || info.type->base == Base::Any ||
+          (info.type->base != Base::Tensor && info.type->base != Base::List && !is_single(value) &&
+           convert_to(info.type->base, value))) {
         continue;
       }
       const std::string what = fmt::format("the `{}` of `{}`", info.name, function.name);
-      const Span& span = expr.operands[index]->span;
+      const Span& span = (call.operands[index] != nullptr ? call.operands[index] : &call)->span;
       if (names_only && is<TensorRef>(value) && info.type->base == Base::Tensor) {
         check_dimensions(value, *info.type, what, span, /*names_only=*/true);
       } else {
@@ -57,21 +57,77 @@ Value Interpreter::call(const Function& function, const Expr& expr) {
       }
     }
   }
+}
 
-  calls_.push_back(&expr.span);
-  const bool leaves_program =
-      sentence.source == entry_.span.source && function.span.source != sentence.source;
+void Interpreter::run_body(const Function& function, const Expr& call) {
+  const Span& sentence = builder_.sentence();
+  const bool enters_prelude = function.is_in_prelude() && own_call() == &call;
+  const bool leaves_program = !function.is_in_prelude() && sentence.source == entry_.span.source &&
+                              function.span.source != sentence.source;
+  calls_.push_back(&call.span);
   if (leaves_program) builder_.set_caller(std::make_shared<const Span>(sentence));
+  if (enters_prelude) builder_.exchange_site(&call);
   execute(function.body);
+  if (enters_prelude) builder_.exchange_site(nullptr);
   if (leaves_program) builder_.set_caller(nullptr);
-  if (function.result != nullptr && is<std::monostate>(frame.returned)) {
+  if (function.result != nullptr && is<std::monostate>(frame_->returned)) {
     fail(Fault::WrongType, function.span, "the result", name_of(function.result->base),
          "missing: the function ends without `Return`");
   }
   calls_.pop_back();
   builder_.set_sentence(sentence);
+}
+
+Value Interpreter::call(const Function& function, const Expr& expr) {
+  if (calls_.size() >= limit::kCallDepth) {
+    fail(Fault::PastLimit, expr.span, limit::kCallDepth, "calls in progress");
+  }
+  if (function.is_in_prelude()) function.read();
+  if (function.parameters.size() != expr.operands.size()) throw Poisoned();
+  Frame frame{.function = &function,
+              .variables = std::vector<VariableRef>(function.variables.size()),
+              .call = &expr,
+              .caller = frame_};
+  for (size_t index = 0; index < function.parameters.size(); ++index) {
+    VariableRef& variable = frame.variables[index];
+    if (const Expr* argument = expr.operands[index];
+        function.parameters[index].is_state && argument != nullptr) {
+      if (variable_of(*argument).is_argument) changing(*argument);
+      variable = frame_->variables[argument->as<Name>()->variable];
+    } else {
+      variable = std::make_shared<Variable>(argument_for(function, index, expr));
+      variable->is_argument = is<TensorRef>(variable->value);
+    }
+  }
+  const auto* application = expr.as<Application>();
+  const Phrase* phrase = application != nullptr ? application->phrase : nullptr;
+  const bool takes_focus =
+      phrase != nullptr && (phrase->axes_slot != kNone || phrase->selection_slot != kNone);
+  const Focus focus = takes_focus ? focus_for(expr) : Focus{};
+
+  Frame* const caller = std::exchange(frame_, &frame);
+  conform_arguments(function, expr);
+  const std::optional<Axes> lost = takes_focus ? bind_focus(expr, focus, frame) : std::nullopt;
+  const TensorRef subject = lost ? subject_among(frame.variables) : nullptr;
+  run_body(function, expr);
   frame_ = caller;
-  return std::move(frame.returned);
+
+  if (phrase != nullptr && phrase->points != Points::Nothing) return pointing(expr, frame);
+  const auto* result = std::get_if<TensorRef>(&frame.returned);
+  if (!lost || result == nullptr || (*result)->type.rank() != subject->type.rank() ||
+      (*result)->type != reduced((*result)->type, *lost, (*result)->type.kind)) {
+    return std::move(frame.returned);
+  }
+  const TensorRef dropped = builder_.drop_axes(*result, *lost);
+  dropped->reduced_from = subject;
+  return dropped;
+}
+
+const Expr* Interpreter::own_call() const {
+  const Frame* frame = frame_;
+  while (frame->caller != nullptr && frame->caller->function->is_in_prelude())
+    frame = frame->caller;
+  return frame->call;
 }
 
 Value Interpreter::call_with(const Function& function, const std::vector<Value>& arguments) {

@@ -31,7 +31,8 @@ Interpreter::Flow Interpreter::execute(const Statement& statement) {
   ++sentences_run_;
   Interruptible::poll();
   check_stack(statement.span);
-  builder_.set_sentence(statement.span);
+  // The prelude's ops and faults are those of the sentence that called it.
+  if (!frame_->function->is_in_prelude()) builder_.set_sentence(statement.span);
   return std::visit([this](const auto& form) { return execute(form); }, statement.form);
 }
 
@@ -66,7 +67,7 @@ Interpreter::Flow Interpreter::execute(const Let& let) {
 
 void Interpreter::name_tensor(const Value& value, const std::string& name) {
   const TensorRef tensor = tensor_in(value);
-  if (!tensor) return;
+  if (!tensor || frame_->function->is_in_prelude()) return;
   // What a function returned is better known by the name that its caller gives it.
   const bool is_computed = tensor->node != kNone && !builder_.graph()[tensor->node].is_leaf();
   if (is_computed && tensor.use_count() == 2) tensor->name.clear();
@@ -75,7 +76,8 @@ void Interpreter::name_tensor(const Value& value, const std::string& name) {
 
 void Interpreter::announce(const VariableInfo& variable, const Value& value) {
   const auto& on_tensor = outside_.environment().on_tensor;
-  if (!on_tensor || !is<TensorRef>(value) || is_term(value)) return;
+  if (!on_tensor || !is<TensorRef>(value) || is_term(value) || frame_->function->is_in_prelude())
+    return;
   on_tensor(variable.span, builder_.describe(value), std::get<TensorRef>(value)->origin);
 }
 
@@ -171,33 +173,63 @@ Value Interpreter::evaluate(const Expr& expr) {
     if (inner != bound.rend()) return inner->value;
     Variable& variable = variable_of(expr);
     variable.is_read = true;
+    if (frame_->phrases_under_way > 0 && is<TensorRef>(variable.value))
+      frame_->outcomes[&expr] = {variable.value};
     return variable.value;
   }
-  if (const auto* application = expr.as<Application>()) {
-    const Phrase& phrase = *application->phrase;
-    if (phrase.function == nullptr) {
-      note_as_real(expr, std::nullopt);
-      Call operands(*this, expr);
-      const Expr* outer = builder_.exchange_phrase(&expr);
-      Value meaning = phrase.meaning(operands);
-      builder_.exchange_phrase(outer);
-      return meaning;
+  if (expr.as<Application>() != nullptr) {
+    const Work before = builder_.work();
+    const Span& sentence = builder_.sentence();
+    ++frame_->phrases_under_way;
+    Value value;
+    try {
+      value = apply(expr);
+    } catch (Failure& failure) {
+      offer_regroupings(expr, sentence, failure.diagnostic);
+      throw;
     }
-    Value result = call(*phrase.function, expr);
-    if (is<std::monostate>(result)) {
-      fail(Fault::WrongType, expr.span, quoted(expr.span), "a value",
-           "a call that returns nothing");
+    --frame_->phrases_under_way;
+    note_outcome(expr, value, before);
+    return value;
+  }
+  if (const auto* pronoun = expr.as<Pronoun>()) {
+    const bool is_list =
+        pronoun->antecedent->as<ListLiteral>() != nullptr && !pronoun->antecedent->operands.empty();
+    const Expr& meant = is_list ? *pronoun->antecedent->operands[0] : *pronoun->antecedent;
+    if (outcome_of(meant) == nullptr) {
+      Value value = evaluate(meant);
+      if (outcome_of(meant) == nullptr) return value;
     }
-    return result;
+    const Outcome* earlier = outcome_of(meant);
+    Outcome again{.value = earlier->value, .focus = earlier->focus};
+    again.focus.selection = nullptr;
+    return (frame_->outcomes[&expr] = std::move(again)).value;
   }
   if (const auto* text = expr.as<Interpolation>()) return interpolate(expr, *text);
   if (expr.as<ListLiteral>() == nullptr) throw Poisoned();
   return evaluate_list(expr);
 }
 
+Value Interpreter::apply(const Expr& expr) {
+  const Phrase& phrase = *expr.as<Application>()->phrase;
+  if (phrase.function == nullptr) {
+    note_as_real(expr, std::nullopt);
+    Call operands(*this, expr);
+    const Expr* outer = builder_.exchange_phrase(&expr);
+    Value meaning = phrase.meaning(operands);
+    builder_.exchange_phrase(outer);
+    return meaning;
+  }
+  Value result = call(*phrase.function, expr);
+  if (is<std::monostate>(result))
+    fail(Fault::WrongType, expr.span, quoted(expr.span), "a value", "a call that returns nothing");
+  return result;
+}
+
 Value Interpreter::taken_as(const Type* type, const Expr& expr, Value value) const {
   while (type != nullptr && type->base == Base::List) type = type->element;
-  return type != nullptr && type->base == Base::Real ? as_real(expr, std::move(value)) : value;
+  const bool takes_reals = type != nullptr && (type->base == Base::Real || type->base == Base::Any);
+  return takes_reals ? as_real(expr, std::move(value)) : value;
 }
 
 void Interpreter::note_as_real(const Expr& expr, std::optional<Value> value) {

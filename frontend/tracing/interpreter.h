@@ -5,6 +5,7 @@
 #include <exception>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -58,6 +59,24 @@ class NamedValues {
   std::map<std::string, size_t> places_;
 };
 
+/// What part of a tensor a sentence has pointed at, as `each row of X` does.
+struct Focus {
+  std::optional<std::vector<int64_t>> axes{};  ///< From 1, or from -1 at the end. Empty for all.
+  bool keeps_axes = false;
+  bool is_spent = false;  ///< A phrase has taken the axes, but left the shape as it was.
+  TensorRef selection{};
+  const Expr* source = nullptr;
+};
+
+/// What a part of the current sentence gave, if that was a tensor.
+struct Outcome {
+  Value value;
+  Work total{};  ///< With its operands'.
+  Work own{};
+  Focus focus{};
+};
+using Outcomes = std::map<const Expr*, Outcome>;
+
 class Interpreter {
  public:
   /// Without an engine the program is only traced.
@@ -95,6 +114,15 @@ class Interpreter {
 
   /// For a random tensor that names no seed. Each run gives the same ones, and none twice.
   int64_t fresh_seed();
+
+  /// Null unless `expr` is part of the sentence that is being evaluated, and has given a tensor.
+  const Outcome* outcome_of(const Expr& expr) const;
+
+  /// The phrase that called the innermost function.
+  const Expr* current_call() const { return frame_->call; }
+
+  /// The innermost call under way that is not the prelude's own.
+  const Expr* own_call() const;
 
   bool is_in_formula() const { return formula_depth_ > 0; }
 
@@ -149,11 +177,17 @@ class Interpreter {
     const Let* declaring = nullptr;
     std::vector<NamedValue> bound{};
     std::map<const Expr*, Value> as_reals{};
+    const Expr* call = nullptr;
+    const Frame* caller = nullptr;
+    Outcomes outcomes{};
+    int phrases_under_way = 0;
+    std::optional<Focus> pointed{};  ///< By the function that has just returned.
   };
 
   // entry.cpp
   void run_entry();
   void report(Diagnostic diagnostic);
+  void point_at_program(Diagnostic& diagnostic);
   void poison_after_fault(const std::vector<VariableId>& changed);
   bool is_result(VariableId id) const;
   void release(VariableId id);
@@ -170,6 +204,7 @@ class Interpreter {
   Flow execute(const Break& exit);
   Flow execute(const Command& command);
 
+  Value apply(const Expr& expr);
   Value evaluate_known(const Expr& expr, std::string_view role);
   Value taken_as(const Type* type, const Expr& expr, Value value) const;
   Value evaluate_list(const Expr& expr);
@@ -177,12 +212,31 @@ class Interpreter {
   void name_tensor(const Value& value, const std::string& name);
   void announce(const VariableInfo& variable, const Value& value);
 
+  // focus.cpp
+  void note_outcome(const Expr& expr, const Value& value, const Work& before);
+  Focus focus_of_operands(const Expr& expr) const;
+  Focus focus_for(const Expr& expr);
+  void check_pairing(const Expr& expr) const;
+  void check_focus_passes(const Expr& expr, Outcome& outcome) const;
+  std::optional<Axes> bind_focus(const Expr& expr, const Focus& focus, Frame& frame);
+  Value pointing(const Expr& expr, Frame& frame);
+  TensorRef both_selections(const TensorRef& one, const TensorRef& other);
+
+  // doubts.cpp
+  void check_reading(const Expr& expr) const;
+
+  /// A fault in `the inverse of A times B` may come from how its parts were grouped.
+  static void offer_regroupings(const Expr& expr, const Span& sentence, Diagnostic& fault);
+
   // texts.cpp
   Value interpolate(const Expr& expr, const Interpolation& text);
   bool append_text(const Value& value, std::string& text, size_t most_bytes);
 
   // functions.cpp
   Value call(const Function& function, const Expr& expr);
+  Value argument_for(const Function& function, size_t index, const Expr& call);
+  void conform_arguments(const Function& function, const Expr& call);
+  void run_body(const Function& function, const Expr& call);
   void conform(Value& value, const Type& type, const std::string& what, const Span& span);
   ListRef conformed(const ListRef& list, const Type& element, const std::string& what,
                     const Span& span);
@@ -213,5 +267,8 @@ class Interpreter {
   std::vector<NamedType> names_;
   std::set<std::pair<VariableId, std::string>> listed_;  ///< A loop lists each name and type once.
 };
+
+/// The tensor among a call's arguments that its axes are those of: the first of the highest rank.
+TensorRef subject_among(const std::vector<VariableRef>& arguments);
 
 }  // namespace logos::frontend

@@ -92,6 +92,7 @@ List& owned(ListRef& list) {
 }
 
 bool convert_to(Base base, Value& value) {
+  if (base == Base::Any) return true;
   if (is<Unknown>(value)) return base != Base::Tensor;
   if (is_term(value)) {
     const TensorCell& cell = *std::get<TensorRef>(value);
@@ -109,7 +110,7 @@ bool convert_to(Base base, Value& value) {
     case Base::Bool: return is<bool>(value);
     case Base::Text: return is<Text>(value);
     case Base::List: return is<ListRef>(value);
-    case Base::Tensor: break;
+    default: break;
   }
   return is<TensorRef>(value);
 }
@@ -128,7 +129,8 @@ std::string format_item(const Tensor& tensor, int64_t index) {
 }
 
 std::string name_of(Base base) {
-  constexpr std::array kNames{"an Int", "a Real", "a Bool", "a Text", "a list", "a tensor"};
+  constexpr std::array kNames{"an Int", "a Real",   "a Bool", "a Text",
+                              "a list", "a tensor", "a value"};
   return kNames.at(static_cast<size_t>(base));
 }
 

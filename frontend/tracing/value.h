@@ -14,7 +14,7 @@
 
 namespace logos::frontend {
 
-enum class Base : uint8_t { Int, Real, Bool, Text, List, Tensor };
+enum class Base : uint8_t { Int, Real, Bool, Text, List, Tensor, Any };
 
 struct BodyTerm;
 

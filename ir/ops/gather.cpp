@@ -21,8 +21,7 @@ Tensor gathered(const Tensor& table, const Tensor& ids) {
   const int64_t bytes = bytes_of(table.dtype(), table.cols());
   Tensor out(table.dtype(), ids.rows(), ids.cols() * table.cols());
   for (int64_t index = 0; index < ids.size(); ++index) {
-    std::memcpy(out.mutable_bytes() + index * bytes,
-                table.bytes() + (ids.int_at(index) - 1) * bytes, bytes);
+    std::memcpy(out.mutable_bytes() + index * bytes, table.row_bytes(ids.int_at(index) - 1), bytes);
   }
   return out;
 }

@@ -103,10 +103,11 @@ Interval op::Number::bounds(const Graph& /*graph*/, const Node& /*node*/,
 }
 
 Tensor op::Constant::whole() const {
-  if (below.empty()) return data;
+  if (below.empty()) return data.settled();
   Tensor stack(data.dtype(), data.rows() * (std::ssize(below) + 1), data.cols());
-  std::byte* place = std::copy_n(data.bytes(), data.byte_size(), stack.mutable_bytes());
-  for (const Tensor& part : below) place = std::copy_n(part.bytes(), part.byte_size(), place);
+  std::byte* place = std::copy_n(data.settled().bytes(), data.byte_size(), stack.mutable_bytes());
+  for (const Tensor& part : below)
+    place = std::copy_n(part.settled().bytes(), part.byte_size(), place);
   release_pages();
   return stack;
 }

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from . import _core
-from ._options import Options, check_keywords, int64, setup_for
+from ._arguments import as_flag, as_int, as_int64, as_list, as_path, as_text, wrong_type
+from ._options import Options, checked, setup_for
 from ._tensors import Tensor, is_torch
 from ._turns import TakesTurns
 
@@ -35,8 +36,8 @@ class Sampling(TypedDict, total=False):
 class _Draws:
     """Sampling options, checked and with the model's defaults."""
 
-    def __init__(self, options: Sampling, config: _core.GenerationConfig) -> None:
-        check_keywords(options, Sampling)
+    def __init__(self, given: Sampling, config: _core.GenerationConfig) -> None:
+        options = checked(given, Sampling)
         self.seed = options.get("seed", secrets.randbits(32))
         for rule, holds in {
             "max_tokens must not be negative": options.get("max_tokens", 0) >= 0,
@@ -129,19 +130,22 @@ class Model(TakesTurns):
         **options: Unpack[Options],
     ) -> None:
         super().__init__()
-        for name, rows in {"block": block, "context": 1 if context is None else context}.items():
-            if not 1 <= int64(name, rows) <= MOST_TOKENS:
-                raise ValueError(f"{name} must be from 1 to {MOST_TOKENS}")
-        if {"context", "block", "count", "position"} & set(options.get("settings", ())):
+        block = _as_rows("block", block)
+        context = 0 if context is None else _as_rows("context", context)
+        program = None if program is None else as_path("program", program)
+        known = checked(options, Options)
+        if {"context", "block", "count", "position"} & set(known.get("settings", ())):
             raise ValueError("a model's context, block, count and position are not settings")
-        if "prompt_length" in options.get("settings", ()):
+        if "prompt_length" in known.get("settings", ()):
             raise ValueError("a model's prompt_length follows from the prompt")
-        self._title = os.fspath(model)
-        self._format_name = chat_format
-        self._ignores_generation_config = ignore_generation_config
-        with setup_for(options) as setup:
+        self._title = as_path("model", model)
+        self._format_name = as_text("chat_format", chat_format)
+        self._ignores_generation_config = as_flag(
+            "ignore_generation_config", ignore_generation_config
+        )
+        with setup_for(known) as setup:
             self._folder = _core.find_model(self._title)
-            self._predictor = _core.Predictor(self._folder, setup, program, context or 0, block)
+            self._predictor = _core.Predictor(self._folder, setup, program, context, block)
         self.context = self._predictor.context()
 
     @functools.cached_property
@@ -159,14 +163,16 @@ class Model(TakesTurns):
         return _core.GenerationConfig(self._folder)
 
     def encode(self, text: str) -> list[int]:
-        return self._tokenizer.encode(text)
+        return self._tokenizer.encode(as_text("text", text))
 
     def decode(self, tokens: Iterable[int]) -> str:
-        return self._tokenizer.decode(_ids(tokens))
+        return self._tokenizer.decode(
+            _ids("tokens", as_list("tokens", tokens, "a list of token ids"))
+        )
 
     def logits(self, text: str | Iterable[int]) -> Tensor:
         """A row for each token: a PyTorch tensor if the tokens are one, and otherwise NumPy's."""
-        tokens = self._tokenizer.encode_prompt(text) if isinstance(text, str) else _ids(text)
+        tokens = _ids("text", self._items_of("text", text, "a str or token ids"))
         with self._turn:
             return self._predictor.logits(tokens, is_torch(text))
 
@@ -176,15 +182,14 @@ class Model(TakesTurns):
 
     def stream(self, prompt: Prompt, **sampling: Unpack[Sampling]) -> Reply:
         draws = _Draws(sampling, self._generation_config)
-        if isinstance(prompt, str):
-            prompt = self._tokenizer.encode_prompt(prompt)
-        items: list[Any] = list(prompt)
+        items = self._items_of("prompt", prompt, "a str, token ids or a list of messages")
         if not items or not isinstance(items[0], Mapping):
-            return self._reply(_ids(items), draws, is_chat=False)
-        messages = [(each["role"], each["content"]) for each in items]
+            return self._reply(_ids("prompt", items), draws, is_chat=False)
+        messages = [_as_message(f"prompt[{index}]", each) for index, each in enumerate(items)]
         return self._reply(self._chat_format.encode(self._tokenizer, messages), draws, is_chat=True)
 
     def chat(self, system: str | None = None, **sampling: Unpack[Sampling]) -> "Chat":
+        system = None if system is None else as_text("system", system)
         return Chat(self, system, _Draws(sampling, self._generation_config))
 
     @overload
@@ -193,9 +198,15 @@ class Model(TakesTurns):
     def explain(self, *, many_rows: bool = False, json: Literal[True]) -> dict[str, Any]: ...
     def explain(self, *, many_rows: bool = False, json: bool = False) -> str | dict[str, Any]:
         """The kernels of one token's step, or of a prompt's."""
+        json, many_rows = as_flag("json", json), as_flag("many_rows", many_rows)
         with self._turn:
             text = self._predictor.explain(self._title, json, many_rows)
         return json_module.loads(text) if json else text
+
+    def _items_of(self, name: str, value: object, wanted: str) -> list[Any]:
+        if isinstance(value, str):
+            return self._tokenizer.encode_prompt(as_text(name, value))
+        return as_list(name, value, wanted)
 
     def _reply(self, prompt: list[int], draws: _Draws, *, is_chat: bool) -> Reply:
         ends = _core.end_tokens(self._folder)
@@ -227,7 +238,7 @@ class Chat:
 
     def stream(self, text: str) -> Reply:
         """The reply before it counts for as far as it has been iterated over."""
-        tokenizer = self._model._tokenizer
+        text, tokenizer = as_text("text", text), self._model._tokenizer
         if self._latest is None:
             system = [] if self._system is None else [("system", self._system)]
             prompt = self._format.encode(tokenizer, [*system, ("user", text)])
@@ -240,5 +251,20 @@ class Chat:
         return self._latest
 
 
-def _ids(tokens: Iterable[int]) -> list[int]:
-    return [int64("a token", token) for token in tokens]
+def _as_rows(name: str, value: object) -> int:
+    rows = as_int(name, value)
+    if not 1 <= rows <= MOST_TOKENS:
+        raise ValueError(f"{name} must be from 1 to {MOST_TOKENS}")
+    return rows
+
+
+def _as_message(name: str, value: object) -> tuple[str, str]:
+    if not isinstance(value, Mapping) or "role" not in value or "content" not in value:
+        raise wrong_type(name, 'a message with a "role" and a "content"', value)
+    role, content = (as_text(f"{name}[{key!r}]", value[key]) for key in ("role", "content"))
+    return role, content
+
+
+def _ids(name: str, tokens: list[Any]) -> list[int]:
+    label = f"in {name}, a token"
+    return [as_int64(label, token) for token in tokens]

@@ -2,19 +2,29 @@
 
 import difflib
 import numbers
-import operator
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, TypedDict, get_args, get_origin
 
+import numpy as np
+
 from . import _core
+from ._arguments import (
+    as_dict,
+    as_flag,
+    as_int,
+    as_int64,
+    as_list,
+    as_path,
+    as_real,
+    as_text,
+    shown,
+    wrong_type,
+)
 
 MOST_THREADS = 4096
-
-# NumPy's numbers serve as Python's.
-_ACCEPTED: dict[type, type] = {int: numbers.Integral, float: numbers.Real}
 
 
 class CompileWarning(UserWarning):
@@ -46,34 +56,44 @@ class Options(TypedDict, total=False):
     keep: Sequence[str]
 
 
-def check_keywords(given: Mapping[str, Any], keywords: type) -> None:
-    """Raises unless `given` fits the TypedDict, which Python itself does not see to."""
+def checked(given: Mapping[str, Any], keywords: type) -> dict[str, Any]:
+    """`given` in the plain types of the TypedDict, which Python itself does not see to."""
     hints = keywords.__annotations__
-    for name, value in given.items():
+    for name in given:
         if name not in hints:
             raise TypeError(f"there is no option {name!r}{suggestion(name, list(hints))}")
-        kind: Any = get_origin(hints[name]) or hints[name]
-        if kind is Literal:
-            if value not in get_args(hints[name]):
-                raise ValueError(f"{name} must be one of {get_args(hints[name])}, not {value!r}")
-        elif not isinstance(value, _ACCEPTED.get(kind, kind)):
-            raise TypeError(f"{name} must be of type {kind.__name__}, not {value!r}")
-        elif kind is Sequence and isinstance(value, str):
+    return {name: _as_hinted(name, value, hints[name]) for name, value in given.items()}
+
+
+def _as_hinted(name: str, value: Any, hint: Any) -> Any:
+    if get_origin(hint) is Literal:
+        if not isinstance(value, str) or value not in get_args(hint):
+            raise ValueError(f"{name} must be one of {get_args(hint)}, not {shown(value)}")
+        return value
+    if get_origin(hint) is Sequence:
+        if isinstance(value, str):
             raise TypeError(f"{name} takes a list, such as [{value!r}]")
-        elif kind is Sequence:
-            texts = str if hints[name] == Sequence[str] else (str, os.PathLike)
-            if not all(isinstance(item, texts) for item in value):
-                raise TypeError(f"{name} takes a list of texts, not {value!r}")
+        as_item = as_text if hint == Sequence[str] else as_path
+        return [as_item(f"each of {name}", item) for item in as_list(name, value, "a list")]
+    if get_origin(hint) is Mapping:
+        items = as_dict(name, value, "a dictionary").items()
+        return {key: _as_setting(f"{name}[{key!r}]", item) for key, item in items}
+    return {bool: as_flag, int: as_int, float: as_real, str: as_text}[hint](name, value)
 
 
-def int64(name: str, value: Any) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be one whole number, not {value!r}") from None
-    if not -(2**63) <= number < 2**63:
-        raise ValueError(f"{name} is {number}, which does not fit in 64 bits")
-    return number
+def _as_setting(name: str, value: object) -> str:
+    """As it would be written after `--set`."""
+    if isinstance(value, str):
+        return as_text(name, value)
+    if isinstance(value, os.PathLike):
+        return as_path(name, value)
+    if isinstance(value, bool | np.bool_ | np.floating):
+        return str(value)
+    if isinstance(value, numbers.Integral):
+        return str(as_int64(name, value))
+    if isinstance(value, numbers.Real):
+        return str(as_real(name, value))
+    raise wrong_type(name, "a bool, a number or a str", value)
 
 
 def suggestion(name: str, names: Sequence[str]) -> str:
@@ -82,15 +102,13 @@ def suggestion(name: str, names: Sequence[str]) -> str:
 
 
 @contextmanager
-def setup_for(options: Options) -> Iterator[_core.Setup]:
-    """Afterwards, passes the compiler's warnings on to the caller's caller."""
-    check_keywords(options, Options)
+def setup_for(options: dict[str, Any]) -> Iterator[_core.Setup]:
+    """Of `checked` options. Afterwards, passes the compiler's warnings to the caller's caller."""
     if not 1 <= options.get("threads", 1) <= MOST_THREADS:
         raise ValueError(f"threads must be from 1 to {MOST_THREADS}")
     if "arch" in options and options.get("target") in ("reference", "msl"):
         raise ValueError("arch needs the target cpu, ptx or spyre")
-    settings = {name: str(value) for name, value in options.get("settings", {}).items()}
-    setup = _core.Setup({**options, "settings": settings})
+    setup = _core.Setup(options)
     yield setup
     for text in setup.warnings():
         warnings.warn(text, CompileWarning, stacklevel=4)

@@ -9,20 +9,20 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, Unpack, overload
 
 from . import _core
-from ._options import Options, int64, setup_for, suggestion
+from ._arguments import as_dict, as_flag, as_int64, as_path, as_text, wrong_type
+from ._options import Options, checked, setup_for, suggestion
 from ._tensors import Tensor, dense, from_number, is_torch
 from ._turns import TakesTurns
 
 Source = str | os.PathLike[str]
 
 
-def _parse(source: Source, checkpoint: Source | None) -> tuple[str, _core.Parsed]:
-    if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"a program must be a text or a path, not {type(source).__name__}")
-    is_text = isinstance(source, str) and "\n" in source
-    path = "<program>" if is_text else os.fspath(source)
-    text = textwrap.dedent(str(source).replace("\r\n", "\n")) if is_text else None
-    return path, _core.Parsed(path, text, None if checkpoint is None else os.fspath(checkpoint))
+def _parse(source: Source, checkpoint: str | None) -> tuple[str, _core.Parsed]:
+    if isinstance(source, str) and "\n" in source:
+        text = textwrap.dedent(as_text("source", source).replace("\r\n", "\n"))
+        return "<program>", _core.Parsed("<program>", text, checkpoint)
+    path = as_path("source", source)
+    return path, _core.Parsed(path, None, checkpoint)
 
 
 @functools.cache
@@ -66,7 +66,7 @@ class Program(TakesTurns):
     def _call(self, tensors: tuple[Tensor, ...], named: dict[str, Any]) -> dict[str, Tensor]:
         if len(tensors) > len(self._parameters):
             raise TypeError(f"{len(tensors)} tensors are given to {self!r}")
-        numbers = {name: int64(name, named.pop(name)) for name in self._numbers if name in named}
+        numbers = {name: as_int64(name, named.pop(name)) for name in self._numbers if name in named}
         given = dict(zip(self._parameters, tensors, strict=False))
         for name, value in named.items():
             if name in given:
@@ -81,7 +81,7 @@ class Program(TakesTurns):
             if name not in given:
                 noun = "number" if rank == 0 else "tensor"
                 raise TypeError(f"no {noun} is given for {name} in {self!r}")
-            value = from_number(given[name], dtypes) if rank == 0 else given[name]
+            value = from_number(name, given[name], dtypes) if rank == 0 else given[name]
             tensor = dense(name, value, dtypes)
             is_column = rank == 2 and cols == 1 and tensor.ndim == 1
             inputs.append(tensor.reshape(-1, 1) if is_column else tensor)
@@ -100,7 +100,7 @@ class Program(TakesTurns):
     def explain(self, *, json: bool = False) -> str | dict[str, Any]:
         """What `logosc explain` prints: the kernels, and why a fusion was declined."""
         with self._turn:
-            text = self._compiled.explain(self._title, json)
+            text = self._compiled.explain(self._title, as_flag("json", json))
         return json_module.loads(text) if json else text
 
     def __repr__(self) -> str:
@@ -119,10 +119,14 @@ def compile(
     `weights` are tensors that stay the same from call to call, and so are copied and packed once.
     Each stands for an input, or for `the weight "NAME"`. A model's folder or file serves too.
     """
-    tensors = weights if isinstance(weights, Mapping) else {}
+    tensors, checkpoint = {}, None
+    if isinstance(weights, str | os.PathLike):
+        checkpoint = as_path("weights", weights)
+    elif weights is not None:
+        tensors = as_dict("weights", weights, "a dictionary of tensors, or a model's path")
     arrays = {name: dense(name, value, is_weight=True) for name, value in tensors.items()}
-    with setup_for(options) as setup:
-        title, parsed = _parse(source, None if isinstance(weights, Mapping) else weights)
+    with setup_for(checked(options, Options)) as setup:
+        title, parsed = _parse(source, checkpoint)
         return Program(title, _core.Callable(parsed, setup, arrays))
 
 
@@ -134,9 +138,12 @@ def run(
     **options: Unpack[Options],
 ) -> dict[str, Tensor]:
     """Runs a program once, as `logosc run` does. It may show values, and branch on them."""
+    if not callable(show):
+        raise wrong_type("show", "a function", show)
+    given = {} if inputs is None else as_dict("inputs", inputs, "a dictionary of tensors")
     arrays = {}
-    for name, value in (inputs or {}).items():
-        arrays[name] = dense(name, from_number(value), stacklevel=2)
-    with setup_for(options) as setup:
+    for name, value in given.items():
+        arrays[name] = dense(name, from_number(name, value), stacklevel=2)
+    with setup_for(checked(options, Options)) as setup:
         _, parsed = _parse(source, None)
         return _core.run(parsed, setup, arrays, show, any(map(is_torch, arrays.values())))

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ._arguments import as_real
+
 # A NumPy array or a PyTorch tensor. Naming the second would make PyTorch a dependency.
 Tensor = Any
 
@@ -23,11 +25,11 @@ def is_torch(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def from_number(value: Any, dtypes: Sequence[str] = ALL_DTYPES) -> Tensor:
+def from_number(name: str, value: Any, dtypes: Sequence[str] = ALL_DTYPES) -> Tensor:
     """A plain number as a Real with no axes. Anything else stays as it is."""
     if isinstance(value, bool) or not isinstance(value, Real):
         return value
-    return np.array(value, "float64" if "float64" in dtypes else "float32")
+    return np.array(as_real(name, value), "float64" if "float64" in dtypes else "float32")
 
 
 def dense(
@@ -111,8 +113,11 @@ def _from_other(name: str, value: Any) -> np.ndarray:
         return value
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError(f"{name} has a mask, which logosc would ignore; fill it first")
-    if isinstance(value, np.ndarray | list | tuple):
-        return np.asarray(value)
-    if hasattr(value, "__dlpack__"):
-        return np.from_dlpack(value)
+    try:
+        if isinstance(value, np.ndarray | list | tuple):
+            return np.asarray(value)
+        if hasattr(value, "__dlpack__"):
+            return np.from_dlpack(value)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise ValueError(f"{name} cannot be read as a tensor: {error}") from error
     raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")

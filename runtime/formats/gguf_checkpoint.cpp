@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ir/formats.h"
 #include "runtime/formats/gguf.h"
 #include "runtime/formats/harmless_settings.h"
 #include "runtime/formats/loaded_checkpoint.h"
@@ -72,6 +73,7 @@ class GgufCheckpoint final : public LoadedCheckpoint {
       if (weights_.emplace(hugging_face_name(name), tensor).second) continue;
       throw file_.error(fmt::format("has the tensor {:?} under two names", name));
     }
+    if (architecture_ == "llama") unpair_rotated_rows();
   }
 
   std::optional<Setting> setting(const std::string& path) const override {
@@ -105,6 +107,35 @@ class GgufCheckpoint final : public LoadedCheckpoint {
   }
 
  private:
+  /// The outputs that RoPE turns together are half a head apart in Hugging Face's query and key
+  /// weights, and llama.cpp's converter makes them neighbours.
+  void unpair_rotated_rows() {
+    for (auto& [name, tensor] : weights_) {
+      const bool is_bias = name.ends_with(".q_proj.bias") || name.ends_with(".k_proj.bias");
+      if (!is_bias && !name.ends_with(".q_proj.weight") && !name.ends_with(".k_proj.weight"))
+        continue;
+      const int64_t outputs = is_bias ? tensor.size() : tensor.rows();
+      const std::optional<Setting> stated = setting("head_dim");
+      const int64_t* head = stated ? std::get_if<int64_t>(&stated->value) : nullptr;
+      if (head == nullptr || *head <= 0 || *head % 2 != 0 || outputs % *head != 0) {
+        throw file_.error(fmt::format(
+            "has {} outputs in {:?}, which its attention.key_length or head_count does not divide "
+            "into heads of an even width",
+            outputs, name));
+      }
+      const auto stored_row = [half = *head / 2](int64_t row) {
+        const int64_t within = row % (2 * half);
+        return row - within + 2 * (within % half) + within / half;
+      };
+      if (is_bias) {
+        const Tensor items = block_format(tensor.dtype()) ? tensor.converted(DType::F32) : tensor;
+        tensor = items.reshaped(outputs, 1).reordered(stored_row).settled().reshaped(1, outputs);
+      } else {
+        tensor = tensor.reordered(stored_row);
+      }
+    }
+  }
+
   std::optional<Setting> own_key(std::string_view key) const {
     return file_.value(fmt::format("{}.{}", architecture_, key));
   }

@@ -36,7 +36,7 @@ std::vector<Case> reading_cases() {
       {"E0101", std::string("S\0h\0o\0w\0", 8)},
       {"E0101", "Let caf\xE9 be 1."},
       {"E0101", "Show \"na\xEFve\"."},
-      {"E0102", "Show 2 × 3."},
+      {"E0102", "Show 2 § 3.\nLet X be a 2 by 3 tensor.\nShow np.sum(X, axis=0)."},
       {"E0102", "Show ‘hello’.\nShow 1\u200E."},
       {"E0103", "Show \"hello."},
       {"E0104", "Show (1 + 2.\nShow 3]."},
@@ -62,9 +62,9 @@ std::vector<Case> reading_cases() {
       {"E0202", kX + "Let Y be sigmod of X."},
       {"E0202", kXW + "Let Y be X matmull Weight.\nShwo X."},
       {"E0203", kX + "Let Y be layernorm of X with."},
-      {"E0203", kX + "Let Y be swiglu of X plus X and X."},
+      {"E0203", kX + "Let Y be swiglu of X and."},
       {"E0203",
-       kX + "Let Y be attention of X over X and X with 1 head 1 group capped at 2 up to 1."},
+       kX + "Let Y be attention of X over X and X with 1 head 1 group capped at 2 capped."},
       {"E0203", "Show 1 +.\nShow."},
       {"E0204", "Show max(1, 2, 3)."},
       {"E0205", "## To f (a: Int):\n    Show a.\n## To f (b: Real):\n    Show b.\n## Main\n"},
@@ -78,6 +78,9 @@ std::vector<Case> reading_cases() {
       {"E0211", "Let x: Rael be 1."},
       {"E0212", kX + "Let Y be X scaled by 2 plus 1."},
       {"E0213", kX + "Let Y be full attention of X over X and X with 1 head capped at 2."},
+      {"E0214", kX + "Let S be a 3 by 3 tensor.\nShow S times S.\nShow the row means of X ** 2.\n"
+                     "Show softmax of X projected by S.\nShow the variance of X.\nShow 0 < X < 1."},
+      {"E0322", kX + "Show the positive entries of X.\nShow l2norm of each column of X."},
   };
 }
 

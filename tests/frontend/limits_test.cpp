@@ -97,8 +97,8 @@ TEST_CASE("what is just within a limit runs; on a small stack it runs or is refu
 
 TEST_CASE("the ways to group a phrase's words are not each tried") {
   const std::string phrase =
-      "## To sum (x: Int)" + numbered(" plus (x{0}: Int)", 14) + " in all:\nReturn x0.\n";
-  const std::string ones = "## Main\nShow sum 1" + repeated(" plus 1", 60);
+      "## To amass (x: Int)" + numbered(" plus (x{0}: Int)", 14) + " in all:\nReturn x0.\n";
+  const std::string ones = "## Main\nShow amass 1" + repeated(" plus 1", 60);
   CHECK(output_of(phrase + ones + " in all.") == "1\n");
   CHECK(codes_of(phrase + ones + ".") == Names{"E0203"});
 }

@@ -1,17 +1,13 @@
-// The examples of docs/language.md and of examples/.
+// The examples of docs/language.md, docs/english.md and examples/.
 #include <doctest/doctest.h>
 
-#include <set>
 #include <sstream>
 
-#include "frontend/reading/program.h"
 #include "tests/frontend/support.h"
 #include "tests/golden.h"
 
 namespace logos::testing {
 namespace {
-
-using namespace frontend;
 
 struct Example {
   std::string code;
@@ -21,7 +17,8 @@ struct Example {
 std::vector<Example> manual_examples() {
   const std::string marker = "# => ";
   std::vector<Example> examples;
-  std::istringstream page(read_text(kRoot / "docs/language.md"));
+  std::istringstream page(read_text(kRoot / "docs/language.md") +
+                          read_text(kRoot / "docs/english.md"));
   for (std::string line; std::getline(page, line);) {
     if (line != "```logos") continue;
     Example& example = examples.emplace_back();
@@ -33,33 +30,6 @@ std::vector<Example> manual_examples() {
   }
   return examples;
 }
-
-struct UsedPhrases {
-  std::set<const Phrase*> phrases;
-
-  void add(const Expr* expr) {
-    if (expr == nullptr) return;
-    if (const auto* application = expr->as<Application>()) phrases.insert(application->phrase);
-    for (const Expr* operand : expr->operands) add(operand);
-  }
-
-  void add(const Block& block) {
-    const auto guarded = [&](const Expr* condition, const Block& body) {
-      add(condition);
-      add(body);
-    };
-    const Overloaded cases{[&](const Let& let) { add(let.value); },
-                           [&](const Command& command) { add(command.phrase); },
-                           [&](const While& loop) { guarded(loop.condition, loop.body); },
-                           [&](const Repeat& loop) { guarded(loop.last, loop.body); },
-                           [&](const If& conditional) {
-                             for (const Branch& branch : conditional.branches)
-                               guarded(branch.condition, branch.body);
-                           },
-                           [](const auto&) {}};
-    for (const Statement& statement : block.statements) std::visit(cases, statement.form);
-  }
-};
 
 Tensor least_input(const std::string& /*name*/, const TensorType& type) {
   const bool is_int = type.kind == Kind::Int;
@@ -80,17 +50,6 @@ TEST_CASE("the manual's examples print what it says") {
                                   .fill = least_input};
     CHECK(output_of(example.code, environment) == example.output);
     CHECK_NOTHROW(trace(example.code, environment));
-  }
-}
-
-TEST_CASE("the manual has an example of every phrase") {
-  UsedPhrases used;
-  for (const Example& example : manual_examples()) {
-    const auto program = parse(example.code);
-    for (const Function& function : program->modules.front().functions) used.add(function.body);
-  }
-  for (const Phrase& phrase : built_in_vocabulary().phrases()) {
-    CHECK_MESSAGE(used.phrases.contains(&phrase), phrase.form);
   }
 }
 

@@ -190,12 +190,40 @@ def test_logits_match_the_decoded_weights(logits_of, tmp_path, name, target, chu
         ("attention.clamp_kqv", 8.0, "clamp_kqv"),
         ("attention.sliding_window", 8, "sliding_window"),
         ("attention.causal", False, "causal"),
+        ("attention.key_length", 9, "heads of an even width"),
+        ("attention.key_length", 0, "heads of an even width"),
         ("block_count", 1, "model.layers.1."),
     ],
 )
 def test_a_key_that_cannot_be_honoured_is_refused(logosc, tmp_path, key, value, message):
     model = write_tiny(tmp_path, "llama", {f"llama.{key}": value})
     assert message in logosc("check", model, status=1).stderr
+
+
+@pytest.mark.parametrize("target", ["cpu", "reference"])
+def test_any_program_sees_a_llamas_rows_in_hugging_faces_order(logits_of, tmp_path, target):
+    keys = tiny("llama")[0].model.layers[0].self_attn.k_proj.weight.detach().numpy()
+    stored = {"blk.0.attn_k.weight": tiny("llama")[2]["blk.0.attn_k.weight"]}
+    model = write_gguf(tmp_path / "k.gguf", "llama", {"llama.attention.key_length": 36}, stored)
+    (tmp_path / "rows.lg").write_text("""## Use "layers"
+## Main
+    Ignore the settings ["head_dim"].
+    Let count be a size up to the setting "block".
+    Let Tokens be a count by 1 input tensor of Int.
+    Let name be "model.layers.0.self_attn.k_proj".
+    Let W be the weight "{name}.weight".
+    Let Outputs be the numbers from 2 to 72 of Int.
+    Let Logits be linear_part(rows Tokens of W, name, 72, false, Outputs) + W[2, 1].
+    Output Logits.
+""")
+    found = logits_of(model, range(40), "--program", tmp_path / "rows.lg", "--target", target)
+    np.testing.assert_allclose(found, keys[:40] @ keys[1:].T + keys[1, 0], atol=1e-5)
+
+
+def test_llamas_program_refuses_a_file_whose_row_order_is_unknown(logosc, root, tmp_path):
+    model = write_gguf(tmp_path / "other.gguf", "internlm2", {}, {})
+    done = logosc("check", model, "--program", root / "stdlib/models/llama.lg", status=1)
+    assert "internlm2 is not read from GGUF files" in done.stderr
 
 
 @pytest.mark.parametrize(("family", "message"), [("gpt2", "GPT-2 is not"), ("rwkv7", "rwkv7")])

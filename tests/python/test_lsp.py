@@ -124,6 +124,22 @@ class Editor:
     def faults(self):
         return [(each.get("code"), each["marked"]) for each in self.problems()]
 
+    def quick_fixes(self, marked, only=None):
+        self.move_to(marked)
+        reply = self.lua(
+            """
+            local params = vim.lsp.util.make_range_params(0, client.offset_encoding)
+            params.context = { diagnostics = {}, only = ... }
+            return assert(client:request_sync("textDocument/codeAction", params, 60000,
+                                              vim.api.nvim_get_current_buf()))
+            """,
+            only,
+        )
+        return reply["result"]
+
+    def apply(self, action):
+        self.lua("vim.lsp.util.apply_workspace_edit(..., client.offset_encoding)", action["edit"])
+
     def completions(self, marked):
         self.move_to(marked)
         return {item["label"]: item for item in self.ask("completion")["items"]}
@@ -346,6 +362,42 @@ def test_a_phrase_of_the_library_brings_its_module(editor):
     assert "additionalTextEdits" not in editor.completions("activ|")["X activated by kind"]
 
 
+UNCLEAR_NORM = """## Main
+Let X be a 2 by 3 tensor of Real.
+Show "🙂". Let Y be l2norm of X
+    across 3 heads.  # Stays.
+Show X.
+"""
+
+
+@pytest.mark.parametrize(("choice", "reading"), [(0, "per row"), (1, "as a whole")])
+def test_an_offer_is_a_quick_fix_for_the_whole_sentence(editor, choice, reading):
+    editor.open("a.lg", UNCLEAR_NORM)
+    # Asked before the check has ended, and outside the words that the problem marks.
+    fixes = editor.quick_fixes("Let |Y")
+    offers = [f"Let Y be l2norm of X across 3 heads {end}." for end in ("per row", "as a whole")]
+    assert [(fix["kind"], fix["title"]) for fix in fixes] == [("quickfix", one) for one in offers]
+    [problem] = editor.problems()
+    assert problem["message"].split("\n")[-2:] == [f"try: {offer}" for offer in offers]
+    assert fixes[choice]["diagnostics"][0]["code"] == problem["code"] == "E0318"
+    assert editor.quick_fixes("across |3", ["quickfix"]) == fixes
+    assert editor.quick_fixes("across |3", ["refactor"]) == editor.quick_fixes("Show |X") == []
+
+    editor.apply(fixes[choice])
+    assert editor.text() + "\n" == UNCLEAR_NORM.replace(
+        "\n    across 3 heads", f" across 3 heads {reading}"
+    )
+    assert editor.quick_fixes("Let |Y") == editor.faults() == []
+
+
+def test_an_offer_for_a_modules_sentence_edits_nothing(editor):
+    editor.open("helpers.lg", HELPERS.replace("X plus X", "l2norm of X across 1 heads"))
+    editor.open("a.lg", USER)
+    [problem] = editor.problems()
+    assert "\ntry: Return l2norm of X across 1 heads per row." in problem["message"]
+    assert editor.quick_fixes("X |doubled") == []
+
+
 MODEL = """## Main
 Let X be a 2 by (the setting "width") input tensor.
 Let Y be X projected by the weight "w".
@@ -446,6 +498,7 @@ def test_malformed_messages_are_refused_and_the_server_goes_on(logosc):
             request(9, "textDocument/completion", textDocument=file, position=place | {"line": -9}),
             (9, None),
         ),
+        (request(14, "textDocument/codeAction", textDocument=file, range=place), (14, -32602)),
         (request(10, "textDocument/hover", textDocument=file, position=place), None),
         (notification("$/cancelRequest", id=10), (10, -32800)),
         (request(11, "textDocument/hover", textDocument=file, position=place), None),

@@ -306,11 +306,11 @@ def test_options_reach_the_compiler(layer):
     assert "projected by W" in layer.explain()
     for options, kind, words in [
         ({"thread": 2}, TypeError, "did you mean 'threads'"),
-        ({"threads": "2"}, TypeError, "threads must be of type int"),
+        ({"threads": "2"}, TypeError, "threads must be one whole number"),
         ({"threads": 0}, ValueError, "threads must be from 1"),
         ({"target": "gpu"}, ValueError, "target must be one of"),
         ({"disable": "add_norm"}, TypeError, "takes a list"),
-        ({"classes": [1]}, TypeError, "takes a list of texts"),
+        ({"classes": [1]}, TypeError, "each of classes must be a str or a path"),
         ({"disable": ["add_nrom"]}, logosc.Error, "add_nrom"),
         ({"launch": "megakernel"}, logosc.Error, "not for cpu"),
     ]:
