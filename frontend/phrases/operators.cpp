@@ -424,6 +424,8 @@ bool are_equal(const Value& left, const Value& right) {
   if (left.index() != right.index()) return false;
   if (is<bool>(left)) return std::get<bool>(left) == std::get<bool>(right);
   if (is<Text>(left)) return std::get<Text>(left).str() == std::get<Text>(right).str();
+  if (is<RunTimeInt>(left))
+    return std::get<RunTimeInt>(left).value == std::get<RunTimeInt>(right).value;
   if (is<TensorRef>(left)) return std::get<TensorRef>(left) == std::get<TensorRef>(right);
   return is<ListRef>(left) && std::ranges::equal(std::get<ListRef>(left)->items(),
                                                  std::get<ListRef>(right)->items(), are_equal);

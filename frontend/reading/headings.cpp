@@ -185,6 +185,7 @@ class Heading {
   }
 
   bool make(Parts parts, Phrase& phrase) const {
+    if (points_ != Points::Nothing && parameters_.empty()) return false;  // It points at nothing.
     for (const Declared& parameter : parameters_) phrase.slots.push_back({parameter.name});
     std::string pattern;
     int depth = 0;

@@ -81,6 +81,7 @@ class PatternParser {
     };
     while (peek() != "]" && peek() != "}" && peek() != "|") {
       const std::string_view token = tokens_[next_++];
+      if (token.find_first_not_of('|') == std::string_view::npos) return false;  // No word: `||`.
       if (token != "[") end_row();
       std::string shown;
       if (token == "[") {

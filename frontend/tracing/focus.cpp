@@ -86,6 +86,21 @@ std::vector<int64_t> counted(std::vector<int64_t> axes, int rank, const Span& sp
   throw Failure(std::move(diagnostic));
 }
 
+/// `the sum of each row of X along axis 1`.
+void check_agreement(const Outcome& operand, const Expr& aside, const Focus& said) {
+  const Focus& own = operand.focus;
+  if (!own.keeps_axes || !own.axes || own.axes->size() != 1 || !said.axes || said.axes->empty())
+    return;
+  const int rank = tensor_in(operand.value)->type.rank();
+  const auto from_one = [&](int64_t axis) { return axis < 0 ? rank + 1 + axis : axis; };
+  if (said.axes->size() == 1 &&
+      (said.axes->front() == 0 || from_one(said.axes->front()) == from_one(own.axes->front()))) {
+    return;  // Axis 0 has an error of its own, which offers to count from 1.
+  }
+  fail(Fault::Malformed, aside.span, "the axes once",
+       fmt::format("{} as well as {}", quoted(aside.span), quoted(own.source->span)));
+}
+
 }  // namespace
 
 TensorRef subject_among(const std::vector<VariableRef>& arguments) {
@@ -148,6 +163,10 @@ Focus Interpreter::focus_of_operands(const Expr& expr) const {
     if (outcome == nullptr || outcome->focus.source == nullptr) continue;
     const Focus& own = outcome->focus;
     if (focus.source == nullptr) focus.source = own.source;
+    if (focus.selection && own.selection && focus.selection != own.selection) {
+      fail(Fault::UnusedFocus, own.source->span, quoted(own.source->span), "some items",
+           fmt::format("so does {}, and the two need not line up", quoted(focus.source->span)));
+    }
     if (!focus.selection) focus.selection = own.selection;
     if (own.axes && (!focus.axes || focus.axes->empty())) {
       focus.axes = own.axes;
@@ -204,6 +223,8 @@ Focus Interpreter::focus_for(const Expr& expr) {
       if (own.source != aside) continue;
       if (named_axes != nullptr && focus.axes != own.axes)
         fail(Fault::Malformed, aside->span, "the axes once", quoted(aside->span) + " as well");
+      if (focus.axes && std::ranges::count(expr.operands, focus.source) > 0)
+        check_agreement(*outcome_of(*focus.source), *aside, own);
       focus.axes = own.axes;
       focus.source = named_axes = aside;
     }

@@ -207,7 +207,16 @@ Value Interpreter::evaluate(const Expr& expr) {
   }
   if (const auto* text = expr.as<Interpolation>()) return interpolate(expr, *text);
   if (expr.as<ListLiteral>() == nullptr) throw Poisoned();
-  return evaluate_list(expr);
+  Value list = evaluate_list(expr);
+  // No phrase looks inside a list for a selection, so it would be lost.
+  for (const Expr* item : expr.operands) {
+    const Outcome* outcome = outcome_of(*item);
+    if (outcome == nullptr || !outcome->focus.selection) continue;
+    const Span& span = outcome->focus.source->span;
+    fail(Fault::UnusedFocus, span, quoted(span), "some items",
+         "a tensor's shape cannot depend on its values");
+  }
+  return list;
 }
 
 Value Interpreter::apply(const Expr& expr) {

@@ -61,6 +61,8 @@ TEST_CASE("a sentence with two likely readings is refused, and both are offered"
        {"Show the sample variance of X.", "Show the population variance of X."}},
       {"the sum of X over rows",
        {"Show the sum of X down each column.", "Show the sum of X along each row."}},
+      {"S with X[:, 1:1] subtracted from each row",
+       {"Show S - X[:, 1:1].", "Show S - (X[:, 1:1]) transposed."}},
       {"0 < X < 2", {"Show 0 < X and X < 2.", "Show (0 < X) < 2."}},
       {"X[:, :-1]", {"Show X[:, :2].", "Show X[:, :3]."}},
   };
@@ -76,6 +78,33 @@ TEST_CASE("what has one likely reading is not refused") {
         "[5, 11]\n");
   CHECK(shown("twice X plus Y") == "[3, -3, 8, 8, 13, -11]\n");
   CHECK(shown("argmax of each column of X") == "[2, 2, 1]\n");
+}
+
+TEST_CASE("words that contradict the rest of a sentence are not ignored") {
+  for (const char* phrase :
+       {"the sum of each row of X along axis 1", "the sample variance of X dividing by n",
+        "X shifted right by 1 row with wraparound", "X padded with 1 row of zeros on the left",
+        "the numbers counting down from 1 to 5", "the last differences of X",
+        "conv2d of (a 1 by 2 by 5 tensor) with (a 1 by 2 by 3 tensor)"}) {
+    CHECK_MESSAGE(shown(phrase).find("error") != std::string::npos, phrase);
+  }
+  CHECK(shown("the sum of each row of X along axis 2") == "[2, 3]\n");
+  CHECK(shown("the sum of (each row of S divided by its sum) down each column, rounded") ==
+        "[1, 1]\n");
+}
+
+TEST_CASE("a selection is never dropped") {
+  for (const char* phrase : {"the sum of X and the negative entries of X",
+                             "X and the negative entries of X side by side",
+                             "the sum of (the negative entries of X * the positive entries of Y)"})
+    CHECK_MESSAGE(shown(phrase).find("E0322") != std::string::npos, phrase);
+}
+
+TEST_CASE("a heading whose marks make no sense is refused") {
+  for (const std::string heading : {"zap || (X: a tensor)", "zap it -> Axes"}) {
+    CHECK(output_of("## To " + heading + ":\n    Return 1.\n## Main\nShow zap it.")
+              .starts_with("test.lg:1:4: error[E0109]"));
+  }
 }
 
 TEST_CASE("the first offer is what another library's words mean") {

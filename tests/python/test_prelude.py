@@ -72,3 +72,25 @@ def check(sentence, expression, sorts, **options):
 )
 def test_an_example_gives_what_pytorch_does(sentence, expression):
     check(sentence, expression, ["plain", "ties", "nan"])
+
+
+@pytest.mark.parametrize(
+    ("sentence", "expected"),
+    [
+        ("the mean squared error between X and Y", torch.nn.functional.mse_loss),
+        ("X and Y side by side", lambda x, y: torch.cat([x, y], 1)),
+        ("the stack of X and Y", lambda x, y: torch.stack([x, y])),
+        ("the product of (X + Y) along axis 1", lambda x, y: (x + y).prod(0)),
+        ("the mean of X where Y > 0", lambda x, y: x[y > 0].mean()),
+    ],
+)
+def test_a_phrase_takes_a_run_time_size(sentence, expected):
+    program = logosc.compile(
+        "## Main\nLet n be a size up to 9.\n"
+        "Let X be a n by 7 input tensor.\nLet Y be a n by 7 input tensor.\n"
+        f"Let Result be {sentence}.\nOutput Result.\n"
+    )
+    tensors = draw("plain")
+    for rows in (1, 5):
+        x, y = tensors["X"][:rows], tensors["Y"][:rows]
+        torch.testing.assert_close(program(X=x, Y=y), expected(x, y))
