@@ -156,6 +156,7 @@ class CommandOptions {
         ->needs(simulate);
     flag("--no-kernel-cache", arguments_.no_kernel_cache,
          "Neither read nor write compiled kernels");
+    flag("--no-tuning", arguments_.no_tuning, "Ignore the schedules that `tune` has kept");
   }
 
   void fusion_options() {
@@ -185,6 +186,8 @@ class CommandOptions {
     target_options();
     fusion_options();
     option("--require", "ID", arguments_.required, "Fail unless this class fires (repeats)");
+    option("--schedule", "KERNEL=SIZES", arguments_.schedules,
+           "Replace a kernel's tile sizes, as in matmul_0=rows:96,cols:64 (repeats)");
   }
 
  private:
@@ -242,6 +245,16 @@ void add_program_commands(CLI::App& app, Arguments& given) {
       ->check(CLI::NonNegativeNumber);
   verify.model_options();
   verify.compiler_options();
+
+  CommandOptions tune(app, given, "tune", "Find and keep the fastest schedules for this device",
+                      "model.gguf --fast --budget 120");
+  tune.file_or_model();
+  tune.option("--budget", "SECONDS", given.budget, "The time to search for (default: 60)")
+      ->check(CLI::Range(0.001, 1e6));
+  tune.inputs();
+  tune.keep();
+  tune.model_options();
+  tune.compiler_options();
 
   CommandOptions classes(app, given, "classes", "List the fusion classes, and each target's answer",
                          "add_norm");

@@ -27,6 +27,9 @@ struct Arguments {
   bool simulate = false;
   bool reverse_threads = false;
   bool no_kernel_cache = false;
+  bool no_tuning = false;
+  std::vector<std::string> schedules;
+  double budget = 60;
 
   bool no_fuse = false;
   std::vector<std::string> disabled;

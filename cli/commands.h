@@ -10,6 +10,7 @@ void check_command(const Arguments& arguments);
 void build_command(const Arguments& arguments);
 void explain_command(const Arguments& arguments);
 void verify_command(const Arguments& arguments);
+void tune_command(const Arguments& arguments);
 void classes_command(const Arguments& arguments);
 void phrases_command(const Arguments& arguments);
 void lsp_command(const Arguments& arguments);

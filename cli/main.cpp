@@ -20,16 +20,18 @@ void dispatch(const Arguments& arguments) {
       {"run", run_command},           {"check", check_command},   {"build", build_command},
       {"explain", explain_command},   {"verify", verify_command}, {"classes", classes_command},
       {"generate", generate_command}, {"score", score_command},   {"bench", bench_command},
-      {"tokenize", tokenize_command}, {"lsp", lsp_command},       {"phrases", phrases_command}};
+      {"tokenize", tokenize_command}, {"lsp", lsp_command},       {"phrases", phrases_command},
+      {"tune", tune_command}};
   const std::set<std::string> shared_among_ranks{"run",     "generate", "score",
                                                  "explain", "bench",    "verify"};
   if (shared_among_ranks.contains(arguments.command)) join_ranks();
   if (!arguments.emit.empty()) {
     emit_command(arguments);
     // A file that was asked for is still written.
-    if (arguments.output.empty() && arguments.html.empty()) return;
+    if (arguments.output.empty() && arguments.html.empty()) return check_given_schedules();
   }
   commands.at(arguments.command)(arguments);
+  check_given_schedules();
 }
 
 int exit_status(int count, const char* const* words) {

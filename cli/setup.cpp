@@ -7,6 +7,7 @@
 
 #include "driver/named_options.h"
 #include "driver/transforms/plan_schedules.h"
+#include "driver/tuning/schedule_book.h"
 #include "frontend/faults.h"
 #include "ir/unicode.h"
 #include "runtime/devices/thread_pool.h"
@@ -66,7 +67,29 @@ NamedOptions named_options(const Arguments& arguments) {
           .weights = arguments.weights,
           .activations = arguments.activations,
           .cache = arguments.cache,
-          .fast = arguments.fast};
+          .fast = arguments.fast,
+          .tuning = !arguments.no_tuning && arguments.command != "tune",
+          .schedules = arguments.schedules,
+          .on_note = note};
+}
+
+/// A command may make several compilers, which share one book so that it speaks only once.
+std::optional<std::shared_ptr<ScheduleBook>> shared_book;
+
+CompilerOptions options_with_book(const Arguments& arguments) {
+  if (!arguments.schedules.empty() && arguments.target == "reference") {
+    throw UsageError("--schedule needs a target with kernels, and the reference has none");
+  }
+  NamedOptions named = named_options(arguments);
+  named.tuning = named.tuning && !shared_book;
+  try {
+    CompilerOptions options = compiler_options(named);
+    if (!shared_book) shared_book = options.schedules;
+    options.schedules = *shared_book;
+    return options;
+  } catch (const Error& error) {
+    throw UsageError(error.message());
+  }
 }
 
 Environment make_environment(const Arguments& arguments) {
@@ -119,7 +142,7 @@ std::map<std::string, std::string> given_settings(const Arguments& arguments) {
 }
 
 Compiler make_compiler(const Arguments& arguments) {
-  CompilerOptions options = compiler_options(named_options(arguments));
+  CompilerOptions options = options_with_book(arguments);
   if (!arguments.arch.empty()) check_arch(options);
   if (!arguments.required.empty() && arguments.target == "reference") {
     throw UsageError("--require needs a target with kernels, and the reference has none");
@@ -137,6 +160,11 @@ Compiler make_compiler(const Arguments& arguments) {
   Compiler compiler(std::move(options), registry);
   compiler.on_loading = progress_bar("Loading", kBytesWorthABar);
   return compiler;
+}
+
+void check_given_schedules() {
+  if (!shared_book || !*shared_book) return;
+  if (const std::optional<std::string> fault = (*shared_book)->unused()) throw UsageError(*fault);
 }
 
 LoadedProgram load_program(const Arguments& arguments) {

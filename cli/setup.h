@@ -16,6 +16,9 @@ std::map<std::string, std::string> given_settings(const Arguments& arguments);
 
 Compiler make_compiler(const Arguments& arguments);
 
+/// Throws a UsageError if a --schedule has named none of the kernels that were compiled.
+void check_given_schedules();
+
 /// A class that the command line names.
 const FusionClass& named_class(const Registry& registry, const std::string& id);
 

@@ -5,6 +5,7 @@
 
 #include "codegen/lower.h"
 #include "driver/transforms/plan_schedules.h"
+#include "driver/tuning/schedule_book.h"
 #include "ir/reference.h"
 #include "runtime/system/home.h"
 
@@ -96,22 +97,35 @@ Compiled Compiler::compile(const Graph& graph) const {
   const Target& target = compiled_target(options_);
   verify(graph);
 
-  for (Limits limits = target.limits(options_.target_options);;) {
-    Plan plan = make_plan(graph, *registry_, limits, options_.fusion);
+  Limits limits = target.limits(options_.target_options);
+  const auto planned = [&](const FusionOptions& fusion) {
+    Plan plan = make_plan(graph, *registry_, limits, fusion);
     verify(plan);
 
     tile::Module module = lower(plan, limits);
     for (const tile::Kernel& kernel : module.kernels) verify(kernel);
+    return Compiled{std::move(plan), std::move(module)};
+  };
+  const auto tighter_for = [&](const Compiled& compiled) {
+    return target.tighten != nullptr ? target.tighten(compiled.module, limits) : std::nullopt;
+  };
 
-    const auto tighter = target.tighten != nullptr ? target.tighten(module, limits) : std::nullopt;
-    if (tighter) {
-      limits = *tighter;
-      continue;
-    }
-    Compiled compiled{std::move(plan), std::move(module)};
-    apply_schedules(compiled, options_, *registry_);
-    return compiled;
+  Compiled compiled = planned(options_.fusion);
+  while (const std::optional<Limits> tighter = tighter_for(compiled)) {
+    limits = *tighter;
+    compiled = planned(options_.fusion);
   }
+
+  // Only now, so that one kernel's schedule never tightens the limits of the others.
+  if (options_.schedules && options_.schedules->target() == target.name) {
+    options_.schedules->apply(compiled, options_.fusion, [&](const FusionOptions& fusion) {
+      Compiled other = planned(fusion);
+      if (tighter_for(other)) throw Error("the kernel would not fit the target");
+      return other;
+    });
+  }
+  apply_schedules(compiled, options_, *registry_);
+  return compiled;
 }
 
 GeneratedCode Compiler::emit(const Compiled& compiled) const {

@@ -17,18 +17,31 @@ namespace logos {
 std::filesystem::path stdlib_folder();
 std::filesystem::path classes_folder();
 
+class ScheduleBook;
+
 struct CompilerOptions {
   std::string target = "cpu";  ///< "reference", or one of `all_targets`.
   TargetOptions target_options{};
   FusionOptions fusion{};
   std::vector<std::filesystem::path> class_folders{classes_folder()};
+
+  /// The schedules that replace the defaults, if any do; see driver/tuning/schedule_book.h.
+  std::shared_ptr<ScheduleBook> schedules{};
 };
+
+enum class ScheduleOrigin : uint8_t { Default, Tuned, Given };
 
 struct Compiled {
   Plan plan;
   tile::Module module;
   Launching launching = Launching::Plain;
   std::set<BufferId> in_host{};  ///< The states that stay in the host's memory.
+
+  /// By kernel. Empty if all have their default schedules.
+  std::vector<ScheduleOrigin> origins{};
+
+  /// By launch, each `kernel_id` under the default schedules. Empty if `origins` is.
+  std::vector<std::string> default_ids{};
 };
 
 class Compiler {

@@ -1,6 +1,7 @@
 #include "driver/named_options.h"
 
 #include "codegen/kernel_cache.h"
+#include "driver/tuning/tuning_file.h"
 #include "ir/formats.h"
 
 namespace logos {
@@ -9,6 +10,16 @@ namespace {
 Launching launching_of(const std::string& name) {
   if (name == "plain") return Launching::Plain;
   return name == "megakernel" ? Launching::Megakernel : Launching::Graph;
+}
+
+/// Null if there is nothing to put in it, so that compiling costs no more than before.
+std::shared_ptr<ScheduleBook> schedule_book(const NamedOptions& named,
+                                            const CompilerOptions& options) {
+  TunedKernels tuned = named.tuning ? tuned_kernels_for(options, named.on_note) : TunedKernels{};
+  if (tuned.empty() && named.schedules.empty()) return nullptr;
+  const auto book = std::make_shared<ScheduleBook>(options.target, std::move(tuned), named.on_note);
+  for (const std::string& word : named.schedules) book->give(word);
+  return book;
 }
 
 }  // namespace
@@ -28,6 +39,7 @@ CompilerOptions compiler_options(const NamedOptions& named) {
       named.kernel_cache && !cache.empty()) {
     options.target_options.kernel_cache = cache / "kernels";
   }
+  options.schedules = schedule_book(named, options);
   return options;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,10 @@ struct NamedOptions {
   std::string activations;
   std::string cache;
   bool fast;
+
+  bool tuning = true;                    ///< Whether to use what `logosc tune` has kept.
+  std::vector<std::string> schedules{};  ///< Each is KERNEL=SIZES.
+  std::function<void(const std::string&)> on_note{};  ///< Told of kept schedules that are ignored.
 };
 
 CompilerOptions compiler_options(const NamedOptions& named);

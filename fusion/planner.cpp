@@ -64,8 +64,8 @@ void schedule(const Graph& graph, Task& task, std::vector<const Proposal*>& gran
   };
   if (std::ranges::none_of(granted, grants(Grant::PackedHeads))) limits.packed_heads = 1;
   if (std::ranges::none_of(granted, grants(Grant::SplitKeys))) limits.max_key_splits = 1;
-  task.schedule = options.choose ? options.choose(candidate_schedules(graph, task, limits))
-                                 : default_schedule(graph, task, limits);
+  task.schedule =
+      options.choose ? options.choose(graph, task, limits) : default_schedule(graph, task, limits);
   if (task.schedule.tiles_per_task == 1) std::erase_if(granted, grants(Grant::PackedHeads));
   if (task.schedule.key_splits == 1) std::erase_if(granted, grants(Grant::SplitKeys));
 }

@@ -15,8 +15,9 @@ struct FusionOptions {
   bool fuse = true;  ///< If not, each op is a stage of its own.
   std::set<std::string> disabled{};
 
-  /// If set, it picks each task's schedule among the candidates, in place of the first.
-  std::function<Schedule(const std::vector<Schedule>&)> choose{};
+  /// If set, it gives each task's schedule in place of the default, and must answer for `fault_in`.
+  /// It is asked in the plan's order, with the limits that the task's classes leave.
+  std::function<Schedule(const Graph&, const Task&, const Limits&)> choose{};
 };
 
 /// Throws an Error that marks the sentence if an op cannot run within the limits even alone.

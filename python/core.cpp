@@ -126,21 +126,24 @@ class Setup {
     };
     const auto text = [&](const char* name) { return get(name, std::string()); };
 
-    const NamedOptions named{.target = get("target", options_.target),
-                             .arch = text("arch"),
-                             .launch = text("launch"),
-                             .cache_in = text("cache_in"),
-                             .threads = get("threads", 0),
-                             .simulate = get("simulate", false),
-                             .reverse_threads = false,
-                             .kernel_cache = get("kernel_cache", true),
-                             .fuse = get("fuse", true),
-                             .disabled = get("disable", std::vector<std::string>()),
-                             .class_folders = get("classes", std::vector<fs::path>()),
-                             .weights = text("weights_as"),
-                             .activations = text("activations_as"),
-                             .cache = text("cache_as"),
-                             .fast = get("fast", false)};
+    const NamedOptions named{
+        .target = get("target", options_.target),
+        .arch = text("arch"),
+        .launch = text("launch"),
+        .cache_in = text("cache_in"),
+        .threads = get("threads", 0),
+        .simulate = get("simulate", false),
+        .reverse_threads = false,
+        .kernel_cache = get("kernel_cache", true),
+        .fuse = get("fuse", true),
+        .disabled = get("disable", std::vector<std::string>()),
+        .class_folders = get("classes", std::vector<fs::path>()),
+        .weights = text("weights_as"),
+        .activations = text("activations_as"),
+        .cache = text("cache_as"),
+        .fast = get("fast", false),
+        .tuning = get("tuning", true),
+        .on_note = [warnings = warnings_](const std::string& text) { warnings->insert(text); }};
     options_ = compiler_options(named);
 
     environment_.settings = get("settings", environment_.settings);

@@ -7,6 +7,8 @@
 #include <map>
 #include <set>
 
+#include "driver/tuning/schedule_book.h"
+
 namespace logos {
 namespace {
 
@@ -34,6 +36,8 @@ void add_unfused_traffic(const Plan& fused, const Plan& unfused,
 
 std::vector<LaunchReport> report_launches(const Compiled& compiled) {
   const Plan& plan = compiled.plan;
+  const std::vector<std::string> ids =
+      compiled.origins.empty() ? kernel_ids(compiled) : compiled.default_ids;
   std::vector<LaunchReport> launches;
   for (size_t index = 0; index < plan.stages.size(); ++index) {
     const Stage& stage = plan.stages[index];
@@ -43,6 +47,9 @@ std::vector<LaunchReport> report_launches(const Compiled& compiled) {
     for (const NodeId id : nodes) ops.push_back(op_name(plan.graph[id]));
     launches.push_back({kernel, compiled.module.kernels[kernel].name, stage.classes, std::move(ops),
                         sentences_of(plan.graph, nodes), bytes_moved(plan, stage), stage.cost});
+    launches.back().id = ids[index];
+    launches.back().schedules = schedules_of(stage);
+    if (!compiled.origins.empty()) launches.back().origin = compiled.origins[kernel];
   }
   return launches;
 }
@@ -158,6 +165,7 @@ MemoryReport report_memory(const Plan& plan) {
 Plan plan_with(const Compiler& compiler, const Graph& graph, const FusionOptions& fusion) {
   CompilerOptions options = compiler.options();
   options.fusion = fusion;
+  options.schedules = nullptr;  // They are for the kernels of the plan that was asked for.
   return Compiler(std::move(options), compiler.registry()).compile(graph).plan;
 }
 

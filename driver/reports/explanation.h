@@ -22,6 +22,10 @@ struct LaunchReport {
   int64_t bytes = 0;
   double cost = 0;    ///< As the planner estimates it.
   Traffic unfused{};  ///< Of the ops that no earlier launch computes, each run alone.
+
+  std::string id{};                   ///< Names this kernel alone, whatever its schedule.
+  std::vector<Schedule> schedules{};  ///< One for each task.
+  ScheduleOrigin origin = ScheduleOrigin::Default;
 };
 
 /// `count` launches from `first`, which repeat after every `length`, as a model's layers do.

@@ -4,6 +4,7 @@
 
 #include "driver/reports/explanation.h"
 #include "driver/reports/wording.h"
+#include "driver/tuning/schedule_book.h"
 
 namespace logos {
 namespace {
@@ -30,6 +31,8 @@ std::string spell_launch(const LaunchReport& launch, int number, int times) {
   if (!launch.classes.empty()) {
     text += fmt::format("{}   classes: {}\n", indent, fmt::join(launch.classes, ", "));
   }
+  text += fmt::format("{}   schedule: {} ({})\n", indent, spell_briefly(launch.schedules),
+                      name_of(launch.origin));
   return text + quote_sentences(launch.sentences, indent + "   ") + '\n';
 }
 

@@ -5,6 +5,7 @@
 
 #include "driver/reports/json.h"
 #include "driver/reports/json_writing.h"
+#include "driver/tuning/schedule_book.h"
 
 namespace logos {
 namespace {
@@ -29,15 +30,27 @@ std::set<int> lines_of(const std::vector<Span>& sentences) {
   return lines;
 }
 
+Json schedule_json(const Schedule& schedule) {
+  return {{"rows", schedule.tile_rows},
+          {"cols", schedule.tile_cols},
+          {"depth", schedule.tile_depth},
+          {"tiles", schedule.tiles_per_task},
+          {"splits", schedule.key_splits}};
+}
+
 Json launch_json(const LaunchReport& launch) {
-  return {{"name", launch.name},
-          {"classes", launch.classes},
-          {"lines", lines_of(launch.sentences)},
-          {"sentences", list_of(launch.sentences, sentence_json)},
-          {"ops", launch.ops},
-          {"bytes", launch.bytes},
-          {"cost", launch.cost},
-          {"unfused", traffic_json(launch.unfused)}};
+  return {
+      {"name", launch.name},
+      {"id", launch.id},
+      {"schedule",
+       {{"origin", name_of(launch.origin)}, {"tasks", list_of(launch.schedules, schedule_json)}}},
+      {"classes", launch.classes},
+      {"lines", lines_of(launch.sentences)},
+      {"sentences", list_of(launch.sentences, sentence_json)},
+      {"ops", launch.ops},
+      {"bytes", launch.bytes},
+      {"cost", launch.cost},
+      {"unfused", traffic_json(launch.unfused)}};
 }
 
 Json declined_json(const DeclinedReport& declined) {

@@ -45,16 +45,24 @@ std::optional<std::string> fault_in(const Schedule& schedule, const Graph& graph
   return std::nullopt;
 }
 
-std::vector<Schedule> candidate_schedules(const Graph& graph, const Task& task,
-                                          const Limits& limits) {
-  std::vector<Schedule> candidates{default_schedule(graph, task, limits)};
+std::vector<Schedule> schedules_near(const Schedule& schedule, const Graph& graph, const Task& task,
+                                     const Limits& limits) {
+  std::vector<Schedule> near;
   for (const auto size : {&Schedule::tile_rows, &Schedule::tile_cols, &Schedule::tiles_per_task}) {
     for (const bool doubles : {false, true}) {
-      Schedule other = candidates.front();
+      Schedule other = schedule;
       other.*size = doubles ? other.*size * 2 : other.*size / 2;
-      if (!fault_in(other, graph, task, limits)) candidates.push_back(other);
+      if (!fault_in(other, graph, task, limits)) near.push_back(other);
     }
   }
+  return near;
+}
+
+std::vector<Schedule> candidate_schedules(const Graph& graph, const Task& task,
+                                          const Limits& limits) {
+  const Schedule usual = default_schedule(graph, task, limits);
+  std::vector<Schedule> candidates = schedules_near(usual, graph, task, limits);
+  candidates.insert(candidates.begin(), usual);
   return candidates;
 }
 

@@ -14,7 +14,11 @@ Schedule default_schedule(const Graph& graph, const Task& task, const Limits& li
 std::optional<std::string> fault_in(const Schedule& schedule, const Graph& graph, const Task& task,
                                     const Limits& limits);
 
-/// The default first, and then the legal schedules that halve or double one of its sizes.
+/// The legal schedules that halve or double one of this one's sizes.
+std::vector<Schedule> schedules_near(const Schedule& schedule, const Graph& graph, const Task& task,
+                                     const Limits& limits);
+
+/// The default first, and then those near it.
 std::vector<Schedule> candidate_schedules(const Graph& graph, const Task& task,
                                           const Limits& limits);
 

@@ -41,6 +41,7 @@ class Options(TypedDict, total=False):
     threads: int
     simulate: bool
     kernel_cache: bool
+    tuning: bool
 
     fuse: bool
     disable: Sequence[str]

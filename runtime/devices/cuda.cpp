@@ -45,6 +45,7 @@ struct LaunchConfig {  // CUlaunchConfig
 /// CUDA 12.0, the first that reads PTX 8.0.
 constexpr int kLeastDriverVersion = 12000;
 constexpr int kLeastCapability = 8;
+constexpr int kLongestName = 256;
 
 /// CUDA 12.3, the first whose graphs let a launch start early.
 constexpr int kLeastVersionForOverlap = 12030;
@@ -96,6 +97,12 @@ class Driver {
 
   int version() const { return version_; }
   int capability() const { return 10 * major_ + minor_; }
+
+  std::string card_name() const {
+    std::string name(kLongestName, '\0');
+    check("cuDeviceGetName", name.data(), kLongestName, device_);
+    return name.substr(0, name.find('\0'));
+  }
 
   template <class... Arguments>
   Status call(const char* name, Arguments... arguments) const {
@@ -152,6 +159,7 @@ class Card : public CudaCard {
   }
 
   int capability() const override { return driver_->capability(); }
+  std::string name() const override { return driver_->card_name(); }
 
   Memory allocate(int64_t bytes) override {
     Memory memory = allocate_scratch(bytes);

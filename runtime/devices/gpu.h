@@ -20,6 +20,9 @@ struct GpuEntry {
 
 class Gpu : public Device {
  public:
+  /// The product's, such as "NVIDIA H100 80GB HBM3".
+  virtual std::string name() const = 0;
+
   virtual std::vector<KernelHandle> load(const std::string& text,
                                          std::span<const GpuEntry> entries) = 0;
 };

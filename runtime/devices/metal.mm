@@ -28,6 +28,8 @@ class MetalGpu : public Gpu {
  public:
   explicit MetalGpu(id<MTLDevice> device) : device_(device), queue_([device newCommandQueue]) {}
 
+  std::string name() const override { return device_.name.UTF8String; }
+
   Memory allocate(int64_t bytes) override {
     id<MTLBuffer> buffer = [device_ newBufferWithLength:std::max<NSUInteger>(bytes, 1)
                                                 options:MTLResourceStorageModeShared];

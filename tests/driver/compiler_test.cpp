@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "driver/reports/explanation.h"
+#include "fusion/schedule/schedule.h"
 #include "runtime/system/files.h"
 #include "tests/driver/comparison.h"
 #include "tests/driver/program_generator.h"
@@ -76,7 +77,8 @@ Let Columns be the sum of X over axis 2.
   size_t most = 1;
   for (size_t which = 0; which < most; ++which) {
     CompilerOptions options = options_for("cpu");
-    options.fusion.choose = [&](const std::vector<Schedule>& candidates) {
+    options.fusion.choose = [&](const Graph& graph, const Task& task, const Limits& limits) {
+      const std::vector<Schedule> candidates = candidate_schedules(graph, task, limits);
       most = std::max(most, candidates.size());
       return candidates[which % candidates.size()];
     };

@@ -206,6 +206,11 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   return ordinal < kCards ? 0 : kInvalidDevice;
 }
 
+CUresult cuDeviceGetName(char* name, int length, CUdevice /*device*/) {
+  std::snprintf(name, length, "Stand-in GPU");
+  return 0;
+}
+
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
   *value = attribute == 75 ? card.capability / 10 : card.capability % 10;
   return attribute == 75 || attribute == 76 ? 0 : kInvalidValue;
