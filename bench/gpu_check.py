@@ -152,7 +152,7 @@ class Check:
         return {"detail": self.run("nvidia-smi", *query)}
 
     def exemplar(self, file: str, entry: str) -> Result:
-        words = ("verify", file, "--entry", entry)
+        words = ("verify", file, "--entry", entry, "--no-precision")
         result = attempt(lambda: {"detail": self.on_ptx(*words)})
         # What the compiler refuses before any kernel runs says nothing about the card.
         if result["status"] == "failed" and "a fault in logosc" not in result["detail"]:
@@ -180,7 +180,7 @@ class Check:
         return {"detail": self.on_ptx("verify", self.model(TINY), "--context", 32)}
 
     def roundings(self) -> Result:
-        words = ("verify", self.model(SMALL), "--context", 160)
+        words = ("verify", self.model(SMALL), "--context", 160, "--no-precision")
         cases = in_parallel(
             lambda flags: attempt(lambda: {"detail": self.on_ptx(*words, *flags.split())}),
             ROUNDINGS,

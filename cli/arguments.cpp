@@ -243,6 +243,7 @@ void add_program_commands(CLI::App& app, Arguments& given) {
   verify
       .option("--tolerance", "X", given.tolerance, "Of a value's largest element (default: 1e-4)")
       ->check(CLI::NonNegativeNumber);
+  verify.flag("--no-precision", given.no_precision, "Skip the report on what each rounding costs");
   verify.model_options();
   verify.compiler_options();
 

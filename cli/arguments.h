@@ -81,6 +81,7 @@ struct Arguments {
 
   uint64_t seed = 0;
   double tolerance = 1e-4;
+  bool no_precision = false;
 
   bool stdio = false;
   unsigned time_limit = 5;

@@ -10,6 +10,7 @@
 #include "driver/bundling/bundle.h"
 #include "driver/reports/explanation_page.h"
 #include "driver/reports/json.h"
+#include "driver/reports/precision.h"
 #include "driver/reports/verification.h"
 #include "driver/reports/wording.h"
 #include "driver/tracing.h"
@@ -221,21 +222,34 @@ void verify_command(const Arguments& arguments) {
   const Compiler compiler = make_compiler(arguments);
   const VerifyOptions options{arguments.seed, arguments.tolerance};
   Agreement agreement;
+  std::function<std::optional<PrecisionReport>(const PrecisionOptions&)> measure_precision;
   if (names_model(arguments)) {
-    Model model(find_model(arguments.subject), model_options(arguments));
+    const ModelOptions wanted = model_options(arguments);
+    Model model(find_model(arguments.subject), wanted);
     enforce_requirements(arguments, compiler, model);
     note("the reference is slow, and a model of 100M weights can take a minute");
     agreement = verify_model(compiler, model, options);
+    measure_precision = [&, wanted, context = model.context()](const PrecisionOptions& how) {
+      return model_precision(compiler, find_model(arguments.subject), wanted, context, how);
+    };
   } else {
     const LoadedProgram loaded = load_program(arguments);
     enforce_requirements(arguments, compiler, loaded);
     agreement = verify_program(compiler, *loaded.program, loaded.environment, options);
+    measure_precision = [&, loaded](const PrecisionOptions& how) {
+      return program_precision(compiler, *loaded.program, loaded.environment, how);
+    };
   }
   print(fmt::format(
       "{}{} agrees with the reference: {} from {}, off by at most {:.2g} of the largest\n",
       arguments.target, arguments.simulate ? " (simulated)" : "",
       counted(agreement.values, "value"), counted(agreement.launches, "launch"),
       agreement.worst_error));
+
+  if (arguments.no_precision || ranks().count > 1) return;
+  const auto report = measure_precision({arguments.seed, progress_bar("Measuring roundings")});
+  if (report) return print(to_string(*report));
+  note("this program branches on a tensor, so the errors of its roundings are not measured");
 }
 
 void classes_command(const Arguments& arguments) {
