@@ -14,6 +14,18 @@ std::optional<Position> as_count(const Value& value) {
   return is<int64_t>(value) ? std::optional(Position{std::get<int64_t>(value)}) : std::nullopt;
 }
 
+/// A dimension that only an absent tensor names is not given either.
+void leave_dimensions_out(const Function& function, std::vector<VariableRef>& variables) {
+  for (size_t index = 0; index < function.parameters.size(); ++index) {
+    if (!is<std::monostate>(variables[index]->value)) continue;
+    for (const Expr* dimension : function.variables[index].type->shape) {
+      const auto* name = dimension->as<Name>();
+      if (name != nullptr && !variables[name->variable])
+        variables[name->variable] = std::make_shared<Variable>(Value{});
+    }
+  }
+}
+
 }  // namespace
 
 Value Interpreter::argument_for(const Function& function, size_t index, const Expr& call) {
@@ -34,6 +46,7 @@ Value Interpreter::argument_for(const Function& function, size_t index, const Ex
 void Interpreter::conform_arguments(const Function& function, const Expr& call) {
   // Every name gets its value before a dimension such as `H * d` is worked out from it.
   for (const bool names_only : {true, false}) {
+    if (!names_only) leave_dimensions_out(function, frame_->variables);
     for (size_t index = 0; index < function.parameters.size(); ++index) {
       const VariableInfo& info = function.variables[index];
       if (info.type == nullptr) throw Poisoned();

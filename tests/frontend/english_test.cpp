@@ -107,6 +107,12 @@ TEST_CASE("a heading whose marks make no sense is refused") {
   }
 }
 
+TEST_CASE("the dimensions of a tensor that is left out are not given") {
+  CHECK(output_of("## To zap (n: Int) [with (Y: a p by q tensor)]:\n    Return p is given.\n"
+                  "## Main\n" +
+                  kTensors + "Show [zap 1, zap 1 with X].") == "[false, true]\n");
+}
+
 TEST_CASE("the first offer is what another library's words mean") {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"np.sum(X, axis=0)", "[5, 3, -3]\n"},
