@@ -199,7 +199,8 @@ class CommandOptions {
 void add_program_commands(CLI::App& app, Arguments& given) {
   CommandOptions run(app, given, "run", "Compile a program and run it",
                      "layer.lg --input in.safetensors --output out.safetensors");
-  run.subject("FILE", "A .lg or .md file");
+  run.subject("FILE_OR_MODEL", "A .lg or .md file, or an encoder or a vision model");
+  run.option("--program", "FILE", given.program, "A model's program, in place of the library's");
   run.inputs();
   run.option("-o,--output", "FILE", given.output, "Write the results as .safetensors");
   run.keep();

@@ -127,7 +127,7 @@ void run_command(const Arguments& arguments) {
     has_shown = true;
   };
   Compiler compiler = make_compiler(arguments);
-  check_output(arguments.output);
+  check_output(arguments.output, model_files(arguments));
   Requirements requirements(arguments);
   compiler.on_compiled = [&](const Compiled& compiled) { requirements.note(compiled.plan); };
   TensorsByName results;
@@ -138,7 +138,7 @@ void run_command(const Arguments& arguments) {
   requirements.enforce();
 
   if (ranks().index != 0) return;
-  check_output(arguments.output);
+  check_output(arguments.output, model_files(arguments));
   if (!arguments.output.empty()) return write_safetensors(arguments.output, results);
   if (has_shown || results.empty()) return;
   std::vector<std::string> names;
@@ -206,7 +206,7 @@ void explain_command(const Arguments& arguments) {
     requirements.note(explanations.back().compiled.plan);
   }
   if (!arguments.html.empty() && ranks().index == 0) {
-    check_output(arguments.html, names_model(arguments) ? find_model(arguments.subject) : "");
+    check_output(arguments.html, model_files(arguments));
     const auto longest = std::ranges::max_element(
         explanations, {}, [](const Explanation& each) { return each.fused.launches; });
     const Graph& graph = graphs[longest - explanations.begin()];

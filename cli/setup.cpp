@@ -15,6 +15,7 @@
 #include "runtime/formats/gguf.h"
 #include "runtime/formats/tensor_file.h"
 #include "runtime/ranks.h"
+#include "driver/models/pass.h"
 
 namespace logos::cli {
 namespace {
@@ -168,6 +169,17 @@ void check_given_schedules() {
 }
 
 LoadedProgram load_program(const Arguments& arguments) {
+  if (const fs::path folder = model_files(arguments); !folder.empty()) {
+    if (arguments.context != 0 || arguments.block != 0 || arguments.many_rows)
+      throw UsageError("--context, --block and --many-rows are for a language model");
+    // The reference is slow, so unless inputs are given it sees a small batch of short texts.
+    ModelOptions options{arguments.program, make_environment(arguments)};
+    const bool is_trial = arguments.command == "verify" && arguments.inputs.empty();
+    if (is_trial) options.environment.settings.try_emplace("most_tokens", "16");
+    options.environment.optional_settings.insert("most_tokens");
+    const PassModel model(folder, options, is_trial ? 2 : 0);
+    return {model.program(), model.environment(), model.shared_checkpoint()};
+  }
   if (!arguments.program.empty() || arguments.context != 0 || arguments.block != 0 ||
       arguments.many_rows) {
     throw UsageError("--program, --context, --block and --many-rows are for a model, not a file");
@@ -181,13 +193,22 @@ LoadedProgram load_program(const Arguments& arguments) {
   return loaded;
 }
 
-bool names_model(const Arguments& arguments) {
+fs::path model_files(const Arguments& arguments) {
   const std::string extension = lowercase_extension(arguments.subject);
-  if (fs::is_directory(arguments.subject) || names_gguf(arguments.subject) ||
-      extension == ".safetensors") {
-    return true;
-  }
-  return !fs::exists(arguments.subject) && extension != ".lg" && extension != ".md";
+  const bool is_model =
+      fs::is_directory(arguments.subject) || names_gguf(arguments.subject) ||
+      extension == ".safetensors" ||
+      (!fs::exists(arguments.subject) && extension != ".lg" && extension != ".md");
+  return is_model ? find_model(arguments.subject) : "";
+}
+
+bool names_model(const Arguments& arguments) {
+  // Commands ask several times, and the answer takes opening the checkpoint.
+  static const bool kIsLanguageModel = [&] {
+    const fs::path folder = model_files(arguments);
+    return !folder.empty() && !runs_in_one_pass(folder, {.program = arguments.program});
+  }();
+  return kIsLanguageModel;
 }
 
 ModelOptions model_options(const Arguments& arguments) {

@@ -25,12 +25,17 @@ const FusionClass& named_class(const Registry& registry, const std::string& id);
 struct LoadedProgram {
   std::shared_ptr<const Program> program;
   Environment environment;
+  std::shared_ptr<const Checkpoint> checkpoint{};  ///< That the environment points at.
 };
 
+/// A file; or a model that runs in one pass, which is a file with weights.
 LoadedProgram load_program(const Arguments& arguments);
 
-/// Whether a FILE_OR_MODEL is a model.
+/// Whether a FILE_OR_MODEL is a language model.
 bool names_model(const Arguments& arguments);
+
+/// The folder or file of a FILE_OR_MODEL that is a model of any kind, or nothing.
+std::filesystem::path model_files(const Arguments& arguments);
 
 ModelOptions model_options(const Arguments& arguments);
 

@@ -22,6 +22,14 @@ std::vector<std::string> functions_of(const Program& program) {
   return names;
 }
 
+std::vector<std::string> parameters_of(const Program& program, const std::string& function) {
+  const Function& found = function_named(program, function);
+  std::vector<std::string> names;
+  for (const Parameter& parameter : found.parameters)
+    names.push_back(lowercase(found.variables[parameter.variable].name));
+  return names;
+}
+
 std::vector<Argument> example_arguments(const Program& program, const std::string& function,
                                         int rank, uint32_t seed) {
   if (!program.faults.empty()) throw Error(program.faults);

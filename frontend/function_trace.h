@@ -23,4 +23,7 @@ std::vector<Argument> example_arguments(const Program& program, const std::strin
 Graph trace_function(const Program& program, const std::string& function,
                      const std::vector<Argument>& arguments, const std::vector<Scalar>& scalars);
 
+/// In lower case, and in order.
+std::vector<std::string> parameters_of(const Program& program, const std::string& function);
+
 }  // namespace logos

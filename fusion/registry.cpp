@@ -20,7 +20,7 @@ namespace logos {
 namespace {
 
 constexpr int kDefaultPriority = 50;
-constexpr std::array<std::string_view, 9> kKeys{"bias", "kind", "origin", "priority", "single_row",
+constexpr std::array<std::string_view, 10> kKeys{"bias", "kind", "origin", "priority", "single_row", "constant",
                                                 "rows", "vary", "grants", "format"};
 
 /// The versions of the class file's format that can be read. A file that names none is of the
@@ -163,6 +163,7 @@ FusionClass load_class(const std::filesystem::path& file, const std::filesystem:
   const Heading heading = read_heading(source_of(*result.program));
   result.meaning = heading.meaning;
   Guards guards;
+  std::vector<std::string> constants;
   for (const Field& field : heading.fields) {
     const std::string_view key = kKeys.at(field.choice(0, kKeys));
     if (key != "vary" && field.words.size() > 2) {
@@ -176,10 +177,11 @@ FusionClass load_class(const std::filesystem::path& file, const std::filesystem:
     if (key == "grants") result.grant = static_cast<Grant>(field.choice(1, kGrants));
     if (key == "bias") guards.given.push_back(declared_name(field, graphs));
     if (key == "single_row") guards.single_rows.push_back(declared_name(field, graphs));
+    if (key == "constant") constants.emplace_back(field.word(1));
     if (key == "vary") read_varied(field, graphs, guards);
   }
   if (result.kind == "rewrite") {
-    result.rules = rules_of(result.program);
+    result.rules = rules_of(result.program, constants);
     return result;
   }
   if (result.concerns_whole_plan()) return result;

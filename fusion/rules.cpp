@@ -88,6 +88,12 @@ bool is_read_elsewhere(const Subject& subject, const Graph& pattern, const Found
   });
 }
 
+/// Arithmetic on a narrow weight would widen it.
+bool is_wide_constant(const Graph& graph, NodeId id) {
+  const DType type = constant_type(graph, id);
+  return load_time_nodes(graph)[id] && (type == DType::F32 || type == DType::F64);
+}
+
 [[noreturn]] void refuse(const Program& program, const std::string& headline) {
   throw Error(
       Diagnostic{.code = "E0611", .span = {source_of(program), 1, 1, 1, 2}, .headline = headline});
@@ -95,12 +101,15 @@ bool is_read_elsewhere(const Subject& subject, const Graph& pattern, const Found
 
 }  // namespace
 
-Rule::Rule(std::shared_ptr<const Program> program, const std::string& suffix)
+Rule::Rule(std::shared_ptr<const Program> program, const std::string& suffix,
+           const std::vector<std::string>& constants)
     : program_(std::move(program)),
       before_(std::string(kBefore) + suffix),
       after_("after" + suffix) {
   if (std::ranges::count(functions_of(*program_), after_) == 0)
     refuse(*program_, fmt::format("`{}` has no `{}`", before_, after_));
+  for (const std::string& name : parameters_of(*program_, before_))
+    is_constant_.push_back(std::ranges::count(constants, name) != 0);
   for (const int rank : kRanks) {
     std::vector<Argument> arguments = example_arguments(*program_, before_, rank, 0);
     if (!examples_.empty() && arguments == examples_[0].arguments) continue;
@@ -127,13 +136,16 @@ std::optional<Replacement> Rule::match(const Subject& subject, NodeId root) cons
       continue;
     std::vector<Argument> arguments;
     std::vector<NodeId> inputs;
+    bool fits = true;
     for (const Argument& argument : example.arguments) {
       const NodeId id =
           found.at(node_for(example.graph, argument, static_cast<int>(inputs.size())));
+      fits &= !is_constant_[arguments.size()] || is_wide_constant(graph, id);
       const bool is_number = std::holds_alternative<double>(argument);
       arguments.push_back(is_number ? Argument(graph[id].as<op::Number>().real) : graph[id].type);
       if (!is_number) inputs.push_back(id);
     }
+    if (!fits) continue;
     Replacement replacement{{}, inputs};
     try {
       const Graph exact = trace_function(*program_, before_, arguments, graph.scalars);
@@ -196,11 +208,12 @@ void Rule::check() const {
   }
 }
 
-std::vector<std::shared_ptr<const Rule>> rules_of(const std::shared_ptr<const Program>& program) {
+std::vector<std::shared_ptr<const Rule>> rules_of(const std::shared_ptr<const Program>& program,
+ const std::vector<std::string>& constants) {
   std::vector<std::shared_ptr<const Rule>> rules;
   for (const std::string& name : functions_of(*program)) {
     if (name.starts_with(kBefore))
-      rules.push_back(std::make_shared<Rule>(program, name.substr(kBefore.size())));
+      rules.push_back(std::make_shared<Rule>(program, name.substr(kBefore.size()), constants));
   }
   if (rules.empty()) refuse(*program, "a class of the kind `rewrite` needs a function `before`");
   return rules;

@@ -17,8 +17,10 @@ struct Replacement {
 
 class Rule {
  public:
-  /// Of the functions "before" and "after", each followed by `suffix`.
-  Rule(std::shared_ptr<const Program> program, const std::string& suffix);
+  /// Of the functions "before" and "after", each followed by `suffix`. The parameters that
+  /// `constants` names, in lower case, match only what is known at loading and is not narrow.
+  Rule(std::shared_ptr<const Program> program, const std::string& suffix,
+       const std::vector<std::string>& constants);
 
   /// If `root` is exactly what `before` gives for some arguments, and nothing else reads its parts.
   /// The first match has the rule checked on the reference, and throws an Error if it is wrong.
@@ -38,9 +40,11 @@ class Rule {
   std::string before_;
   std::string after_;
   std::vector<Example> examples_;
+  std::vector<bool> is_constant_;  ///< By parameter.
   mutable std::once_flag checked_;
 };
 
-std::vector<std::shared_ptr<const Rule>> rules_of(const std::shared_ptr<const Program>& program);
+std::vector<std::shared_ptr<const Rule>> rules_of(const std::shared_ptr<const Program>& program,
+ const std::vector<std::string>& constants);
 
 }  // namespace logos

@@ -23,6 +23,7 @@
 #include "runtime/formats/checkpoint.h"
 #include "runtime/formats/generation_config.h"
 #include "runtime/text/chat.h"
+#include "driver/models/pass.h"
 
 namespace logos::python {
 namespace {
@@ -188,9 +189,16 @@ struct Parsed {
 
   Parsed(const std::string& path, const std::optional<std::string>& text,
          const std::optional<std::string>& model)
-      : program(text ? parse_text(*text, path, stdlib_folder())
-                     : parse_file(path, stdlib_folder())),
-        checkpoint(model ? open_checkpoint(find_model(*model)) : nullptr) {}
+      : checkpoint(model ? open_checkpoint(find_model(*model)) : nullptr) {
+    if (text) {
+      program = parse_text(*text, path, stdlib_folder());
+    } else if (checkpoint && path.empty()) {
+      const PassModel whole(find_model(*model), {}, 0);
+      program = whole.program();
+    } else {
+      program = parse_file(path, stdlib_folder());
+    }
+  }
 
   Environment environment(const Setup& setup) const {
     Environment environment = setup.environment(program.get());

@@ -56,11 +56,13 @@ class AttendWriter {
         packed_(writer.task().phase == Phase::Merge ? 1 : schedule_.tiles_per_task),
         rows_(writer.row_block()),
         first_row_(rows_.start),
-        first_key_(writer.integer(0)) {
+        first_key_(writer.integer(0)),
+        sequence_(writer.integer(1)) {
     if (node_.type.rank() <= 2) return;
     const Value height = writer.length(node_.type.from_end(2));
     first_row_ = rows_.start % height;
     first_key_ = rows_.start / height * writer.length(key_extent());
+    sequence_ = rows_.start / height + 1;
   }
 
   void write() {
@@ -104,6 +106,7 @@ class AttendWriter {
     return BodyWriter(writer_, node_, visibility_.body)
         .with(variable::kRow, Direction::Rows, rows.from(first_row_ + rows.start))
         .with(variable::kQuery, Direction::Rows, rows.from(first_query() + rows.start))
+        .with(variable::of_axis(3), sequence_)
         .with(variable::kHead, Direction::Rows, {first_head_, {packed_}});
   }
   BodyWriter body_for_tile() { return body_for(rows_.from(writer_.integer(0))); }
@@ -411,6 +414,7 @@ class AttendWriter {
   Range rows_;
   Value first_row_;  ///< Within its matrix of the batch,
   Value first_key_;  ///< and where that matrix's keys start.
+  Value sequence_;   ///< That matrix, from 1.
   Value first_head_;
 };
 

@@ -1,15 +1,13 @@
 #include "driver/models/model.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <set>
 
 #include "driver/compiler.h"
 #include "driver/transforms/batching.h"
 #include "runtime/formats/checkpoint.h"
-#include "runtime/system/files.h"
+#include "driver/models/families.h"
 
 namespace logos {
 namespace {
@@ -24,22 +22,6 @@ std::optional<T> setting_of(const Checkpoint& checkpoint, const std::string& pat
   const std::optional<Setting> setting = checkpoint.setting(path);
   if (!setting || !std::holds_alternative<T>(setting->value)) return std::nullopt;
   return std::get<T>(setting->value);
-}
-
-fs::path family_program(const Checkpoint& checkpoint, const fs::path& folder) {
-  const std::optional<std::string> type = setting_of<std::string>(checkpoint, "model_type");
-  if (!type) throw file_error(folder / "config.json", "has no model_type");
-  std::set<std::string> families;
-  for (const auto& entry : fs::directory_iterator(stdlib_folder() / "models")) {
-    const fs::path& file = entry.path();
-    if (file.extension() != ".lg") continue;
-    if (file.stem() == *type) return file;
-    families.insert(file.stem().string());
-  }
-  throw Error(fmt::format(
-      "there is no program for the model_type \"{}\"\nhelp: the standard library has {}; "
-      "--program FILE gives your own",
-      *type, fmt::join(families, ", ")));
 }
 
 /// The settings that a program is given, and may have no use for.
@@ -154,12 +136,14 @@ void check_token(int64_t token, int64_t vocabulary) {
 
 Model::Model(const fs::path& folder, const ModelOptions& options)
     : checkpoint_(open_checkpoint(folder)),
-      program_(parse_file(
-          options.program.empty() ? family_program(*checkpoint_, folder) : options.program,
-          stdlib_folder())),
+      program_(program_for(*checkpoint_, folder, options.program)),
       environment_(options.environment),
       sequences_(options.sequences),
       sampling_(options.sampling) {
+  if (!takes_tokens(*program_)) {
+    throw Error("this model runs in one pass, and gives no next token\nhelp: see `logosc run`, "
+                "`logosc embed` and `logosc classify`");
+  }
   environment_.checkpoint = checkpoint_.get();
   context_ = choose_context(*program_, environment_, options);
   block_ = std::min(options.block, context_);

@@ -27,6 +27,14 @@ TensorRef query_variable(Call& call, const op::Attention& attention, int64_t key
                        std::min(before + rows.size, keys), span);
 }
 
+/// Counts the separate attentions of a batch.
+TensorRef sequence_variable(Call& call) {
+  const TensorType& queries = call.tensor("Q")->type;
+  if (call.has("b") && queries.rank() > 3) call.fail_shape("Q", "of three axes, to count its sequences");
+  const Extent& batch = queries.from_end(3);
+  return counting_term(1, batch.actual(), batch.size, call.expr().span);
+}
+
 /// The cap, the linear biases and the program's own score and mask; null if there are none.
 std::shared_ptr<const Graph> make_body(Call& call, const op::Attention& attention,
                                        std::vector<TensorRef>& operands) {
@@ -41,6 +49,8 @@ std::shared_ptr<const Graph> make_body(Call& call, const op::Attention& attentio
       call, attention, attention.page_rows == 1 ? std::max(key_count, keys.size) : key_count);
   const TensorRef key = counting_term(1, keys.actual(), key_count, span);
   const TensorRef given = real_variable(span);
+
+  const TensorRef sequence = sequence_variable(call);
 
   TensorRef score = given;
   if (call.has("C")) {
@@ -62,8 +72,9 @@ std::shared_ptr<const Graph> make_body(Call& call, const op::Attention& attentio
   body.bind(query, variable::kQuery);
   body.bind(key, variable::kKey);
   body.bind(given, variable::kScore);
+  body.bind(sequence, variable::of_axis(3));
   std::vector<std::pair<Call::SlotName, TensorRef>> names{
-      {"h", head}, {"q", query}, {"k", key}, {"r", row}};
+      {"h", head}, {"q", query}, {"k", key}, {"r", row}, {"b", sequence}};
   if (call.has("MASK")) body.add_result("mask", call.term("MASK", names));
   names.emplace_back("s", score);
   if (call.has("SCORE")) {
@@ -204,7 +215,7 @@ void add_attention_phrases(Vocabulary& vocabulary) {
       " [within a window of <#W>] [within chunks of <#CHUNK>] [scaled by <#S>] [capped at <#C>]"
       " [with sinks <SINKS>] [with linear biases <M>]";
   const std::string own =
-      " [for head <$h> query <$q> key <$k> [row <$r>] [scoring <$s> as <*SCORE?>] [seeing "
+      " [for head <$h> query <$q> key <$k> [row <$r>] [sequence <$b>] [scoring <$s> as <*SCORE?>] [seeing "
       "<*MASK?>]]"
       " [without softmax] [with its log sum exp in <LSE!>]";
   const auto add = [&](const std::string& pattern, Mask mask) -> Phrase& {

@@ -101,6 +101,7 @@ class Attender {
                           : row % height_ + attention_.first_query.value(scalars_);
     if (body_) {
       body_->set(variable::kRow, row % height_ + 1);
+      body_->set(variable::of_axis(3), row / height_ + 1);
       body_->set(variable::kHead, head + 1);
       body_->set(variable::kQuery, n + 1);
     }

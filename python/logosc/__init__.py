@@ -3,7 +3,7 @@
 from ._core import Error, __version__
 from ._model import Chat, Model, Reply, Sampling
 from ._options import CompileWarning, Options
-from ._program import Program, compile, run
+from ._program import Program, compile, load, run
 from ._tensors import CopyWarning
 
 __all__ = [
@@ -18,5 +18,6 @@ __all__ = [
     "Sampling",
     "__version__",
     "compile",
+    "load",
     "run",
 ]

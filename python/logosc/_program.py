@@ -130,6 +130,16 @@ def compile(
         return Program(title, _core.Callable(parsed, setup, arrays))
 
 
+def load(model: Source, **options: Unpack[Options]) -> Program:
+    """Compiles an encoder or a vision model, from its folder or its name on the hub.
+
+    Its tensors have transformers' names and shapes. One compilation serves every batch and length.
+    """
+    path = as_path("model", model)
+    with setup_for(checked(options, Options)) as setup:
+        return Program(path, _core.Callable(_core.Parsed("", None, path), setup, {}))
+
+
 def run(
     source: Source,
     inputs: Mapping[str, Tensor] | None = None,

@@ -1,0 +1,53 @@
+#include "driver/models/families.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+
+#include "driver/compiler.h"
+#include "frontend/outline.h"
+#include "runtime/system/files.h"
+
+namespace logos {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path family_file(const Checkpoint& checkpoint, const fs::path& folder) {
+  const std::optional<Setting> setting = checkpoint.setting("model_type");
+  const auto* type = setting ? std::get_if<std::string>(&setting->value) : nullptr;
+  if (type == nullptr) throw file_error(folder / "config.json", "has no model_type");
+  std::map<std::string, fs::path> families;
+  for (const auto& entry : fs::directory_iterator(stdlib_folder() / "models")) {
+    if (entry.path().extension() == ".lg") families[entry.path().stem().string()] = entry.path();
+  }
+  if (families.contains(*type)) return families[*type];
+  std::vector<std::string> names;
+  for (const auto& [name, file] : families) {
+    if (read_file(file).find("\n- model_type: " + *type + '\n') != std::string::npos) return file;
+    names.push_back(name);
+  }
+  throw Error(fmt::format(
+      "there is no program for the model_type \"{}\"\nhelp: the standard library has {}; "
+      "--program FILE gives your own",
+      *type, fmt::join(names, ", ")));
+}
+
+}  // namespace
+
+std::shared_ptr<const Program> program_for(const Checkpoint& checkpoint, const fs::path& folder,
+                                           const fs::path& given) {
+  return parse_file(given.empty() ? family_file(checkpoint, folder) : given, stdlib_folder());
+}
+
+bool takes_tokens(const Program& program) {
+  const std::vector<NameUses> names = names_of(program);
+  const auto declares = [&](std::string_view name) {
+    return std::ranges::count(names, name, &NameUses::name) != 0;
+  };
+  return declares("Tokens") || !(declares("input_ids") || declares("pixel_values"));
+}
+
+}  // namespace logos

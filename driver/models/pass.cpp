@@ -1,0 +1,91 @@
+#include "driver/models/pass.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "driver/models/families.h"
+#include "runtime/formats/checkpoint.h"
+
+namespace logos {
+
+namespace fs = std::filesystem;
+
+bool runs_in_one_pass(const fs::path& folder, const ModelOptions& options) {
+  return !takes_tokens(*program_for(*open_checkpoint(folder), folder, options.program));
+}
+
+PassModel::PassModel(const fs::path& folder, const ModelOptions& options, int64_t batch)
+    : checkpoint_(open_checkpoint(folder)),
+      program_(program_for(*checkpoint_, folder, options.program)),
+      environment_(options.environment) {
+  if (takes_tokens(*program_)) {
+    throw Error("this is a language model, and neither an encoder nor a vision model\n"
+                "help: see `logosc generate` and `logosc score`");
+  }
+  environment_.checkpoint = checkpoint_.get();
+  const auto offer = [&](const std::string& name, const std::string& value) {
+    environment_.settings.try_emplace(name, value);
+    environment_.optional_settings.insert(name);
+  };
+  auto& inputs = environment_.inputs;
+  for (const auto& [name, tensor] : inputs) {
+    if (tensor.shape().size() > 1) batch = std::max(batch, tensor.shape().front());
+    if (name == "token_type_ids") offer("token_types", "true");
+    if (name != "pixel_values" || tensor.shape().size() != 4) continue;
+    offer("height", std::to_string(tensor.shape()[2]));
+    offer("width", std::to_string(tensor.shape()[3]));
+  }
+  if (batch > 0) offer("most_samples", std::to_string(batch));
+  // As in transformers, with no mask every token counts.
+  if (const auto ids = inputs.find("input_ids"); ids != inputs.end()) {
+    inputs.try_emplace("attention_mask",
+                       Tensor(DType::I64, ids->second.rows(), ids->second.cols()).plus(1));
+  }
+}
+
+int64_t PassModel::most_tokens() {
+  const std::vector<Scalar>& scalars = trace().graph.scalars;
+  const auto tokens = std::ranges::find(scalars, "tokens", &Scalar::name);
+  return tokens == scalars.end() ? 0 : tokens->max;
+}
+
+const Trace& PassModel::trace() {
+  if (trace_) return *trace_;
+  Environment environment = environment_;
+  // Zeros of the largest shapes would be wasted.
+  environment.fill = [](const std::string& /*name*/, const TensorType& type) {
+    return Tensor::adopted(type.kind == Kind::Int ? DType::I64 : DType::F32, type.rows(),
+                           type.cols(), nullptr);
+  };
+  return trace_.emplace(trace_program(*program_, environment));
+}
+
+TensorsByName PassModel::run(Engine& engine, const TensorsByName& inputs) {
+  const Graph& graph = trace().graph;
+  if (!executable_) executable_ = engine.prepare(graph);
+  Bindings bindings = trace().bindings;
+  for (const Node& node : graph.nodes) {
+    if (!node.is<op::Input>()) continue;
+    const auto given = inputs.find(node.name);
+    if (given == inputs.end()) throw Error(fmt::format("this model needs the input {}", node.name));
+    const Tensor& tensor = given->second;
+    const auto& input = node.as<op::Input>();
+    bindings.inputs[input.slot] =
+        input.storage.counts_from_zero ? tensor.plus(1).shaped(tensor.shape()) : tensor;
+    for (int place = 1; place <= node.type.rank(); ++place) {
+      const ScalarId size = node.type.from_end(place).scalar;
+      if (size != kNone) bindings.scalars[size] = type_of(tensor).from_end(place).size;
+    }
+  }
+  const std::vector<Tensor> values = executable_->run(bindings);
+  TensorsByName results;
+  for (size_t index = 0; index < values.size(); ++index) {
+    const Result& result = graph.results[index];
+    results[result.name] =
+        values[index].shaped(graph[result.node].type.actual_shape(bindings.scalars));
+  }
+  return results;
+}
+
+}  // namespace logos

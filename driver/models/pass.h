@@ -1,0 +1,47 @@
+// A model that is run in one pass and keeps nothing: an encoder, or a vision model.
+//
+// Its program's inputs and outputs have transformers' names, shapes and numbering. It is given the
+// setting "most_samples".
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "driver/models/model.h"
+#include "runtime/formats/tensor_file.h"
+
+namespace logos {
+
+/// Whether the model's program takes no `Tokens`, as a language model's does.
+bool runs_in_one_pass(const std::filesystem::path& folder, const ModelOptions& options);
+
+class PassModel {
+ public:
+  /// Of `options`, it takes the program and the environment. `batch` is the most samples in a pass,
+  /// or 0 for the program's default. Inputs in the environment raise it to hold them.
+  PassModel(const std::filesystem::path& folder, const ModelOptions& options, int64_t batch);
+
+  const std::shared_ptr<const Program>& program() const { return program_; }
+  const Environment& environment() const { return environment_; }
+  const Checkpoint& checkpoint() const { return *checkpoint_; }
+  const std::shared_ptr<const Checkpoint>& shared_checkpoint() const { return checkpoint_; }
+
+  /// The longest text that it takes, or 0 if it takes none.
+  int64_t most_tokens();
+
+  /// One graph for every batch and text length.
+  const Trace& trace();
+
+  /// Compiles on the first call. `engine` is the same for each, and must outlive this.
+  TensorsByName run(Engine& engine, const TensorsByName& inputs);
+
+ private:
+  std::shared_ptr<const Checkpoint> checkpoint_;
+  std::shared_ptr<const Program> program_;
+  Environment environment_;
+  std::optional<Trace> trace_;
+  std::unique_ptr<Executable> executable_;
+};
+
+}  // namespace logos
