@@ -16,6 +16,8 @@ dependencies:
   - nlohmann_json=3
   - pcre2=10
   - libutf8proc=2
+  - libjpeg-turbo=3  # the decoders that Pillow has, so that pixels agree
+  - libpng=1.6
   - mpich=5  # its header; the library is loaded only under mpirun
   - zlib=1
   - zstd=1

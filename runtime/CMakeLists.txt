@@ -1,11 +1,15 @@
 find_package(PCRE2 CONFIG REQUIRED COMPONENTS 8BIT)
 find_package(ZLIB REQUIRED)
+find_package(utf8proc REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
 find_package(Boost REQUIRED CONFIG)
 
 logos_level(runtime USES ir)
 target_link_libraries(logos_runtime
   PUBLIC Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json PCRE2::8BIT ZLIB::ZLIB)
+  PRIVATE nlohmann_json::nlohmann_json PCRE2::8BIT ZLIB::ZLIB utf8proc::utf8proc
+          ${JPEG_LIBRARIES} ${PNG_LIBRARIES})
 
 # A developer's build reads the checkout, so that edits to the library need no rebuild, and runs the
 # programs of the environment that built it, such as `hf`.

@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[1]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTION = "What is the capital of France?"
 LICENCES = {"antlr-cpp-runtime", "cli11", "fmt", "libboost", "libutf8proc", "libzlib", "llvmdev"}
-LICENCES |= {"nlohmann_json", "pcre2", "zstd"}
+LICENCES |= {"libjpeg-turbo", "libpng", "nlohmann_json", "pcre2", "zstd"}
 
 HIDE = """
 while [ "$1" != -- ]; do mount -t tmpfs none "$1" || exit; shift; done

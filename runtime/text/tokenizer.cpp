@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "ir/diagnostic.h"
+#include "runtime/text/bert_text.h"
 #include "runtime/text/gguf_tokenizer.h"
 #include "runtime/text/tokenizer_file.h"
 
@@ -136,7 +137,11 @@ class Encoding {
     const BytePairEncoder& encoder = rules_.encoder;
     const std::string word = rules_.is_byte_level ? byte_level_spelling(text) : std::string(text);
     std::vector<int64_t> ids;
-    if (const auto whole = rules_.takes_whole_words ? encoder.id_of(word) : std::nullopt) {
+    if (rules_.word_piece) {
+      rules_.word_piece->encode(encoder, word, ids);
+    } else if (rules_.unigram) {
+      rules_.unigram->encode(encoder, word, ids);
+    } else if (const auto whole = rules_.takes_whole_words ? encoder.id_of(word) : std::nullopt) {
       ids.push_back(*whole);
     } else {
       encoder.encode(word, ids);
@@ -160,12 +165,31 @@ class Encoding {
   std::set<int64_t> kept_from_words_;
 };
 
-std::optional<std::string> bytes_of_token(const TokenizerRules& rules, int64_t id) {
+/// The library tidies each token alone, so most of these apply only to unusual vocabularies.
+std::string with_tidy_spaces(std::string text) {
+  for (const std::string_view mark : {" .", " ?", " !", " ,"}) {
+    text = replaced(text, mark, mark.substr(1));
+  }
+  text = replaced(replaced(text, " ' ", "'"), " do not", " don't");
+  for (const std::string_view ending : {" n't", " 'm", " 's", " 've", " 're"}) {
+    text = replaced(text, ending, ending.substr(1));
+  }
+  return text;
+}
+
+std::optional<std::string> bytes_of_token(const TokenizerRules& rules, int64_t id,
+                                          bool is_first = false) {
   const auto added = rules.text_of_added_token.find(id);
   const bool is_added = added != rules.text_of_added_token.end();
   const std::optional<std::string_view> spelling =
       is_added ? std::string_view(added->second) : rules.encoder.spelling_of(id);
   if (!spelling) return std::nullopt;
+  if (rules.word_piece) {
+    const std::string& prefix = rules.word_piece->prefix;
+    std::string text(*spelling);
+    if (!is_first) text = text.starts_with(prefix) ? text.substr(prefix.size()) : ' ' + text;
+    return rules.tidies_spaces ? with_tidy_spaces(text) : text;
+  }
   if (rules.is_byte_level) return is_added ? added->second : bytes_spelled_by(*spelling);
   const std::optional<char> byte = fallback_byte(*spelling);
   if (byte && rules.decodes_byte_tokens) return std::string(1, *byte);
@@ -226,6 +250,25 @@ std::vector<int64_t> Tokenizer::encode_prompt(std::string_view text) const {
   return ids;
 }
 
+void Tokenizer::truncate(std::vector<int64_t>& ids, int64_t most) const {
+  const int64_t after = std::ssize(rules_->frame_end);
+  if (most <= std::ssize(rules_->frame_start) + after) {
+    throw Error(fmt::format("a length of {} tokens leaves no room for a text", most));
+  }
+  if (std::ssize(ids) > most) ids.erase(ids.begin() + most - after, ids.end() - after);
+}
+
+Tokenizer Tokenizer::lowercasing() const {
+  auto rules = std::make_shared<TokenizerRules>(*rules_);
+  rules->normalizers.insert(rules->normalizers.begin(), lowercased);
+  for (AddedToken& token : rules->added_tokens) {
+    if (token.normal_text) token.normal_text = rules->normalize(token.text);
+  }
+  Tokenizer result = *this;
+  result.rules_ = std::move(rules);
+  return result;
+}
+
 std::vector<int64_t> Tokenizer::encode_passages(std::span<const Passage> passages) const {
   std::string text;
   std::vector<bool> is_markup;
@@ -247,19 +290,18 @@ std::optional<int64_t> Tokenizer::control_token(std::string_view spelling) const
 }
 
 std::string Tokenizer::decode(std::span<const int64_t> ids) const {
-  TextStream stream(*this);
+  std::string pending;
   std::string text;
   for (const int64_t& id : ids) {
-    if (!bytes_of_token(*rules_, id)) {
-      throw Error(fmt::format("the tokenizer has no token with the id {}", id));
-    }
-    text += stream.push(id);
-    if (&id == ids.data() && rules_->stripping == Stripping::SpacesOfFirstToken) {
-      std::erase(text, ' ');
-    }
+    const bool is_first = &id == ids.data();
+    const std::optional<std::string> bytes = bytes_of_token(*rules_, id, is_first);
+    if (!bytes) throw Error(fmt::format("the tokenizer has no token with the id {}", id));
+    pending += *bytes;
+    text += take_whole_characters(pending);
+    if (is_first && rules_->stripping == Stripping::SpacesOfFirstToken) std::erase(text, ' ');
   }
   if (rules_->stripping == Stripping::OneSpace && text.starts_with(' ')) text.erase(0, 1);
-  return text + stream.finish();
+  return pending.empty() ? text : text + "\uFFFD";
 }
 
 std::string Tokenizer::bytes_of(int64_t id) const {

@@ -1,4 +1,4 @@
-// Byte-level or SentencePiece BPE, as a tokenizer.json or a GGUF file describes it.
+// BPE, WordPiece or Unigram, as a tokenizer.json or a GGUF file describes it.
 // Token ids count from 0.
 #pragma once
 
@@ -32,6 +32,13 @@ class Tokenizer {
 
   /// The same for a text that a model is to read: one that spells the start token gets no second.
   std::vector<int64_t> encode_prompt(std::string_view text) const;
+
+  /// Shortens what `encode` gave to `most` ids, and keeps those that go around every text. It is an
+  /// Error if they leave room for no other.
+  void truncate(std::vector<int64_t>& ids, int64_t most) const;
+
+  /// One that first puts a text in lower case.
+  Tokenizer lowercasing() const;
 
   /// The passages as one text with no tokens around it, since a chat spells out its own.
   std::vector<int64_t> encode_passages(std::span<const Passage> passages) const;

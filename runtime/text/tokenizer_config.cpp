@@ -45,7 +45,7 @@ class AddedTokens {
   void add(const std::string& content, const Json& flags, bool is_special) {
     if (content.empty()) return;
     if (places_.try_emplace(content, list_.size()).second) {
-      const Json& known = member(vocabulary_, content);
+      const Json known = id_in_vocabulary(content);
       const Json id = known.is_null() ? Json(static_cast<uint64_t>(next_id_++)) : known;
       list_.push_back({{"content", content}, {"id", id}});
     }
@@ -57,6 +57,15 @@ class AddedTokens {
   }
 
  private:
+  /// Or null. A Unigram vocabulary is a list of tokens with their scores.
+  Json id_in_vocabulary(const std::string& content) const {
+    if (vocabulary_.is_object()) return member(vocabulary_, content);
+    for (size_t id = vocabulary_.size(); id-- > 0;) {
+      if (vocabulary_.at(id).at(0) == content) return id;
+    }
+    return nullptr;
+  }
+
   Json& list_;
   const Json& vocabulary_;
   int64_t next_id_;
@@ -121,13 +130,32 @@ Json* byte_level_stage(Json& tokenizer) {
   return member(*stage, "type") == "ByteLevel" ? stage : nullptr;
 }
 
+std::string class_of(const Json& config) {
+  const Json& stated = member(config, "tokenizer_class");
+  return stated.is_string() ? stated.get<std::string>() : "";
+}
+
+/// BERT's classes take these from their configuration. Older files name no class.
+void set_bert_normalizer(const Json& config, Json& tokenizer) {
+  const std::string name = class_of(config);
+  if (member(member(tokenizer, "normalizer"), "type") != "BertNormalizer" ||
+      name.starts_with("PreTrainedTokenizer") || name == "TokenizersBackend") {
+    return;
+  }
+  for (const auto& [key, option] :
+       {std::pair{"do_lower_case", "lowercase"}, std::pair{"strip_accents", "strip_accents"},
+        std::pair{"tokenize_chinese_chars", "handle_chinese_chars"}}) {
+    if (config.contains(key)) tokenizer["normalizer"][option] = config.at(key);
+  }
+}
+
 /// A few of transformers' classes take this from their configuration, whatever tokenizer.json says.
 void set_prefix_space(const Json& config, Json& tokenizer) {
-  const Json& stated = member(config, "tokenizer_class");
-  const std::string name = stated.is_string() ? stated.get<std::string>() : "";
+  const std::string name = class_of(config);
   const Json& adds_space = member(config, "add_prefix_space");
   if (Json* stage = byte_level_stage(tokenizer)) {
-    if (name.starts_with("GPT2Tokenizer") || name.starts_with("Qwen2Tokenizer")) {
+    if (name.starts_with("GPT2Tokenizer") || name.starts_with("Qwen2Tokenizer") ||
+        name.starts_with("RobertaTokenizer")) {
       (*stage)["add_prefix_space"] = adds_space == true;
     }
     return;
@@ -159,10 +187,11 @@ void apply_tokenizer_config(const fs::path& folder, Json& tokenizer) {
     throw file_error(folder / kConfigName, fmt::format("{} is not supported", key));
   }
   // What is wrong with tokenizer.json alone is for its own reader to say.
-  if (!member(member(tokenizer, "model"), "vocab").is_object()) return;
+  if (!member(member(tokenizer, "model"), "vocab").is_structured()) return;
   try {
     add_tokens(folder, config, tokenizer);
     set_prefix_space(config, tokenizer);
+    set_bert_normalizer(config, tokenizer);
   } catch (const Json::exception& fault) {
     throw file_error(folder, fmt::format("tokenizer.json, {} or a file of added tokens is not laid "
                                          "out as a tokenizer: {}",

@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <limits>
 #include <unordered_map>
 
 #include "runtime/system/files.h"
 #include "runtime/system/json.h"
+#include "runtime/text/bert_text.h"
+#include "runtime/text/character_map.h"
 #include "runtime/text/tokenizer_config.h"
 
 namespace logos {
@@ -15,8 +18,8 @@ namespace {
 
 /// Faults are thrown without the file's name, which `read_tokenizer_file` adds.
 Error unsupported(std::string_view what) {
-  return Error(
-      fmt::format("{} is not supported; logosc reads byte-level and SentencePiece BPE", what));
+  return Error(fmt::format(
+      "{} is not supported; logosc reads the usual forms of BPE, WordPiece and Unigram", what));
 }
 
 std::string text_at(const Json& json, const char* key) { return json.at(key).get<std::string>(); }
@@ -62,19 +65,22 @@ std::pair<std::string, std::string> halves_of(const Json& merge) {
   return {text.substr(0, space), text.substr(space + 1)};
 }
 
-void read_model(const Json& model, TokenizerRules& rules) {
-  if (is_set(model, "type") && type_of(model) != "BPE") {
-    throw unsupported("the model " + type_of(model));
-  }
-  for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
-    if (is_set(model, option)) throw unsupported(fmt::format("the BPE option {}", option));
-  }
-
+/// In the order of their ids.
+std::vector<std::pair<int32_t, std::string_view>> tokens_of(const Json& model) {
   std::vector<std::pair<int32_t, std::string_view>> tokens;
   for (const auto& [spelling, id] : model.at("vocab").get_ref<const Json::object_t&>()) {
     tokens.emplace_back(token_id(id), spelling);
   }
   std::ranges::sort(tokens);
+  return tokens;
+}
+
+void read_bpe(const Json& model, TokenizerRules& rules) {
+  for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (is_set(model, option)) throw unsupported(fmt::format("the BPE option {}", option));
+  }
+
+  const auto tokens = tokens_of(model);
   const Json& merges = model.at("merges");
   rules.takes_whole_words = is_set(model, "ignore_merges");
   Fallback fallback{.to_bytes = is_set(model, "byte_fallback"),
@@ -93,12 +99,102 @@ void read_model(const Json& model, TokenizerRules& rules) {
   }
 }
 
+void read_word_piece(const Json& model, TokenizerRules& rules) {
+  const auto tokens = tokens_of(model);
+  const std::string unknown = text_at(model, "unk_token");
+  rules.encoder = BytePairEncoder(tokens.size(), 0, {.unknown = unknown});
+  for (const auto& [id, spelling] : tokens) rules.encoder.add_token(spelling, id);
+  const std::optional<int32_t> id = rules.encoder.id_of(unknown);
+  if (!id) throw Error(fmt::format("the vocabulary lacks its unk_token, {:?}", unknown));
+  rules.word_piece = {.prefix = text_at(model, "continuing_subword_prefix"),
+                      .unknown = *id,
+                      .most_characters = model.at("max_input_chars_per_word").get<size_t>()};
+}
+
+/// The library reads a number as its digits over a power of ten, which may be one bit off. That
+/// bit breaks the tie between two orders of the same tokens, as in a long run of dots.
+double as_the_library_reads(double score) {
+  std::string digits = fmt::format("{}", score);
+  const size_t point = digits.find('.');
+  if (point == std::string::npos || digits.find('e') != std::string::npos) return score;
+  digits.erase(point, 1);
+  int64_t whole = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), whole);
+  double power = 1;
+  for (size_t place = point; place < digits.size(); ++place) power *= 10;
+  return static_cast<double>(whole) / power;
+}
+
+void read_unigram(const Json& model, TokenizerRules& rules) {
+  if (is_set(model, "byte_fallback")) throw unsupported("the Unigram option byte_fallback");
+  const auto& tokens = model.at("vocab").get_ref<const Json::array_t&>();
+  if (tokens.empty()) throw Error("the vocabulary is empty");
+  Unigram unigram;
+  Fallback fallback;
+  if (const Json& id = member(model, "unk_id"); !id.is_null()) {
+    unigram.unknown = token_id(id);
+    fallback.unknown = model.at("vocab").at(token_id(id)).at(0).get<std::string>();
+  }
+  rules.encoder = BytePairEncoder(tokens.size(), 0, fallback);
+  for (const Json& token : tokens) {
+    const auto& spelling = token.at(0).get_ref<const std::string&>();
+    rules.encoder.add_token(spelling, static_cast<int32_t>(unigram.scores.size()));
+    unigram.scores.push_back(as_the_library_reads(token.at(1).get<double>()));
+    unigram.longest_token = std::max(unigram.longest_token, spelling.size());
+  }
+  unigram.least_score = std::ranges::min(unigram.scores);
+  rules.unigram = std::move(unigram);
+}
+
+void read_model(const Json& model, TokenizerRules& rules) {
+  // Older files leave the type to be told from the keys.
+  const std::string type = is_set(model, "type")                        ? type_of(model)
+                           : model.contains("unk_id")                   ? "Unigram"
+                           : model.contains("max_input_chars_per_word") ? "WordPiece"
+                                                                        : "BPE";
+  if (type == "BPE") return read_bpe(model, rules);
+  if (type == "WordPiece") return read_word_piece(model, rules);
+  if (type == "Unigram") return read_unigram(model, rules);
+  throw unsupported("the model " + type);
+}
+
 /// What a Replace stage looks for.
 std::string sought_by(const Json& stage) {
   if (!is_set(stage.at("pattern"), "String")) {
     throw unsupported("a Replace whose pattern is not a String");
   }
   return text_at(stage.at("pattern"), "String");
+}
+
+Normalizer read_bert_normalizer(const Json& stage) {
+  const bool lowercases = stage.at("lowercase").get<bool>();
+  const Json& strips = member(stage, "strip_accents");
+  return BertNormalizer{.cleans = stage.at("clean_text").get<bool>(),
+                        .spaces_ideographs = stage.at("handle_chinese_chars").get<bool>(),
+                        .strips_accents = strips.is_null() ? lowercases : strips.get<bool>(),
+                        .lowercases = lowercases};
+}
+
+Normalizer read_strip(const Json& stage) {
+  return [left = is_set(stage, "strip_left"),
+          right = is_set(stage, "strip_right")](std::string_view text) {
+    if (left) text = without_leading_space(text);
+    return std::string(right ? without_trailing_space(text) : text);
+  };
+}
+
+/// How a converted SentencePiece model seeks the spaces that it makes one.
+constexpr std::string_view kSeveralSpaces = " {2,}";
+
+Normalizer replacing_several_spaces(const std::string& content) {
+  return [content](std::string_view text) {
+    std::string result;
+    for (size_t at = text.find("  "); at != std::string_view::npos; at = text.find("  ")) {
+      result.append(text.substr(0, at)).append(content);
+      text.remove_prefix(std::min(text.find_first_not_of(' ', at), text.size()));
+    }
+    return result.append(text);
+  };
 }
 
 Normalizer read_normalizer(const Json& stage) {
@@ -108,7 +204,14 @@ Normalizer read_normalizer(const Json& stage) {
   const std::string type = type_of(stage);
   if (forms.contains(type)) return normalizer_to(forms.at(type));
   if (type == "Prepend") return prepending(text_at(stage, "prepend"));
+  if (type == "BertNormalizer") return read_bert_normalizer(stage);
+  if (type == "Precompiled") return CharacterMap(text_at(stage, "precompiled_charsmap"));
+  if (type == "Lowercase") return lowercased;
+  if (type == "Strip") return read_strip(stage);
   if (type != "Replace") throw unsupported("the normalizer " + type);
+  if (member(stage.at("pattern"), "Regex") == Json(kSeveralSpaces)) {
+    return replacing_several_spaces(text_at(stage, "content"));
+  }
   const std::string sought = sought_by(stage);
   return replacing(sought, text_at(stage, "content"));
 }
@@ -126,6 +229,8 @@ Cut cut_of(const Json& split) {
 WordSplit read_split(const Json& stage) {
   const std::string type = type_of(stage);
   if (type == "Digits") return {Regex(is_set(stage, "individual_digits") ? "\\p{N}" : "\\p{N}+")};
+  if (type == "BertPreTokenizer") return {bert_words(), Cut::OnlyMatches};
+  if (type == "WhitespaceSplit") return {Regex("\\S+"), Cut::OnlyMatches};
   if (type != "Split") throw unsupported("the pre-tokenizer " + type);
 
   const Cut cut = cut_of(stage);
@@ -168,6 +273,10 @@ void read_pre_tokenizer(const Json& pre_tokenizer, TokenizerRules& rules) {
     }
   }
   rules.is_byte_level = last == "ByteLevel";
+  if (rules.word_piece) {
+    if (rules.is_byte_level || rules.marks_spaces) throw unsupported("WordPiece after " + last);
+    return;
+  }
   if (!rules.is_byte_level && !rules.marks_spaces && !rules.normalize(" ").ends_with(kSpaceMark)) {
     throw unsupported(fmt::format(
         "a pre-tokenizer without ByteLevel, where spaces do not become {},", kSpaceMark));
@@ -211,6 +320,9 @@ void read_post_processor(const Json& post_processor, TokenizerRules& rules) {
     const std::string type = type_of(*stage);
     if (type == "TemplateProcessing") {
       read_template(*stage, rules);
+    } else if (type == "BertProcessing" || type == "RobertaProcessing") {
+      rules.frame_start.insert(rules.frame_start.begin(), token_id(stage->at("cls").at(1)));
+      rules.frame_end.push_back(token_id(stage->at("sep").at(1)));
     } else if (type != "ByteLevel") {  // Which only moves offsets.
       throw unsupported("the post-processor " + type);
     }
@@ -221,6 +333,14 @@ void check_byte_level_decoder(const Json& decoder) {
   for (const Json* stage : stages_of(decoder, "decoders")) {
     if (type_of(*stage) != "ByteLevel") throw unsupported("the decoder " + type_of(*stage));
   }
+}
+
+void read_word_piece_decoder(const Json& decoder, const std::string& prefix,
+                             TokenizerRules& rules) {
+  if (member(decoder, "type") != "WordPiece" || text_at(decoder, "prefix") != prefix) {
+    throw unsupported("a WordPiece model without a WordPiece decoder of the same prefix");
+  }
+  rules.tidies_spaces = is_set(decoder, "cleanup");
 }
 
 /// Replace or Metaspace, and then any of ByteFallback, Fuse and Strip, in that order.
@@ -264,7 +384,9 @@ TokenizerRules read_tokenizer_file(const std::filesystem::path& path) {
     read_pre_tokenizer(member(json, "pre_tokenizer"), rules);
     read_added_tokens(member(json, "added_tokens"), rules);
     read_post_processor(member(json, "post_processor"), rules);
-    if (rules.is_byte_level) {
+    if (rules.word_piece) {
+      read_word_piece_decoder(member(json, "decoder"), rules.word_piece->prefix, rules);
+    } else if (rules.is_byte_level) {
       check_byte_level_decoder(member(json, "decoder"));
     } else {
       read_sentencepiece_decoder(member(json, "decoder"), rules);

@@ -1,4 +1,4 @@
-// A BPE tokenizer's stages and vocabulary, whichever file they came from.
+// A tokenizer's stages and vocabulary, whichever file they came from.
 #pragma once
 
 #include <filesystem>
@@ -9,6 +9,7 @@
 
 #include "runtime/text/bpe.h"
 #include "runtime/text/text.h"
+#include "runtime/text/word_models.h"
 
 namespace logos {
 
@@ -70,13 +71,16 @@ struct TokenizerRules {
   std::optional<WordSplit> last_split;
   bool is_byte_level = true;       ///< Tokens are spelled in bytes, and otherwise in characters.
   bool takes_whole_words = false;  ///< A word that is a token skips the merges.
-  BytePairEncoder encoder;
+  BytePairEncoder encoder;         ///< With either of the next two, it is only the vocabulary.
+  std::optional<WordPiece> word_piece;
+  std::optional<Unigram> unigram;
   std::vector<int64_t> frame_start;
   std::vector<int64_t> frame_end;
 
   std::map<int64_t, std::string> text_of_added_token;
   bool decodes_byte_tokens = false;
   Stripping stripping = Stripping::None;
+  bool tidies_spaces = false;  ///< WordPiece's decoder puts no space before a comma or the like.
 
   /// It is an Error if the normalizers make a text far longer than any real ones would.
   std::string normalize(std::string_view text) const;

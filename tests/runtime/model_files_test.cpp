@@ -217,7 +217,8 @@ TEST_CASE_FIXTURE(ScratchFolder, "a tokenizer that we cannot honour is refused b
     CHECK_THROWS_WITH_AS(Tokenizer{path()}, Contains(message), Error);
   };
   const std::string usual = kModel + "," + kByteLevel;
-  refused(R"("model": {"type": "Unigram"})", "tokenizer.json: the model Unigram is not supported");
+  refused(R"("model": {"type": "WordLevel"})",
+          "tokenizer.json: the model WordLevel is not supported");
   refused(R"("model": {"dropout": 0.1})", "the BPE option dropout");
   refused(R"("model": {"vocab": {"a": 0}, "merges": ["a a"]})", "needs the token \"aa\"");
   refused(R"("model": {"vocab": {"a": -1}, "merges": []})", "id is not a whole number");
@@ -227,8 +228,8 @@ TEST_CASE_FIXTURE(ScratchFolder, "a tokenizer that we cannot honour is refused b
   refused(kModel + R"(, "pre_tokenizer": {"type": "Split", "behavior": "Isolated",
                                           "pattern": {"Regex": "(a"}})",
           "the pattern \"(a\" is not understood");
-  refused(usual + R"(, "normalizer": {"type": "Lowercase"})", "the normalizer Lowercase");
-  refused(usual + R"(, "post_processor": {"type": "RobertaProcessing"})", "RobertaProcessing");
+  refused(usual + R"(, "normalizer": {"type": "Nmt"})", "the normalizer Nmt");
+  refused(usual + R"(, "post_processor": {"type": "Novel"})", "the post-processor Novel");
   refused(usual + R"(, "decoder": {"type": "Fuse"})", "the decoder Fuse");
 
   const std::string marked = kModel + "," + kMetaspace;
