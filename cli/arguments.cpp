@@ -92,9 +92,13 @@ class CommandOptions {
         ->check(CLI::IsMember({"graph", "plan", "tiles", "code"}));
   }
 
-  void model_options() {
+  void model_program() {
     group_ = "MODEL";
     option("--program", "FILE", arguments_.program, "Replaces the standard library's program");
+  }
+
+  void model_options() {
+    model_program();
     count("--context", arguments_.context, 1,
           "The cache's rows (default: the model's, at most 4096, or what is needed)");
     count("--block,--chunk", arguments_.block, 1, "The most tokens a step (default: 512)");
@@ -326,6 +330,28 @@ void add_model_commands(CLI::App& app, Arguments& given) {
   tokenize.text_or_tokens("--decode", "Print the text of these ids", "Print this UTF-8 text's ids");
 }
 
+void add_one_pass_commands(CLI::App& app, Arguments& given) {
+  CommandOptions embed(
+      app, given, "embed", "Give a vector for each line of a text, from an encoder",
+      "sentence-transformers/all-MiniLM-L6-v2 --text lines.txt -o out.safetensors");
+  embed.model();
+  embed.option("--text", "FILE", given.text_file, "UTF-8, with a text on each line")->required();
+  embed.option("-o,--output", "FILE", given.output, "Write `embeddings` as .safetensors")
+      ->required();
+  embed.model_program();
+  embed.compiler_options();
+
+  CommandOptions classify(app, given, "classify",
+                          "Give an image's likeliest labels, from a vision model",
+                          "microsoft/resnet-50 --image cat.jpg --top 3");
+  classify.model();
+  classify.option("--image", "FILE", given.image_file, "A JPEG or PNG file")->required();
+  classify.count("--top", given.top, 1, "How many labels to give (default: 5)");
+  classify.json();
+  classify.model_program();
+  classify.compiler_options();
+}
+
 }  // namespace
 
 std::optional<Arguments> parse_arguments(int count, const char* const* words) {
@@ -337,6 +363,7 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
   Arguments arguments;
   add_program_commands(app, arguments);
   add_model_commands(app, arguments);
+  add_one_pass_commands(app, arguments);
   try {
     app.parse(count, words);
   } catch (const CLI::Success& request) {

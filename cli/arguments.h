@@ -72,6 +72,8 @@ struct Arguments {
 
   std::optional<std::string> tokens;
   std::string text_file;
+  std::string image_file;
+  int64_t top = 5;
 
   std::optional<int64_t> prefill;
   std::optional<int64_t> decode;

@@ -22,5 +22,7 @@ void generate_command(const Arguments& arguments);
 void score_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
 void tokenize_command(const Arguments& arguments);
+void embed_command(const Arguments& arguments);
+void classify_command(const Arguments& arguments);
 
 }  // namespace logos::cli

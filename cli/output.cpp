@@ -14,15 +14,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kLogitsHeader = R"({"logits":{)";
-
-/// What `explain` or `score` put in a model's folder before is no part of the model.
+/// What `explain`, `score` or `embed` put in a model's folder before is no part of the model.
 bool is_earlier_output(const fs::path& file) {
   if (file.extension() == ".html" || fs::is_empty(file)) return true;
-  // A safetensors header follows its length, and lists the tensors. Only `score` writes this one.
-  std::string start(sizeof(uint64_t) + kLogitsHeader.size(), '\0');
-  std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
-  return start.ends_with(kLogitsHeader);
+  // A safetensors header follows its length, and lists the tensors. Only we write these.
+  for (const std::string_view header : {R"({"logits":{)", R"({"embeddings":{)"}) {
+    std::string start(sizeof(uint64_t) + header.size(), '\0');
+    std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
+    if (start.ends_with(header)) return true;
+  }
+  return false;
 }
 
 /// A command may leave some of them unread, as `score --tokens` does the tokenizer.

@@ -3,6 +3,7 @@
 #include <array>
 #include <set>
 
+#include "driver/models/classification.h"
 #include "driver/reports/json.h"
 #include "driver/reports/json_writing.h"
 #include "driver/tuning/schedule_book.h"
@@ -163,6 +164,13 @@ std::string to_json(const std::vector<Measurement>& measurements) {
                        {"profile", list_of(each.profile, profile_json)}};
   }
   return spell(json);
+}
+
+std::string to_json(const std::vector<LabelScore>& scores) {
+  const auto describe = [](const LabelScore& each) -> Json {
+    return {{"id", each.id}, {"label", each.label}, {"probability", each.probability}};
+  };
+  return spell({{"version", kReportVersion}, {"labels", list_of(scores, describe)}});
 }
 
 std::string to_json(const std::vector<Continuation>& continuations) {

@@ -7,8 +7,10 @@
 #include <set>
 #include <sstream>
 
+#include "runtime/formats/embedding_config.h"
 #include "runtime/formats/folder_checkpoint.h"
 #include "runtime/formats/gguf_checkpoint.h"
+#include "runtime/images/image_processor.h"
 #include "runtime/system/files.h"
 #include "runtime/system/process.h"
 #include "runtime/text/gguf_tokenizer.h"
@@ -71,18 +73,23 @@ bool download(const fs::path& hf, const std::string& name) {
   if (!fetch(hf, name,
              {kConfigFile, kGenerationConfigFile, kIndexFile, "tokenizer.json",
               "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-              "chat_template.jinja"})) {
+              "chat_template.jinja", kPreprocessorFile, kModulesFile, kEncoderConfigFile,
+              kSentenceConfigFile, "1_Pooling/config.json"})) {
     return false;
   }
   const std::optional<fs::path> folder = snapshot_of(name);
   return folder && fetch(hf, name, weight_files(*folder));
 }
 
+/// A vision model has a preprocessor in place of a tokenizer.
+bool can_prepare_input(const fs::path& folder) {
+  const bool reads_text = fs::exists(folder / "tokenizer_config.json");
+  return fs::exists(folder / (reads_text ? "tokenizer.json" : kPreprocessorFile));
+}
+
 fs::path find_on_hub(const std::string& name) {
   std::optional<fs::path> folder = snapshot_of(name);
-  if (has_model(folder) && has_all(*folder, {"tokenizer.json", "tokenizer_config.json"})) {
-    return *folder;
-  }
+  if (has_model(folder) && can_prepare_input(*folder)) return *folder;
   const std::optional<fs::path> hf = find_program("hf");
   const bool downloaded = hf && download(*hf, name);
   folder = snapshot_of(name);
@@ -107,6 +114,23 @@ fs::path find_model(const std::string& model) {
   }
   if (!is_hub_name(model)) throw file_error(model, "is not a folder, nor a hub name (owner/name)");
   return find_on_hub(model);
+}
+
+bool seek_model_file(const std::string& model, const std::string& file) {
+  std::error_code unreachable;
+  if (fs::exists(model, unreachable) || !is_hub_name(model)) return true;
+  const std::optional<fs::path> folder = snapshot_of(model);
+  if (!folder) return false;
+  // Hugging Face's libraries leave a mark when the hub says that there is no such file.
+  const fs::path commit = folder->filename();
+  const fs::path mark = folder->parent_path().parent_path() / ".no_exist" / commit / file;
+  const auto is_known = [&] { return fs::exists(*folder / file) || fs::exists(mark); };
+  if (is_known()) return true;
+  if (const std::optional<fs::path> hf = find_program("hf")) {
+    run_process(
+        {*hf, "download", "--revision", commit, "--cache-dir", hub_cache(), "--", model, file});
+  }
+  return is_known();
 }
 
 std::unique_ptr<Checkpoint> open_checkpoint(const fs::path& model) {

@@ -15,6 +15,10 @@ namespace logos {
 /// its progress on standard error. Anything else is an Error.
 std::filesystem::path find_model(const std::string& model);
 
+/// Downloads one more file of a model that `find_model` has found, if that is a hub name and the
+/// cache lacks the file. False if it is still not known whether the model has one, as when offline.
+bool seek_model_file(const std::string& model, const std::string& file);
+
 /// A folder's settings are in config.json, and its weights in model.safetensors or in the shards of
 /// its index.
 std::unique_ptr<Checkpoint> open_checkpoint(const std::filesystem::path& model);

@@ -17,6 +17,7 @@
 
 #include "ir/files_read.h"
 #include "ir/mapping.h"
+#include "runtime/system/streamed_file.h"
 
 #if __has_feature(address_sanitizer)
 #include <sanitizer/asan_interface.h>
@@ -41,15 +42,8 @@ File open_to_read(const fs::path& path) {
   return file;
 }
 
-using Pieces = std::vector<std::string_view>;
-
-bool write_pieces(std::FILE* file, const Pieces& pieces) {
-  for (const std::string_view piece : pieces) {
-    if (piece.empty()) continue;
-    if (std::fwrite(piece.data(), 1, piece.size(), file) != piece.size()) return false;
-  }
-  return std::fflush(file) == 0;
-}
+/// Writes all of a file's contents, or throws.
+using Fill = std::function<void(std::FILE*)>;
 
 /// The number of the open file that a path such as /dev/fd/1 stands for.
 std::optional<int> descriptor_named(const fs::path& path) {
@@ -119,7 +113,7 @@ bool give_name(std::FILE* unnamed, const std::string& name) {
 }
 
 /// Writes a draft beside `target` and renames it. A failure leaves its cause in errno.
-bool replace_whole(const fs::path& target, const Pieces& pieces) {
+bool replace_whole(const fs::path& target, const Fill& fill) {
   struct stat old{};
   const bool exists = stat(target.c_str(), &old) == 0;
   if (exists && access(target.c_str(), W_OK) != 0) return false;
@@ -133,8 +127,13 @@ bool replace_whole(const fs::path& target, const Pieces& pieces) {
   flock(fileno(file.get()), LOCK_EX);
   // Some file systems have no permissions to set.
   if (exists) fchmod(fileno(file.get()), old.st_mode & ACCESSPERMS);
-  if (write_pieces(file.get(), pieces) && fsync(fileno(file.get())) == 0 &&
-      (is_named || give_name(file.get(), draft)) &&
+  try {
+    fill(file.get());
+  } catch (...) {
+    unlink(draft.c_str());
+    throw;
+  }
+  if (fsync(fileno(file.get())) == 0 && (is_named || give_name(file.get(), draft)) &&
       std::rename(draft.c_str(), target.c_str()) == 0) {
     return true;
   }
@@ -161,18 +160,32 @@ std::string read_file(const fs::path& path) {
   return contents;
 }
 
-void write_file(const fs::path& path, const Pieces& pieces) {
+void write_file(const fs::path& path, const std::vector<std::string_view>& pieces) {
+  stream_file(path, [&](const WriteBytes& write) {
+    for (const std::string_view piece : pieces) write(piece);
+  });
+}
+
+void stream_file(const fs::path& path, const std::function<void(const WriteBytes&)>& produce) {
+  const auto fill = [&](std::FILE* file) {
+    produce([&](std::string_view piece) {
+      if (piece.empty() || std::fwrite(piece.data(), 1, piece.size(), file) == piece.size()) return;
+      throw system_error(path, "written");
+    });
+    if (std::fflush(file) != 0) throw system_error(path, "written");
+  };
   const fs::path target = end_of_links(path);
   const std::optional<int> descriptor = descriptor_named(target);
   std::error_code unreachable;
   if (!descriptor && !fs::is_other(target, unreachable)) {
-    if (!replace_whole(target, pieces)) throw system_error(path, "written");
+    if (!replace_whole(target, fill)) throw system_error(path, "written");
     return;
   }
   // Opening a descriptor's file afresh would drop what the shell has already put there.
   const File file(descriptor ? fdopen(dup(*descriptor), "wb") : std::fopen(target.c_str(), "wb"),
                   std::fclose);
-  if (!file || !write_pieces(file.get(), pieces)) throw system_error(path, "written");
+  if (!file) throw system_error(path, "written");
+  fill(file.get());
 }
 
 MappedFile map_file(const fs::path& path) {
