@@ -1,8 +1,8 @@
-"""Races `logosc --fast` against llama.cpp, in turns, on the same GGUF files and threads.
+"""Races `logosc --fast` against llama.cpp and ik_llama.cpp, in turns, on the same GGUF files.
 
-The files have real models' shapes and random weights, so nothing is downloaded. For each cell both
-programs stay loaded and take one timed run a turn; llama.cpp gets its better flash-attention
-setting. Results are saved after each cell. It needs Linux, and a machine with nothing else to do.
+The files have real models' shapes and random weights, so nothing is downloaded. For each cell the
+programs stay loaded and take one timed run a turn, each peer at the better of its two settings.
+Results are saved after each cell. It needs Linux, and a machine with nothing else to do.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,14 @@ from random_models import SHAPES, Shape, write_model
 from runners import (
     BUILD,
     Ceilings,
+    LlamaBench,
     Logosc,
-    Peer,
     RaceError,
     Runner,
     Work,
     check_peer,
+    ik_llama_cpp,
+    llama_cpp,
     seconds_to_run,
 )
 
@@ -39,6 +42,7 @@ LAUNCHES = 3
 CACHE_ITEM_BYTES = 2
 
 Entry = dict[str, Any]
+Peers = dict[str, list[LlamaBench]]  # Each program, at each of its settings.
 
 
 def work_of(cell: str, steps: int) -> Work:
@@ -75,20 +79,23 @@ class Race:
             write_model(path, SHAPES[shape], mix)
         return path
 
-    def start_peers(self, stack: ExitStack, models: list[Path], work: Work) -> list[Peer]:
-        program, threads = self.options.llama_bench, self.options.threads
-        return [
-            stack.enter_context(closing(Peer(program, models, work, threads, flash_attention)))
-            for flash_attention in (False, True)
-        ]
+    def start_peers(self, stack: ExitStack, models: list[Path], work: Work) -> Peers:
+        threads = self.options.threads
+        peers = {"peer": llama_cpp(self.options.llama_bench, models, work, threads)}
+        # ik_llama.cpp would fill the depth again for every turn.
+        if self.options.ik_bench and not work.depth:
+            peers["ik"] = ik_llama_cpp(self.options.ik_bench, models, work, threads)
+        for each in chain(*peers.values()):
+            stack.callback(each.close)
+        return peers
 
-    def take_turns(self, shape: str, mix: str, work: Work, peers: list[Peer]) -> Entry:
+    def take_turns(self, shape: str, mix: str, work: Work, peers: Peers) -> Entry:
         model, threads = self.model(shape, mix), self.options.threads
         ceilings = []
         ours = {"logosc": Logosc(model, work, threads, "--fast")}
         if self.options.unfused:
             ours["unfused"] = Logosc(model, work, threads, "--fast", "--no-fuse")
-        seconds: dict[Runner, list[float]] = {runner: [] for runner in [*ours.values(), *peers]}
+        seconds: dict[Runner, list[float]] = {runner: [] for runner in chain(ours.values(), *peers.values())}
         with ExitStack() as stack:
             for runner in ours.values():
                 stack.callback(runner.close)
@@ -97,8 +104,11 @@ class Race:
                     times.append(each.take_turn())
                     if each is ours["logosc"]:
                         ceilings.append(self.ceilings.measure())
-            peer = min(peers, key=lambda each: statistics.median(seconds[each]))
-            peaks = {"logosc": ours["logosc"].peak_bytes(), "peer": peer.peak_bytes()}
+            best = {
+                name: min(settings, key=lambda each: statistics.median(seconds[each]))
+                for name, settings in peers.items()
+            }
+            peaks = {"logosc": ours["logosc"].peak_bytes(), "peer": best["peer"].peak_bytes()}
 
         if work.prompt:
             amount, rate = prompt_flops(SHAPES[shape], work.prompt), "flops_per_second"
@@ -106,21 +116,24 @@ class Race:
             amount, rate = decode_bytes(SHAPES[shape], mix, work), "bytes_per_second"
         return {
             "tokens": work.prompt + work.steps,
-            "seconds": {name: seconds[each] for name, each in [*ours.items(), ("peer", peer)]},
+            "seconds": {name: seconds[each] for name, each in [*ours.items(), *best.items()]},
             "seconds_at_ceiling": [amount / each[rate] for each in ceilings],
             "ceilings": ceilings,
-            "flash_attention": peer.flash_attention,
+            "settings": {name: each.options for name, each in best.items()},
             # At a depth, llama-bench also holds a copy of the cache.
             "peak_bytes": None if work.depth else peaks,
         }
 
     def from_empty(self, shape: str, mixes: list[str], work: Work) -> Iterator[Entry]:
-        """A trial warms the peers up, and the slower one drops out."""
+        """A trial warms the peers up, and the slower setting of each drops out."""
         for mix in mixes:
             with ExitStack() as stack:
                 models = [self.model(shape, mix)] * (1 + self.options.turns)
-                peer = min(self.start_peers(stack, models, work), key=Peer.take_turn)
-                yield self.take_turns(shape, mix, work, [peer])
+                peers = {
+                    name: [min(settings, key=LlamaBench.take_turn)]
+                    for name, settings in self.start_peers(stack, models, work).items()
+                }
+                yield self.take_turns(shape, mix, work, peers)
 
     def at_depth(self, shape: str, mixes: list[str], work: Work) -> Iterator[Entry]:
         """llama-bench fills a depth once for all the files of a shape, so its processes stay."""
@@ -183,7 +196,8 @@ def run_race(options: argparse.Namespace, ceilings: Ceilings) -> Results:
 
     race, start = Race(options, ceilings), time.perf_counter()
     shape, mixes = next(iter(chosen.items()))
-    check_peer(options.llama_bench, race.model(shape, mixes[0]))
+    for program in filter(None, (options.llama_bench, options.ik_bench)):
+        check_peer(program, race.model(shape, mixes[0]))
     for shape, mixes in chosen.items():
         for cell in options.cells:
             for mix, entry in zip(mixes, race.entries(shape, mixes, cell), strict=True):
@@ -208,6 +222,7 @@ def parse_options() -> argparse.Namespace:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--llama-bench", type=Path, help="a llama-bench built for this machine")
     source.add_argument("--report", action="store_true", help="only print the saved results")
+    add("--ik-bench", type=Path, help="ik_llama.cpp's llama-bench, as a second peer")
     formats = list(dict.fromkeys(mix for shape in SHAPES.values() for mix in shape.formats))
     add("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     add("--formats", nargs="+", type=str.upper, choices=formats, default=formats)

@@ -56,10 +56,10 @@ def speed(cell: str) -> Callable[[Cells], str]:
     return spell
 
 
-def fusion_gain(cell: str) -> Callable[[Cells], str]:
+def lead(cell: str, runner: str) -> Callable[[Cells], str]:
     def spell(cells: Cells) -> str:
-        was_run = cell in cells and "unfused" in cells[cell]["seconds"]
-        return f"{lead_over(cells[cell], 'unfused'):.2f}x" if was_run else ""
+        was_run = cell in cells and runner in cells[cell]["seconds"]
+        return f"{lead_over(cells[cell], runner):.2f}x" if was_run else ""
 
     return spell
 
@@ -106,6 +106,11 @@ def tables(results: Results) -> str:
             rows,
             {heading: speed(cell) for cell, heading in SPEED_CELLS.items()},
         ),
+        table(
+            "logosc over ik_llama.cpp:",
+            rows,
+            {heading: lead(cell, "ik") for cell, heading in SPEED_CELLS.items()},
+        ),
         ceilings(rows),
         table(
             "Costs (logosc / llama.cpp):",
@@ -115,7 +120,7 @@ def tables(results: Results) -> str:
         table(
             "logosc over itself with `--no-fuse`:",
             rows,
-            {heading: fusion_gain(cell) for cell, heading in SPEED_CELLS.items()},
+            {heading: lead(cell, "unfused") for cell, heading in SPEED_CELLS.items()},
         ),
         table(
             "Mean KL divergence from logosc's exact run of the same file:",

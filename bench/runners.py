@@ -1,5 +1,6 @@
 """logosc and llama-bench as processes that stay loaded, and run only when it is their turn."""
 
+import csv
 import json
 import os
 import re
@@ -123,28 +124,43 @@ class Logosc(Runner):
         return float(line)
 
 
-class Peer(Runner):
+class LlamaBench(Runner):
     """Takes a turn on each of `models`. It sets each up untimed, and is stopped meanwhile."""
 
     def __init__(
-        self, program: Path, models: list[Path], work: Work, threads: int, flash_attention: bool
+        self, program: Path, models: list[Path], work: Work, threads: int, *options: object
     ) -> None:
         # The last is named once more, so that the process outlives its last turn.
         names = ",".join(map(str, [*models, models[-1]]))
-        sizes = ("-p", work.prompt, "-n", work.steps, "-d", work.depth)
-        settings = ("-t", threads, "-fa", int(flash_attention), "-ngl", 0, "-r", 1, "-o", "jsonl")
-        # It would read the whole prompt twice a turn; the trial before the turns is its warm-up.
-        warm_up = ["--no-warmup"] if work.prompt else []
-        super().__init__(program, "-m", names, *sizes, *settings, *warm_up)
-        self.flash_attention = flash_attention
+        settings = ("-p", work.prompt, "-n", work.steps, "-t", threads, "-ngl", 0, "-r", 1)
+        super().__init__(program, "-m", names, *settings, "-o", "csv", *options)
+        self.options = " ".join(map(str, options))
+        self.columns: list[str] = []
 
     def seconds_in(self, line: str) -> float:
-        return float(json.loads(line)["avg_ns"]) / 1e9
+        return float(next(csv.reader([line]))[self.columns.index("avg_ns")]) / 1e9
+
+    def next_line(self) -> str:
+        self.columns = self.columns or super().next_line().strip().split(",")
+        return super().next_line()
 
     def kernels_file(self) -> Path:
         """The CPU back end that it has loaded, or the program itself if it is linked statically."""
-        library = re.search(r"/.*libggml-cpu.*", self.process_file("maps").read_text())
+        maps = self.process_file("maps").read_text()
+        library = re.search(r"/.*libggml-cpu.*", maps) or re.search(r"/.*libggml\.so.*", maps)
         return Path(library[0]) if library else self.process_file("exe").resolve()
+
+
+def llama_cpp(program: Path, models: list[Path], work: Work, threads: int) -> list[LlamaBench]:
+    """Without and with flash attention."""
+    # It would read the whole prompt twice a turn; the trial before the turns is its warm-up.
+    options = ("-d", work.depth, *(["--no-warmup"] if work.prompt else []))
+    return [LlamaBench(program, models, work, threads, "-fa", on, *options) for on in (0, 1)]
+
+
+def ik_llama_cpp(program: Path, models: list[Path], work: Work, threads: int) -> list[LlamaBench]:
+    """With the weights as the file has them, and repacked at loading."""
+    return [LlamaBench(program, models, work, threads, "-fa", 1, "-rtr", on) for on in (0, 1)]
 
 
 def unused_features(cpu_flags: list[str], assembly: str) -> list[str]:
@@ -157,7 +173,7 @@ def unused_features(cpu_flags: list[str], assembly: str) -> list[str]:
 
 def check_peer(program: Path, model: Path) -> None:
     """llama-bench does not tell what it was built for, so its code is read."""
-    peer = Peer(program, [model] * 8, Work(steps=1), threads=1, flash_attention=False)
+    peer = LlamaBench(program, [model] * 8, Work(steps=1), threads=1)
     try:
         peer.take_turn()
         kernels = peer.kernels_file()
@@ -167,5 +183,5 @@ def check_peer(program: Path, model: Path) -> None:
     if unused := unused_features(Path("/proc/cpuinfo").read_text().split(), assembly):
         raise RaceError(
             f"{kernels} was built without {', '.join(unused)}, which this processor has, so it is"
-            " no fair peer; build llama.cpp here with -DGGML_NATIVE=ON"
+            " no fair peer; build it here with -DGGML_NATIVE=ON"
         )

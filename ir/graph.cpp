@@ -87,6 +87,13 @@ NodeId source_of_items(const Graph& graph, NodeId id) {
   return id;
 }
 
+size_t operands_of_fixed_width(const Node& node) {
+  if (node.traits().takes_any_width) return 0;
+  // What only a score or a mask reads is read item by item.
+  if (node.is<op::Attention>()) return places_of(node.as<op::Attention>()).end;
+  return node.operands.size();
+}
+
 NodeId overwritten_by(const Node& node) {
   if (node.is<op::SetRows>()) return node.operands.front();
   return node.is_recurrent() ? node.operands.back() : kNone;

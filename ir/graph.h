@@ -127,6 +127,9 @@ NodeId source_of_items(const Graph& graph, NodeId id);
 /// The version that `node` overwrites (a table, or a recurrent op's state), or kNone.
 NodeId overwritten_by(const Node& node);
 
+/// How many of the first operands must have a last axis of a fixed size.
+size_t operands_of_fixed_width(const Node& node);
+
 /// The version that `id` is the successor of, or kNone.
 NodeId previous_version(const Graph& graph, NodeId id);
 

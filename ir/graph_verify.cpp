@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <stdexcept>
+#include <ranges>
 
 #include "ir/body.h"
 #include "ir/formats.h"
@@ -16,7 +17,7 @@ namespace {
 Variables given_to(const Node& node, const Result& result) {
   using namespace variable;
   if (node.is<op::Attention>()) {
-    return only(kRow) | only(kHead) | only(kQuery) | only(kKey) |
+    return only(kRow) | only(kHead) | only(kQuery) | only(kKey) | only(of_axis(3)) |
            (result.name == "score" ? only(kScore) : 0);
   }
   Variables given =
@@ -79,9 +80,9 @@ void check_node(const Check& check) {
     check.require(id >= 0 && id < check.id, "an operand does not stand before it");
     check.require(node.is<op::Map, op::Item, op::Fold>() || !check.graph[id].is<op::Number>(),
                   "only a map may read a number");
-    check.require(node.traits().takes_any_width || check.graph[id].type.from_end(1).is_fixed(),
-                  "an operand's width is a run-time size");
   }
+  for (const NodeId id : node.operands | std::views::take(operands_of_fixed_width(node)))
+    check.require(check.graph[id].type.from_end(1).is_fixed(), "an operand's width is a run-time size");
   std::visit([&](const auto& op) { op.verify(check); }, node.op);
   check_format(check);
   if (node.body) check_body(check, *node.body);

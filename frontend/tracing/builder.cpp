@@ -190,10 +190,8 @@ void Builder::check_widths(const Node& node, const std::vector<TensorRef>& opera
       fail(Fault::RunTimeRows, sentence(), name.empty() ? "a tensor here" : '`' + name + '`',
            shape_of(type));
   };
-  // What only a score or a mask reads is read item by item.
-  const auto* attention = std::get_if<op::Attention>(&node.op);
-  const size_t own = attention != nullptr ? places_of(*attention).end : operands.size();
-  for (const TensorRef& operand : std::span(operands).first(own)) check(operand->type, operand->name);
+  for (const TensorRef& operand : std::span(operands).first(operands_of_fixed_width(node)))
+    check(operand->type, operand->name);
   check(node.type, "");
 }
 

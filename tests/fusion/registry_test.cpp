@@ -112,8 +112,8 @@ TEST_CASE("a fault in a class file names its line and its cause") {
     return fault_in("# mine\n" + field + kExemplar);
   };
   CHECK(fault_in_field("- colour: red") ==
-        "2: expected one of bias, kind, origin, priority, rows, vary, grants, format, found "
-        "'colour'");
+        "2: expected one of bias, kind, origin, priority, single_row, constant, rows, vary, "
+        "grants, format, found 'colour'");
   CHECK(fault_in_field("- format: 2") == "2: expected one of 1, found '2'");
   CHECK(fault_in_field("- kind: quick") ==
         "2: expected one of primitive, fused, placement, numerics, schedule, general, rewrite, "
