@@ -95,7 +95,9 @@ class Race:
         ours = {"logosc": Logosc(model, work, threads, "--fast")}
         if self.options.unfused:
             ours["unfused"] = Logosc(model, work, threads, "--fast", "--no-fuse")
-        seconds: dict[Runner, list[float]] = {runner: [] for runner in chain(ours.values(), *peers.values())}
+        seconds: dict[Runner, list[float]] = {
+            runner: [] for runner in chain(ours.values(), *peers.values())
+        }
         with ExitStack() as stack:
             for runner in ours.values():
                 stack.callback(runner.close)

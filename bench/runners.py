@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,6 +55,8 @@ def seconds_to_run(*words: object) -> float:
 class Paced:
     """Prints a line for each turn. It is stopped between turns, so no idle thread spins."""
 
+    environment: Mapping[str, str] = os.environ
+
     def __init__(self, *words: object) -> None:
         self.words = list(map(str, words))
         self.process: subprocess.Popen[str] | None = None
@@ -61,7 +64,12 @@ class Paced:
 
     def next_line(self) -> str:
         self.process = self.process or subprocess.Popen(
-            self.words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.errors, text=True
+            self.words,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.errors,
+            text=True,
+            env=self.environment,
         )
         assert self.process.stdin is not None and self.process.stdout is not None
         self.process.send_signal(signal.SIGCONT)
@@ -127,6 +135,9 @@ class Logosc(Runner):
 class LlamaBench(Runner):
     """Takes a turn on each of `models`. It sets each up untimed, and is stopped meanwhile."""
 
+    # logosc asks for huge pages, which matter much in a virtual machine. So the peers get them too.
+    environment = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+
     def __init__(
         self, program: Path, models: list[Path], work: Work, threads: int, *options: object
     ) -> None:
@@ -154,13 +165,14 @@ class LlamaBench(Runner):
 def llama_cpp(program: Path, models: list[Path], work: Work, threads: int) -> list[LlamaBench]:
     """Without and with flash attention."""
     # It would read the whole prompt twice a turn; the trial before the turns is its warm-up.
-    options = ("-d", work.depth, *(["--no-warmup"] if work.prompt else []))
+    options = ("--load-mode", "none", "-d", work.depth, *(["--no-warmup"] if work.prompt else []))
     return [LlamaBench(program, models, work, threads, "-fa", on, *options) for on in (0, 1)]
 
 
 def ik_llama_cpp(program: Path, models: list[Path], work: Work, threads: int) -> list[LlamaBench]:
     """With the weights as the file has them, and repacked at loading."""
-    return [LlamaBench(program, models, work, threads, "-fa", 1, "-rtr", on) for on in (0, 1)]
+    options = ("-mmp", 0, "-fa", 1)
+    return [LlamaBench(program, models, work, threads, *options, "-rtr", on) for on in (0, 1)]
 
 
 def unused_features(cpu_flags: list[str], assembly: str) -> list[str]:

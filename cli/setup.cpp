@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "driver/models/pass.h"
 #include "driver/named_options.h"
 #include "driver/transforms/plan_schedules.h"
 #include "driver/tuning/schedule_book.h"
@@ -15,7 +16,6 @@
 #include "runtime/formats/gguf.h"
 #include "runtime/formats/tensor_file.h"
 #include "runtime/ranks.h"
-#include "driver/models/pass.h"
 
 namespace logos::cli {
 namespace {

@@ -31,6 +31,7 @@ struct TargetOptions {
   std::filesystem::path kernel_cache{};  ///< A folder for compiled kernels; empty means none.
   Launching launching = Launching::Graph;
   bool cache_in_host = false;
+  bool may_flush_subnormals = false;  ///< In a product of BF16 numbers.
 };
 
 struct GeneratedFile {
@@ -81,7 +82,8 @@ struct Target {
 
   Declines declines{};
 
-  bool has_matrix_units = false;
+  /// The 16-bit formats in which a product of many rows is quicker if both its sides have it.
+  std::vector<DType> (*matched_formats)(const TargetOptions& options) = nullptr;
 };
 
 /// Every compiled target, the CPU first.
@@ -90,8 +92,11 @@ std::span<const Target> all_targets();
 /// "reference", and then the name of each of those.
 std::vector<std::string> target_names();
 
-/// False for the reference too, which is no Target.
-bool has_matrix_units(std::string_view name);
+/// None for the reference, which is no Target.
+std::vector<DType> matched_formats(std::string_view name, const TargetOptions& options);
+
+/// What a GPU's matrix units take.
+std::vector<DType> both_half_formats(const TargetOptions& options);
 
 /// Throws an Error that lists the targets if there is none of this name.
 const Target& find_target(std::string_view name);

@@ -27,8 +27,13 @@ std::vector<std::string> target_names() {
   return names;
 }
 
-bool has_matrix_units(std::string_view name) {
-  return name != "reference" && find_target(name).has_matrix_units;
+std::vector<DType> matched_formats(std::string_view name, const TargetOptions& options) {
+  const auto formats = name == "reference" ? nullptr : find_target(name).matched_formats;
+  return formats != nullptr ? formats(options) : std::vector<DType>{};
+}
+
+std::vector<DType> both_half_formats(const TargetOptions& /*options*/) {
+  return {DType::F16, DType::BF16};
 }
 
 const Target& find_target(std::string_view name) {

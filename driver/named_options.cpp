@@ -31,7 +31,8 @@ CompilerOptions compiler_options(const NamedOptions& named) {
                                              .reverse_threads = named.reverse_threads,
                                              .arch = named.arch,
                                              .launching = launching_of(named.launch),
-                                             .cache_in_host = named.cache_in == "host"},
+                                             .cache_in_host = named.cache_in == "host",
+                                             .may_flush_subnormals = named.fast},
                           .fusion = {named.fuse, {named.disabled.begin(), named.disabled.end()}}};
   options.class_folders.insert(options.class_folders.end(), named.class_folders.begin(),
                                named.class_folders.end());
@@ -45,7 +46,8 @@ CompilerOptions compiler_options(const NamedOptions& named) {
 
 Numerics numerics_of(const NamedOptions& named) {
   return {narrow_format(named.weights), narrow_format(named.activations),
-          narrow_format(named.cache), named.fast, has_matrix_units(named.target)};
+          narrow_format(named.cache), named.fast,
+          named.fast ? matched_formats(named.target, {.arch = named.arch}) : std::vector<DType>{}};
 }
 
 }  // namespace logos

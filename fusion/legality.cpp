@@ -308,9 +308,10 @@ class StageChecker {
     for (const NodeId id : task.nodes) {
       const Node& node = graph_[id];
       const bool shares_work_between_rows =
-          node.is<op::Attention>() ? !goes_row_by_row(graph_, node)
-                                   : node.is<op::Matmul>() && experts_of(node) == kNone &&
-                                         task.skeleton != Skeleton::Scan;
+          node.is<op::Attention>()
+              ? !goes_row_by_row(graph_, node) && node.type.from_end(2).size > 1
+              : node.is<op::Matmul>() && experts_of(node) == kNone &&
+                    task.skeleton != Skeleton::Scan;
       if (shares_work_between_rows) {
         throw Refusal{fmt::format("{} would have to go one row at a time", mention(node))};
       }

@@ -20,8 +20,9 @@ namespace logos {
 namespace {
 
 constexpr int kDefaultPriority = 50;
-constexpr std::array<std::string_view, 10> kKeys{"bias", "kind", "origin", "priority", "single_row", "constant",
-                                                "rows", "vary", "grants", "format"};
+constexpr std::array<std::string_view, 10> kKeys{"bias",       "kind",     "origin", "priority",
+                                                 "single_row", "constant", "rows",   "vary",
+                                                 "grants",     "format"};
 
 /// The versions of the class file's format that can be read. A file that names none is of the
 /// first.

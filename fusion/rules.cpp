@@ -209,7 +209,7 @@ void Rule::check() const {
 }
 
 std::vector<std::shared_ptr<const Rule>> rules_of(const std::shared_ptr<const Program>& program,
- const std::vector<std::string>& constants) {
+                                                  const std::vector<std::string>& constants) {
   std::vector<std::shared_ptr<const Rule>> rules;
   for (const std::string& name : functions_of(*program)) {
     if (name.starts_with(kBefore))

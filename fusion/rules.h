@@ -45,6 +45,6 @@ class Rule {
 };
 
 std::vector<std::shared_ptr<const Rule>> rules_of(const std::shared_ptr<const Program>& program,
- const std::vector<std::string>& constants);
+                                                  const std::vector<std::string>& constants);
 
 }  // namespace logos

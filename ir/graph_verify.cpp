@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <stdexcept>
-#include <ranges>
 
 #include "ir/body.h"
 #include "ir/formats.h"
@@ -82,7 +82,8 @@ void check_node(const Check& check) {
                   "only a map may read a number");
   }
   for (const NodeId id : node.operands | std::views::take(operands_of_fixed_width(node)))
-    check.require(check.graph[id].type.from_end(1).is_fixed(), "an operand's width is a run-time size");
+    check.require(check.graph[id].type.from_end(1).is_fixed(),
+                  "an operand's width is a run-time size");
   std::visit([&](const auto& op) { op.verify(check); }, node.op);
   check_format(check);
   if (node.body) check_body(check, *node.body);

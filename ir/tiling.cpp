@@ -11,7 +11,7 @@ using enum Pointwise;
 constexpr int64_t kLargestFactor = int64_t{1} << 30;
 
 /// A run that is shorter would waste more of a vector than a gather costs.
-constexpr int64_t kShortestRun = 8;
+constexpr int64_t kShortestRun = 4;
 
 constexpr int64_t kStridedCost = 4;
 constexpr int64_t kGatheredCost = 8;

@@ -15,6 +15,7 @@
 #include <set>
 
 #include "driver/callable.h"
+#include "driver/models/pass.h"
 #include "driver/models/predictor.h"
 #include "driver/named_options.h"
 #include "driver/reports/json.h"
@@ -23,7 +24,6 @@
 #include "runtime/formats/checkpoint.h"
 #include "runtime/formats/generation_config.h"
 #include "runtime/text/chat.h"
-#include "driver/models/pass.h"
 
 namespace logos::python {
 namespace {

@@ -18,7 +18,6 @@ constexpr int kRowsAtOnce = 4;
 /// Attention reads one head's part of each row of a cache. Such short runs, far apart, are too
 /// little for the processor's own prefetcher to go on.
 constexpr int64_t kRowsAhead = 16;
-constexpr int64_t kCacheLine = 64;
 
 void prefetch_rows(VectorBuilder& builder, const Place& place, Value* row, Value* col,
                    int64_t cols) {
@@ -47,69 +46,9 @@ constexpr int64_t kMostStreams = 4;
 constexpr int64_t kShortestStream = 16 << 10;
 constexpr int64_t kBytesAhead = 320;
 
-/// An accumulator takes this many terms from zero, and is then added to the result. One long chain
-/// of additions would lose digits in proportion to the depth.
-constexpr int64_t kDepthRun = 256;
-
-/// Calls `body` with each run of the depth, and with whether the result holds anything yet.
-void for_depth_runs(VectorBuilder& builder, const Product& product,
-                    const std::function<void(Value* begin, Value* end, Value* adds)>& body) {
-  Value* zero = builder.index(0);
-  Value* depth = product.depth.count;
-  if (product.depth.size <= kDepthRun)
-    return body(zero, depth, builder.getInt1(product.accumulates));
-  builder.for_each(zero, depth, kDepthRun, [&](Value* begin) {
-    body(begin, builder.least(builder.plus(begin, kDepthRun), depth),
-         product.accumulates ? builder.getTrue() : builder.CreateICmpNE(begin, zero));
-  });
-}
-
-void add_to_result(VectorBuilder& builder, const Product& product, const Cursor& at, Value* sum,
-                   Value* adds) {
-  if (adds != builder.getFalse()) {
-    sum =
-        builder.CreateSelect(adds, builder.CreateFAdd(sum, builder.read(product.result, at)), sum);
-  }
-  builder.write(product.result, at, sum);
-}
-
 /// The height of the fewest equal blocks, none above `most`, that cover `rows`.
 int block_height(int64_t rows, int64_t most) {
   return static_cast<int>(ceil_div(rows, ceil_div(rows, most)));
-}
-
-/// The places of `count` rows from `first`. One past the end repeats the last, so that a partial
-/// block needs no code of its own.
-std::vector<Place> clamped_rows(VectorBuilder& builder, const Place& place, Value* first, int count,
-                                const Extent& rows) {
-  const bool fits = llvm::isa<llvm::Constant>(rows.count) && rows.size % count == 0;
-  std::vector<Place> places(count, place);
-  for (int offset = 0; offset < count; ++offset) {
-    Value* row = builder.plus(first, offset);
-    if (!fits && offset > 0) row = builder.least(row, builder.plus(rows.count, -1));
-    places[offset].base = builder.address(place, row, builder.index(0));
-  }
-  return places;
-}
-
-/// The panel that starts at a column of a tile of panels.
-Place panel_at(VectorBuilder& builder, Place place, Value* col) {
-  place.base = builder.address(place, builder.index(0),
-                               builder.times(col, place.panel_stride / place.row_stride));
-  return place;
-}
-
-std::array<Value*, 2> read_panel_row(VectorBuilder& builder, const Place& panel, Value* row) {
-  const int lanes = builder.processor().lanes;
-  if (panel.dtype != DType::BF16) {
-    return {builder.read(panel, {row, builder.index(0), kAlongRow, lanes}),
-            builder.read(panel, {row, builder.index(lanes), kAlongRow, lanes})};
-  }
-  llvm::Type* reals = builder.real_vector(lanes);
-  Value* words = builder.load(reals->getWithNewType(builder.getInt32Ty()),
-                              builder.address(panel, row, builder.index(0)));
-  return {builder.CreateBitCast(builder.CreateShl(words, 16), reals),
-          builder.CreateBitCast(builder.CreateAnd(words, 0xFFFF0000U), reals)};
 }
 
 /// One row times the panels at `cols`, read side by side. Where those are too few to hide a
@@ -207,7 +146,7 @@ class BroadcastKernel {
  private:
   /// `remaining`, if not null, counts the columns from `col` on: the last vector may be partial.
   void write_columns(Value* col, int vectors, Value* remaining) {
-    for_depth_runs(builder_, product_, [&](Value* begin, Value* end, Value* adds) {
+    for_depth_runs(builder_, product_, kDepthRun, [&](Value* begin, Value* end, Value* adds) {
       builder_.for_each(builder_.index(0), product_.rows.count, height_, [&](Value* row) {
         const Values sums = multiply_block(row, col, vectors, remaining, begin, end);
         for (int which = 0; which < height_ * vectors; ++which) {
@@ -353,6 +292,57 @@ void write_across_lanes(VectorBuilder& builder, const Product& product, Value* r
 
 }  // namespace
 
+void for_depth_runs(VectorBuilder& builder, const Product& product, int64_t run,
+                    const std::function<void(Value* begin, Value* end, Value* adds)>& body) {
+  Value* zero = builder.index(0);
+  Value* depth = product.depth.count;
+  if (product.depth.size <= run) return body(zero, depth, builder.getInt1(product.accumulates));
+  builder.for_each(zero, depth, run, [&](Value* begin) {
+    body(begin, builder.least(builder.plus(begin, run), depth),
+         product.accumulates ? builder.getTrue() : builder.CreateICmpNE(begin, zero));
+  });
+}
+
+void add_to_result(VectorBuilder& builder, const Product& product, const Cursor& at, Value* sum,
+                   Value* adds) {
+  if (adds != builder.getFalse()) {
+    sum =
+        builder.CreateSelect(adds, builder.CreateFAdd(sum, builder.read(product.result, at)), sum);
+  }
+  builder.write(product.result, at, sum);
+}
+
+std::vector<Place> clamped_rows(VectorBuilder& builder, const Place& place, Value* first, int count,
+                                const Extent& rows) {
+  const bool fits = llvm::isa<llvm::Constant>(rows.count) && rows.size % count == 0;
+  std::vector<Place> places(count, place);
+  for (int offset = 0; offset < count; ++offset) {
+    Value* row = builder.plus(first, offset);
+    if (!fits && offset > 0) row = builder.least(row, builder.plus(rows.count, -1));
+    places[offset].base = builder.address(place, row, builder.index(0));
+  }
+  return places;
+}
+
+Place panel_at(VectorBuilder& builder, Place place, Value* col) {
+  place.base = builder.address(place, builder.index(0),
+                               builder.times(col, place.panel_stride / place.row_stride));
+  return place;
+}
+
+std::array<Value*, 2> read_panel_row(VectorBuilder& builder, const Place& panel, Value* row) {
+  const int lanes = builder.processor().lanes;
+  if (panel.dtype != DType::BF16) {
+    return {builder.read(panel, {row, builder.index(0), kAlongRow, lanes}),
+            builder.read(panel, {row, builder.index(lanes), kAlongRow, lanes})};
+  }
+  llvm::Type* reals = builder.real_vector(lanes);
+  Value* words = builder.load(reals->getWithNewType(builder.getInt32Ty()),
+                              builder.address(panel, row, builder.index(0)));
+  return {builder.CreateBitCast(builder.CreateShl(words, 16), reals),
+          builder.CreateBitCast(builder.CreateAnd(words, 0xFFFF0000U), reals)};
+}
+
 void for_streams(VectorBuilder& builder, const Extent& cols, int64_t panel_width,
                  int64_t panel_bytes, const std::function<void(const Values&)>& body) {
   const int64_t panels = cols.size / panel_width;
@@ -390,9 +380,10 @@ void multiply_by_broadcast(VectorBuilder& builder, const Product& product) {
   if (!is_streamed) return BroadcastKernel(builder, product).write();
   for_streams(builder, product.cols, right.row_stride, right.panel_stride * size_of(right.dtype),
               [&](const Values& cols) {
-                for_depth_runs(builder, product, [&](Value* begin, Value* end, Value* adds) {
-                  stream_panels(builder, product, cols, begin, end, adds);
-                });
+                for_depth_runs(builder, product, kDepthRun,
+                               [&](Value* begin, Value* end, Value* adds) {
+                                 stream_panels(builder, product, cols, begin, end, adds);
+                               });
               });
 }
 

@@ -1,6 +1,8 @@
 // The inner loops of products: the only code that is tuned to the processor.
 #pragma once
 
+#include <array>
+
 #include "codegen/cpu/vectors.h"
 
 namespace logos::cpu {
@@ -22,7 +24,33 @@ struct Product {
 
   /// If not null, one run of memory as large as the right side, which the task will soon read.
   llvm::Value* upcoming = nullptr;
+
+  /// Tiles of the result's shape that the task will read or write next.
+  std::vector<Place> companions{};
 };
+
+/// An accumulator takes at most this many terms from zero, and is then added to the result. One
+/// long chain of additions would lose digits in proportion to the depth.
+constexpr int64_t kDepthRun = 256;
+
+/// Calls `body` with each run of the depth, and with whether the result holds anything yet.
+void for_depth_runs(
+    VectorBuilder& builder, const Product& product, int64_t run,
+    const std::function<void(llvm::Value* begin, llvm::Value* end, llvm::Value* adds)>& body);
+
+void add_to_result(VectorBuilder& builder, const Product& product, const Cursor& at,
+                   llvm::Value* sum, llvm::Value* adds);
+
+/// The places of `count` rows from `first`. One past the end repeats the last, so that a partial
+/// block needs no code of its own.
+std::vector<Place> clamped_rows(VectorBuilder& builder, const Place& place, llvm::Value* first,
+                                int count, const Extent& rows);
+
+/// The panel that starts at a column of a tile of panels.
+Place panel_at(VectorBuilder& builder, Place place, llvm::Value* col);
+
+std::array<llvm::Value*, 2> read_panel_row(VectorBuilder& builder, const Place& panel,
+                                           llvm::Value* row);
 
 /// One row is bound by memory, which serves several long runs at once faster than one, and short
 /// runs worst of all. So a tile's panels are cut into stretches, and `body` gets the first column

@@ -7,6 +7,7 @@
 
 #include "codegen/cpu/block_dot.h"
 #include "codegen/cpu/holding.h"
+#include "codegen/cpu/panel_dot.h"
 #include "codegen/cpu/reducing.h"
 #include "codegen/cpu/sliding.h"
 
@@ -18,8 +19,6 @@ using tile::Direction;
 using tile::Element;
 using tile::Instruction;
 using tile::ValueId;
-
-constexpr int64_t kCacheLine = 64;
 
 /// Rows that are a multiple of this many bytes apart would fight over a few of the cache's sets.
 constexpr int64_t kConflictingStride = 256;
@@ -45,7 +44,7 @@ class PartEmitter {
         part_(part),
         frame_(frame),
         lanes_(builder.processor().lanes),
-        held_(held_tiles(kernel, part)),
+        held_(held_tiles(kernel, part, builder.processor())),
         scalars_(part.values.size()),
         places_(part.values.size()) {}
 
@@ -58,8 +57,9 @@ class PartEmitter {
  private:
   void emit_block(const std::vector<ValueId>& block) {
     slides_.merge(slides_in(kernel_, part_, block, lanes_));
-    for (const ValueId id : block) {
+    for (const ValueId& id : block) {
       const Instruction& instruction = part_[id];
+      rest_of_block_ = {&id + 1, block.data() + block.size()};
       if (instruction.is<tile::Loop>()) {
         emit_loop(instruction);
       } else if (instruction.is<tile::Store>()) {
@@ -226,10 +226,32 @@ class PartEmitter {
                           .depth = extent(part_[dot.operands[0]].type.cols),
                           .cols = extent(dot.type.cols),
                           .accumulates = dot.operands.size() > 2,
-                          .upcoming = upcoming_after(right)};
+                          .upcoming = upcoming_after(right),
+                          .companions = companions_of(dot)};
     if (product.accumulates) fill(home, dot.operands[2]);
-    across_lanes ? multiply_across_lanes(builder_, product)
-                 : multiply_by_broadcast(builder_, product);
+    if (across_lanes) return multiply_across_lanes(builder_, product);
+    const bool takes_blocks = product.right.panel_stride != 0 && product.left.col_stride == 1 &&
+                              product.rows.size >= kFewestPanelRows;
+    takes_blocks ? multiply_by_panels(builder_, product) : multiply_by_broadcast(builder_, product);
+  }
+
+  /// Its block's loads and stores of the same shape, up to the next Dot, whose places are known.
+  std::vector<Place> companions_of(const Instruction& dot) {
+    std::vector<Place> places;
+    for (const ValueId id : rest_of_block_) {
+      const Instruction& access = part_[id];
+      if (access.is<tile::Dot>()) break;
+      const auto* store = std::get_if<tile::Store>(&access.op);
+      if (store != nullptr ? store->strides.has_value() : !access.is<tile::Load>()) continue;
+      const int buffer = store != nullptr ? store->buffer : access.as<tile::Load>().buffer;
+      const tile::Type& type = store != nullptr ? part_[access.operands[2]].type : access.type;
+      if (type.rows == dot.type.rows && type.cols == dot.type.cols &&
+          block_format(kernel_.buffers[buffer].layout.dtype) == nullptr &&
+          scalars_[access.operands[0]] != nullptr && scalars_[access.operands[1]] != nullptr) {
+        places.push_back(in_buffer(buffer, access));
+      }
+    }
+    return places;
   }
 
   /// Where tiles side by side take whole rows of a buffer, each has a share of the rows after them.
@@ -537,6 +559,7 @@ class PartEmitter {
   const Frame& frame_;
   int lanes_;
   std::vector<bool> held_;
+  std::span<const ValueId> rest_of_block_;  ///< After the instruction that is being emitted.
   Values scalars_;
   std::vector<Place> places_;       ///< Of the tiles that are in memory: held ones, and loads.
   std::map<ValueId, Place> homes_;  ///< Of the tiles that overwrite what a loop carries.

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include "codegen/cpu/panel_dot.h"
 #include "ir/formats.h"
 
 namespace logos::cpu {
@@ -19,9 +20,10 @@ constexpr ValueId kRepeated = -2;
 /// Walks a part backwards, so that a tile is met after all its users.
 class Holding {
  public:
-  Holding(const tile::Kernel& kernel, const tile::Part& part)
+  Holding(const tile::Kernel& kernel, const tile::Part& part, const Processor& processor)
       : kernel_(kernel),
         part_(part),
+        processor_(processor),
         held_(part.values.size()),
         evaluator_(part.values.size(), kNone),
         deepest_use_(part.values.size(), 0) {}
@@ -51,7 +53,20 @@ class Holding {
            (evaluator_[id] == kRepeated || deepest_use_[id] > depth);
   }
 
-  /// A Dot reads its sides from memory: the left as Reals, and the right along its rows.
+  /// Whether the processor takes both sides as they are, in BF16.
+  bool multiplies_pairs(const tile::Instruction& dot) const {
+    const auto layout = [&](int side) {
+      const auto* load = std::get_if<tile::Load>(&part_[dot.operands[side]].op);
+      return load != nullptr ? kernel_.buffers[load->buffer].layout : Layout{};
+    };
+    const tile::Axis& depth = part_[dot.operands[0]].type.cols;
+    return processor_.has_bf16_dot && dot.type.rows.size >= kFewestPanelRows &&
+           layout(0).dtype == DType::BF16 && layout(0).panel_width == 0 &&
+           layout(1).dtype == DType::BF16 && layout(1).panel_width != 0 &&
+           !held_[dot.operands[1]] && depth.count == kNone && depth.size % 2 == 0;
+  }
+
+  /// A Dot reads its sides from memory: the left mostly as Reals, and the right along its rows.
   void place_dot_operands(const tile::Instruction& dot) {
     const ValueId left = dot.operands[0];
     const tile::Instruction& source = part_[left];
@@ -61,7 +76,8 @@ class Holding {
     const bool has_blocks = has_block_weights(kernel_, part_, dot);
     const bool is_real = buffer != kNone && kernel_.buffers[buffer].layout.dtype == DType::F32 &&
                          (source.is<tile::Load>() || !has_blocks);
-    if (!is_real && !multiplies_bytes(kernel_, part_, dot)) held_[left] = true;
+    if (!is_real && !multiplies_bytes(kernel_, part_, dot) && !multiplies_pairs(dot))
+      held_[left] = true;
     if (has_blocks) return;
     ValueId right = dot.operands[1];
     if (sums_across_lanes(part_, dot)) {
@@ -105,6 +121,7 @@ class Holding {
 
   const tile::Kernel& kernel_;
   const tile::Part& part_;
+  const Processor& processor_;
   std::vector<bool> held_;
   std::vector<ValueId>
       evaluator_;  ///< The held tile, store or loop in whose loop each is computed.
@@ -115,8 +132,9 @@ class Holding {
 
 }  // namespace
 
-std::vector<bool> held_tiles(const tile::Kernel& kernel, const tile::Part& part) {
-  return Holding(kernel, part).run();
+std::vector<bool> held_tiles(const tile::Kernel& kernel, const tile::Part& part,
+                             const Processor& processor) {
+  return Holding(kernel, part, processor).run();
 }
 
 bool updates_in_place(const tile::Part& part, const std::vector<bool>& held, const tile::Loop& loop,

@@ -4,12 +4,14 @@
 
 #include <vector>
 
+#include "codegen/cpu/processor.h"
 #include "ir/tile.h"
 
 namespace logos::cpu {
 
 /// By value.
-std::vector<bool> held_tiles(const tile::Kernel& kernel, const tile::Part& part);
+std::vector<bool> held_tiles(const tile::Kernel& kernel, const tile::Part& part,
+                             const Processor& processor);
 
 /// Whether a loop's next value of what it carries can overwrite the last, an element at a time.
 bool updates_in_place(const tile::Part& part, const std::vector<bool>& held, const tile::Loop& loop,

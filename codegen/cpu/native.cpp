@@ -35,7 +35,9 @@ ObjectCode compile_object(std::span<const tile::Kernel> kernels, const Processor
 ObjectCode cached_object(std::span<const tile::Kernel> kernels, const Processor& processor,
                          const std::filesystem::path& folder) {
   if (folder.empty()) return compile_object(kernels, processor, false);
-  std::string key = fmt::format("{} {} {}\n", processor.triple, processor.name, processor.features);
+  std::string key =
+      fmt::format("{} {} {} {} {}\n", processor.triple, processor.name, processor.features,
+                  processor.has_bf16_dot, processor.first_level_cache);
   for (const tile::Kernel& kernel : kernels)
     key += symbol_of(kernel) + '\n' + structural_key(kernel);
 

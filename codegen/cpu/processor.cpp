@@ -2,7 +2,9 @@
 
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "ir/diagnostic.h"
@@ -28,6 +30,9 @@ const auto& architectures() {
       Architecture{"avx-vnni", "avxvnni", {kX86, "x86-64-v3", "+avxvnni", 8, 16, Vnni}},
       Architecture{"x86-64-v4", "avx512bw", {kX86, "x86-64-v4", "", 16, 32, Pairs}},
       Architecture{"avx512-vnni", "avx512vnni", {kX86, "x86-64-v4", "+avx512vnni", 16, 32, Vnni}},
+      Architecture{"avx512-bf16",
+                   "avx512bf16",
+                   {kX86, "x86-64-v4", "+avx512vnni,+avx512bf16", 16, 32, Vnni, true}},
       Architecture{"neon", "neon", {kArm, "generic", "+neon", 4, 32, Widened}},
       Architecture{
           "neon-dotprod", "dotprod", {kArm, "generic", "+neon,+dotprod", 4, 32, SignedDot}},
@@ -42,6 +47,10 @@ Processor describe_host(const llvm::StringMap<bool>& features) {
   }
   host.triple = llvm::sys::getProcessTriple();
   host.name = llvm::sys::getHostCPUName();
+#ifdef _SC_LEVEL1_DCACHE_SIZE
+  host.first_level_cache =
+      std::max<int64_t>(host.first_level_cache, sysconf(_SC_LEVEL1_DCACHE_SIZE));
+#endif
   host.features.clear();
   for (const auto& feature : features) {
     if (!host.features.empty()) host.features += ',';

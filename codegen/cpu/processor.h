@@ -6,6 +6,8 @@
 
 namespace logos::cpu {
 
+constexpr int64_t kCacheLine = 64;
+
 /// How products of bytes are summed.
 enum class ByteProduct : uint8_t {
   Widened,    ///< With no instruction for it.
@@ -21,6 +23,8 @@ struct Processor {
   int lanes = 4;         ///< Reals in a vector.
   int registers = 16;    ///< Vector registers.
   ByteProduct byte_product = ByteProduct::Widened;
+  bool has_bf16_dot = false;  ///< x86: vdpbf16ps, which takes a subnormal for zero.
+  int64_t first_level_cache = 32 << 10;
   bool runs_here = true;
 
   /// Two vectors, which is what one load of BF16 weights decodes to.

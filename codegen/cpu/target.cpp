@@ -12,6 +12,17 @@ int threads_of(const TargetOptions& options) {
   return options.threads > 0 ? options.threads : physical_cores();
 }
 
+Processor processor_for(const TargetOptions& options) {
+  Processor processor = find_processor(options.arch);
+  processor.has_bf16_dot &= options.may_flush_subnormals;
+  return processor;
+}
+
+std::vector<DType> matched_formats(const TargetOptions& options) {
+  return find_processor(options.arch).has_bf16_dot ? std::vector{DType::BF16}
+                                                   : std::vector<DType>{};
+}
+
 Limits limits(const TargetOptions& options) {
   const Processor processor = find_processor(options.arch);
   const int64_t panel = processor.panel_width();
@@ -19,8 +30,6 @@ Limits limits(const TargetOptions& options) {
   limits.workers = threads_of(options);
   limits.row_tile = {.rows = 8, .cols = 2048};
   limits.vector_product = {.rows = 1, .cols = 2048};
-  // The left side of a block is read once for each panel, and should stay in the second-level
-  // cache.
   limits.block_product = {.rows = 48, .cols = 4 * panel};
   limits.columns_per_task = 256;
   limits.attention = {.rows = 48, .depth = 64};
@@ -32,11 +41,11 @@ Limits limits(const TargetOptions& options) {
 }
 
 GeneratedCode emit(const Plan& plan, const tile::Module& module, const TargetOptions& options) {
-  return build_library(plan, module, find_processor(options.arch));
+  return build_library(plan, module, processor_for(options));
 }
 
 Backend open(const TargetOptions& options) {
-  const Processor processor = find_processor(options.arch);
+  const Processor processor = processor_for(options);
   if (!processor.runs_here) throw Error("this machine cannot run code for " + options.arch);
   const auto device = std::make_shared<CpuDevice>(threads_of(options));
   // The linked objects hold the kernels' code for as long as the backend lives.
@@ -62,10 +71,11 @@ Target target() {
       .limits = limits,
       .emit = emit,
       .open = open,
-      .declines = {
-          .graph = "a stage is a call, and there is no launch to record",
-          .megakernel = "there are no launches to merge: the threads stay, and meet at a counter",
-          .host_cache = "all its memory is the host's"}};
+      .declines = {.graph = "a stage is a call, and there is no launch to record",
+                   .megakernel =
+                       "there are no launches to merge: the threads stay, and meet at a counter",
+                   .host_cache = "all its memory is the host's"},
+      .matched_formats = matched_formats};
 }
 
 }  // namespace logos::cpu

@@ -62,7 +62,7 @@ Target target() {
           {.graph = "a step is already one command buffer",
            .megakernel = "Metal does not promise that one threadgroup runs while another waits",
            .host_cache = "an Apple GPU's memory is the host's"},
-          /*has_matrix_units=*/true};
+          both_half_formats};
 }
 
 }  // namespace logos::msl

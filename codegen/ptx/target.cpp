@@ -163,8 +163,6 @@ Loader card_loader(const std::shared_ptr<CudaCard>& card, const TargetOptions& o
   };
 }
 
-Target target() {
-  return {"ptx", limits, emit, open, tighten, {.graph = ""}, /*has_matrix_units=*/true};
-}
+Target target() { return {"ptx", limits, emit, open, tighten, {.graph = ""}, both_half_formats}; }
 
 }  // namespace logos::ptx

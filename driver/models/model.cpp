@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "driver/compiler.h"
+#include "driver/models/families.h"
 #include "driver/transforms/batching.h"
 #include "runtime/formats/checkpoint.h"
-#include "driver/models/families.h"
 
 namespace logos {
 namespace {
@@ -141,8 +141,9 @@ Model::Model(const fs::path& folder, const ModelOptions& options)
       sequences_(options.sequences),
       sampling_(options.sampling) {
   if (!takes_tokens(*program_)) {
-    throw Error("this model runs in one pass, and gives no next token\nhelp: see `logosc run`, "
-                "`logosc embed` and `logosc classify`");
+    throw Error(
+        "this model runs in one pass, and gives no next token\nhelp: see `logosc run`, "
+        "`logosc embed` and `logosc classify`");
   }
   environment_.checkpoint = checkpoint_.get();
   context_ = choose_context(*program_, environment_, options);

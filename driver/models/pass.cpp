@@ -20,8 +20,9 @@ PassModel::PassModel(const fs::path& folder, const ModelOptions& options, int64_
       program_(program_for(*checkpoint_, folder, options.program)),
       environment_(options.environment) {
   if (takes_tokens(*program_)) {
-    throw Error("this is a language model, and neither an encoder nor a vision model\n"
-                "help: see `logosc generate` and `logosc score`");
+    throw Error(
+        "this is a language model, and neither an encoder nor a vision model\n"
+        "help: see `logosc generate` and `logosc score`");
   }
   environment_.checkpoint = checkpoint_.get();
   const auto offer = [&](const std::string& name, const std::string& value) {

@@ -75,7 +75,7 @@ class Rounder {
     }
   }
 
-  void match_narrow_weights(std::string_view option, int& count) {
+  void match_narrow_weights(std::span<const DType> formats, int& count) {
     for (NodeId id = 0; id < graph_.size(); ++id) {
       const Node& node = graph_[id];
       if (!is_real_product(graph_, is_constant_, id) || node.type.rows() <= kFewRows ||
@@ -83,8 +83,8 @@ class Rounder {
         continue;
       }
       const DType format = weight_format(graph_, is_constant_, node);
-      if (format == DType::F16 || format == DType::BF16)
-        round_operand(id, 0, {option, format, &count});
+      if (std::ranges::count(formats, format) != 0)
+        round_operand(id, 0, {"--fast", format, &count});
     }
   }
 
@@ -268,9 +268,8 @@ Graph with_numerics(const Graph& graph, const Numerics& numerics, RoundingCounts
               ? Request{"--activations", *numerics.activations, &counts.activations}
               : Request{"--fast", DType::Q8_0, &counts.fast},
           /*only_for_block_weights=*/!numerics.activations);
-      if (numerics.has_matrix_units && !numerics.activations) {
-        rounder.match_narrow_weights("--fast", counts.fast);
-      }
+      if (!numerics.activations)
+        rounder.match_narrow_weights(numerics.matched_formats, counts.fast);
     });
   }
   return result;

@@ -16,8 +16,8 @@ struct Numerics {
   /// block format, and an F16 cache.
   bool fast = false;
 
-  /// If set, `fast` also gives a product of many rows the format of its 16-bit weights.
-  bool has_matrix_units = false;
+  /// `fast` also gives a product of many rows the format of its weights, if that is one of these.
+  std::vector<DType> matched_formats{};
 
   bool asks_for_any() const { return weights || activations || cache || fast; }
 };

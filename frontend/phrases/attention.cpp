@@ -30,7 +30,8 @@ TensorRef query_variable(Call& call, const op::Attention& attention, int64_t key
 /// Counts the separate attentions of a batch.
 TensorRef sequence_variable(Call& call) {
   const TensorType& queries = call.tensor("Q")->type;
-  if (call.has("b") && queries.rank() > 3) call.fail_shape("Q", "of three axes, to count its sequences");
+  if (call.has("b") && queries.rank() > 3)
+    call.fail_shape("Q", "of three axes, to count its sequences");
   const Extent& batch = queries.from_end(3);
   return counting_term(1, batch.actual(), batch.size, call.expr().span);
 }
@@ -215,7 +216,8 @@ void add_attention_phrases(Vocabulary& vocabulary) {
       " [within a window of <#W>] [within chunks of <#CHUNK>] [scaled by <#S>] [capped at <#C>]"
       " [with sinks <SINKS>] [with linear biases <M>]";
   const std::string own =
-      " [for head <$h> query <$q> key <$k> [row <$r>] [sequence <$b>] [scoring <$s> as <*SCORE?>] [seeing "
+      " [for head <$h> query <$q> key <$k> [row <$r>] [sequence <$b>] [scoring <$s> as <*SCORE?>] "
+      "[seeing "
       "<*MASK?>]]"
       " [without softmax] [with its log sum exp in <LSE!>]";
   const auto add = [&](const std::string& pattern, Mask mask) -> Phrase& {

@@ -6,15 +6,26 @@
 namespace logos {
 namespace {
 
-/// The pairs in a tile of a sorted product. Few, since an expert's last tile is partly wasted: as
-/// many rows as a CPU keeps in registers.
-constexpr int64_t kSortedPairs = 6;
+/// As many rows as a CPU keeps in registers.
+constexpr int64_t kRegisterRows = 6;
+
+/// The pairs in a tile of a sorted product. Few, since an expert's last tile is partly wasted.
+constexpr int64_t kSortedPairs = kRegisterRows;
+
+/// So many rows use each weight for long enough that a CPU can fetch the next from main memory.
+constexpr int64_t kTallestTile = 22 * kRegisterRows;
 
 bool has_one_depth(const Sizer& sizer, int64_t depth) {
   return std::ranges::all_of(sizer.task.nodes, [&](NodeId id) {
     return !sizer.graph[id].is<op::Matmul>() ||
            matmul_shape(sizer.graph, sizer.graph[id]).k == depth;
   });
+}
+
+bool has_prologue(const Sizer& sizer) {
+  const Node& anchor = sizer.graph[sizer.task.anchor];
+  return anchor.is<op::Matmul>() &&
+         std::ranges::binary_search(sizer.task.nodes, anchor.operands[0]);
 }
 
 /// Where weights are in panels, each worker gets an equal share in as few tiles as will hold it,
@@ -30,6 +41,16 @@ int64_t balanced_width(const Sizer& sizer, int64_t preferred) {
   const int64_t shares = sizer.task.heads > 1 ? 1 : sizer.limits.workers;
   const int64_t tiles = shares * ceil_div(sizer.run, shares * preferred);
   return sizer.fit_cols(round_up(ceil_div(sizer.run, tiles), sizer.limits.panel_width));
+}
+
+/// A CPU's matrix multiplication gets tall tiles of equal height, if they leave each worker two.
+int64_t preferred_rows(const Sizer& sizer, int64_t usual, int64_t width) {
+  if (sizer.limits.panel_width == 0 || !sizer.graph[sizer.task.anchor].is<op::Matmul>())
+    return usual;
+  const int64_t across = sizer.task.heads * ceil_div(sizer.run, width);
+  const int64_t tiles =
+      std::max(ceil_div(sizer.height(), kTallestTile), ceil_div(2 * sizer.limits.workers, across));
+  return std::max(usual, round_up(ceil_div(sizer.height(), tiles), kRegisterRows));
 }
 
 Schedule sorted_product(const Sizer& sizer) {
@@ -53,7 +74,9 @@ Schedule contract_schedule(const Sizer& sizer) {
   schedule.tile_cols = sizer.task.whole_head ? sizer.run
                        : one_row             ? balanced_width(sizer, shape.cols)
                                              : sizer.fit_cols(shape.cols);
-  schedule.tile_rows = sizer.fit_rows(shape.rows, schedule.tile_cols);
+  schedule.tile_rows =
+      sizer.fit_rows(one_row ? shape.rows : preferred_rows(sizer, shape.rows, schedule.tile_cols),
+                     schedule.tile_cols);
   schedule.tile_depth = sizer.product_depth(shape.depth, schedule.tile_cols);
   if (one_row && sizer.limits.panel_width != 0 && schedule.tile_cols == sizer.run) {
     // Neighbouring heads are one run of memory too.
@@ -61,7 +84,10 @@ Schedule contract_schedule(const Sizer& sizer) {
   } else if (!one_row) {
     const int64_t run_tiles = ceil_div(sizer.run, schedule.tile_cols);
     const int64_t tiles = run_tiles == 1 ? sizer.task.heads : run_tiles;
-    const int64_t wanted = std::max<int64_t>(1, sizer.limits.columns_per_task / schedule.tile_cols);
+    int64_t wanted = std::max<int64_t>(1, sizer.limits.columns_per_task / schedule.tile_cols);
+    // Each task computes the left side again, so no worker should have two of the same rows.
+    if (sizer.limits.panel_width != 0 && has_prologue(sizer))
+      wanted = std::max(wanted, tiles / sizer.limits.workers);
     const int64_t tasks = std::max(tiles / wanted, std::min(tiles, sizer.limits.workers));
     schedule.tiles_per_task = std::min(ceil_div(tiles, tasks), 2 * wanted - 1);
   }

@@ -74,6 +74,11 @@ Schedule row_schedule(const Sizer& sizer) {
     rows *= 2;
   }
   schedule.tile_rows = sizer.fit_rows(rows, schedule.tile_cols);
+  // A processor writes whole rows best, and a task for each narrow head would be mostly overhead.
+  if (limits.panel_width != 0 && schedule.tile_cols == sizer.run && task.row_axis != 0 &&
+      task.domain.rows() >= 8 * schedule.tile_rows * limits.workers) {
+    schedule.tiles_per_task = task.heads;
+  }
   return schedule;
 }
 

@@ -35,8 +35,8 @@ constexpr auto kConfigKeys = std::to_array<std::string_view>({
 constexpr auto kConfigStarts = std::to_array<std::string_view>({"_", "unsloth_", "use_flash_att"});
 
 /// The ids of special tokens, and dropout, which is for training.
-constexpr auto kConfigEnds =
-    std::to_array<std::string_view>({"_token_id", "_token_index", "dropout", "_dropout_prob", "_pdrop"});
+constexpr auto kConfigEnds = std::to_array<std::string_view>(
+    {"_token_id", "_token_index", "dropout", "_dropout_prob", "_pdrop"});
 
 /// The shapes say these again, or llama.cpp's logits for a decoder do not depend on them.
 constexpr auto kGgufKeys = std::to_array<std::string_view>(

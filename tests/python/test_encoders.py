@@ -16,19 +16,34 @@ TEXT = {
     "intermediate_size": 20,
     "max_position_embeddings": 90,
 }
-IMAGE = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 3, "intermediate_size": 20}
+IMAGE = {
+    "hidden_size": 24,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 3,
+    "intermediate_size": 20,
+}
 STAGES = {"embedding_size": 8, "hidden_sizes": [16, 40], "depths": [2, 1]}
 MODELS = {
     "bert": lambda: hf.BertModel(hf.BertConfig(**TEXT, layer_norm_eps=1e-3)),
-    "bert_tokens": lambda: hf.BertForTokenClassification(hf.BertConfig(**TEXT, hidden_act="relu", num_labels=5)),
-    "xlm_roberta": lambda: hf.XLMRobertaForSequenceClassification(hf.XLMRobertaConfig(**TEXT, pad_token_id=3)),
+    "bert_tokens": lambda: hf.BertForTokenClassification(
+        hf.BertConfig(**TEXT, hidden_act="relu", num_labels=5)
+    ),
+    "xlm_roberta": lambda: hf.XLMRobertaForSequenceClassification(
+        hf.XLMRobertaConfig(**TEXT, pad_token_id=3)
+    ),
     "distilbert": lambda: hf.DistilBertForSequenceClassification(
         hf.DistilBertConfig(vocab_size=37, dim=24, n_layers=2, n_heads=3, hidden_dim=20)
     ),
-    "vit": lambda: hf.ViTForImageClassification(hf.ViTConfig(**IMAGE, image_size=20, patch_size=6, qkv_bias=False)),
-    "resnet": lambda: hf.ResNetForImageClassification(hf.ResNetConfig(**STAGES, downsample_in_bottleneck=True)),
+    "vit": lambda: hf.ViTForImageClassification(
+        hf.ViTConfig(**IMAGE, image_size=20, patch_size=6, qkv_bias=False)
+    ),
+    "resnet": lambda: hf.ResNetForImageClassification(
+        hf.ResNetConfig(**STAGES, downsample_in_bottleneck=True)
+    ),
     "resnet_basic": lambda: hf.ResNetModel(
-        hf.ResNetConfig(**STAGES, layer_type="basic", downsample_in_first_stage=True, hidden_act="silu")
+        hf.ResNetConfig(
+            **STAGES, layer_type="basic", downsample_in_first_stage=True, hidden_act="silu"
+        )
     ),
 }
 
@@ -43,7 +58,11 @@ def saved(tmp_path_factory):
             model = MODELS[name]().eval()
             for key, tensor in model.state_dict().items():
                 if tensor.is_floating_point():
-                    tensor.copy_(torch.rand_like(tensor) + 0.5 if "running_var" in key else torch.randn_like(tensor) / 3)
+                    tensor.copy_(
+                        torch.rand_like(tensor) + 0.5
+                        if "running_var" in key
+                        else torch.randn_like(tensor) / 3
+                    )
             folder = tmp_path_factory.mktemp(name)
             model.save_pretrained(folder)
             made[name] = model, folder
@@ -57,7 +76,9 @@ def inputs_for(name, batch, length):
     if name.startswith(("vit", "resnet")):
         sides = (20, 20) if name == "vit" else (length, length + 6)
         return {"pixel_values": torch.randn(batch, 3, *sides, generator=generator)}
-    mask = (torch.arange(length) < torch.randint(1, length + 1, (batch, 1), generator=generator)).long()
+    mask = (
+        torch.arange(length) < torch.randint(1, length + 1, (batch, 1), generator=generator)
+    ).long()
     mask[-1] = mask[-1].flip(0)  # Padded on the left.
     ids = torch.randint(4, 37, (batch, length), generator=generator)
     return {"input_ids": ids.masked_fill(mask == 0, 3), "attention_mask": mask}
@@ -79,7 +100,14 @@ def test_a_pass_gives_what_transformers_does(logosc, saved, tmp_path, name):
     if name == "bert":
         inputs["token_type_ids"] = inputs["input_ids"] % 2
     save_file(inputs, tmp_path / "in.safetensors")
-    logosc("run", folder, "--input", tmp_path / "in.safetensors", "--output", tmp_path / "out.safetensors")
+    logosc(
+        "run",
+        folder,
+        "--input",
+        tmp_path / "in.safetensors",
+        "--output",
+        tmp_path / "out.safetensors",
+    )
     check(load_file(tmp_path / "out.safetensors"), model, inputs)
 
 
@@ -93,7 +121,9 @@ def test_one_compilation_serves_every_batch_and_length(saved):
 
 def test_batch_norms_fold_into_the_weights(logosc, saved):
     def ops(*flags):
-        kernels = json.loads(logosc("explain", saved("resnet")[1], "--json", *flags).stdout)["kernels"]
+        kernels = json.loads(logosc("explain", saved("resnet")[1], "--json", *flags).stdout)[
+            "kernels"
+        ]
         return sum(len(kernel["ops"]) for kernel in kernels)
 
     convolutions = 12
@@ -106,4 +136,6 @@ def test_padded_attention_in_the_simulators(logosc, saved, target):
 
 
 def test_a_model_of_the_other_kind_is_refused(logosc, saved):
-    assert "runs in one pass" in logosc("score", saved("bert")[1], "--tokens", "1,2", status=1).stderr
+    assert (
+        "runs in one pass" in logosc("score", saved("bert")[1], "--tokens", "1,2", status=1).stderr
+    )

@@ -1,4 +1,4 @@
-"""The int8 products of each `--arch`: compiled, and run wherever this machine or qemu can."""
+"""The products of each `--arch`: compiled, and run wherever this machine or qemu can."""
 
 import json
 import re
@@ -49,24 +49,56 @@ def program(tmp_path):
     return tmp_path / "products.lg"
 
 
+def disassembly(tools, folder):
+    [code] = [*folder.glob("*.so"), *folder.glob("*.o")]
+    words = [tools / "llvm-objdump", "--disassemble", "--no-show-raw-insn", code]
+    return subprocess.check_output(words, text=True)
+
+
+def verify_where_it_runs(root, program, arch, *options):
+    words = [root / "build" / "logosc", "verify", program, "--arch", arch, *options]
+    result = subprocess.run(words, capture_output=True, text=True)
+    if "this machine cannot run" in result.stderr:
+        pytest.skip(f"this machine cannot run {arch}")
+    assert result.returncode == 0, result.stderr
+
+
 @pytest.mark.parametrize("arch", INSTRUCTIONS)
 def test_each_product_holds_its_instruction(logosc, tools, program, tmp_path, arch):
     logosc("build", program, "--arch", arch, "-o", tmp_path / "built")
-    [code] = [*tmp_path.glob("built/*.so"), *tmp_path.glob("built/*.o")]
-    listing = subprocess.check_output(
-        [tools / "llvm-objdump", "--disassemble", "--no-show-raw-insn", code], text=True
-    )
+    listing = disassembly(tools, tmp_path / "built")
     products = re.findall(r"<logos_\w*matmul\w*>:\n(.*?)(?:\n\n|\Z)", listing, re.DOTALL)
     assert products and all(re.search(INSTRUCTIONS[arch], each) for each in products)
 
 
 @pytest.mark.parametrize("arch", INSTRUCTIONS)
 def test_each_agrees_with_the_reference_where_it_runs(root, program, arch):
-    words = [root / "build" / "logosc", "verify", program, "--arch", arch]
-    result = subprocess.run(words, capture_output=True, text=True)
-    if "this machine cannot run" in result.stderr:
-        pytest.skip(f"this machine cannot run {arch}")
-    assert result.returncode == 0, result.stderr
+    verify_where_it_runs(root, program, arch)
+
+
+# More rows than one tile, a depth of several runs, and columns that end in part of a panel.
+TALL = """## Main
+Let n be a size up to 139.
+Let X be a n by 602 input tensor.
+Let Rest be a n by 201 input tensor.
+Let W be a random 201 by 602 tensor with seed 1.
+Let Y be X projected by W plus Rest.
+"""
+
+
+@pytest.mark.parametrize("weights", ["", "--weights f16", "--weights bf16 --fast"])
+@pytest.mark.parametrize("arch", ["x86-64-v3", "x86-64-v4", "avx512-bf16"])
+def test_a_tall_product_agrees_with_the_reference(root, tmp_path, arch, weights):
+    (tmp_path / "tall.lg").write_text(TALL)
+    verify_where_it_runs(root, tmp_path / "tall.lg", arch, "--no-precision", *weights.split())
+
+
+@pytest.mark.parametrize(("option", "is_used"), [("--fast", True), ("--activations=bf16", False)])
+def test_only_fast_may_flush_subnormals_in_a_bf16_dot(logosc, tools, tmp_path, option, is_used):
+    (tmp_path / "tall.lg").write_text(TALL)
+    options = ("--arch", "avx512-bf16", "--weights", "bf16", option)
+    logosc("build", tmp_path / "tall.lg", *options, "-o", tmp_path / "built")
+    assert ("vdpbf16ps" in disassembly(tools, tmp_path / "built")) == is_used
 
 
 @pytest.mark.parametrize("arch", ["neon", "neon-dotprod"])
