@@ -199,11 +199,12 @@ fs::path model_files(const Arguments& arguments) {
       fs::is_directory(arguments.subject) || names_gguf(arguments.subject) ||
       extension == ".safetensors" ||
       (!fs::exists(arguments.subject) && extension != ".lg" && extension != ".md");
-  return is_model ? find_model(arguments.subject) : "";
+  // Commands ask several times, and the answer may take asking the hub.
+  static const fs::path kFiles = is_model ? find_model(arguments.subject) : "";
+  return kFiles;
 }
 
 bool names_model(const Arguments& arguments) {
-  // Commands ask several times, and the answer takes opening the checkpoint.
   static const bool kIsLanguageModel = [&] {
     const fs::path folder = model_files(arguments);
     return !folder.empty() && !runs_in_one_pass(folder, {.program = arguments.program});

@@ -13,6 +13,8 @@ target_compile_options(test_main PUBLIC -O0 -Wall -Wextra)
 precompile(test_headers <doctest/doctest.h> <random>)
 target_compile_options(test_headers PRIVATE -O0)
 
+set(longest "exemplars equal the reference")
+
 # One program for each level's tests, so that each links only what that level may use.
 foreach(level ir frontend fusion runtime codegen driver)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${level}/*.cpp)
@@ -20,9 +22,13 @@ foreach(level ir frontend fusion runtime codegen driver)
     add_executable(${level}_tests ${sources})
     target_link_libraries(${level}_tests PRIVATE test_main logos_${level})
     use_precompiled(${level}_tests test_headers)
-    add_test(NAME ${level} COMMAND ${level}_tests)
+    add_test(NAME ${level} COMMAND ${level}_tests "--test-case-exclude=${longest}")
   endif()
 endforeach()
+
+# It takes as long as all the rest, so it gets a core of its own.
+add_test(NAME exemplars COMMAND driver_tests "--test-case=${longest}")
+set_tests_properties(exemplars PROPERTIES COST 100)
 
 add_test(NAME ktir COMMAND codegen_tests --no-skip "--test-case=Spyre's KTIR*")
 set_tests_properties(ktir PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ktir_cpu")

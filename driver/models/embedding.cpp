@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "driver/models/families.h"
 #include "runtime/formats/tensor_stream.h"
 #include "runtime/text/text.h"
 
@@ -20,8 +21,9 @@ constexpr int64_t kBatchLines = 32;
 constexpr int64_t kBatchTokens = 1024;
 
 int64_t most_tokens_of(PassModel& model, const EmbeddingConfig& config) {
-  const int64_t most = model.most_tokens();
-  if (most == 0) throw Error("this model takes no text, and embed needs an encoder, such as BERT");
+  if (!declares(*model.program(), "input_ids"))
+    throw Error("this model takes no text, and embed needs an encoder, such as BERT");
+  const int64_t most = model.most("tokens");
   return std::min(most, config.most_tokens.value_or(most));
 }
 
@@ -119,7 +121,7 @@ Tensor Embedder::vectors_of(Engine& engine, const std::vector<Ids>& texts,
   for (int64_t done = 0; done < count;) {
     progress(done, count);
     const int64_t length = std::ssize(texts[order[done]]);
-    const int64_t size = std::clamp<int64_t>(kBatchTokens / length, 1, kBatchLines);
+    const int64_t size = std::clamp<int64_t>(kBatchTokens / length, 1, model_.most("batch"));
     const auto batch = std::span(order).subspan(done, std::min(size, count - done));
     const TensorsByName results = model_.run(engine, padded(texts, batch));
     const auto found = results.find("last_hidden_state");

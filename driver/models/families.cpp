@@ -42,12 +42,13 @@ std::shared_ptr<const Program> program_for(const Checkpoint& checkpoint, const f
   return parse_file(given.empty() ? family_file(checkpoint, folder) : given, stdlib_folder());
 }
 
+bool declares(const Program& program, std::string_view name) {
+  return std::ranges::count(names_of(program), name, &NameUses::name) != 0;
+}
+
 bool takes_tokens(const Program& program) {
-  const std::vector<NameUses> names = names_of(program);
-  const auto declares = [&](std::string_view name) {
-    return std::ranges::count(names, name, &NameUses::name) != 0;
-  };
-  return declares("Tokens") || !(declares("input_ids") || declares("pixel_values"));
+  return declares(program, "Tokens") ||
+         !(declares(program, "input_ids") || declares(program, "pixel_values"));
 }
 
 }  // namespace logos

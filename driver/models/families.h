@@ -17,4 +17,6 @@ std::shared_ptr<const Program> program_for(const Checkpoint& checkpoint,
 /// Whether it is a language model's. Any other declares `input_ids` or `pixel_values`.
 bool takes_tokens(const Program& program);
 
+bool declares(const Program& program, std::string_view name);
+
 }  // namespace logos

@@ -18,7 +18,9 @@ bool runs_in_one_pass(const fs::path& folder, const ModelOptions& options) {
 PassModel::PassModel(const fs::path& folder, const ModelOptions& options, int64_t batch)
     : checkpoint_(open_checkpoint(folder)),
       program_(program_for(*checkpoint_, folder, options.program)),
-      environment_(options.environment) {
+      environment_(options.environment),
+      takes_mask_(declares(*program_, "attention_mask")),
+      takes_types_(declares(*program_, "token_type_ids")) {
   if (takes_tokens(*program_)) {
     throw Error(
         "this is a language model, and neither an encoder nor a vision model\n"
@@ -32,23 +34,27 @@ PassModel::PassModel(const fs::path& folder, const ModelOptions& options, int64_
   auto& inputs = environment_.inputs;
   for (const auto& [name, tensor] : inputs) {
     if (tensor.shape().size() > 1) batch = std::max(batch, tensor.shape().front());
-    if (name == "token_type_ids") offer("token_types", "true");
     if (name != "pixel_values" || tensor.shape().size() != 4) continue;
     offer("height", std::to_string(tensor.shape()[2]));
     offer("width", std::to_string(tensor.shape()[3]));
   }
   if (batch > 0) offer("most_samples", std::to_string(batch));
-  // As in transformers, with no mask every token counts.
-  if (const auto ids = inputs.find("input_ids"); ids != inputs.end()) {
-    inputs.try_emplace("attention_mask",
-                       Tensor(DType::I64, ids->second.rows(), ids->second.cols()).plus(1));
-  }
+  add_defaults(inputs);
 }
 
-int64_t PassModel::most_tokens() {
+/// As in transformers, with no mask every token counts, and with no types each is of the first.
+void PassModel::add_defaults(TensorsByName& inputs) const {
+  const auto ids = inputs.find("input_ids");
+  if (ids == inputs.end()) return;
+  const Tensor zeros(DType::I64, ids->second.rows(), ids->second.cols());
+  if (takes_mask_) inputs.try_emplace("attention_mask", zeros.plus(1));
+  if (takes_types_) inputs.try_emplace("token_type_ids", zeros);
+}
+
+int64_t PassModel::most(std::string_view size) {
   const std::vector<Scalar>& scalars = trace().graph.scalars;
-  const auto tokens = std::ranges::find(scalars, "tokens", &Scalar::name);
-  return tokens == scalars.end() ? 0 : tokens->max;
+  const auto found = std::ranges::find(scalars, size, &Scalar::name);
+  return found == scalars.end() ? 1 : found->max;
 }
 
 const Trace& PassModel::trace() {
@@ -62,7 +68,8 @@ const Trace& PassModel::trace() {
   return trace_.emplace(trace_program(*program_, environment));
 }
 
-TensorsByName PassModel::run(Engine& engine, const TensorsByName& inputs) {
+TensorsByName PassModel::run(Engine& engine, TensorsByName inputs) {
+  add_defaults(inputs);
   const Graph& graph = trace().graph;
   if (!executable_) executable_ = engine.prepare(graph);
   Bindings bindings = trace().bindings;

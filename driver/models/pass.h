@@ -27,19 +27,23 @@ class PassModel {
   const Checkpoint& checkpoint() const { return *checkpoint_; }
   const std::shared_ptr<const Checkpoint>& shared_checkpoint() const { return checkpoint_; }
 
-  /// The longest text that it takes, or 0 if it takes none.
-  int64_t most_tokens();
+  /// The bound on a size, such as "batch" or "tokens".
+  int64_t most(std::string_view size);
 
   /// One graph for every batch and text length.
   const Trace& trace();
 
   /// Compiles on the first call. `engine` is the same for each, and must outlive this.
-  TensorsByName run(Engine& engine, const TensorsByName& inputs);
+  TensorsByName run(Engine& engine, TensorsByName inputs);
 
  private:
+  void add_defaults(TensorsByName& inputs) const;
+
   std::shared_ptr<const Checkpoint> checkpoint_;
   std::shared_ptr<const Program> program_;
   Environment environment_;
+  bool takes_mask_;
+  bool takes_types_;
   std::optional<Trace> trace_;
   std::unique_ptr<Executable> executable_;
 };

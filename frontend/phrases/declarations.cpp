@@ -79,10 +79,11 @@ TensorRef bound_input(Call& call, const std::string& name, const TensorType& typ
   const Storage storage = declared_storage(call, type);
   Tensor data = call.outside().input(name, type, storage.counts_from_zero);
   // A tensor with a shape and no items stands for one that is given later, so nothing may read it.
-  if (is_opaque || data.empty()) {
-    return call.builder().opaque_input(type, std::move(data), name, format, storage);
-  }
-  return typed(call.builder().input(std::move(data), name, format), type);
+  TensorRef input = is_opaque || data.empty()
+                        ? call.builder().opaque_input(type, std::move(data), name, format, storage)
+                        : typed(call.builder().input(std::move(data), name, format), type);
+  input->is_given_from_zero = storage.counts_from_zero;
+  return input;
 }
 
 Value plain_tensor(Call& call) {

@@ -29,7 +29,8 @@ void find_binders(std::span<const Term> terms, std::set<std::string>& binders, b
 
 bool opens_a_list(const Term& term) {
   return term.keyword == "over" || term.keyword == "at" || term.keyword == "along" ||
-         term.keyword == "order";
+         term.keyword == "order" || term.keyword == "axes" || term.keyword == "dims" ||
+         term.keyword == "dimensions";
 }
 
 std::set<std::string> possible_binders(std::span<const Term> terms) {

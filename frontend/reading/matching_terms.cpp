@@ -91,14 +91,13 @@ const Expr* Matcher::with_items(const Term& term, Expr expr) {
 const Expr* Matcher::parenthesised(const Term& term) {
   const bool is_one = term.items.size() == 1;
   if (term.items.empty()) return nullptr;
+  const Expr* inside = is_one ? bracketed(term.items[0])
+                       : std::ranges::any_of(term.items[0], opens_a_list)
+                           ? bracketed(rejoined(term.items))
+                           : nullptr;
+  if (inside != nullptr) return enclosed(*inside, term.span);
   // A free reading takes `(2, 12)` for a list.
-  if (is_free() && !is_one) {
-    if (const Expr* list = with_items(term, {term.span, ListLiteral{}}))
-      return list->operands.size() == 1 ? enclosed(*list->operands[0], term.span) : list;
-  }
-  if (!is_one && !is_free() && std::ranges::none_of(term.items[0], opens_a_list)) return nullptr;
-  const Expr* inside = bracketed(is_one ? term.items[0] : rejoined(term.items));
-  return inside == nullptr ? nullptr : enclosed(*inside, term.span);
+  return is_free() && !is_one ? with_items(term, {term.span, ListLiteral{}}) : nullptr;
 }
 
 const Expr* Matcher::enclosed(const Expr& inside, const Span& span) {

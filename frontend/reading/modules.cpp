@@ -12,6 +12,7 @@
 #include "frontend/limits.h"
 #include "frontend/reading/function_reader.h"
 #include "frontend/reading/headings.h"
+#include "frontend/reading/prelude.h"
 #include "ir/files_read.h"
 
 namespace logos {
@@ -89,6 +90,9 @@ class Loader {
   void read_bodies(const FileText& file, Module& module) {
     Scope scope{{&module.vocabulary}, stdlib_};
     for (const Module* used : module.uses) scope.vocabularies.push_back(&used->vocabulary);
+    // A file of the prelude, as an editor opens it, sees what it does when the prelude is loaded.
+    if (identity_of(module.path).parent_path() == identity_of(stdlib_ / "prelude"))
+      scope.vocabularies = {&Prelude::of(stdlib_).vocabulary(), &primitive_vocabulary()};
     scope.vocabularies.push_back(&built_in_vocabulary());
     for (size_t index = 0; index < file.functions.size(); ++index) {
       read_function(file.functions[index], scope, module.functions[index], program_);

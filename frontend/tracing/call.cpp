@@ -342,6 +342,11 @@ TensorRef Call::row_numbers(SlotName slot, SlotName table) {
   for (int64_t index = 0; index < data->size(); ++index) {
     const int64_t row = data->int_at(index);
     if (row >= 1 && row <= rows) continue;
+    if (numbers->is_given_from_zero) {
+      frontend::fail(Fault::NumberOutOfRange, operand(slot).span,
+                     fmt::format("item {} of `{}`", index + 1, numbers->name),
+                     fmt::format("from 0 to {}", rows - 1), row - 1);
+    }
     fail(Fault::RowsOutOfRange, slot, {table},
          fmt::format("item {} of {} names row {},", index + 1, label(slot), row), label(table),
          rows);

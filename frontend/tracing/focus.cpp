@@ -284,7 +284,8 @@ std::optional<Axes> Interpreter::bind_focus(const Expr& expr, const Focus& focus
     throw Failure(std::move(diagnostic));
   }
   // A single row or column has only one way to go.
-  if (is_vector && (axes.empty() ? takes_one : !focus.axes && axes == std::vector<int64_t>{-1}))
+  const bool goes_last = !focus.axes && axes == std::vector<int64_t>{-1};
+  if (is_vector && (axes.empty() ? takes_one : goes_last && type.rank() <= 2))
     axes = long_axes(type);
 
   const bool is_flat = type.rank() == 0 || (use == Use::Axis && axes.empty());

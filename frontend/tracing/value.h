@@ -30,6 +30,7 @@ struct TensorCell {
   std::string weight_name{};
   DType format = DType::F32;  ///< What the program has rounded it to, and rounds its writes to.
 
+  bool is_given_from_zero = false;  ///< An input that counts from 0 outside the program.
   Interval interval{};  ///< Of Ints that have been computed: what was known of them before.
 
   /// Of a reduction's result: the same items, with an axis of length 1 where each was taken away.

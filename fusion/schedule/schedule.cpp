@@ -58,14 +58,6 @@ std::vector<Schedule> schedules_near(const Schedule& schedule, const Graph& grap
   return near;
 }
 
-std::vector<Schedule> candidate_schedules(const Graph& graph, const Task& task,
-                                          const Limits& limits) {
-  const Schedule usual = default_schedule(graph, task, limits);
-  std::vector<Schedule> candidates = schedules_near(usual, graph, task, limits);
-  candidates.insert(candidates.begin(), usual);
-  return candidates;
-}
-
 int64_t grid_size(const Task& task) {
   const Schedule& schedule = task.schedule;
   const int64_t columns =

@@ -18,10 +18,6 @@ std::optional<std::string> fault_in(const Schedule& schedule, const Graph& graph
 std::vector<Schedule> schedules_near(const Schedule& schedule, const Graph& graph, const Task& task,
                                      const Limits& limits);
 
-/// The default first, and then those near it.
-std::vector<Schedule> candidate_schedules(const Graph& graph, const Task& task,
-                                          const Limits& limits);
-
 /// How many pieces of work a scheduled task is, at the largest sizes.
 int64_t grid_size(const Task& task);
 

@@ -130,6 +130,17 @@ def compile(
         return Program(title, _core.Callable(parsed, setup, arrays))
 
 
+class _OnePassModel(Program):
+    """As in transformers, a mask of ones and token types of zero may be left out."""
+
+    def _call(self, tensors: tuple[Tensor, ...], named: dict[str, Any]) -> dict[str, Tensor]:
+        given = dict(zip(self.inputs, tensors, strict=False)) | named
+        for name, value in {"attention_mask": 1, "token_type_ids": 0}.items():
+            if "input_ids" in given and name in self.inputs and name not in given:
+                named[name] = dense("input_ids", given["input_ids"]) * 0 + value
+        return super()._call(tensors, named)
+
+
 def load(model: Source, **options: Unpack[Options]) -> Program:
     """Compiles an encoder or a vision model, from its folder or its name on the hub.
 
@@ -137,7 +148,7 @@ def load(model: Source, **options: Unpack[Options]) -> Program:
     """
     path = as_path("model", model)
     with setup_for(checked(options, Options)) as setup:
-        return Program(path, _core.Callable(_core.Parsed("", None, path), setup, {}))
+        return _OnePassModel(path, _core.Callable(_core.Parsed("", None, path), setup, {}))
 
 
 def run(

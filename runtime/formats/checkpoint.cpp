@@ -71,7 +71,7 @@ bool fetch(const fs::path& hf, const std::string& name, const std::set<std::stri
 /// The weights come last: the index names them, and once they are there, so is all the rest.
 bool download(const fs::path& hf, const std::string& name) {
   if (!fetch(hf, name,
-             {kConfigFile, kGenerationConfigFile, kIndexFile, "tokenizer.json",
+             {kConfigFile, kGenerationConfigFile, kIndexFile, "tokenizer.json", "vocab.txt",
               "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
               "chat_template.jinja", kPreprocessorFile, kModulesFile, kEncoderConfigFile,
               kSentenceConfigFile, "1_Pooling/config.json"})) {
@@ -84,7 +84,8 @@ bool download(const fs::path& hf, const std::string& name) {
 /// A vision model has a preprocessor in place of a tokenizer.
 bool can_prepare_input(const fs::path& folder) {
   const bool reads_text = fs::exists(folder / "tokenizer_config.json");
-  return fs::exists(folder / (reads_text ? "tokenizer.json" : kPreprocessorFile));
+  return fs::exists(folder / "vocab.txt") ||
+         fs::exists(folder / (reads_text ? "tokenizer.json" : kPreprocessorFile));
 }
 
 fs::path find_on_hub(const std::string& name) {

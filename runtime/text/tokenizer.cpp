@@ -208,7 +208,8 @@ void add_ids(const TokenizerRules& rules, std::string_view text, std::vector<int
 
 TokenizerRules read_rules(const std::filesystem::path& model) {
   const bool is_gguf = names_gguf(model);
-  const std::filesystem::path file = is_gguf ? model : model / "tokenizer.json";
+  std::filesystem::path file = is_gguf ? model : model / "tokenizer.json";
+  if (!exists(file) && exists(model / "vocab.txt")) file = model / "vocab.txt";
   TokenizerRules rules = is_gguf ? read_gguf_tokenizer(GgufFile(file)) : read_tokenizer_file(file);
   rules.file = file;
   return rules;

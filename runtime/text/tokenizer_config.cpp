@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <sstream>
 #include <string>
 #include <vector>
 
 #include "runtime/system/files.h"
+#include "runtime/text/text.h"
 #include "runtime/text/tokenizer_rules.h"
 
 namespace logos {
@@ -179,6 +181,36 @@ void set_prefix_space(const Json& config, Json& tokenizer) {
 }
 
 }  // namespace
+
+Json bert_tokenizer_of(const fs::path& vocabulary) {
+  const std::string name = class_of(read_if_present(vocabulary.parent_path() / kConfigName));
+  if (!name.empty() && !name.starts_with("BertTokenizer") &&
+      !name.starts_with("DistilBertTokenizer"))
+    throw file_error(vocabulary,
+                     fmt::format("is not enough for a {}, which needs tokenizer.json", name));
+  Json tokenizer = Json::parse(R"({
+    "model": {"type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##",
+              "max_input_chars_per_word": 100, "vocab": {}},
+    "normalizer": {"type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true,
+                   "strip_accents": null, "lowercase": true},
+    "pre_tokenizer": {"type": "BertPreTokenizer"},
+    "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": true},
+    "added_tokens": []})");
+  std::map<std::string, uint64_t> ids;
+  std::istringstream lines(replaced(read_text_file(vocabulary), "\r\n", "\n"));
+  uint64_t id = 0;
+  for (std::string token; std::getline(lines, token); ++id) ids[token] = id;
+  for (const char* token : {"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"}) {
+    if (!ids.contains(token)) throw file_error(vocabulary, fmt::format("has no {}", token));
+    tokenizer["added_tokens"].push_back(
+        {{"id", ids[token]}, {"content", token}, {"special", true}, {"normalized", false}});
+  }
+  tokenizer["model"]["vocab"] = ids;
+  tokenizer["post_processor"] = {{"type", "BertProcessing"},
+                                 {"cls", Json::array({"[CLS]", ids["[CLS]"]})},
+                                 {"sep", Json::array({"[SEP]", ids["[SEP]"]})}};
+  return tokenizer;
+}
 
 void apply_tokenizer_config(const fs::path& folder, Json& tokenizer) {
   const Json config = read_if_present(folder / kConfigName);

@@ -11,4 +11,7 @@ namespace logos {
 /// older special_tokens_map.json and added_tokens.json say.
 void apply_tokenizer_config(const std::filesystem::path& folder, Json& tokenizer);
 
+/// What tokenizer.json would hold, for an older BERT that has only vocab.txt: a token on each line.
+Json bert_tokenizer_of(const std::filesystem::path& vocabulary);
+
 }  // namespace logos

@@ -373,7 +373,7 @@ void read_sentencepiece_decoder(const Json& decoder, TokenizerRules& rules) {
 }  // namespace
 
 TokenizerRules read_tokenizer_file(const std::filesystem::path& path) {
-  Json json = read_json_object(path);
+  Json json = path.extension() == ".txt" ? bert_tokenizer_of(path) : read_json_object(path);
   apply_tokenizer_config(path.parent_path(), json);
   try {
     TokenizerRules rules;

@@ -78,7 +78,9 @@ Let Columns be the sum of X over axis 2.
   for (size_t which = 0; which < most; ++which) {
     CompilerOptions options = options_for("cpu");
     options.fusion.choose = [&](const Graph& graph, const Task& task, const Limits& limits) {
-      const std::vector<Schedule> candidates = candidate_schedules(graph, task, limits);
+      const Schedule usual = default_schedule(graph, task, limits);
+      std::vector<Schedule> candidates = schedules_near(usual, graph, task, limits);
+      candidates.insert(candidates.begin(), usual);
       most = std::max(most, candidates.size());
       return candidates[which % candidates.size()];
     };

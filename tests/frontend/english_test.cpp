@@ -33,6 +33,11 @@ Names offers_for(const std::string& phrase) {
   return {"no refusal"};
 }
 
+TEST_CASE("commas within parentheses go on with a list of axes") {
+  CHECK(shown("(the largest of X over axes 1, 2) * 2") == "10\n");
+  CHECK(shown("(the total of X across dims 1, 2) * 2") == "10\n");
+}
+
 TEST_CASE("a program's own names and phrases hide the prelude's") {
   CHECK(output_of("## To the mean of (X: a tensor):\n    Return 7.\n## Main\n" + kTensors +
                   "Show [the mean of X, the mean of (X squared)].") == "[7, 7]\n");

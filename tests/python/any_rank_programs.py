@@ -118,7 +118,7 @@ class Program:
             [
                 ("tanh of {}", np.tanh),
                 ("relu of {}", lambda a: np.maximum(a, 0)),
-                ("abs of {} - 0.5", lambda a: abs(a) - 0.5),
+                ("(abs of {}) - 0.5", lambda a: abs(a) - 0.5),
                 ("{} * 0.5 + 1", lambda a: a * 0.5 + 1),
             ]
         )
@@ -287,7 +287,9 @@ class Program:
             ),
         ]
         if x.is_fixed(-1):
-            choices.append((f"{name} sorted", np.sort(data)))
+            # A single column would be sorted as one vector.
+            axis = " along the last axis" if data.shape[1:] == (1,) else ""
+            choices.append((f"{name} sorted{axis}", np.sort(data)))
         words, data = self.random.choice(choices)
         return self.let(words, x.axes, data)
 

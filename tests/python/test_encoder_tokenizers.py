@@ -7,7 +7,16 @@ import struct
 
 import pytest
 from test_tokenizer import FRAGMENTS, check_ids, random_text
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors
+from tokenizers import (
+    AddedToken,
+    BertWordPieceTokenizer,
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    processors,
+)
 from tokenizers import pre_tokenizers as pre
 from tokenizers.trainers import BpeTrainer, WordPieceTrainer
 
@@ -166,6 +175,14 @@ def test_berts_configuration_decides_the_case(logosc, tmp_path):
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
     tokenizer.normalizer = normalizers.BertNormalizer(strip_accents=False)
     check_ids(logosc, (tmp_path, tokenizer), "Blue é Привет", tmp_path)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_an_older_bert_has_only_a_vocabulary(logosc, tmp_path, line_end):
+    words = "[PAD] [UNK] [CLS] [SEP] [MASK] the sky ##s blue , e".split()
+    (tmp_path / "vocab.txt").write_bytes("".join(word + line_end for word in words).encode())
+    tokenizer = BertWordPieceTokenizer({word: id for id, word in enumerate(words)})
+    check_ids(logosc, (tmp_path, tokenizer), "The skys, [MASK] É green", tmp_path)
 
 
 CUT_MAP = base64.b64encode(character_map(REPLACEMENTS)[:100]).decode()

@@ -119,6 +119,21 @@ def test_one_compilation_serves_every_batch_and_length(saved):
         check(compiled.results(**inputs), model, inputs)
 
 
+def test_a_mask_and_token_types_may_be_left_out(saved):
+    model, folder = saved("bert")
+    ids = inputs_for("bert", 2, 9)["input_ids"]
+    check(package.load(folder).results(ids), model, {"input_ids": ids})
+
+
+def test_an_id_out_of_range_is_named_as_it_was_given(logosc, saved, tmp_path):
+    save_file({"input_ids": torch.tensor([[0, 37], [1, 2]])}, tmp_path / "in.safetensors")
+    failed = logosc("run", saved("bert")[1], "--input", tmp_path / "in.safetensors", status=1)
+    message = "item 2 of `input_ids` must be from 0 to 36, but it is 37"
+    assert message in failed.stderr
+    with pytest.raises(package.Error, match=message):
+        package.load(saved("bert")[1])(torch.tensor([[0, 37], [1, 2]]))
+
+
 def test_batch_norms_fold_into_the_weights(logosc, saved):
     def ops(*flags):
         kernels = json.loads(logosc("explain", saved("resnet")[1], "--json", *flags).stdout)[

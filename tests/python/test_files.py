@@ -66,7 +66,7 @@ def test_a_file_of_the_wrong_kind_is_told_what_it_is(logosc, doubling, tmp_path)
         ([*doubling, "--input", "x.npz"], "x.npz: is a zip archive"),
         ([*doubling, "--input", "Zeros=x.npz"], "x.npz: is a .npz archive"),
         (["check", "model.safetensors"], "give the folder that holds the model"),
-        (["run", "."], "Is a directory"),
+        (["run", "."], "config.json: cannot be read"),
         (["run", "gone.lg"], "gone.lg: No such file"),
     ]:
         assert message in logosc(*words, cwd=tmp_path, status=1).stderr

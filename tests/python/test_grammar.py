@@ -183,8 +183,11 @@ def test_the_parsers_keywords_are_highlighted(root):
     ] == []
 
 
-def test_the_word_that_follows_an_operand_is_highlighted(built_in_forms):
+def test_the_word_that_follows_an_operand_is_highlighted(built_in_forms, root):
     words = {found[1] for form in built_in_forms if (found := re.match(r"[A-Z]+ (\w+)", form))}
+    # The prelude's words are everyday ones, such as `batch`, which programs use as names too.
+    sources = "".join(file.read_text() for file in (root / "frontend" / "phrases").glob("*.cpp"))
+    words &= set(re.findall(r'"<[^>]+> \W?(\w+)', sources))
     assert "matmul" in words
     assert [word for word in words if "keyword" not in scope_of(word, f"Show A {word} B.")] == []
 
