@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <climits>
 #include <numeric>
 
 namespace logos::cpu {
@@ -95,15 +94,6 @@ void stream_panels(VectorBuilder& builder, const Product& product, const Values&
   }
 }
 
-/// Each row of a strided left side needs a register for its address, so such blocks are low and
-/// wide.
-int most_rows(const Processor& processor, const Product& product) {
-  constexpr int kMostAddresses = 6;
-  const bool is_wide =
-      product.left.col_stride != 1 && product.cols.size > 2 * int64_t{processor.lanes};
-  return std::min<int>(processor.accumulators() / 2, is_wide ? kMostAddresses : INT_MAX);
-}
-
 /// A block of accumulators, `height` rows by some vectors, held in registers over the whole depth.
 /// Six rows take one panel, and so use each decoded weight six times.
 class BroadcastKernel {
@@ -112,7 +102,7 @@ class BroadcastKernel {
       : builder_(builder),
         product_(product),
         lanes_(builder.processor().lanes),
-        height_(block_height(product.rows.size, most_rows(builder.processor(), product))) {}
+        height_(block_height(product.rows.size, builder.processor().accumulators() / 2)) {}
 
   void write() {
     const Extent& cols = product_.cols;

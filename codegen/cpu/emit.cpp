@@ -2,6 +2,7 @@
 
 #include <llvm/IR/Module.h>
 
+#include <algorithm>
 #include <map>
 #include <numeric>
 
@@ -50,6 +51,9 @@ class PartEmitter {
 
   /// Gives the scratch bytes used.
   int64_t run() && {
+    // The products take turns with the start of the scratch.
+    if (std::ranges::any_of(part_.values, &Instruction::is<tile::Dot>))
+      scratch_bytes_ = slab_bytes(builder_.processor());
     emit_block(part_.body);
     return scratch_bytes_;
   }
@@ -230,9 +234,9 @@ class PartEmitter {
                           .companions = companions_of(dot)};
     if (product.accumulates) fill(home, dot.operands[2]);
     if (across_lanes) return multiply_across_lanes(builder_, product);
-    const bool takes_blocks = product.right.panel_stride != 0 && product.left.col_stride == 1 &&
-                              product.rows.size >= kFewestPanelRows;
-    takes_blocks ? multiply_by_panels(builder_, product) : multiply_by_broadcast(builder_, product);
+    if (!suits_panels(builder_.processor(), product))
+      return multiply_by_broadcast(builder_, product);
+    multiply_by_panels(builder_, product, frame_.scratch);
   }
 
   /// Its block's loads and stores of the same shape, up to the next Dot, whose places are known.

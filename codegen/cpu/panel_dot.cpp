@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 namespace logos::cpu {
 namespace {
@@ -41,20 +40,12 @@ class PanelKernel {
         terms_in_step_(product.left.dtype == DType::BF16 ? 2 : 1),
         zero_(builder.index(0)) {}
 
-  void write() {
+  void write(Value* room) {
     const int64_t width = most_panels_ * panel_width_;
-    const int64_t step_bytes = width * size_of(DType::F32);
-    const auto steps = std::min<int64_t>(
-        kDepthRun,
-        std::bit_floor<uint64_t>(builder_.processor().first_level_cache * 2 / 3 / step_bytes));
-    if (product_.right.dtype != DType::F32) {
-      llvm::BasicBlock& entry = builder_.GetInsertBlock()->getParent()->getEntryBlock();
-      llvm::AllocaInst* room =
-          llvm::IRBuilder<>(&entry, entry.begin())
-              .CreateAlloca(builder_.getInt8Ty(), builder_.index(steps * step_bytes));
-      room->setAlignment(llvm::Align(kCacheLine));
+    const int64_t steps =
+        std::min(kDepthRun, slab_bytes(builder_.processor()) / (width * size_of(DType::F32)));
+    if (product_.right.dtype != DType::F32 || !product_.right.is_padded)
       decoded_ = {.base = room, .row_stride = width, .is_padded = true};
-    }
 
     Value* padded =
         builder_.CreateAnd(builder_.plus(product_.cols.count, panel_width_ - 1), -panel_width_);
@@ -72,8 +63,13 @@ class PanelKernel {
 
  private:
   Place panel(Value* col, int which) {
-    return panel_at(builder_, product_.right, builder_.plus(col, which * panel_width_));
+    Place place = product_.right;
+    col = builder_.plus(col, which * panel_width_);
+    if (is_packed()) return panel_at(builder_, place, col);
+    place.base = builder_.address(place, zero_, col);
+    return place;
   }
+  bool is_packed() const { return product_.right.panel_stride != 0; }
   int64_t term_bytes() const { return panel_width_ * size_of(product_.right.dtype); }
 
   Cursor in_decoded(const Slab& slab, Value* term, int vector) {
@@ -81,19 +77,33 @@ class PanelKernel {
     return {step, builder_.index(int64_t{vector} * lanes_), kAlongRow, lanes_};
   }
 
-  /// 16-bit weights are widened, or paired along the depth, once for all the rows.
+  /// Once for all the rows, 16-bit weights are widened or paired along the depth, and a matrix's
+  /// rows, which are far apart, are brought together.
   void decode(const Slab& slab) {
     builder_.for_each(slab.begin, slab.end, terms_in_step_, [&](Value* term) {
       for (int which = 0; which < slab.panels; ++which) {
-        const Place from = panel(slab.col, which);
-        prefetch_stream(builder_, builder_.address(from, term, zero_),
-                        term_bytes() * terms_in_step_);
-        const auto vectors =
-            terms_in_step_ == 1 ? read_panel_row(builder_, from, term) : read_pairs(from, term);
+        const auto vectors = is_packed()
+                                 ? read_packed(panel(slab.col, which), term)
+                                 : read_matrix(term, builder_.plus(slab.col, which * panel_width_));
         for (int half = 0; half < 2; ++half)
           builder_.write(decoded_, in_decoded(slab, term, 2 * which + half), vectors.at(half));
       }
     });
+  }
+
+  std::array<Value*, 2> read_matrix(Value* term, Value* col) {
+    const bool is_whole =
+        llvm::isa<llvm::Constant>(product_.cols.count) && product_.cols.size % panel_width_ == 0;
+    const auto read = [&](Value* start) {
+      Value* count = is_whole ? nullptr : builder_.CreateSub(product_.cols.count, start);
+      return builder_.read(product_.right, {term, start, kAlongRow, lanes_, count});
+    };
+    return {read(col), read(builder_.plus(col, lanes_))};
+  }
+
+  std::array<Value*, 2> read_packed(const Place& from, Value* term) {
+    prefetch_stream(builder_, builder_.address(from, term, zero_), term_bytes() * terms_in_step_);
+    return terms_in_step_ == 1 ? read_panel_row(builder_, from, term) : read_pairs(from, term);
   }
 
   /// Each lane holds two terms of one column. As a Real, a BF16's low half is zero.
@@ -110,15 +120,17 @@ class PanelKernel {
     return pairs;
   }
 
-  Values weights_at(const Slab& slab, Value* term) {
-    Values weights;
-    for (int vector = 0; vector < 2 * slab.panels; ++vector) {
-      const Cursor packed{term, builder_.index(vector % 2 * int64_t{lanes_}), kAlongRow, lanes_};
-      weights.push_back(decoded_.base != nullptr
-                            ? builder_.read(decoded_, in_decoded(slab, term, vector))
-                            : builder_.read(panel(slab.col, vector / 2), packed));
+  /// Where each panel's weights are, from a term on.
+  std::vector<Place> weights_from(const Slab& slab, Value* term) {
+    std::vector<Place> places;
+    for (int which = 0; which < slab.panels; ++which) {
+      Place& place =
+          places.emplace_back(decoded_.base != nullptr ? decoded_ : panel(slab.col, which));
+      const Cursor at = decoded_.base != nullptr ? in_decoded(slab, term, 2 * which)
+                                                 : Cursor{term, zero_, kAlongRow, lanes_};
+      place.base = builder_.address(place, at.row, at.col);
     }
-    return weights;
+    return places;
   }
 
   Value* multiply_add(Value* x, Value* weights, Value* sum) {
@@ -148,13 +160,15 @@ class PanelKernel {
                                         builder_.index(kHeight));
     Value* share =
         builder_.least(builder_.CreateUDiv(builder_.plus(blocks, term_bytes() - 1), blocks),
-                       builder_.index(kCacheLine / unrolled()));
+                       builder_.index(kCacheLine / terms_in_pass()));
     Value* next = start_of_next(slab);
     builder_.for_each(zero_, blocks, 1, [&](Value* block) {
       Value* row = builder_.times(block, kHeight);
       prefetch_rows(slab, row);
       Value* done = builder_.CreateMul(block, builder_.CreateSub(slab.end, slab.begin));
+      if (!product_.right.is_padded) prefetch_matrix(next, done, blocks, slab);
       const Values sums = multiply_block(slab, row, [&](Value* term) {
+        if (!is_packed()) return;
         Value* bytes = builder_.CreateMul(
             builder_.CreateAdd(builder_.CreateSub(done, slab.begin), term), share);
         for (int which = 0; which < slab.panels; ++which) {
@@ -173,6 +187,20 @@ class PanelKernel {
     });
   }
 
+  /// One block's share of the rows of the next slab, where the right side is a plain matrix.
+  void prefetch_matrix(Value* next, Value* done, Value* blocks, const Slab& slab) {
+    Place place = product_.right;
+    place.base = next;
+    Value* end = builder_.CreateAdd(done, builder_.CreateSub(slab.end, slab.begin));
+    builder_.for_each(builder_.CreateUDiv(done, blocks), builder_.CreateUDiv(end, blocks), 1,
+                      [&](Value* term) {
+                        for (int64_t col = 0; col < slab.panels * panel_width_;
+                             col += kCacheLine / size_of(place.dtype))
+                          builder_.prefetch(builder_.address(place, term, builder_.index(col)),
+                                            VectorBuilder::CacheLevel::Second);
+                      });
+  }
+
   /// A tile's rows are too short for the processor's own prefetcher. So the first panels fetch the
   /// next block's left side, and the last terms fetch what the result will meet.
   void prefetch_rows(const Slab& slab, Value* first) {
@@ -183,7 +211,7 @@ class PanelKernel {
                             VectorBuilder::CacheLevel::Second);
       });
     };
-    if (!product_.left.is_padded) {
+    if (!product_.left.is_padded && product_.left.col_stride == 1) {
       Place left = product_.left;
       left.base = builder_.address(left, builder_.index(kHeight), zero_);
       fetch(left, slab.begin,
@@ -194,33 +222,52 @@ class PanelKernel {
     for (const Place& place : product_.companions) fetch(place, slab.col, end);
   }
 
-  /// The terms in one pass of the innermost loop.
-  int64_t unrolled() const {
-    const bool is_fixed = llvm::isa<llvm::Constant>(product_.depth.count);
-    return is_fixed ? std::gcd(product_.depth.size, kStepsInPass * terms_in_step_) : 1;
+  /// Left to itself, LLVM loads the later steps' operands early, and then has to spill them. So the
+  /// loads are volatile, and the sums are pinned between them.
+  Value* load_in_order(llvm::Type* type, Value* pointer) {
+    return builder_.CreateAlignedLoad(type, pointer, llvm::Align(), /*isVolatile=*/true);
   }
+
+  int64_t terms_in_pass() const { return kStepsInPass * terms_in_step_; }
 
   Values multiply_block(const Slab& slab, Value* row, const std::function<void(Value*)>& on_pass) {
     const std::vector<Place> left =
         clamped_rows(builder_, product_.left, row, kHeight, product_.rows);
-    const Values zeros(size_t{2} * slab.panels * kHeight, builder_.zeros(lanes_));
-    return builder_.loop(slab.begin, slab.end, unrolled(), zeros, [&](Value* first, Values sums) {
-      on_pass(first);
-      for (int64_t step = 0; step < unrolled(); step += terms_in_step_) {
-        Value* term = builder_.plus(first, step);
-        const Values weights = weights_at(slab, term);
+    const auto take_steps = [&](Value* first, int64_t steps, Values sums) {
+      const std::vector<Place> right = weights_from(slab, first);
+      for (int64_t step = 0; step < steps; ++step) {
+        Values weights;
+        for (const Place& place : right) {
+          for (const int lane : {0, lanes_})
+            weights.push_back(
+                load_in_order(builder_.real_vector(lanes_),
+                              builder_.address(place, builder_.index(step), builder_.index(lane))));
+        }
         auto sum = sums.begin();
         for (const Place& place : left) {
-          Value* x = builder_.CreateVectorSplat(
-              lanes_, builder_.load(builder_.getFloatTy(), builder_.address(place, zero_, term)));
+          Value* term = builder_.address(place, zero_, builder_.plus(first, step * terms_in_step_));
+          Value* x = builder_.CreateVectorSplat(lanes_, load_in_order(builder_.getFloatTy(), term));
           for (Value* weight : weights) {
-            *sum = multiply_add(x, weight, *sum);
+            *sum = builder_.pinned(multiply_add(x, weight, *sum));
             ++sum;
           }
         }
       }
       return sums;
-    });
+    };
+    const bool is_even = llvm::isa<llvm::Constant>(product_.depth.count) &&
+                         product_.depth.size % terms_in_pass() == 0;
+    Value* whole = is_even ? slab.end : builder_.CreateAnd(slab.end, -terms_in_pass());
+    const Values zeros(size_t{2} * slab.panels * kHeight, builder_.zeros(lanes_));
+    const Values most = builder_.loop(slab.begin, whole, terms_in_pass(), zeros,
+                                      [&](Value* first, const Values& sums) {
+                                        on_pass(first);
+                                        return take_steps(first, kStepsInPass, sums);
+                                      });
+    if (is_even) return most;
+    return builder_.loop(
+        whole, slab.end, terms_in_step_, most,
+        [&](Value* term, const Values& sums) { return take_steps(term, 1, sums); });
   }
 
   VectorBuilder& builder_;
@@ -235,8 +282,17 @@ class PanelKernel {
 
 }  // namespace
 
-void multiply_by_panels(VectorBuilder& builder, const Product& product) {
-  PanelKernel(builder, product).write();
+bool suits_panels(const Processor& processor, const Product& product) {
+  return product.rows.size >= kFewestPanelRows &&
+         (product.right.panel_stride != 0 || product.cols.size > processor.lanes);
+}
+
+int64_t slab_bytes(const Processor& processor) {
+  return static_cast<int64_t>(std::bit_floor<uint64_t>(processor.first_level_cache * 2 / 3));
+}
+
+void multiply_by_panels(VectorBuilder& builder, const Product& product, Value* room) {
+  PanelKernel(builder, product).write(room);
 }
 
 }  // namespace logos::cpu

@@ -1,4 +1,4 @@
-// Many rows times packed weights, in blocks that suit the registers and the caches.
+// A product of many rows, in blocks that suit the registers and the caches.
 #pragma once
 
 #include "codegen/cpu/dot.h"
@@ -8,8 +8,13 @@ namespace logos::cpu {
 /// With fewer rows a product is bound by memory, and gains nothing from blocks.
 constexpr int64_t kFewestPanelRows = 13;
 
-/// The right side is in panels, and the left side's terms are side by side. They are Reals, or else
-/// BF16 like the right side's and even in number, if the processor can multiply those.
-void multiply_by_panels(VectorBuilder& builder, const Product& product);
+bool suits_panels(const Processor& processor, const Product& product);
+
+/// The part of the first-level cache that the right side may fill.
+int64_t slab_bytes(const Processor& processor);
+
+/// The left side is Reals; or, if the processor can multiply those, an even number of BF16 terms
+/// like those of a right side in panels. `room` has `slab_bytes` to spare.
+void multiply_by_panels(VectorBuilder& builder, const Product& product, llvm::Value* room);
 
 }  // namespace logos::cpu
