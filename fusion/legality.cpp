@@ -209,6 +209,7 @@ class StageChecker {
       task.skeleton = skeleton_for(graph_[task.anchor], task.addressing);
       check_anchors(task, draft.reach.anchors);
       if (is_contraction(graph_[task.anchor])) check_parallelism(task);
+      if (graph_[task.anchor].is<op::Matmul>()) check_repeated_norm(task);
       if (graph_[task.anchor].is<op::RowLoop>()) check_state_tile(task);
     }
     const bool takes_blocks = task.anchor != kNone && graph_[task.anchor].is<op::Scan>();
@@ -323,6 +324,26 @@ class StageChecker {
     if (graph_[task.anchor].is<op::Matmul>()) return graph_[task.anchor];
     return graph_[*std::ranges::find_if(task.nodes,
                                         [&](NodeId id) { return graph_[id].is<op::Matmul>(); })];
+  }
+
+  /// A processor shares a product's columns among its workers, and each would normalize every row.
+  /// For many rows and packed weights, a layer norm's passes cost more than the launch that it
+  /// saves.
+  void check_repeated_norm(const Task& task) const {
+    constexpr int64_t kManyRows = 128;
+    const Node& product = graph_[task.anchor];
+    if (limits_.panel_width == 0 || task.domain.rows() < kManyRows ||
+        product.type.cols() <= limits_.columns_per_task ||
+        !graph_[product.operands[1]].is<op::Constant, op::Quantize>()) {
+      return;
+    }
+    for (NodeId id = product.operands[0]; std::ranges::binary_search(task.nodes, id);
+         id = graph_[id].operands[0]) {
+      const auto* norm = std::get_if<op::Norm>(&graph_[id].op);
+      if (norm == nullptr || norm->kind != op::NormKind::Layer) continue;
+      throw Refusal{fmt::format("it would be slower: each worker's share of {} would repeat {}",
+                                mention(product), mention(graph_[id]))};
+    }
   }
 
   void check_parallelism(const Task& task) const {
