@@ -179,7 +179,7 @@ def test_berts_configuration_decides_the_case(logosc, tmp_path):
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_an_older_bert_has_only_a_vocabulary(logosc, tmp_path, line_end):
-    words = "[PAD] [UNK] [CLS] [SEP] [MASK] the sky ##s blue , e".split()
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "sky", "##s", "blue", ",", "e"]
     (tmp_path / "vocab.txt").write_bytes("".join(word + line_end for word in words).encode())
     tokenizer = BertWordPieceTokenizer({word: id for id, word in enumerate(words)})
     check_ids(logosc, (tmp_path, tokenizer), "The skys, [MASK] É green", tmp_path)

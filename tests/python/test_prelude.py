@@ -15,8 +15,9 @@ EXAMPLES = [
     for match in re.finditer(r"^    # (.+?) => (.+)$", file.read_text(), re.MULTILINE)
 ]
 SHAPES = {
-    "X": (5, 7), "Y": (5, 7), "W": (7, 3), "S": (7, 7), "U": (1, 7), "V": (1, 7), "B": (1, 7), "C": (5, 1),
-    "T": (3, 5, 7), "Image": (2, 4, 7, 10), "Filters": (5, 4, 3, 3), "Taps": (2, 5, 3), "Volume": (2, 2, 3, 4, 5),
+    "X": (5, 7), "Y": (5, 7), "W": (7, 3), "S": (7, 7), "U": (1, 7), "V": (1, 7), "B": (1, 7),
+    "C": (5, 1), "T": (3, 5, 7), "Image": (2, 4, 7, 10), "Filters": (5, 4, 3, 3),
+    "Taps": (2, 5, 3), "Volume": (2, 2, 3, 4, 5),
 }  # fmt: skip
 
 
@@ -63,7 +64,7 @@ def check(sentence, expression, sorts, **options):
             rtol=1e-4,
             atol=2e-5,
             equal_nan=True,
-            msg=lambda text: f"{sort}: {text}",
+            msg=lambda text, sort=sort: f"{sort}: {text}",
         )
 
 
