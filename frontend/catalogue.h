@@ -35,7 +35,7 @@ class Catalogue {
   Entries all() const;
 
   /// The entries that have the words of `query`, best first. It may be a name such as `np.cumsum`.
-  Entries find(std::string_view query) const;
+  Entries find(std::string_view text) const;
 
   /// What `query` most likely misspells, or nothing.
   std::string nearest_word(std::string_view query) const;

@@ -251,17 +251,17 @@ bool differ_in_case(const std::string& one, const std::string& other) {
 }
 
 /// The first phrase that no sentence could tell from this one, which may be itself.
-const Phrase& first_like(const Phrase& phrase, const Vocabulary& vocabulary) {
+const Phrase* first_like(const Phrase& phrase, const Vocabulary& vocabulary) {
   const std::string& name = phrase.function->name;
-  if (phrase.elements.empty()) return *vocabulary.function_named(name);
+  if (phrase.elements.empty()) return vocabulary.function_named(name);
   for (const Phrase* other : vocabulary.phrases_opening_like(phrase)) {
     if (!differ_in_case(name, other->function->name) &&
         std::ranges::equal(phrase.elements, other->elements, {}, &Element::spellings,
                            &Element::spellings)) {
-      return *other;
+      return other;
     }
   }
-  return phrase;
+  return &phrase;
 }
 
 }  // namespace
@@ -304,7 +304,7 @@ std::optional<Diagnostic> define_phrases(std::string_view text, Function& functi
     phrase.function = &function;
     const Phrase& added = vocabulary.add(std::move(phrase));
     if (function.is_in_prelude()) continue;
-    if (const Phrase& first = first_like(added, vocabulary); &first != &added)
+    if (const Phrase& first = *first_like(added, vocabulary); &first != &added)
       return defined_twice(function.name, function.span, first.function->span);
   }
   return std::nullopt;

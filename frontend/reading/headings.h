@@ -22,9 +22,9 @@ const GrammarType* grammar_type(std::string_view type);
 /// Of the words after a heading's arrow, in lower case.
 Points points_of(std::string_view result);
 
-/// Names `function`, and adds its phrases to `vocabulary`. `heading` is the text between `To` and
+/// Names `function`, and adds its phrases to `vocabulary`. `text` is what stands between `To` and
 /// the colon. Gives the fault, if it has one.
-std::optional<Diagnostic> define_phrases(std::string_view heading, Function& function,
+std::optional<Diagnostic> define_phrases(std::string_view text, Function& function,
                                          Vocabulary& vocabulary);
 
 Diagnostic defined_twice(const std::string& name, const Span& span, const Span& first);

@@ -27,7 +27,7 @@ class Likeness {
 
   /// Phrases with all of the terms' names and numbers in their slots, by the weight of the words
   /// that they lose.
-  std::multimap<double, std::string> rewordings(std::span<const Term> terms) const;
+  std::multimap<double, std::string> rewordings(std::span<const Term> given) const;
 
  private:
   const Scope& scope_;

@@ -1,0 +1,574 @@
+#include "codegen/cpu/part.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "codegen/cpu/block_dot.h"
+#include "codegen/cpu/holding.h"
+#include "codegen/cpu/panel_dot.h"
+#include "codegen/cpu/reducing.h"
+#include "codegen/cpu/sliding.h"
+
+namespace logos::cpu {
+namespace {
+
+using llvm::Value;
+using tile::Direction;
+using tile::Element;
+using tile::Instruction;
+using tile::ValueId;
+
+/// Rows that are a multiple of this many bytes apart would fight over a few of the cache's sets.
+constexpr int64_t kConflictingStride = 256;
+
+/// The vectors that a sum takes one after another.
+constexpr int64_t kSumRun = 8;
+
+class PartEmitter {
+ public:
+  PartEmitter(VectorBuilder& builder, const tile::Kernel& kernel, const tile::Part& part,
+              const Frame& frame)
+      : builder_(builder),
+        kernel_(kernel),
+        part_(part),
+        frame_(frame),
+        lanes_(builder.processor().lanes),
+        held_(held_tiles(kernel, part, builder.processor())),
+        scalars_(part.values.size()),
+        places_(part.values.size()) {}
+
+  /// Gives the scratch bytes used.
+  int64_t run() && {
+    // The products take turns with the start of the scratch.
+    if (std::ranges::any_of(part_.values, &Instruction::is<tile::Dot>))
+      scratch_bytes_ = slab_bytes(builder_.processor());
+    emit_block(part_.body);
+    return scratch_bytes_;
+  }
+
+ private:
+  void emit_block(const std::vector<ValueId>& block) {
+    slides_.merge(slides_in(kernel_, part_, block, lanes_));
+    for (const ValueId& id : block) {
+      const Instruction& instruction = part_[id];
+      rest_of_block_ = {&id + 1, block.data() + block.size()};
+      if (instruction.is<tile::Loop>()) {
+        emit_loop(instruction);
+      } else if (instruction.is<tile::Store>()) {
+        emit_store(instruction);
+      } else if (instruction.type.is_scalar) {
+        scalars_[id] = emit_scalar(instruction);
+      } else {
+        emit_tile(id);
+      }
+    }
+  }
+
+  Value* emit_scalar(const Instruction& instruction) {
+    if (const auto* constant = std::get_if<tile::Constant>(&instruction.op)) {
+      if (instruction.type.element == Element::Int) return builder_.index(constant->integer);
+      return llvm::ConstantFP::get(builder_.getFloatTy(), constant->real);
+    }
+    if (instruction.is<tile::Argument>())
+      return frame_.arguments[instruction.as<tile::Argument>().index];
+    if (instruction.is<tile::TaskIndex>()) {
+      return instruction.as<tile::TaskIndex>().direction == Direction::Rows ? frame_.grid_row
+                                                                            : frame_.grid_col;
+    }
+    if (instruction.is<tile::Load>()) {
+      const Place place = in_buffer(instruction.as<tile::Load>().buffer, instruction);
+      return builder_.CreateSExt(builder_.load(builder_.stored_type(place.dtype), place.base),
+                                 builder_.getInt64Ty());
+    }
+    if (instruction.is<tile::Extract>()) {
+      Value* zero = builder_.index(0);
+      return builder_.CreateExtractElement(
+          evaluate(instruction.operands[0], {zero, zero, Direction::Cols, 1}), zero);
+    }
+    Values operands;
+    for (const ValueId operand : instruction.operands) operands.push_back(scalars_[operand]);
+    return builder_.apply(instruction.as<tile::Apply>().primitive, operands);
+  }
+
+  void emit_tile(ValueId id) {
+    const Instruction& instruction = part_[id];
+    if (block_layout_of(kernel_, instruction) != nullptr) {
+      emit_records(id);
+    } else if (instruction.is<tile::Load>()) {
+      places_[id] = in_buffer(instruction.as<tile::Load>().buffer, instruction);
+    } else if (is_strided_load(part_, instruction)) {
+      places_[id] = gathered_from(instruction);
+    }
+    // No pass will move such a read out of the loops that use it.
+    const bool is_one_item =
+        instruction.type.rows == tile::Axis{} && instruction.type.cols == tile::Axis{};
+    if (is_one_item && !held_[id] && places_[id].base != nullptr) {
+      splats_[id] = evaluate(id, {builder_.index(0), builder_.index(0), Direction::Cols, lanes_});
+    }
+    if (!held_[id]) return;
+    const int64_t spare =
+        instruction.is<tile::Dot>() ? spare_rows(builder_.processor())
+        : instruction.is<tile::Transpose>() && is_turned_in_squares(instruction.type) ? lanes_
+                                                                                      : 0;
+    const auto shared = homes_.find(id);
+    const Place home = shared != homes_.end() ? shared->second : allocate(instruction.type, spare);
+    if (instruction.is<tile::Dot>()) {
+      emit_dot(instruction, home);
+    } else if (instruction.is<tile::Reduce>()) {
+      emit_reduce(instruction, home);
+    } else if (instruction.is<tile::Concat>()) {
+      emit_concat(instruction, home);
+    } else if (instruction.is<tile::Transpose>() && is_turned_in_squares(instruction.type)) {
+      emit_transpose(instruction, home);
+    } else {
+      fill(home, id);
+    }
+    places_[id] = home;
+  }
+
+  /// The next task of a scan or of a transpose writes the next rows, which are in no cache: a
+  /// step's weights have pushed a state out, and a turned tile's rows are too short to be seen as
+  /// streams.
+  int64_t prefetch_lead(const Instruction& store) const {
+    const Instruction& value = part_[store.operands[2]];
+    const tile::Type& type = value.type;
+    const Layout& layout = kernel_.buffers[store.as<tile::Store>().buffer].layout;
+    const bool is_state =
+        part_.skeleton == Skeleton::Scan && type.rows.size > 1 && type.cols.size == layout.cols;
+    return is_state || (value.is<tile::Transpose>() && is_turned_in_squares(type)) ? type.rows.size
+                                                                                   : 0;
+  }
+
+  void emit_store(const Instruction& store) {
+    const int buffer = store.as<tile::Store>().buffer;
+    const ValueId id = store.operands[2];
+    if (block_format(kernel_.buffers[buffer].layout.dtype) == nullptr) {
+      Place place = in_buffer(buffer, store);
+      if (const std::optional<tile::Strides>& strides = store.as<tile::Store>().strides) {
+        place.row_stride = strides->down;
+        place.col_stride = strides->across;
+      }
+      return fill(place, id, prefetch_lead(store));
+    }
+    builder_.for_each(builder_.index(0), count_of(part_[id].type.rows), 1, [&](Value* row) {
+      builder_.for_each(builder_.index(0), count_of(part_[id].type.cols), kRun, [&](Value* col) {
+        Values vectors;
+        for (int lane = 0; lane < kRun; lane += lanes_) {
+          vectors.push_back(evaluate(id, {row, builder_.plus(col, lane), Direction::Cols, lanes_}));
+        }
+        write_block(builder_, in_blocks(buffer, store), row, col, vectors);
+      });
+    });
+  }
+
+  /// Where the left side is loaded, and so once for all the column tiles that it meets.
+  void emit_records(ValueId left) {
+    const tile::Type& type = part_[left].type;
+    for (const Instruction& dot : part_.values) {
+      if (!dot.is<tile::Dot>() || dot.operands[0] != left || !multiplies_bytes(kernel_, part_, dot))
+        continue;
+      const BlockFormat* weights =
+          block_format(block_layout_of(kernel_, part_[dot.operands[1]])->dtype);
+      Value*& records = records_[{left, weights}];
+      if (records != nullptr) continue;
+      records = take_scratch(record_bytes(type.rows.size, type.cols.size));
+      write_records(builder_, in_blocks(part_[left]), extent(type.rows), type.cols.size, *weights,
+                    records);
+    }
+  }
+
+  void emit_block_dot(const Instruction& dot, const Place& home) {
+    const BlockPlace right = in_blocks(part_[dot.operands[1]]);
+    multiply_blocks(builder_, {.left = places_[dot.operands[0]],
+                               .records = records_[{dot.operands[0], &right.format()}],
+                               .right = right,
+                               .result = home,
+                               .rows = extent(dot.type.rows),
+                               .depth = right.layout->rows,
+                               .cols = extent(dot.type.cols)});
+  }
+
+  void emit_loop(const Instruction& instruction) {
+    const auto& loop = instruction.as<tile::Loop>();
+    for (size_t which = 0; which < loop.carried.size(); ++which) {
+      const ValueId id = loop.carried[which];
+      const bool is_in_place = updates_in_place(part_, held_, loop, which);
+      const bool holds_product = is_in_place && part_[loop.next[which]].is<tile::Dot>();
+      places_[id] = allocate(part_[id].type, holds_product ? spare_rows(builder_.processor()) : 0);
+      if (is_in_place) homes_[loop.next[which]] = places_[id];
+      fill(places_[id], instruction.operands[which + 2]);
+    }
+    builder_.for_each(scalars_[instruction.operands[0]], scalars_[instruction.operands[1]],
+                      loop.step, [&](Value* index) {
+                        scalars_[loop.index] = index;
+                        emit_block(loop.body);
+                        for (size_t which = 0; which < loop.carried.size(); ++which)
+                          fill(places_[loop.carried[which]], loop.next[which]);
+                      });
+  }
+
+  void emit_dot(const Instruction& dot, const Place& home) {
+    if (has_block_weights(kernel_, part_, dot)) return emit_block_dot(dot, home);
+    const bool across_lanes = sums_across_lanes(part_, dot);
+    const ValueId right = across_lanes ? part_[dot.operands[1]].operands[0] : dot.operands[1];
+    const Product product{.left = places_[dot.operands[0]],
+                          .right = places_[right],
+                          .result = home,
+                          .rows = extent(dot.type.rows),
+                          .depth = extent(part_[dot.operands[0]].type.cols),
+                          .cols = extent(dot.type.cols),
+                          .accumulates = dot.operands.size() > 2,
+                          .upcoming = upcoming_after(right),
+                          .companions = companions_of(dot)};
+    if (product.accumulates) fill(home, dot.operands[2]);
+    if (across_lanes) return multiply_across_lanes(builder_, product);
+    if (!suits_panels(builder_.processor(), product))
+      return multiply_by_broadcast(builder_, product);
+    multiply_by_panels(builder_, product, frame_.scratch);
+  }
+
+  /// Its block's loads and stores of the same shape, up to the next Dot, whose places are known.
+  std::vector<Place> companions_of(const Instruction& dot) {
+    std::vector<Place> places;
+    for (const ValueId id : rest_of_block_) {
+      const Instruction& access = part_[id];
+      if (access.is<tile::Dot>()) break;
+      const auto* store = std::get_if<tile::Store>(&access.op);
+      if (store != nullptr ? store->strides.has_value() : !access.is<tile::Load>()) continue;
+      const int buffer = store != nullptr ? store->buffer : access.as<tile::Load>().buffer;
+      const tile::Type& type = store != nullptr ? part_[access.operands[2]].type : access.type;
+      if (type.rows == dot.type.rows && type.cols == dot.type.cols &&
+          block_format(kernel_.buffers[buffer].layout.dtype) == nullptr &&
+          scalars_[access.operands[0]] != nullptr && scalars_[access.operands[1]] != nullptr) {
+        places.push_back(in_buffer(buffer, access));
+      }
+    }
+    return places;
+  }
+
+  /// Where tiles side by side take whole rows of a buffer, each has a share of the rows after them.
+  Value* upcoming_after(ValueId id) {
+    const Instruction& load = part_[id];
+    if (!load.is<tile::Load>() || held_[id] || !takes_whole_rows(kernel_, part_, load))
+      return nullptr;
+    const int buffer = load.as<tile::Load>().buffer;
+    const Layout& layout = kernel_.buffers[buffer].layout;
+    const int64_t rows = load.type.rows.size;
+    return builder_.address({frame_.buffers[buffer], layout.dtype, layout.row_stride},
+                            builder_.plus(scalars_[load.operands[0]], rows),
+                            builder_.times(scalars_[load.operands[1]], rows));
+  }
+
+  void emit_reduce(const Instruction& reduce, const Place& home) {
+    const tile::Primitive primitive = reduce.as<tile::Reduce>().primitive;
+    const ValueId source = reduce.operands[0];
+    const tile::Axis& cols = part_[source].type.cols;
+    builder_.for_each(builder_.index(0), count_of(reduce.type.rows), 1, [&](Value* row) {
+      const bool is_long_sum = primitive == tile::Primitive::Add &&
+                               reduce.type.element == Element::Real && cols.size > kSumRun * lanes_;
+      Value* total = is_long_sum ? sum_in_runs(source, row)
+                                 : combine_lanes(builder_, primitive,
+                                                 reduce_run(primitive, source, row,
+                                                            builder_.index(0), count_of(cols)));
+      builder_.write(home, {row, builder_.index(0), Direction::Cols, 1}, total);
+    });
+  }
+
+  /// For each lane, its share of `count` elements of a row, from `first`.
+  Value* reduce_run(tile::Primitive primitive, ValueId source, Value* row, Value* first,
+                    Value* count) {
+    return builder_.for_vectors(
+        count, lanes_, {identity(builder_, primitive, part_[source].type.element)},
+        [&](Value* col, Value* lanes, const Values& before) {
+          const Cursor at{row, builder_.CreateAdd(first, col), Direction::Cols, lanes_, lanes};
+          Value* next = builder_.apply(primitive, {evaluate(source, at), before[0]});
+          return Values{builder_.blend(lanes, next, before[0])};
+        })[0];
+  }
+
+  /// Short runs are summed in float32 and the runs in float64, so the error does not grow with the
+  /// row. The runs also overlap in the processor, which one chain of additions cannot.
+  Value* sum_in_runs(ValueId source, Value* row) {
+    const tile::Axis& cols = part_[source].type.cols;
+    const int64_t run = kSumRun * lanes_;
+    const bool is_even = cols.count == kNone && cols.size % run == 0;
+    llvm::Type* doubles = builder_.real_vector(lanes_)->getWithNewType(builder_.getDoubleTy());
+    Value* total = builder_.loop(
+        builder_.index(0), count_of(cols), run, {llvm::Constant::getNullValue(doubles)},
+        [&](Value* first, const Values& before) {
+          Value* count = builder_.index(run);
+          if (!is_even) count = builder_.least(builder_.CreateSub(count_of(cols), first), count);
+          Value* sum = reduce_run(tile::Primitive::Add, source, row, first, count);
+          return Values{builder_.CreateFAdd(before[0], builder_.CreateFPExt(sum, doubles))};
+        })[0];
+    return builder_.CreateFPTrunc(combine_lanes(builder_, tile::Primitive::Add, total),
+                                  builder_.real_vector(1));
+  }
+
+  void emit_concat(const Instruction& concat, Place home) {
+    const bool is_down = concat.as<tile::Concat>().direction == Direction::Rows;
+    home.is_padded = false;
+    for (const ValueId id : concat.operands) {
+      fill(home, id);
+      const tile::Type& type = part_[id].type;
+      home.base = builder_.address(home, builder_.index(is_down ? type.rows.size : 0),
+                                   builder_.index(is_down ? 0 : type.cols.size));
+    }
+  }
+
+  /// A square of vectors at a time. Past the source's last row, that row is read again.
+  void emit_transpose(const Instruction& transpose, const Place& home) {
+    Value* sources = count_of(transpose.type.cols);
+    // The next task reads on along these rows, which are too many for the processor to follow.
+    const Place& from = places_[transpose.operands[0]];
+    const bool streams = part_.skeleton == Skeleton::Row && from.base != nullptr && !from.is_padded;
+    const int64_t lead = 2 * transpose.type.rows.size;
+    builder_.for_each(builder_.index(0), sources, lanes_, [&](Value* col) {
+      const bool is_even =
+          transpose.type.cols.count == kNone && transpose.type.cols.size % lanes_ == 0;
+      const auto turn_square = [&](Value* row, Value* count, const Values& /*carried*/) {
+        Values square;
+        for (int lane = 0; lane < lanes_; ++lane) {
+          Value* source = builder_.plus(col, lane);
+          if (!is_even) source = builder_.least(source, builder_.plus(sources, -1));
+          if (streams) {
+            builder_.prefetch(builder_.address(from, source, builder_.plus(row, lead)),
+                              VectorBuilder::CacheLevel::Second);
+          }
+          square.push_back(
+              evaluate(transpose.operands[0], {source, row, Direction::Cols, lanes_, count}));
+        }
+        square = builder_.transposed(square);
+        for (int lane = 0; lane < lanes_; ++lane) {
+          builder_.write(home, {builder_.plus(row, lane), col, Direction::Cols, lanes_},
+                         square[lane]);
+        }
+        return Values{};
+      };
+      builder_.for_vectors(count_of(transpose.type.rows), lanes_, {}, turn_square);
+    });
+  }
+
+  Value* count_of(const tile::Axis& axis) {
+    return axis.count == kNone ? builder_.index(axis.size) : scalars_[axis.count];
+  }
+
+  Extent extent(const tile::Axis& axis) { return {axis.size, count_of(axis)}; }
+
+  BlockPlace in_blocks(int buffer, const Instruction& access) {
+    return {frame_.buffers[buffer], &kernel_.buffers[buffer].layout, scalars_[access.operands[0]],
+            scalars_[access.operands[1]]};
+  }
+  BlockPlace in_blocks(const Instruction& load) {
+    return in_blocks(load.as<tile::Load>().buffer, load);
+  }
+
+  /// How many elements into a buffer of panels a column starts.
+  Value* start_in_panels(const Layout& layout, Value* col) {
+    Value* width = builder_.index(layout.panel_width);
+    Value* lane = builder_.CreateURem(col, width);
+    Value* panel = builder_.times(builder_.CreateSub(col, lane), layout.rows);
+    if (layout.dtype != DType::BF16) return builder_.CreateAdd(panel, lane);
+    Value* twice = builder_.times(lane, 2);
+    return builder_.CreateAdd(panel, builder_.CreateAdd(builder_.CreateURem(twice, width),
+                                                        builder_.CreateUDiv(twice, width)));
+  }
+
+  /// The place that a Load or a Store starts at.
+  Place in_buffer(int buffer, const Instruction& access) {
+    const Layout& layout = kernel_.buffers[buffer].layout;
+    Place place{frame_.buffers[buffer], layout.dtype, layout.row_stride};
+    Value* col = scalars_[access.operands[1]];
+    if (layout.panel_width != 0) {
+      place.is_padded = true;
+      place.panel_stride = layout.rows * layout.panel_width;
+      col = start_in_panels(layout, col);
+    }
+    place.base = builder_.address(place, scalars_[access.operands[0]], col);
+    return place;
+  }
+
+  /// Where a Gather's strides count from.
+  Place gathered_from(const Instruction& gather) {
+    const auto& [buffer, strides] = gather.as<tile::Gather>();
+    Place place{frame_.buffers[buffer], kernel_.buffers[buffer].layout.dtype};
+    const ValueId offset = gather.operands[0];
+    if (part_[offset].type.is_scalar)
+      place.base = builder_.address(place, builder_.index(0), scalars_[offset]);
+    place.row_stride = strides.down;
+    place.col_stride = strides.across;
+    return place;
+  }
+
+  Value* take_scratch(int64_t bytes) {
+    Value* start = builder_.CreatePtrAdd(frame_.scratch, builder_.index(scratch_bytes_));
+    scratch_bytes_ += round_up(bytes, kCacheLine);
+    return start;
+  }
+
+  /// A column is kept dense, so that it can be worked on a vector at a time.
+  Place allocate(const tile::Type& type, int64_t spare_rows) {
+    const DType dtype = type.element == Element::Int ? DType::I64 : DType::F32;
+    const int64_t panel = builder_.processor().panel_width();
+    int64_t stride = type.cols.size == 1 && spare_rows == 0 ? 1 : round_up(type.cols.size, panel);
+    if (stride * size_of(dtype) % kConflictingStride == 0) stride += panel;
+    const int64_t rows = type.rows.size + spare_rows;
+    Value* base = take_scratch((rows * stride + panel) * size_of(dtype));
+    return {.base = base, .dtype = dtype, .row_stride = stride, .is_padded = true};
+  }
+
+  /// Computes all of a tile into a place, and prefetches the place's rows that are `lead` further
+  /// on.
+  void fill(const Place& place, ValueId id, int64_t lead = 0) {
+    if (place.base == places_[id].base && place.is_padded) return;
+    const tile::Type& type = part_[id].type;
+    Value* zero = builder_.index(0);
+    const auto fill_line = [&](Cursor at, const tile::Axis& axis) {
+      at.width = axis.size == 1 ? 1 : lanes_;
+      builder_.for_vectors(
+          count_of(axis), at.width, {}, [&](Value* start, Value* count, const Values&) {
+            (at.along == Direction::Rows ? at.row : at.col) = start;
+            at.count = count;
+            if (lead != 0) {
+              builder_.prefetch(builder_.address(place, builder_.plus(at.row, lead), at.col));
+            }
+            builder_.write(place, at, evaluate(id, at));
+            return Values{};
+          });
+    };
+    if (type.cols.size == 1 && (place.row_stride == 1 || type.rows.size >= lanes_))
+      return fill_line({zero, zero, Direction::Rows, 1}, type.rows);
+    builder_.for_each(zero, count_of(type.rows), 1,
+                      [&](Value* row) { fill_line({row, zero, Direction::Cols, 1}, type.cols); });
+  }
+
+  /// One vector of a tile, as straight-line code.
+  Value* evaluate(ValueId id, const Cursor& at) {
+    evaluated_.clear();
+    stretches_.clear();
+    return vector_at(id, at);
+  }
+
+  Value* vector_at(ValueId id, Cursor at) {
+    const tile::Type& type = part_[id].type;
+    if (type.is_scalar) return builder_.CreateVectorSplat(at.width, scalars_[id]);
+    if (at.width == lanes_ && splats_.contains(id)) return splats_.at(id);
+    if (type.rows.size == 1) at.row = builder_.index(0);
+    if (type.cols.size == 1) at.col = builder_.index(0);
+    if (at.width > 1 && (at.along == Direction::Rows ? type.rows : type.cols).size == 1) {
+      return builder_.CreateShuffleVector(vector_at(id, {at.row, at.col, at.along, 1}),
+                                          std::vector<int>(at.width, 0));
+    }
+    const bool may_slide = at.along == Direction::Cols && at.width == lanes_ && !held_[id];
+    if (may_slide && slides_.contains(id)) return slid(id, at);
+    Value*& known = evaluated_[{id, at}];
+    if (known == nullptr)
+      known = places_[id].base != nullptr ? builder_.read(places_[id], at) : compute(part_[id], at);
+    return known;
+  }
+
+  /// A filter's product is added as a Dot's are, with one rounding.
+  bool is_tap(ValueId id) const {
+    const auto* apply = std::get_if<tile::Apply>(&part_[id].op);
+    return apply != nullptr && apply->primitive == tile::Primitive::Multiply && !held_[id] &&
+           std::ranges::any_of(part_[id].operands,
+                               [&](ValueId factor) { return slides_.contains(factor); });
+  }
+
+  Value* slid(ValueId id, const Cursor& at) {
+    const Slide& slide = slides_.at(id);
+    Values& stretch = stretches_[{slide.first, at}];
+    if (stretch.empty()) {
+      // A filter goes over its tile many times, and meanwhile the next can be fetched.
+      const int64_t rows = part_[id].type.rows.size;
+      builder_.prefetch(builder_.address(places_[id], builder_.plus(at.row, 2 * rows), at.col),
+                        VectorBuilder::CacheLevel::Second);
+      Cursor part = at;
+      part.col = builder_.plus(at.col, -slide.offset);
+      if (at.count != nullptr) part.count = builder_.plus(at.count, slide.span);
+      stretch.push_back(builder_.read(places_[id], part));
+      part.col = builder_.plus(part.col, lanes_);
+      part.count =
+          at.count != nullptr ? builder_.plus(part.count, -lanes_) : builder_.index(slide.span);
+      stretch.push_back(builder_.read(places_[id], part));
+    }
+    std::vector<int> lanes(lanes_);
+    std::iota(lanes.begin(), lanes.end(), slide.offset);
+    return builder_.CreateShuffleVector(stretch[0], stretch[1], lanes);
+  }
+
+  Value* compute(const Instruction& instruction, Cursor at) {
+    if (instruction.is<tile::Load>()) return read_blocks(builder_, in_blocks(instruction), at);
+    if (instruction.is<tile::Gather>()) {
+      const ValueId offset = instruction.operands[0];
+      Value* offsets = part_[offset].type.is_scalar ? nullptr : vector_at(offset, at);
+      if (instruction.operands.size() > 1) at.mask = vector_at(instruction.operands[1], at);
+      const Place place = gathered_from(instruction);
+      if (at.mask != nullptr && offsets == nullptr && at.along == Direction::Cols) {
+        // The processor learns no stream from masked loads.
+        constexpr int64_t kBytesAhead = 2048;
+        for (int64_t line = 0; line < std::clamp<int64_t>(place.col_stride, 0, 2); ++line) {
+          builder_.prefetch(builder_.CreatePtrAdd(builder_.address(place, at.row, at.col),
+                                                  builder_.index(kBytesAhead + line * kCacheLine)));
+        }
+      }
+      return offsets != nullptr ? builder_.gather(place, at, offsets) : builder_.read(place, at);
+    }
+    if (const auto* apply = std::get_if<tile::Apply>(&instruction.op)) {
+      if (apply->primitive == tile::Primitive::Add && is_tap(instruction.operands[1])) {
+        const std::vector<ValueId>& factors = part_[instruction.operands[1]].operands;
+        const Values terms{vector_at(factors[0], at), vector_at(factors[1], at),
+                           vector_at(instruction.operands[0], at)};
+        return builder_.multiply_add(terms[0], terms[1], terms[2]);
+      }
+      Values operands;
+      for (const ValueId operand : instruction.operands) operands.push_back(vector_at(operand, at));
+      return builder_.apply(apply->primitive, operands);
+    }
+    if (const auto* iota = std::get_if<tile::Iota>(&instruction.op)) {
+      Value* start = builder_.CreateTrunc(iota->direction == Direction::Rows ? at.row : at.col,
+                                          builder_.getInt32Ty());
+      Value* numbers = builder_.CreateAdd(builder_.CreateVectorSplat(at.width, start),
+                                          builder_.lane_numbers(at.width));
+      if (instruction.type.element == Element::Real)
+        return builder_.apply(tile::Primitive::ToReal, {numbers});
+      return builder_.CreateZExt(numbers,
+                                 numbers->getType()->getWithNewType(builder_.getInt64Ty()));
+    }
+    if (const auto* slice = std::get_if<tile::Slice>(&instruction.op)) {
+      Value*& start = slice->direction == Direction::Rows ? at.row : at.col;
+      start = builder_.plus(start, slice->offset);
+    } else if (instruction.is<tile::Transpose>()) {
+      std::swap(at.row, at.col);
+      at.along = at.along == Direction::Rows ? Direction::Cols : Direction::Rows;
+    }
+    return vector_at(instruction.operands[0], at);
+  }
+
+  VectorBuilder& builder_;
+  const tile::Kernel& kernel_;
+  const tile::Part& part_;
+  const Frame& frame_;
+  int lanes_;
+  std::vector<bool> held_;
+  std::span<const ValueId> rest_of_block_;  ///< After the instruction that is being emitted.
+  Values scalars_;
+  std::vector<Place> places_;       ///< Of the tiles that are in memory: held ones, and loads.
+  std::map<ValueId, Place> homes_;  ///< Of the tiles that overwrite what a loop carries.
+  std::map<std::pair<ValueId, Cursor>, Value*> evaluated_;
+  std::map<ValueId, Value*> splats_;  ///< Of the tiles that are one item in memory.
+  std::map<ValueId, Slide> slides_;
+  std::map<std::pair<ValueId, Cursor>, Values> stretches_;  ///< By a slide's first load.
+  std::map<std::pair<ValueId, const BlockFormat*>, Value*> records_;
+  int64_t scratch_bytes_ = 0;
+};
+
+}  // namespace
+
+int64_t emit_part(VectorBuilder& builder, const tile::Kernel& kernel, const tile::Part& part,
+                  const Frame& frame) {
+  return PartEmitter(builder, kernel, part, frame).run();
+}
+
+}  // namespace logos::cpu
