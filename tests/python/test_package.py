@@ -250,7 +250,7 @@ def test_numbers_and_the_callers_formats():
     for shift, kind in [(1.5, TypeError), (2**63, ValueError)]:
         with pytest.raises(kind, match="^shift "):
             look_up(table, ids, shift=shift)
-    with pytest.raises(logosc.Error, match="71"):
+    with pytest.raises(logosc.Error, match="from 0 to 69, but it is 70"):
         look_up(table, [70], shift=1)
 
 

@@ -108,6 +108,7 @@ struct arguments_of_logos_matmul_0 {
 };
 
 // three.lg:4: Let Y be X projected by W.
+// Classes: gemm_dequant_inkernel
 [[max_total_threads_per_threadgroup(256)]]
 kernel void logos_matmul_0(
     const device float* b_X [[buffer(0)]],
