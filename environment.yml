@@ -13,6 +13,7 @@ dependencies:
   - clang-22=22  # compiles Metal text for --simulate
   - libboost-devel=1  # Boost.Context, for the simulated threads
   - cli11=2
+  - cpp-httplib=0.43
   - doctest=2
   - fmt=12
   - nlohmann_json=3

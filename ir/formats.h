@@ -34,7 +34,6 @@ struct BlockFormat {
 /// Null for a type whose elements stand alone.
 const BlockFormat* block_format(DType dtype);
 
-/// All of them. Only those that some code names have an enumerator.
 std::vector<DType> block_types();
 
 /// Any format's block, taken apart. The scale and the minimum are F16 bits.

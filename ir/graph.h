@@ -35,6 +35,7 @@
 #include "ir/ops/scan.h"
 #include "ir/ops/scatter.h"
 #include "ir/ops/sort.h"
+#include "ir/ops/split.h"
 #include "ir/ops/view.h"
 
 namespace logos {
@@ -50,6 +51,8 @@ using Op = std::variant<op::Input, op::State, op::Constant, op::Number,
                         op::Quantize, op::Hadamard, op::Sample, op::RankSum,
                         // Those that stand only in a body.
                         op::Item, op::Fold, op::RunTime,
+                        // One that stands only until each rank has taken its share.
+                        op::Split,
                         // And one that stands only on a tape.
                         op::OwnGradient>;
 

@@ -29,7 +29,14 @@ enum class DType : uint8_t {
   Q5_0,
   Q4_K,
   Q5_K,
-  Q6_K
+  Q6_K,
+  Q4_1,
+  Q5_1,
+  Q3_K,
+  IQ4_NL,
+  IQ4_XS,
+  MXFP4,
+  Q4_Z
 };
 
 /// Of one element, for a type that has no blocks.

@@ -8,6 +8,7 @@ dependencies:
   - numpy=2.3
   - nvim=0.12  # the language server's client
   - oniguruma=6  # runs the TextMate grammar
+  - openai=2  # the client that tries `logosc serve`
   - pillow=12
   - pynvim=0.6
   - pytest=9

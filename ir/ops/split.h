@@ -1,0 +1,20 @@
+// The mark by which a program shares a weight among processes.
+#pragma once
+
+#include "ir/ops/definition.h"
+
+namespace logos::op {
+
+/// (x) -> x. Each rank is to hold only its own part of x along `axis`, in whole `unit`s.
+struct Split {
+  int64_t axis = 0;
+  int64_t unit = 1;
+
+  static constexpr Traits kTraits{.takes_any_width = true};
+  std::string_view name() const { return "split"; }
+  std::string attributes(const Node& node) const;
+  void verify(const Check& check) const;
+  Tensor evaluate(Evaluation& at) const;
+};
+
+}  // namespace logos::op
