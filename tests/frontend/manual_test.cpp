@@ -1,4 +1,4 @@
-// The examples of docs/language.md, docs/english.md, docs/gradients.md and examples/.
+// The examples of the manual's language pages, docs/english.md, docs/gradients.md and examples/.
 #include <doctest/doctest.h>
 
 #include <sstream>
@@ -14,12 +14,19 @@ struct Example {
   std::string output;
 };
 
+std::string manual_text() {
+  std::string text = read_text(kRoot / "docs/language.md") + read_text(kRoot / "docs/english.md") +
+                     read_text(kRoot / "docs/gradients.md");
+  for (const auto& page : std::filesystem::directory_iterator(kRoot / "docs/language")) {
+    text += read_text(page.path());
+  }
+  return text;
+}
+
 std::vector<Example> manual_examples() {
   const std::string marker = "# => ";
   std::vector<Example> examples;
-  std::istringstream page(read_text(kRoot / "docs/language.md") +
-                          read_text(kRoot / "docs/english.md") +
-                          read_text(kRoot / "docs/gradients.md"));
+  std::istringstream page(manual_text());
   for (std::string line; std::getline(page, line);) {
     if (line != "```logos") continue;
     Example& example = examples.emplace_back();
