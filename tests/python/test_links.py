@@ -1,4 +1,4 @@
-"""Every link in the README, the changelog, the manual and the book leads to a file and a heading."""
+"""Every link in the README, the changelog, the manual and the book leads somewhere."""
 
 import functools
 import re
