@@ -128,12 +128,22 @@ Continuation continue_one(Sequence& sequence, const Tokens& prompt, const Prompt
 }
 
 std::vector<Continuation> continue_all(Batch& batch, const std::vector<Tokens>& prompts,
-                                       const Prompter& prompter) {
+                                       const Prompter& prompter, SamplingRule sampling) {
   const Interruption interruption;
+  const StopRule rule = prompter.stop_rule();
+  std::vector<Request> requests;
+  for (const Tokens& prompt : prompts) {
+    requests.push_back({prompt, rule.max_tokens, rule.end_tokens, sampling});
+    ++sampling.seed;
+  }
   std::vector<Continuation> results(prompts.size());
-  const std::vector<Generation> generations =
-      generate(batch, prompts, prompter.stop_rule(),
-               [&](size_t index, int64_t token) { results[index].tokens.push_back(token); });
+  const std::vector<Generation> generations = generate(
+      batch, requests,
+      [&](size_t index, int64_t token) {
+        results[index].tokens.push_back(token);
+        return true;
+      },
+      rule.is_interrupted);
   for (size_t index = 0; index < results.size(); ++index) {
     Continuation& result = results[index];
     result.generation = generations[index];
@@ -200,7 +210,7 @@ void generate_command(const Arguments& arguments) {
   const GenerationConfig config =
       arguments.ignore_generation_config ? GenerationConfig() : GenerationConfig(folder);
   const op::Sample sampling = config.sampling(given);
-  options.sampling = sampling;
+  if (arguments.prompts.size() <= 1) options.sampling = sampling;
   Prompter prompter(arguments, folder);
   std::vector<Tokens> prompts;
   for (const std::string& text : arguments.prompts) {
@@ -225,8 +235,9 @@ void generate_command(const Arguments& arguments) {
 
   const std::unique_ptr<Engine> engine = compiler.make_engine();
   if (prompts.size() > 1) {
-    Batch batch(model, *engine, seed_of(arguments, sampling));
-    return print_results(arguments, prompts, continue_all(batch, prompts, prompter), model);
+    Batch batch(model, *engine);
+    const SamplingRule rule{sampling, seed_of(arguments, sampling)};
+    return print_results(arguments, prompts, continue_all(batch, prompts, prompter, rule), model);
   }
   Sequence sequence(model, *engine, seed_of(arguments, sampling));
   sequence.on_reading = progress_bar("Reading the prompt");

@@ -51,7 +51,7 @@ void enforce_requirements(const Arguments& arguments, const Compiler& compiler, 
   if (arguments.required.empty()) return;
   Requirements requirements(arguments);
   const std::array alone{ModelStep::OneRow, ModelStep::LastRow};
-  const std::array together{ModelStep::BatchNext, ModelStep::BatchRows};
+  const std::array together{ModelStep::Batch, ModelStep::LastRow};
   for (const ModelStep step : model.sequences() == 1 ? alone : together) {
     requirements.note(compiler.compile(model.trace(step).graph).plan);
   }

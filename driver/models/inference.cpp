@@ -11,32 +11,6 @@
 namespace logos {
 namespace {
 
-std::span<const float> floats_of(const Tensor& tensor) {
-  return {reinterpret_cast<const float*>(tensor.bytes()), static_cast<size_t>(tensor.size())};
-}
-
-/// Of a row of logits. Minus infinity only rules a token out, unless it is the best there is.
-int64_t likeliest_token(std::span<const float> logits) {
-  int64_t best = 0;
-  for (int64_t token = 0; token < std::ssize(logits); ++token) {
-    if (std::isnan(logits[token])) throw logit_is_not_finite(token);
-    if (logits[token] > logits[best]) best = token;
-  }
-  if (std::isinf(logits[best])) throw logit_is_not_finite(best);
-  return best;
-}
-
-/// Minus the logarithm of the probability that the logits give to `token`.
-double surprise(std::span<const float> logits, float highest, int64_t token) {
-  double total = 0;
-  for (const float logit : logits) total += std::exp(logit - highest);
-  return std::log(total) + highest - logits[token];
-}
-
-void check_prompt(std::span<const int64_t> prompt) {
-  if (prompt.empty()) throw Error("the prompt is empty, so there is nothing to continue");
-}
-
 /// Gives out a token that has been chosen, unless it ends the text. Says whether to go on.
 bool take(int64_t token, bool is_full, const StopRule& rule, Generation& generation,
           const std::function<void(int64_t token)>& emit) {
@@ -65,7 +39,7 @@ Generation generate(Sequence& sequence, std::span<const int64_t> prompt, const S
   const auto token_after = [&](std::span<const int64_t> tokens) {
     const Tensor result = sequence.read(tokens);
     return samples ? chosen_token(result, 0)
-                   : likeliest_token(floats_of(result.converted(DType::F32)));
+                   : likeliest_token(logits_in(result.converted(DType::F32), 0));
   };
   Generation generation;
   sequence.prepare_to_read(std::ssize(prompt));
@@ -85,28 +59,32 @@ Generation generate(Sequence& sequence, std::span<const int64_t> prompt, const S
   return generation;
 }
 
-std::vector<Generation> generate(Batch& batch, const std::vector<std::vector<int64_t>>& prompts,
-                                 const StopRule& rule,
-                                 const std::function<void(size_t sequence, int64_t token)>& emit) {
-  std::ranges::for_each(prompts, check_prompt);
-  std::vector<Generation> generations(prompts.size());
-  std::vector<std::vector<int64_t>> unread = prompts;
-  const auto has_tokens = [](const std::vector<int64_t>& tokens) { return !tokens.empty(); };
-  for (bool is_prompt = true; std::ranges::any_of(unread, has_tokens); is_prompt = false) {
-    batch.prepare(is_prompt ? ModelStep::BatchRows : ModelStep::BatchNext);
+std::vector<Generation> generate(Batch& batch, const std::vector<Request>& requests,
+                                 const std::function<bool(size_t index, int64_t token)>& emit,
+                                 const std::function<bool()>& is_interrupted) {
+  std::map<RequestId, size_t> index_of;
+  for (const Request& request : requests) index_of.emplace(batch.add(request), index_of.size());
+  batch.prepare(/*scores_prompts=*/false);
+  std::vector<Generation> generations(requests.size(), {.stop = StopReason::Interrupted});
+  double prompt_seconds = 0;
+  double decode_seconds = 0;
+  while (!batch.is_idle() && !is_interrupted()) {
     const Stopwatch time;
-    const std::vector<std::optional<int64_t>> next = batch.read(unread);
-    const double seconds = time.seconds();
-    for (size_t index = 0; index < prompts.size(); ++index) {
+    const std::vector<Report> reports = batch.step();
+    (reports.front().has_read_prompt ? prompt_seconds : decode_seconds) += time.seconds();
+    for (const Report& report : reports) {
+      if (report.failure) throw Error(*report.failure);
+      const size_t index = index_of.at(report.request);
       Generation& generation = generations[index];
-      (is_prompt ? generation.prompt_seconds : generation.decode_seconds) += seconds;
-      unread[index].clear();
-      const std::optional<int64_t> token = next[index];
-      if (token && take(*token, batch.length(index) == batch.model().context(), rule, generation,
-                        [&](int64_t given) { emit(index, given); })) {
-        unread[index].push_back(*token);
-      }
+      if (!report.has_read_prompt) ++generation.decode_steps;
+      generation.stop = report.stop.value_or(generation.stop);
+      if (report.token && !emit(index, report.token->token)) batch.cancel(report.request);
     }
+  }
+  for (const auto& [request, index] : index_of) {
+    batch.cancel(request);
+    generations[index].prompt_seconds = prompt_seconds;
+    generations[index].decode_seconds = decode_seconds;
   }
   return generations;
 }
@@ -132,19 +110,20 @@ TextScore score_tokens(Sequence& sequence, std::span<const int64_t> tokens, bool
         std::min({model.block(), model.context() - sequence.length(), total - done});
     const Tensor logits = sequence.step(tokens.subspan(done, count)).converted(DType::F32);
     const int64_t width = logits.cols();
-    const std::span values = floats_of(logits);
     if (keep_logits) {
       if (done == 0) score.logits = Tensor(DType::F32, total, width);
-      std::memcpy(score.logits.mutable_bytes() + done * width * sizeof(float), values.data(),
-                  values.size_bytes());
+      std::memcpy(score.logits.mutable_bytes() + done * width * sizeof(float), logits.bytes(),
+                  logits.byte_size());
     }
     for (int64_t row = 0; row < count; ++row) {
-      const std::span own = values.subspan(row * width, width);
-      const float highest = own[likeliest_token(own)];
-      if (done + row + 1 == total) break;
+      const std::span own = logits_in(logits, row);
+      if (done + row + 1 == total) {
+        likeliest_token(own);  // The last row predicts nothing, but must be finite too.
+        break;
+      }
       const int64_t next = tokens[done + row + 1];
       check_token(next, width);
-      score.total_surprise += surprise(own, highest, next);
+      score.total_surprise -= score_token(own, next, 0).log_probability;
       ++score.predictions;
     }
     done += count;

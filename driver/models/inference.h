@@ -8,8 +8,6 @@
 
 namespace logos {
 
-enum class StopReason : uint8_t { EndToken, MaxTokens, ContextFull, Interrupted };
-
 struct Generation {
   StopReason stop = StopReason::MaxTokens;
   double prompt_seconds = 0;  ///< Neither time includes compiling.
@@ -31,10 +29,11 @@ struct StopRule {
 Generation generate(Sequence& sequence, std::span<const int64_t> prompt, const StopRule& rule,
                     const std::function<void(int64_t token)>& emit);
 
-/// The same for each of a batch's sequences. All have the times of the whole batch.
-std::vector<Generation> generate(Batch& batch, const std::vector<std::vector<int64_t>>& prompts,
-                                 const StopRule& rule,
-                                 const std::function<void(size_t sequence, int64_t token)>& emit);
+/// Runs the requests on a batch that has no others. `emit` gets a request's index and each token,
+/// and says whether that request goes on. All the results have the times of the whole batch.
+std::vector<Generation> generate(Batch& batch, const std::vector<Request>& requests,
+                                 const std::function<bool(size_t index, int64_t token)>& emit,
+                                 const std::function<bool()>& is_interrupted);
 
 struct TextScore {
   double total_surprise = 0;  ///< In nats.

@@ -9,6 +9,7 @@
 #include "driver/compiler.h"
 #include "driver/models/families.h"
 #include "driver/transforms/batching.h"
+#include "driver/transforms/state_copies.h"
 #include "runtime/formats/checkpoint.h"
 
 namespace logos {
@@ -115,19 +116,6 @@ void keep_last_row(Graph& graph) {
       {rows_from(last), {logits}, {all.type.kind, 1, all.type.cols()}, all.span, all.name});
 }
 
-/// The same for the rows that an input names, of which there are at most `most`.
-void keep_wanted_rows(Trace& trace, int64_t most) {
-  Graph& graph = trace.graph;
-  const Node all = graph[graph.results[0].node];
-  graph.scalars.push_back({"wanted", 1, most, all.span});
-  trace.bindings.scalars.push_back(1);
-  TensorType type{Kind::Int, most, 1, static_cast<ScalarId>(graph.scalars.size()) - 1};
-  const NodeId wanted = add_input(trace, kBatchWanted, type, all.span);
-  type = {all.type.kind, most, all.type.cols(), type.shape[0].scalar};
-  NodeId& logits = graph.results[0].node;
-  logits = graph.add({op::Gather{}, {logits, wanted}, type, all.span, all.name});
-}
-
 /// Whether a step leaves no trace once another is taken in its place. So it is with a cache, whose
 /// rows are written again before they are read, but not with a recurrent state.
 bool can_be_taken_back(const Graph& graph) {
@@ -158,6 +146,16 @@ void check_token(int64_t token, int64_t vocabulary) {
   if (token >= 0 && token < vocabulary) return;
   throw Error(
       fmt::format("there is no token {}: this model's ids are 0 to {}", token, vocabulary - 1));
+}
+
+void check_prompt(std::span<const int64_t> prompt) {
+  if (prompt.empty()) throw Error("the prompt is empty, so there is nothing to continue");
+}
+
+void bind_tokens(CompiledStep& step, std::span<const int64_t> tokens) {
+  std::vector<int64_t> rows;
+  for (const int64_t token : tokens) rows.push_back(token + 1);
+  step.set_column("Tokens", rows);
 }
 
 Model::Model(const fs::path& folder, const ModelOptions& options)
@@ -225,7 +223,7 @@ bool Model::has_short_step() {
   return block_ > kFewTokens && states_of(program_trace(kFewTokens)) == states_of(program_trace(0));
 }
 
-Trace Model::batch_trace(ModelStep step) {
+Trace Model::batch_trace() {
   const Trace& one_row = program_trace(0);
   const ScalarId position = find_scalar(one_row.graph, "position");
   // A batch computes its row numbers, so they are checked here, at both ends of the context.
@@ -236,20 +234,16 @@ Trace Model::batch_trace(ModelStep step) {
     check_bindings(one_row.graph, ends);
   }
 
-  const int64_t rows = step == ModelStep::BatchNext ? sequences_ : std::max(block_, sequences_);
-  Trace trace = batched(one_row, tokens_input(one_row.graph), position, {sequences_, rows});
-  if (step == ModelStep::BatchRows) keep_wanted_rows(trace, sequences_);
+  Trace trace = batched(one_row, tokens_input(one_row.graph), position, {sequences_, sequences_});
+  name_states_apart(trace.graph);
   return trace;
 }
 
 const Trace& Model::trace(ModelStep step) {
   if (const auto known = traces_.find(step); known != traces_.end()) return known->second;
-  const bool is_batch = step == ModelStep::BatchNext || step == ModelStep::BatchRows;
+  if (step == ModelStep::Batch) return traces_.emplace(step, batch_trace()).first->second;
   const bool is_one_row = step == ModelStep::OneRow || step == ModelStep::Chained;
-  Trace traced = is_batch ? batch_trace(step)
-                          : program_trace(is_one_row                   ? 0
-                                          : step == ModelStep::FewRows ? kFewTokens
-                                                                       : block_);
+  Trace traced = program_trace(is_one_row ? 0 : step == ModelStep::FewRows ? kFewTokens : block_);
   if (step == ModelStep::LastRow || step == ModelStep::FewRows) keep_last_row(traced.graph);
   if (sampling_ && step != ModelStep::AllRows) choose_token(traced, *sampling_);
   if (sampling_ && step == ModelStep::Chained) feed_next_step(traced);
@@ -277,16 +271,12 @@ void Sequence::check_room(int64_t count) const { model_.check_room(length_ + cou
 
 void Sequence::bind(CompiledStep& step, std::span<const int64_t> tokens) {
   ahead_.reset();
-  std::vector<int64_t> rows;
-  for (const int64_t token : tokens) {
-    check_token(token, model_.vocabulary());
-    rows.push_back(token + 1);
-  }
-  step.set_column("Tokens", rows);
+  for (const int64_t token : tokens) check_token(token, model_.vocabulary());
+  bind_tokens(step, tokens);
   step.set_scalar("position", length_ + 1);
   if (const std::optional<op::Sample>& sampling = model_.sampling()) {
     draws_.note(tokens);
-    Draws::bind(step, std::array<const Draws*, 1>{&draws_}, *sampling, model_.vocabulary());
+    draws_.bind(step, *sampling, model_.vocabulary());
   }
   scalars_ = step.scalars();
 }

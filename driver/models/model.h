@@ -33,7 +33,7 @@ struct ModelOptions {
   /// longrope rotation depends on it.
   int64_t prompt_length = 0;
 
-  /// If set, every step but AllRows gives the next token in place of logits.
+  /// If set, every step but AllRows and Batch gives the next token in place of logits.
   std::optional<op::Sample> sampling{};
 
   int64_t sequences = 1;  ///< That a Batch holds.
@@ -44,18 +44,21 @@ enum class ModelStep : uint8_t {
   OneRow,
   Chained,  ///< One token, and what is chosen after it feeds the next step on the device.
   AllRows,
-  LastRow,    ///< Many tokens, with logits for the last.
-  FewRows,    ///< The same for up to `kFewTokens`, in tiles that suit so few.
-  BatchNext,  ///< One token of each of several sequences.
-  BatchRows,  ///< Any tokens of several sequences, with logits for the rows in `kBatchWanted`.
+  LastRow,  ///< Many tokens, with logits for the last.
+  FewRows,  ///< The same for up to `kFewTokens`, in tiles that suit so few.
+  Batch,    ///< One token of each of several sequences, whose state is apart from the other steps'.
 };
 
 inline constexpr int64_t kFewTokens = 64;
 
-inline constexpr std::string_view kBatchWanted = "batch wanted";
-
 /// Throws an Error unless `token` is an id of a vocabulary of this size.
 void check_token(int64_t token, int64_t vocabulary);
+
+/// Throws an Error if it is empty.
+void check_prompt(std::span<const int64_t> prompt);
+
+/// Gives a model's step the tokens to read.
+void bind_tokens(CompiledStep& step, std::span<const int64_t> tokens);
 
 class Model {
  public:
@@ -83,7 +86,7 @@ class Model {
  private:
   /// For at most `block` tokens, or for exactly one if that is 0.
   const Trace& program_trace(int64_t block);
-  Trace batch_trace(ModelStep step);
+  Trace batch_trace();
 
   std::unique_ptr<Checkpoint> checkpoint_;
   std::shared_ptr<const Program> program_;

@@ -52,7 +52,7 @@ void Predictor::make_model() {
 
 std::optional<int64_t> Predictor::advance(std::span<const int64_t> text, const op::Sample& sampling,
                                           uint64_t seed) {
-  if (text.empty()) throw Error("the prompt is empty, so there is nothing to continue");
+  check_prompt(text);
   model_->check_room(std::ssize(text));
   sample_with(sampling);
   const std::span read = std::span(text_).first(sequence_->length());

@@ -37,6 +37,8 @@ void CompiledStep::set_column(std::string_view name, std::span<const int64_t> va
   set_input(name, std::move(column));
 }
 
+void CompiledStep::apply() { executable_->run(bindings_); }
+
 Tensor CompiledStep::run() { return std::move(executable_->run(bindings_).front()); }
 
 void CompiledStep::start(bool is_fed) {

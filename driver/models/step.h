@@ -26,6 +26,12 @@ class CompiledStep {
 
   std::span<const int64_t> scalars() const { return bindings_.scalars; }
 
+  /// Sets all the graph's scalars, in order.
+  void set_scalars(std::vector<int64_t> values) { bindings_.scalars = std::move(values); }
+
+  /// Runs a graph that only updates state.
+  void apply();
+
   /// Gives the first result.
   Tensor run();
 

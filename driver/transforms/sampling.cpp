@@ -50,7 +50,7 @@ void choose_token(Trace& trace, const op::Sample& sampling) {
   const TensorType column = with_width(all, 1, Kind::Int);
   const Span span = trace.graph[logits].span;
   Node choice{op::Argmax{}, {logits}, column, span, "Token"};
-  if (sampling.temperature != 0 || sampling.penalty != 1 || !all.is_one_row()) {
+  if (sampling.temperature != 0 || sampling.penalty != 1) {
     choice.op = sampling;
     choice.operands.push_back(add_input(trace, kSeeds, column, span));
     if (sampling.penalty != 1) choice.operands.push_back(add_input(trace, kSeen, all, span));
@@ -75,28 +75,23 @@ void feed_next_step(Trace& trace) {
   graph.results.push_back({std::string(kSeen), next});
 }
 
-int64_t Draws::seed_after(size_t tokens) const {
-  return static_cast<int64_t>(seed_ * kSeedSpacing + tokens);
+int64_t seed_of_draw(uint64_t seed, size_t tokens) {
+  return static_cast<int64_t>(seed * kSeedSpacing + tokens);
 }
 
 void Draws::bind_next(CompiledStep& step) const {
-  step.set_column(kSeeds, std::array{seed_after(tokens_.size() + 1)});
+  step.set_column(kSeeds, std::array{seed_of_draw(seed_, tokens_.size() + 1)});
 }
 
 void Draws::note(std::span<const int64_t> tokens) {
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
 }
 
-void Draws::bind(CompiledStep& step, std::span<const Draws* const> draws,
-                 const op::Sample& sampling, int64_t vocabulary) {
-  std::vector<int64_t> seeds;
-  for (const Draws* each : draws) seeds.push_back(each->seed_after(each->tokens_.size()));
-  step.set_column(kSeeds, seeds);
+void Draws::bind(CompiledStep& step, const op::Sample& sampling, int64_t vocabulary) const {
+  step.set_column(kSeeds, std::array{seed_of_draw(seed_, tokens_.size())});
   if (sampling.penalty == 1) return;
-  Tensor seen(DType::F32, std::ssize(draws), vocabulary);
-  for (int64_t row = 0; row < seen.rows(); ++row) {
-    for (const int64_t token : draws[row]->tokens_) seen.set_real(row * vocabulary + token, 1);
-  }
+  Tensor seen(DType::F32, 1, vocabulary);
+  for (const int64_t token : tokens_) seen.set_real(token, 1);
   step.set_input(kSeen, std::move(seen));
 }
 

@@ -8,12 +8,15 @@
 
 namespace logos {
 
-/// Makes the graph's one result the token chosen from each row of its first result, the logits.
+/// Makes the graph's one result the token chosen from its first result, a row of logits.
 void choose_token(Trace& trace, const op::Sample& sampling);
 
 /// Adds to such a graph of one row the results that feed its next step: each has the name of the
 /// input that it becomes.
 void feed_next_step(Trace& trace);
+
+/// op::Sample's seed for the token that follows this many.
+int64_t seed_of_draw(uint64_t seed, size_t tokens);
 
 /// What a sequence's next draw depends on, besides its logits.
 class Draws {
@@ -25,16 +28,13 @@ class Draws {
   void note(std::span<const int64_t> tokens);
   void clear() { tokens_.clear(); }
 
-  /// Gives a step the inputs for one draw from each of `draws`.
-  static void bind(CompiledStep& step, std::span<const Draws* const> draws,
-                   const op::Sample& sampling, int64_t vocabulary);
+  /// Gives a step the inputs for the next draw.
+  void bind(CompiledStep& step, const op::Sample& sampling, int64_t vocabulary) const;
 
   /// The same for a step that is fed one more token than has been noted.
   void bind_next(CompiledStep& step) const;
 
  private:
-  int64_t seed_after(size_t tokens) const;
-
   uint64_t seed_;
   std::vector<int64_t> tokens_;
 };
