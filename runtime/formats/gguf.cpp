@@ -178,7 +178,7 @@ int64_t element_count(const GgufFile& file, const Entry& entry) {
 }
 
 /// `data` is the part of the file that offsets count from.
-Tensor map_tensor(const GgufFile& file, const Entry& entry, const MappedFile& data,
+GgufTensor map_tensor(const GgufFile& file, const Entry& entry, const MappedFile& data,
                   int64_t alignment) {
   const DType dtype = dtype_of(file, entry);
   const int64_t count = element_count(file, entry);
@@ -200,7 +200,8 @@ Tensor map_tensor(const GgufFile& file, const Entry& entry, const MappedFile& da
         fmt::format("needs {} bytes from offset {}, but the file's data is cut short at {}", size,
                     entry.offset, data.size));
   }
-  return Tensor::mapped(dtype, count / cols, cols, {data.data, data.data.get() + entry.offset});
+  const std::shared_ptr<std::byte> start(data.data, data.data.get() + entry.offset);
+  return {Tensor::mapped(dtype, count / cols, cols, start), start};
 }
 
 /// How the name of a split model's part ends. `part` counts from 0.
@@ -281,7 +282,7 @@ std::vector<int64_t> GgufFile::integers(std::string_view key) const {
   return integers;
 }
 
-TensorsByName GgufFile::tensors() const {
+GgufTensors GgufFile::tensors() const {
   const int64_t count = value_as<int64_t>("split.count").value_or(1);
   if (count <= 1) return own_tensors();
   const std::string ending = part_ending(0, count);
@@ -292,7 +293,7 @@ TensorsByName GgufFile::tensors() const {
                     count, ending));
   }
   const std::string stem = path_.string().substr(0, path_.string().size() - ending.size());
-  TensorsByName all = own_tensors();
+  GgufTensors all = own_tensors();
   for (int64_t index = 1; index < count; ++index) {
     const std::filesystem::path path = stem + part_ending(index, count);
     if (std::error_code unreachable; !std::filesystem::exists(path, unreachable)) {
@@ -315,7 +316,7 @@ TensorsByName GgufFile::tensors() const {
   return all;
 }
 
-TensorsByName GgufFile::own_tensors() const {
+GgufTensors GgufFile::own_tensors() const {
   const int64_t alignment = value_as<int64_t>("general.alignment").value_or(kDefaultAlignment);
   if (alignment < 8 || !std::has_single_bit(static_cast<uint64_t>(alignment))) {
     throw error(fmt::format("has the alignment {}, which is no power of two from 8", alignment));
@@ -328,13 +329,13 @@ TensorsByName GgufFile::own_tensors() const {
   const int64_t header = file_.size - std::ssize(cursor.rest());
   const int64_t start = std::min(round_up(header, alignment), file_.size);
   const MappedFile data{{file_.data, file_.data.get() + start}, file_.size - start};
-  TensorsByName tensors;
+  GgufTensors tensors;
   std::vector<TensorPlace> places;
   for (const Entry& entry : entries) {
     const auto [named, is_new] =
         tensors.emplace(entry.name, map_tensor(*this, entry, data, alignment));
     if (!is_new) throw tensor_error(*this, entry, "is there twice");
-    places.push_back({static_cast<int64_t>(entry.offset), named->second.byte_size(), named->first});
+    places.push_back({static_cast<int64_t>(entry.offset), named->second.items.byte_size(), named->first});
   }
   refuse_overlaps(path_, std::move(places));
   return tensors;

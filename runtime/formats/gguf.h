@@ -17,6 +17,13 @@ namespace logos {
 /// By its first bytes, or by its extension in any letter case, so that a broken one is called that.
 bool names_gguf(const std::filesystem::path& path);
 
+struct GgufTensor {
+  Tensor items;
+  std::shared_ptr<std::byte> start{};  ///< In the mapped file. Null once the items have changed.
+};
+
+using GgufTensors = std::map<std::string, GgufTensor>;
+
 class GgufFile {
  public:
   /// Maps the file and finds its keys. No value is decoded until it is asked for.
@@ -40,13 +47,13 @@ class GgufFile {
 
   /// Mapped, in their stored types. A type that is no DType is refused by name. The first part of a
   /// split model gives those of all its parts.
-  TensorsByName tensors() const;
+  GgufTensors tensors() const;
 
   Error error(std::string_view fault) const { return file_error(path_, fault); }
 
  private:
   Error wrong_type(std::string_view key) const;
-  TensorsByName own_tensors() const;
+  GgufTensors own_tensors() const;
 
   std::filesystem::path path_;
   MappedFile file_;

@@ -1,194 +1,339 @@
 #include "runtime/formats/gguf_checkpoint.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <charconv>
+#include <set>
 
-#include "ir/formats.h"
-#include "runtime/formats/gguf.h"
+#include "runtime/formats/gguf_operations.h"
+#include "runtime/formats/gguf_table.h"
 #include "runtime/formats/harmless_settings.h"
 #include "runtime/formats/loaded_checkpoint.h"
+#include "runtime/system/home.h"
+#include "runtime/text/text.h"
 
-namespace logos {
+namespace logos::gguf {
 namespace {
 
-using Names = std::map<std::string_view, std::string_view>;
+/// "gguf.KEY" is the architecture's key, in a table and in a program.
+constexpr std::string_view kOwnKey = "gguf.";
 
-/// From GGUF's modules to Hugging Face's, outside the layers and within one.
-const Names kOuterModules{
-    {"token_embd", "model.embed_tokens"},
-    {"output_norm", "model.norm"},
-    {"output", "lm_head"},
-};
-const Names kLayerModules{
-    {"attn_norm", "input_layernorm"},    {"ffn_norm", "post_attention_layernorm"},
-    {"attn_q", "self_attn.q_proj"},      {"attn_k", "self_attn.k_proj"},
-    {"attn_v", "self_attn.v_proj"},      {"attn_output", "self_attn.o_proj"},
-    {"attn_q_norm", "self_attn.q_norm"}, {"attn_k_norm", "self_attn.k_norm"},
-    {"ffn_gate", "mlp.gate_proj"},       {"ffn_up", "mlp.up_proj"},
-    {"ffn_down", "mlp.down_proj"},
-};
+constexpr int64_t kMostLayers = 4096;
+constexpr int64_t kMostExperts = 4096;
 
-/// From Hugging Face's settings to an architecture's keys.
-const Names kKeys{
-    {"hidden_size", "embedding_length"},
-    {"intermediate_size", "feed_forward_length"},
-    {"num_hidden_layers", "block_count"},
-    {"max_position_embeddings", "context_length"},
-    {"num_attention_heads", "attention.head_count"},
-    {"num_key_value_heads", "attention.head_count_kv"},
-    {"head_dim", "attention.key_length"},
-    {"rms_norm_eps", "attention.layer_norm_rms_epsilon"},
-    {"is_causal", "attention.causal"},
-    {"rope_parameters.rope_theta", "rope.freq_base"},
-    {"rope_parameters.original_max_position_embeddings", "rope.scaling.original_context_length"},
-    {"rope_parameters.truncate", "rope.scaling.yarn_truncate"},
-};
-
-/// `name` is "MODULE.PART" or "blk.N.MODULE.PART", where the part is a weight or a bias.
-std::string hugging_face_name(const std::string& name) {
-  constexpr std::string_view kLayer = "blk.";
-  const size_t last_dot = name.rfind('.');
-  if (last_dot == std::string::npos) return name;
-  const std::string_view path = std::string_view(name).substr(0, last_dot);
-  const std::string part = name.substr(last_dot);
-  if (kOuterModules.contains(path)) return fmt::format("{}{}", kOuterModules.at(path), part);
-
-  const size_t dot = path.find('.', kLayer.size());
-  const std::string_view module = path.substr(dot + 1);
-  if (!path.starts_with(kLayer) || !kLayerModules.contains(module)) return name;
-  return fmt::format("model.layers.{}.{}{}", path.substr(kLayer.size(), dot - kLayer.size()),
-                     kLayerModules.at(module), part);
+/// The architecture comes from the file, so it is compared with names and never made into a path.
+std::filesystem::path table_for(const std::string& architecture) {
+  const std::filesystem::path folder = home_folder() / "stdlib/gguf";
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    if (entry.path().filename() == architecture + ".txt") return entry.path();
+  }
+  return folder / "parts/unknown.txt";
 }
 
-class GgufCheckpoint final : public LoadedCheckpoint {
+/// The N of each "blk.N." that starts a name.
+std::set<int64_t> layers_in(const GgufTensors& tensors) {
+  constexpr std::string_view kLayer = "blk.";
+  std::set<int64_t> layers;
+  for (const auto& [name, tensor] : tensors) {
+    if (!name.starts_with(kLayer)) continue;
+    int64_t layer = 0;
+    std::from_chars(name.data() + kLayer.size(), name.data() + name.size(), layer);
+    layers.insert(layer);
+  }
+  return layers;
+}
+
+bool is_present(const Value& value) { return !std::holds_alternative<Absent>(value); }
+
+/// Runs a table's rules on a file. A rule whose value is absent does nothing.
+class Translation {
  public:
-  explicit GgufCheckpoint(const std::filesystem::path& path) : file_(path) {
-    // First, since a later part of a split model has no architecture either.
-    const TensorsByName tensors = file_.tensors();
-    const auto architecture = file_.value_as<std::string>("general.architecture");
-    if (!architecture) throw file_.error("has no general.architecture");
-    architecture_ = *architecture;
-    for (const auto& [name, tensor] : tensors) {
-      if (weights_.emplace(hugging_face_name(name), tensor).second) continue;
-      throw file_.error(fmt::format("has the tensor {:?} under two names", name));
-    }
-    if (architecture_ == "llama") unpair_rotated_rows();
+  Translation(const GgufFile& file, std::string architecture, GgufTensors tensors)
+      : file_(file),
+        architecture_(std::move(architecture)),
+        tensors_(std::move(tensors)),
+        layers_(layers_in(tensors_)) {
+    for (const auto& [name, tensor] : tensors_) untouched_.insert(name);
+    settings_["model_type"] = Setting{architecture_};
+    for (const Rule& rule : read_table(table_for(architecture_))) run(rule);
   }
 
-  std::optional<Setting> setting(const std::string& path) const override {
-    constexpr std::string_view kOwn = "gguf.";
-    if (path.starts_with(kOwn)) return own_key(path.substr(kOwn.size()));
-    if (kKeys.contains(path)) {
-      if (std::optional<Setting> stated = own_key(kKeys.at(path))) return stated;
+  const std::map<std::string, Value>& settings() const { return settings_; }
+
+  /// A tensor that a rule has made another from is not there under its old name.
+  TensorsByName weights() const {
+    TensorsByName weights;
+    for (const auto& [name, tensor] : tensors_) {
+      if (!consumed_.contains(name)) weights.emplace(name, tensor.items);
     }
-    if (std::optional<Setting> implied = implied_setting(path)) return implied;
-    return file_.value(path);
+    return weights;
   }
 
-  std::vector<std::string> setting_names() const override {
+  /// The settings that were made from keys, and the keys that no rule has read.
+  std::vector<std::string> names_to_account_for() const {
     std::vector<std::string> names;
+    for (const std::string& name : stated_) {
+      if (!is_harmless_in_config(name)) names.push_back(name);
+    }
     for (std::string_view key : file_.keys()) {
       if (!key.starts_with(architecture_ + '.')) continue;
       key.remove_prefix(architecture_.size() + 1);
-      if (is_harmless_in_gguf(key)) continue;
-      const auto known = std::ranges::find(kKeys, key, &Names::value_type::second);
-      if (known != kKeys.end()) {
-        names.emplace_back(known->first);
-      } else if (key == "rope.scaling.type") {
-        names.emplace_back("rope_parameters.rope_type");
-      } else if (key == "rope.scaling.factor" || key == "rope.scale_linear") {
-        if (stretch() != 1) names.emplace_back("rope_parameters.factor");
-      } else {
-        names.push_back(fmt::format("gguf.{}", key));
-      }
+      const std::string name = fmt::format("{}{}", kOwnKey, key);
+      if (!is_harmless_in_gguf(key) && !read_keys_.contains(name)) names.push_back(name);
     }
     return names;
   }
 
  private:
-  /// The outputs that RoPE turns together are half a head apart in Hugging Face's query and key
-  /// weights, and llama.cpp's converter makes them neighbours.
-  void unpair_rotated_rows() {
-    for (auto& [name, tensor] : weights_) {
-      const bool is_bias = name.ends_with(".q_proj.bias") || name.ends_with(".k_proj.bias");
-      if (!is_bias && !name.ends_with(".q_proj.weight") && !name.ends_with(".k_proj.weight"))
-        continue;
-      const int64_t outputs = is_bias ? tensor.size() : tensor.rows();
-      const std::optional<Setting> stated = setting("head_dim");
-      const int64_t* head = stated ? std::get_if<int64_t>(&stated->value) : nullptr;
-      if (head == nullptr || *head <= 0 || *head % 2 != 0 || outputs % *head != 0) {
-        throw file_.error(fmt::format(
-            "has {} outputs in {:?}, which its attention.key_length or head_count does not divide "
-            "into heads of an even width",
-            outputs, name));
+  void run(const Rule& rule) {
+    sources_.clear();
+    reads_a_key_ = false;
+    try {
+      switch (rule.kind) {
+        case Rule::Kind::Set: return set(rule.subject, evaluate(rule.term));
+        case Rule::Kind::SetEachLayer: return set(rule.subject, list_by_layer(rule.term));
+        case Rule::Kind::Let: variables_[rule.subject] = evaluate(rule.term); return;
+        case Rule::Kind::Weight: return make_weights(rule);
+        case Rule::Kind::Move: return move(rule.subject, rule.term.name);
+        case Rule::Kind::Drop: return drop(rule);
+        case Rule::Kind::Ignore:
+          for (const Term& key : rule.term.operands) read_keys_.insert(key.name);
+          return;
+        case Rule::Kind::Refuse:
+          if (!holds(rule.term)) return;
       }
-      const auto stored_row = [half = *head / 2](int64_t row) {
-        const int64_t within = row % (2 * half);
-        return row - within + 2 * (within % half) + within / half;
-      };
-      if (is_bias) {
-        const Tensor items = block_format(tensor.dtype()) ? tensor.converted(DType::F32) : tensor;
-        tensor = items.reshaped(outputs, 1).reordered(stored_row).settled().reshaped(1, outputs);
-      } else {
-        tensor = tensor.reordered(stored_row);
+    } catch (const Error& fault) {
+      throw file_.error(fmt::format("{} cannot be made from {}: {} ({})", spelled(rule.subject),
+                                    fmt::join(sources_, ", "), fault.what(), rule.place));
+    }
+    throw file_.error(rule.subject);
+  }
+
+  void set(const std::string& name, Value value) {
+    if (!is_present(value)) return;
+    if (std::holds_alternative<GgufTensor>(value)) throw Error("a setting cannot be a tensor");
+    if (reads_a_key_) stated_.insert(name);
+    if (std::holds_alternative<Null>(value)) stated_.erase(name);
+    settings_[name] = std::move(value);
+  }
+
+  Value list_by_layer(const Term& term) {
+    const int64_t count = count_in(named("num_hidden_layers"), kMostLayers, "block_count");
+    std::vector<Setting> entries;
+    for (layer_ = 0; layer_ < count; ++layer_) {
+      const Value entry = evaluate(term);
+      if (const auto* setting = std::get_if<Setting>(&entry)) entries.push_back(*setting);
+    }
+    if (entries.empty()) return Absent{};
+    return Setting{std::move(entries)};
+  }
+
+  static int64_t count_in(const Value& value, int64_t most, std::string_view key) {
+    const auto* setting = std::get_if<Setting>(&value);
+    const auto* count = setting != nullptr ? std::get_if<int64_t>(&setting->value) : nullptr;
+    if (count != nullptr && *count > 0 && *count <= most) return *count;
+    throw Error(fmt::format("the key {} must be from 1 to {}", key, most));
+  }
+
+  void move(const std::string& from, const std::string& to) {
+    std::map<std::string, Value> moved;
+    for (auto& [name, value] : settings_) {
+      const bool moves = name.starts_with(from + '.');
+      const std::string new_name = moves ? to + name.substr(from.size()) : name;
+      if (stated_.erase(name) != 0) stated_.insert(new_name);
+      moved[new_name] = std::move(value);
+    }
+    settings_ = std::move(moved);
+  }
+
+  /// A name with N stands for every layer, and one with * for a weight and a bias.
+  std::set<int64_t> layers_of(const Rule& rule) const {
+    return rule.subject.find(".N.") != std::string::npos ? layers_ : std::set<int64_t>{0};
+  }
+
+  std::string spelled(const std::string& pattern) const {
+    return replaced(replaced(pattern, ".N.", fmt::format(".{}.", layer_)), "*", part_);
+  }
+
+  void make_weights(const Rule& rule) {
+    for (const int64_t layer : layers_of(rule)) {
+      layer_ = layer;
+      for (const char* part : {"weight", "bias"}) {
+        part_ = part;
+        make_weight(rule);
+        if (!rule.subject.ends_with('*')) break;
       }
     }
   }
 
-  std::optional<Setting> own_key(std::string_view key) const {
-    return file_.value(fmt::format("{}.{}", architecture_, key));
+  void make_weight(const Rule& rule) {
+    sources_.clear();
+    const Value value = evaluate(rule.term);
+    if (!is_present(value)) return;
+    const auto* tensor = std::get_if<GgufTensor>(&value);
+    if (tensor == nullptr) throw Error("a tensor is needed");
+    const std::string name = spelled(rule.subject);
+    if (name.find(".E.") == std::string::npos) return store(name, *tensor);
+
+    // A name with E stands for every expert, whose rows the file has one after another.
+    const int64_t count = count_in(named("gguf.expert_count"), kMostExperts, "expert_count");
+    const int64_t rows = tensor->items.rows() / count;
+    if (rows * count != tensor->items.rows()) throw Error("the experts do not divide its rows");
+    for (int64_t expert = 0; expert < count; ++expert) {
+      store(replaced(name, ".E.", fmt::format(".{}.", expert)),
+            slice(*tensor, expert * rows, rows));
+    }
   }
 
-  /// What GGUF says by the tensors that it holds, or by leaving a key out.
-  std::optional<Setting> implied_setting(std::string_view path) const {
-    const auto has = [&](const char* name) { return Setting{weights_.contains(name)}; };
+  void store(const std::string& name, const GgufTensor& tensor) {
+    if (untouched_.contains(name)) throw Error("the file has this tensor under two names");
+    tensors_[name] = tensor;
+    consumed_.erase(name);
+  }
+
+  void drop(const Rule& rule) {
+    for (const int64_t layer : layers_of(rule)) {
+      layer_ = layer;
+      if (!holds(rule.term)) continue;
+      const std::string prefix = spelled(rule.subject);
+      auto next = tensors_.lower_bound(prefix);
+      while (next != tensors_.end() && next->first.starts_with(prefix)) next = tensors_.erase(next);
+    }
+  }
+
+  bool holds(const Term& term) {
+    const Value value = evaluate(term);
+    const auto* setting = std::get_if<Setting>(&value);
+    if (setting == nullptr) return false;
+    if (const bool* truth = std::get_if<bool>(&setting->value)) return *truth;
+    throw Error("true or false is needed");
+  }
+
+  bool holds_in_any_layer(const Term& term) {
+    const int64_t running = layer_;
+    const bool found = std::ranges::any_of(layers_, [&](int64_t layer) {
+      layer_ = layer;
+      return holds(term);
+    });
+    layer_ = running;
+    return found;
+  }
+
+  Value evaluate(const Term& term) {
+    switch (term.kind) {
+      case Term::Kind::Literal: return term.literal;
+      case Term::Kind::Name: return named(term.name);
+      case Term::Kind::Tensor: return take_tensor(spelled(term.name));
+      case Term::Kind::Call: break;
+    }
+    // These evaluate no more than they need, so that a key which has no effect stays unread.
+    const std::vector<Term>& in = term.operands;
+    if (term.name == "not") return Setting{!holds(in[0])};
+    if (term.name == "and") return Setting{holds(in.at(0)) && holds(in.at(1))};
+    if (term.name == "or") return Setting{holds(in.at(0)) || holds(in.at(1))};
+    if (term.name == "has") return Setting{tensors_.contains(spelled(in[0].name))};
+    if (term.name == "in_any_layer") return Setting{holds_in_any_layer(in[0])};
+    if (term.name == "if") {
+      if (holds(in[0])) return evaluate(in.at(1));
+      return in.size() > 2 ? evaluate(in[2]) : Absent{};
+    }
+    if (term.name == "??") {
+      const Value first = evaluate(in[0]);
+      return is_present(first) ? first : evaluate(in[1]);
+    }
+    std::vector<Value> operands;
+    operands.reserve(in.size());
+    for (const Term& operand : in) operands.push_back(evaluate(operand));
+    return gguf::apply(term.name, operands);
+  }
+
+  Value named(const std::string& name) {
+    if (name == "N") return Setting{layer_};
+    if (name == "null") return Null{};
+    sources_.insert(name);
+    if (variables_.contains(name)) return variables_.at(name);
+    if (settings_.contains(name)) return settings_.at(name);
+    if (!name.starts_with(kOwnKey)) return Absent{};
+    const std::string key = name.substr(kOwnKey.size());
+    std::optional<Setting> stated = file_.value(fmt::format("{}.{}", architecture_, key));
+    if (!stated) return Absent{};
+    read_keys_.insert(name);
+    reads_a_key_ |= !is_harmless_in_gguf(key);
+    return std::move(*stated);
+  }
+
+  Value take_tensor(const std::string& name) {
+    const auto found = tensors_.find(name);
+    if (found == tensors_.end()) return Absent{};
+    sources_.insert(name);
+    consumed_.insert(name);
+    untouched_.erase(name);
+    return found->second;
+  }
+
+  const GgufFile& file_;
+  std::string architecture_;
+
+  GgufTensors tensors_;
+  std::set<int64_t> layers_;
+  std::set<std::string> untouched_;  ///< The file's tensors that no rule has read.
+  std::set<std::string> consumed_;
+
+  std::map<std::string, Value> settings_;
+  std::map<std::string, Value> variables_;
+  std::set<std::string> stated_;  ///< The settings that were made from keys.
+  std::set<std::string> read_keys_;
+
+  // Of the rule that is running.
+  int64_t layer_ = 0;
+  std::string_view part_;
+  std::set<std::string> sources_;
+  bool reads_a_key_ = false;
+};
+
+class GgufCheckpoint final : public LoadedCheckpoint {
+ public:
+  explicit GgufCheckpoint(const std::filesystem::path& path) : file_(path) {
+    // First, since a later part of a split model has no architecture either.
+    GgufTensors tensors = file_.tensors();
+    const auto architecture = file_.value_as<std::string>("general.architecture");
+    if (!architecture) throw file_.error("has no general.architecture");
+    architecture_ = *architecture;
+
+    const Translation translation(file_, architecture_, std::move(tensors));
+    weights_ = translation.weights();
+    settings_ = translation.settings();
+    setting_names_ = translation.names_to_account_for();
+  }
+
+  std::optional<Setting> setting(const std::string& path) const override {
     if (path == "gguf") return Setting{true};
-    if (path == "model_type") return Setting{architecture_};
-    if (path == "attention_bias") return has("model.layers.0.self_attn.q_proj.bias");
-    if (path == "mlp_bias") return has("model.layers.0.mlp.up_proj.bias");
-    if (path == "tie_word_embeddings") return Setting{!weights_.contains("lm_head.weight")};
-    if (path == "num_key_value_heads") return setting("num_attention_heads");
-    if (path == "head_dim") return width_of_a_head();
-    if (path == "rope_parameters.rope_type") return Setting{rotation_kind()};
-    if (path == "rope_parameters.factor") return Setting{stretch()};
-    if (path != "vocab_size") return std::nullopt;
-    const std::optional<Tensor> embedding = weight("model.embed_tokens.weight");
-    return embedding ? std::optional(Setting{embedding->rows()}) : std::nullopt;
-  }
-
-  std::optional<Setting> width_of_a_head() const {
-    const auto width = file_.value_as<int64_t>(architecture_ + ".embedding_length");
-    const auto heads = file_.value_as<int64_t>(architecture_ + ".attention.head_count");
-    return width && heads > 0 ? std::optional(Setting{*width / *heads}) : std::nullopt;
-  }
-
-  /// As in llama.cpp, the older key serves where the newer is absent, and 0 means no scaling.
-  double stretch() const {
-    for (const char* key : {"rope.scaling.factor", "rope.scale_linear"}) {
-      const std::optional<Setting> stated = own_key(key);
-      if (!stated) continue;
-      const auto* factor = std::get_if<double>(&stated->value);
-      if (factor == nullptr) throw file_.error(fmt::format("the key {} must hold a float", key));
-      return *factor == 0 ? 1 : *factor;
+    if (path.starts_with(kOwnKey)) {
+      return file_.value(fmt::format("{}.{}", architecture_, path.substr(kOwnKey.size())));
     }
-    return 1;
+    if (!settings_.contains(path)) return file_.value(path);
+    const auto* made = std::get_if<Setting>(&settings_.at(path));
+    return made != nullptr ? std::optional(*made) : std::nullopt;
   }
 
-  std::string rotation_kind() const {
-    const auto kind = file_.value_as<std::string>(architecture_ + ".rope.scaling.type");
-    if (!kind) return stretch() != 1 ? "linear" : "default";
-    return kind == "none" ? "default" : *kind;
+  bool is_null(const std::string& path) const override {
+    return settings_.contains(path) && std::holds_alternative<Null>(settings_.at(path));
   }
 
+  std::vector<std::string> setting_names() const override { return setting_names_; }
+
+ private:
   GgufFile file_;
   std::string architecture_;
+  std::map<std::string, Value> settings_;
+  std::vector<std::string> setting_names_;
 };
 
 }  // namespace
+}  // namespace logos::gguf
 
-std::unique_ptr<Checkpoint> open_gguf_checkpoint(const std::filesystem::path& path) {
-  return std::make_unique<GgufCheckpoint>(path);
+std::unique_ptr<logos::Checkpoint> logos::open_gguf_checkpoint(const std::filesystem::path& path) {
+  return std::make_unique<gguf::GgufCheckpoint>(path);
 }
-
-}  // namespace logos

@@ -8,8 +8,8 @@
 
 namespace logos {
 
-/// Only names change: no weight is rearranged. What has no such name keeps its own, and
-/// "gguf.KEY" is the architecture's key, such as llama.KEY. The setting "gguf" is true.
+/// The architecture's table in stdlib/gguf/ undoes what llama.cpp's converter did. What it leaves
+/// alone keeps its own name, and "gguf.KEY" is the architecture's key, such as llama.KEY. The setting "gguf" is true.
 std::unique_ptr<Checkpoint> open_gguf_checkpoint(const std::filesystem::path& path);
 
 }  // namespace logos

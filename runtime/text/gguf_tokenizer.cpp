@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 
 namespace logos {
 namespace {
@@ -15,8 +16,8 @@ enum class TokenType : int64_t { Normal = 1, Unknown, Control, UserDefined, Unus
 /// A file only names the way in which text is cut into words. These are the stages that the
 /// tokenizer.json of each name's models spells out.
 struct Style {
-  std::string_view name;
-  std::array<std::string_view, 3> splits{};
+  std::string_view names;  ///< With spaces between them.
+  std::array<std::string_view, 6> splits{};
   bool splits_as_gpt2 = false;
   bool composes = false;
   bool takes_whole_words = false;
@@ -36,22 +37,63 @@ constexpr std::string_view kDeepSeek3Words =
     R"([!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+)"
     R"(| ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
+/// These two cut a word where a capital follows a small letter.
+constexpr std::string_view kTekkenWords =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kGpt4oWords =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+/// DeepSeek-V2 lists its letters one range at a time. They are those that have a case, but for these.
+constexpr std::string_view kDeepSeek2Letters =
+    R"(\s?(?:(?![\x{560}-\x{588}\x{10C7}-\x{10FF}\x{1C80}-\x{1C8F}\x{2D00}-\x{2D2D})"
+    R"(\x{A790}-\x{A7FF}\x{AB30}-\x{AB6F}\x{10570}-\x{105BF}\x{10D40}-\x{10D8F})"
+    R"(\x{16E40}-\x{1DFFF}])[\p{Lu}\p{Ll}\p{Lt}])+)";
+constexpr std::string_view kDeepSeek2Punctuation =
+    R"(\s?[!-/:-~\x{FF01}-\x{FF0F}\x{FF1A}-\x{FF5E}\x{2018}-\x{201F}\x{3000}-\x{3002}]+)";
+constexpr std::string_view kDeepSeek2Scripts = R"([\x{800}-\x{9FA5}\x{AC00}-\x{D7FF}]+)";
+
+constexpr std::string_view kDigit = R"(\p{N})";
+constexpr std::string_view kLineEnd = R"([\r\n])";
+
 constexpr auto kStyles = std::to_array<Style>({
-    {.name = "default", .splits_as_gpt2 = true},
-    {.name = "gpt-2", .splits_as_gpt2 = true},
-    {.name = "smollm", .splits = {R"(\p{N})"}, .splits_as_gpt2 = true},
-    {.name = "refact", .splits = {R"(\p{N})"}, .splits_as_gpt2 = true},
-    {.name = "llama-bpe", .splits = {kLlama3Words}, .takes_whole_words = true, .adds_start = true},
-    {.name = "dbrx", .splits = {kLlama3Words}},
-    {.name = "qwen2", .splits = {kQwen2Words}, .composes = true},
-    {.name = "qwen35", .splits = {kQwen35Words}, .composes = true},
-    {.name = "deepseek-v3",
+    {.names = "default gpt-2 phi-2 mellum gigachat exaone4 granite-docling",
+     .splits_as_gpt2 = true},
+    {.names = "olmo mpt", .splits_as_gpt2 = true, .composes = true},
+    {.names = "smollm refact starcoder", .splits = {kDigit}, .splits_as_gpt2 = true},
+    {.names = "command-r", .splits = {kDigit}, .splits_as_gpt2 = true, .composes = true},
+    {.names = "falcon", .splits = {R"([\p{P}$+<=>^~|`]+)", kGpt2Words, "[0-9]{3}"}},
+    {.names = "llama-bpe llama3 llama-v3 falcon3 lfm2",
+     .splits = {kLlama3Words},
+     .takes_whole_words = true,
+     .adds_start = true},
+    {.names = "glm4", .splits = {kLlama3Words}, .takes_whole_words = true},
+    {.names = "dbrx smaug-bpe chatglm-bpe", .splits = {kLlama3Words}},
+    {.names = "qwen2 deepseek-r1-qwen megrez", .splits = {kQwen2Words}, .composes = true},
+    {.names = "qwen35", .splits = {kQwen35Words}, .composes = true},
+    {.names = "tekken pixtral",
+     .splits = {kTekkenWords},
+     .takes_whole_words = true,
+     .adds_start = true},
+    {.names = "gpt-4o llama4", .splits = {kGpt4oWords}, .takes_whole_words = true},
+    {.names = "deepseek-coder",
+     .splits = {kLineEnd, R"(\s?\p{L}+)", R"(\s?\p{P}+)", kDeepSeek2Scripts, kDigit}},
+    {.names = "deepseek-llm",
+     .splits = {kLineEnd, kDeepSeek2Letters, kDeepSeek2Punctuation, R"(\s+$)", kDeepSeek2Scripts,
+                kDigit}},
+    {.names = "deepseek-v3",
      .splits = {R"(\p{N}{1,3})", R"([\x{4E00}-\x{9FA5}\x{3040}-\x{30FF}]+)", kDeepSeek3Words}},
 });
 
 /// A file has room for one eos_token_id, where a model may have a list of them.
 constexpr auto kEndSpellings = std::to_array<std::string_view>(
-    {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<end_of_turn>"});
+    {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>",
+     "<|eom|>", "<end_of_turn>", "<eos>", "<|end|>", "<|return|>", "<|call|>"});
 
 std::string key(std::string_view name) { return fmt::format("tokenizer.ggml.{}", name); }
 
@@ -59,8 +101,9 @@ const Style& style_of(const GgufFile& file) {
   const std::string name = file.value_as<std::string>(key("pre")).value_or("default");
   std::vector<std::string_view> names;
   for (const Style& style : kStyles) {
-    if (style.name == name) return style;
-    names.push_back(style.name);
+    for (const auto word : std::views::split(style.names, ' ')) {
+      if (names.emplace_back(word.begin(), word.end()) == name) return style;
+    }
   }
   throw file.error(
       fmt::format("the pre-tokenizer {:?} is not supported; {} are", name, fmt::join(names, ", ")));
@@ -131,6 +174,16 @@ void read_vocabulary(const GgufFile& file, TokenizerRules& rules) {
   for (const std::string_view merge : merges) rules.encoder.add_merge(merge);
 }
 
+/// Phi-3's role markers swallow the white space after them. A file has no room to say so, and
+/// they are known by the placeholders that follow them in the vocabulary.
+void restore_space_taking(TokenizerRules& rules) {
+  if (rules.is_byte_level || !rules.encoder.id_of("<|placeholder1|>")) return;
+  for (AddedToken& token : rules.added_tokens) {
+    token.takes_space_after =
+        token.text != "<s>" && token.text != "<unk>" && token.text != "<|endoftext|>";
+  }
+}
+
 /// `which` is "bos" or "eos".
 std::vector<int64_t> frame(const GgufFile& file, std::string_view which, bool by_default) {
   if (!file.value_as<bool>(key(fmt::format("add_{}_token", which))).value_or(by_default)) return {};
@@ -186,6 +239,7 @@ TokenizerRules read_gguf_tokenizer(const GgufFile& file) {
   }
   TokenizerRules rules = model == "gpt2" ? byte_level_rules(file) : sentencepiece_rules(file);
   read_vocabulary(file, rules);
+  restore_space_taking(rules);
   rules.frame_end = frame(file, "eos", false);
   return rules;
 }
@@ -196,9 +250,14 @@ std::vector<int64_t> gguf_end_tokens(const GgufFile& file) {
     if (const auto id = file.value_as<int64_t>(key(name))) ids.push_back(*id);
   }
   const Tokens tokens(file);
+  // Where a reply ends with <|return|>, <|end|> only ends one of its messages.
+  const bool has_return = std::ranges::count(tokens.spellings, "<|return|>") != 0;
   for (int32_t id = 0; id < tokens.size(); ++id) {
-    if (tokens.type_of(id) != TokenType::Control) continue;
-    if (std::ranges::count(kEndSpellings, tokens.spellings[id]) != 0) ids.push_back(id);
+    const std::string_view spelling = tokens.spellings[id];
+    const TokenType type = tokens.type_of(id);
+    if (type != TokenType::Control && type != TokenType::UserDefined) continue;
+    if (has_return && spelling == "<|end|>") continue;
+    if (std::ranges::count(kEndSpellings, spelling) != 0) ids.push_back(id);
   }
   return ids;
 }

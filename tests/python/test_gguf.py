@@ -226,10 +226,10 @@ def test_llamas_program_refuses_a_file_whose_row_order_is_unknown(logosc, root, 
     assert "internlm2 is not read from GGUF files" in done.stderr
 
 
-@pytest.mark.parametrize(("family", "message"), [("gpt2", "GPT-2 is not"), ("rwkv7", "rwkv7")])
-def test_other_families_are_refused(logosc, tmp_path, family, message):
+@pytest.mark.parametrize("family", ["rwkv7", "parts/sizes"])
+def test_other_families_are_refused(logosc, tmp_path, family):
     model = write_gguf(tmp_path / "other.gguf", family, {}, {})
-    assert message in logosc("check", model, status=1).stderr
+    assert f'no program for the model_type "{family}"' in logosc("check", model, status=1).stderr
 
 
 # Tokenizers
@@ -279,7 +279,7 @@ def test_the_tokenizer_is_the_one_that_was_converted(logosc, tmp_path, style):
     [
         ({"model": "t5"}, 'tokenizer model "t5" is not supported'),
         ({"model": []}, "holds no tokenizer"),
-        ({"pre": "tekken"}, 'pre-tokenizer "tekken" is not supported'),
+        ({"pre": "kimi-k2"}, 'pre-tokenizer "kimi-k2" is not supported'),
         ({"merges": ["a b"]}, 'needs the token "ab"'),
         ({"merges": [7]}, "tokenizer.ggml.merges holds a value of the wrong type"),
         ({"token_type": [1]}, "257 tokens, but 1 types"),

@@ -1,0 +1,27 @@
+// What the rules of a table in stdlib/gguf/ can do with numbers and tensors.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <variant>
+
+#include "runtime/formats/gguf.h"
+
+namespace logos::gguf {
+
+/// A key or a tensor that the file lacks, and whatever is computed from one.
+struct Absent {};
+
+/// As in config.json: it switches off what leaving the setting out would not.
+struct Null {};
+
+using Value = std::variant<Absent, Null, Setting, GgufTensor>;
+
+/// Applies a function or an operator. Operands that it cannot take are an Error, whose message says
+/// what it needs.
+Value apply(std::string_view name, std::span<const Value> operands);
+
+/// `count` rows after the first `skipped`. They stay where they are, in the file.
+GgufTensor slice(const GgufTensor& tensor, int64_t skipped, int64_t count);
+
+}  // namespace logos::gguf
