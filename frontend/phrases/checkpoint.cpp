@@ -65,7 +65,11 @@ Value set_default(Call& call) {
     call.fail_type("VALUE", "an Int, a Real, a Bool or a Text");
   }
   call.outside().set_default(call.text("NAME"), value);
-  report_if_int(call, value);
+  if (!is<int64_t>(value)) return {};
+  // Asking a copy leaves the setting unread.
+  Value current = Outside(call.outside()).setting(call.text("NAME")).value_or(value);
+  make_int_if_whole(current);
+  report_if_int(call, current);
   return {};
 }
 
