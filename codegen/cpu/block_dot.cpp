@@ -304,15 +304,15 @@ int64_t record_bytes(int64_t rows, int64_t depth) {
 }
 
 void write_records(VectorBuilder& builder, const BlockPlace& left, const Extent& rows,
-                   int64_t depth, const BlockFormat& weights, Value* records) {
+                   int64_t depth, const BlockFormat& weights, const RecordPlace& place) {
   const int zero = zero_of(builder.processor(), weights);
   const int groups = zero == 0 && !weights.has_minima ? 0 : groups_in_run(weights);
   builder.for_each(builder.index(0), rows.count, 1, [&](Value* row) {
     builder.for_each(builder.index(0), builder.index(depth / kRun), 1, [&](Value* run) {
       const RunAddress from = address_of_run(builder, left, row, builder.times(run, kRun));
-      Value* record = builder.CreatePtrAdd(
-          records, builder.times(builder.CreateAdd(builder.times(run, padded_rows(rows.size)), row),
-                                 kRecordBytes));
+      Value* number = builder.CreateAdd(builder.times(run, padded_rows(place.rows)),
+                                        builder.plus(row, place.first_row));
+      Value* record = builder.CreatePtrAdd(place.records, builder.times(number, kRecordBytes));
       const auto put = [&](int64_t field, Value* value) {
         builder.CreateAlignedStore(value, builder.CreatePtrAdd(record, builder.index(field)),
                                    llvm::Align());

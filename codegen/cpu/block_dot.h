@@ -20,8 +20,16 @@ struct BlockProduct {
 /// the inner loop takes them. Each holds the run's quants, its scale, and the sums that correct for
 /// the weights' zero or minimum.
 int64_t record_bytes(int64_t rows, int64_t depth);
+
+/// A place among the records of a left side that has `rows` rows.
+struct RecordPlace {
+  llvm::Value* records;
+  int64_t rows;
+  int64_t first_row;
+};
+
 void write_records(VectorBuilder& builder, const BlockPlace& left, const Extent& rows,
-                   int64_t depth, const BlockFormat& weights, llvm::Value* records);
+                   int64_t depth, const BlockFormat& weights, const RecordPlace& place);
 
 void multiply_blocks(VectorBuilder& builder, const BlockProduct& product);
 

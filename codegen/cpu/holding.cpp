@@ -18,6 +18,34 @@ constexpr int64_t kMostRowsAcrossLanes = 8;
 /// In place of the one loop that evaluates a tile: it would be evaluated more than once.
 constexpr ValueId kRepeated = -2;
 
+/// Whether an Int scalar is known to be a multiple of `unit`.
+bool is_multiple(const tile::Part& part, ValueId id, int64_t unit) {
+  const tile::Instruction& value = part[id];
+  if (value.is<tile::Constant>()) return value.as<tile::Constant>().integer % unit == 0;
+  if (!value.is<tile::Apply>()) return false;
+  const auto is_one = [&](ValueId operand) { return is_multiple(part, operand, unit); };
+  switch (value.as<tile::Apply>().primitive) {
+    case tile::Primitive::Multiply: return std::ranges::any_of(value.operands, is_one);
+    case tile::Primitive::Add:
+    case tile::Primitive::Remainder: return std::ranges::all_of(value.operands, is_one);
+    default: return false;
+  }
+}
+
+/// Whether a tile is whole runs of Q8_0 rows: one load, or a load for each row, as an expert's are.
+bool is_of_whole_runs(const tile::Kernel& kernel, const tile::Part& part,
+                      const tile::Instruction& tile) {
+  if (tile.is<tile::Concat>()) {
+    return tile.as<tile::Concat>().direction == tile::Direction::Rows &&
+           std::ranges::all_of(tile.operands, [&](ValueId row) {
+             return part[row].type.rows.size == 1 && is_of_whole_runs(kernel, part, part[row]);
+           });
+  }
+  const Layout* layout = block_layout_of(kernel, tile);
+  return layout != nullptr && layout->dtype == DType::Q8_0 && layout->panel_width == 0 &&
+         (layout->cols == tile.type.cols.size || is_multiple(part, tile.operands[1], kRun));
+}
+
 /// Walks a part backwards, so that a tile is met after all its users.
 class Holding {
  public:
@@ -57,9 +85,19 @@ class Holding {
            store.operands[1] != load.operands[1];
   }
 
+  bool is_read_only_as_bytes(ValueId id) const {
+    return is_of_whole_runs(kernel_, part_, part_[id]) &&
+           std::ranges::all_of(part_.values, [&](const tile::Instruction& user) {
+             return std::ranges::count(inputs_of(user), id) == 0 ||
+                    (user.is<tile::Dot>() && multiplies_bytes(kernel_, part_, user) &&
+                     std::ranges::count(user.operands | std::views::drop(1), id) == 0);
+           });
+  }
+
   bool must_hold(ValueId id, int depth) const {
     const tile::Instruction& instruction = part_[id];
-    if (instruction.is<tile::Reduce, tile::Dot, tile::Concat>()) return true;
+    if (instruction.is<tile::Concat>()) return !is_read_only_as_bytes(id);
+    if (instruction.is<tile::Reduce, tile::Dot>()) return true;
     const tile::Type& type = instruction.type;
     const bool is_line = (type.rows.size == 1) != (type.cols.size == 1);
     const bool is_repeated_line = is_line && evaluator_[id] == kRepeated;
@@ -273,10 +311,8 @@ bool has_block_weights(const tile::Kernel& kernel, const tile::Part& part,
 
 bool multiplies_bytes(const tile::Kernel& kernel, const tile::Part& part,
                       const tile::Instruction& dot) {
-  const tile::Instruction& left = part[dot.operands[0]];
-  const Layout* layout = block_layout_of(kernel, left);
-  return layout != nullptr && layout->dtype == DType::Q8_0 && layout->panel_width == 0 &&
-         layout->cols == left.type.cols.size && has_block_weights(kernel, part, dot);
+  return is_of_whole_runs(kernel, part, part[dot.operands[0]]) &&
+         has_block_weights(kernel, part, dot);
 }
 
 }  // namespace logos::cpu

@@ -101,7 +101,7 @@ class PartEmitter {
 
   void emit_tile(ValueId id) {
     const Instruction& instruction = part_[id];
-    if (block_layout_of(kernel_, instruction) != nullptr) {
+    if (block_layout_of(kernel_, instruction) != nullptr || instruction.is<tile::Concat>()) {
       emit_records(id);
     } else if (instruction.is<tile::Load>()) {
       places_[id] = in_buffer(instruction.as<tile::Load>().buffer, instruction);
@@ -182,8 +182,12 @@ class PartEmitter {
       Value*& records = records_[{left, weights}];
       if (records != nullptr) continue;
       records = take_scratch(record_bytes(type.rows.size, type.cols.size));
-      write_records(builder_, in_blocks(part_[left]), extent(type.rows), type.cols.size, *weights,
-                    records);
+      const std::vector<ValueId> loads =
+          part_[left].is<tile::Concat>() ? part_[left].operands : std::vector{left};
+      for (int64_t row = 0; const ValueId load : loads) {
+        write_records(builder_, in_blocks(part_[load]), extent(part_[load].type.rows),
+                      type.cols.size, *weights, {records, type.rows.size, row++});
+      }
     }
   }
 

@@ -40,6 +40,66 @@ bool has_block_weight(const Graph& graph, const std::vector<bool>& is_constant,
          product.as<op::Matmul>().out_by_in;
 }
 
+/// The matrix multiplications that score a mixture's experts.
+std::set<NodeId> routers_of(const Graph& graph) {
+  std::vector<bool> decides(graph.nodes.size());
+  std::set<NodeId> routers;
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    const Node& node = graph[id];
+    if (const NodeId experts = experts_of(node); experts != kNone) decides[experts] = true;
+    if (!decides[id]) continue;
+    if (node.is<op::Matmul>()) routers.insert(id);
+    if (node.is<op::Matmul, op::Contract, op::Attention>() || node.is_recurrent()) continue;
+    for (const NodeId operand : node.operands) decides[operand] = true;
+  }
+  return routers;
+}
+
+/// The matrix multiplications whose weights `--weights` rounds. A router's is small, and an error
+/// in it would change which experts run.
+std::set<NodeId> products_to_round(const Graph& graph, DType format) {
+  const std::vector<bool> is_constant = load_time_nodes(graph);
+  const std::set<NodeId> routers = routers_of(graph);
+  std::set<NodeId> products;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!is_real_product(graph, is_constant, id) || routers.contains(id)) continue;
+    const NodeId weight = graph[id].operands[1];
+    if (is_constant[weight] && !is_narrow(graph, weight) && constant_type(graph, weight) != format)
+      products.insert(id);
+  }
+  return products;
+}
+
+/// A block format's blocks must run along the terms that are summed. So an in by out weight is
+/// transposed at loading, each head's or expert's matrix by itself.
+Graph with_weights_out_by_in(const Graph& graph, const std::set<NodeId>& products) {
+  Graph out{graph.scalars, {}, graph.results, graph.updates};
+  std::vector<NodeId> new_id;
+  std::map<std::pair<NodeId, int64_t>, NodeId> transposes;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    Node node = graph[id];
+    for (NodeId& operand : node.operands) operand = new_id[operand];
+    if (products.contains(id) && !node.as<op::Matmul>().out_by_in) {
+      const auto [k, n, blocks] = matmul_shape(graph, graph[id]);
+      const auto [entry, is_new] = transposes.try_emplace({node.operands[1], k});
+      if (is_new) {
+        const Node& weight = graph[graph[id].operands[1]];
+        const op::Index row{{{.axis = 0, .factor = k, .divisor = n}, {.axis = 1}}};
+        const op::Index column{{{.axis = 0, .modulus = n}}};
+        op::View view{op::View::Form::Transpose, {row, column}};
+        view.map.erase(view.map.begin(), view.map.end() - weight.type.rank());
+        entry->second = out.add(
+            {view, {node.operands[1]}, {weight.type.kind, blocks * n, k}, node.span, weight.name});
+      }
+      node.operands[1] = entry->second;
+      std::get<op::Matmul>(node.op).out_by_in = true;
+    }
+    new_id.push_back(out.add(std::move(node)));
+  }
+  out.renumber_ends(new_id);
+  return out;
+}
+
 /// Decides which operands are read through a Quantize and which tables are narrow, and then copies
 /// the graph with those changes.
 class Rounder {
@@ -48,16 +108,8 @@ class Rounder {
       : graph_(graph), is_constant_(load_time_nodes(graph)), readers_(readers_of(graph)) {}
 
   void round_weights(const Request& request) {
-    for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (!is_real_product(graph_, is_constant_, id)) continue;
+    for (const NodeId id : products_to_round(graph_, request.format)) {
       const NodeId weight = graph_[id].operands[1];
-      if (!is_constant_[weight] || is_narrow(graph_, weight) ||
-          constant_type(graph_, weight) == request.format) {
-        continue;
-      }
-      if (block_format(request.format) != nullptr && !graph_[id].as<op::Matmul>().out_by_in) {
-        refuse(request, weight, id, "it is in by out, and blocks must run along a product's depth");
-      }
       round_operand(id, 1, request);
       // An embedding that is tied to the head stays one table.
       for (const NodeId reader : readers_[weight]) {
@@ -210,8 +262,10 @@ class Rounder {
     const BlockFormat* blocks = block_format(request.format);
     if (const int64_t cols = graph_[id].type.cols();
         blocks != nullptr && cols % blocks->size != 0) {
+      const bool is_turned = is_view(graph_[id], op::View::Form::Transpose);
       refuse(request, id, reader,
-             fmt::format("its {} columns are not whole blocks of {}", cols, blocks->size));
+             fmt::format("its {} {} are not whole blocks of {}", cols,
+                         is_turned && is_constant_[id] ? "inputs" : "columns", blocks->size));
     }
     if (counted_.insert(id).second) ++*request.count;
   }
@@ -254,6 +308,8 @@ Graph with_numerics(const Graph& graph, const Numerics& numerics, RoundingCounts
     result = rounder.rounded_graph();
   };
   if (numerics.weights) {
+    if (block_format(*numerics.weights) != nullptr)
+      result = with_weights_out_by_in(graph, products_to_round(graph, *numerics.weights));
     step([&](Rounder& rounder) {
       rounder.round_weights({"--weights", *numerics.weights, &counts.weights});
     });

@@ -15,6 +15,9 @@ constexpr int64_t kRegisterRows = 6;
 /// The pairs in a tile of a sorted product. Few, since an expert's last tile is partly wasted.
 constexpr int64_t kSortedPairs = kRegisterRows;
 
+/// A CPU decodes quantized weights once for each tile, and multiplies bytes four rows at a time.
+constexpr int64_t kSortedPairsOfBlocks = 8;
+
 /// So many rows use each weight for long enough that a CPU can fetch the next from main memory.
 constexpr int64_t kTallestTile = 22 * kRegisterRows;
 
@@ -131,8 +134,12 @@ Schedule sorted_product(const Sizer& sizer) {
   const int64_t depth = matmul_shape(sizer.graph, sizer.graph[sizer.task.anchor]).k;
   const int64_t preferred =
       sizer.limits.block_product.depth != 0 ? sizer.limits.block_product.depth : depth;
-  const int64_t step = sizer.product_depth(preferred, kSortedPairs);
-  return {.tile_rows = kSortedPairs,
+  const NodeId weight = sizer.graph[sizer.task.anchor].operands[1];
+  const bool decodes =
+      sizer.limits.panel_width != 0 && block_format(constant_type(sizer.graph, weight)) != nullptr;
+  const int64_t pairs = decodes ? kSortedPairsOfBlocks : kSortedPairs;
+  const int64_t step = sizer.product_depth(preferred, pairs);
+  return {.tile_rows = pairs,
           .tile_cols = sizer.task.whole_head ? sizer.run
                                              : sizer.fit_cols(2 * sizer.limits.block_product.cols),
           .tile_depth = step == depth && has_one_depth(sizer, depth) ? 0 : step};

@@ -212,7 +212,7 @@ def test_what_cannot_be_rounded_is_refused_by_name(logosc, program):
         "Let Y be X matmul W.",
     )
     refusal = logosc("explain", file, "--weights", "q8_0", status=1).stderr
-    assert "E0903" in refusal and "`W`" in refusal and "in by out" in refusal
+    assert "E0903" in refusal and "`W`" in refusal and "40 inputs" in refusal
     refusal = logosc("explain", file, "--activations", "int8", status=1).stderr
     assert "`X`" in refusal and "40 columns" in refusal
     assert "q4_0" in logosc("run", file, "--cache", "q4_0", status=2).stderr
