@@ -12,6 +12,7 @@
 #include "fusion/slow_on_cpu.h"
 #include "ir/formats.h"
 #include "ir/masks.h"
+#include "ir/rings.h"
 
 namespace logos {
 namespace {
@@ -118,7 +119,7 @@ class StageChecker {
 
   bool replaces_table(const Node& node) const {
     return node.is<op::SetRows>() && scattered_rows_of(node) == kNone &&
-           graph_[node.operands[1]].type.shape == node.type.shape;
+           !writes_to_ring(graph_, node) && graph_[node.operands[1]].type.shape == node.type.shape;
   }
 
   /// Whether it replaces a whole table, of which each tile needs only its own old items, as an
@@ -322,6 +323,7 @@ class StageChecker {
       throw Refusal{fmt::format("{} has tiles of its own", mention(graph_[task.anchor]))};
     }
     order_scatter(task);
+    check_rings(task);
     return task;
   }
 
@@ -373,6 +375,22 @@ class StageChecker {
       return;
     throw Refusal{
         fmt::format("{} would have to go one row at a time", mention(graph_[task.anchor]))};
+  }
+
+  /// A tile that reaches a ring's end is cut in two there, which suits only independent rows.
+  void check_rings(const Task& task) const {
+    if (task.domain.is_one_row()) return;
+    const Node* first = nullptr;
+    for (const Store& store : task.stores) {
+      const Node& write = graph_[store.destination];
+      if (!writes_to_ring(graph_, write)) continue;
+      if (first == nullptr) first = &write;
+      if ((task.skeleton != Skeleton::Row && task.skeleton != Skeleton::Contract) ||
+          write.type.rows() != first->type.rows() ||
+          store.first_row != first->as<op::SetRows>().first_row) {
+        throw Refusal{fmt::format("its tiles cannot be cut where {} wraps around", mention(write))};
+      }
+    }
   }
 
   /// A block's scale depends on all of the block, so no tile may cut one.

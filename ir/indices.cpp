@@ -53,7 +53,9 @@ void check_indices(const Graph& graph, const Node& node, std::span<const Tensor*
       const int64_t value = indices->int_at(item);
       if (value >= 1 && value <= count) continue;
       const int64_t cols = graph[node.operands[use.operand]].type.cols();
-      if (use.are_pages &&
+      // A list that all the queries share is checked whole.
+      const bool is_shared = indices->rows() < node.type.actual_rows().value(scalars);
+      if (use.are_pages && !is_shared &&
           item % cols >= pages_reached(node.as<op::Attention>(), operands, scalars, item / cols)) {
         continue;
       }

@@ -275,7 +275,10 @@ Visibility visibility_of(const Graph& graph, const Node& attention) {
 
 bool goes_row_by_row(const Graph& graph, const Node& attention) {
   const auto& attributes = attention.as<op::Attention>();
-  return attributes.has_positions || attributes.page_rows != 0 ||
+  // Queries that share one list of pages share their keys.
+  const NodeId pages = optional_operands(attention).pages;
+  return attributes.has_positions || attributes.page_rows == 1 ||
+         (pages != kNone && !graph[pages].type.is_one_row()) ||
          (attention.body && !visibility_of(graph, attention).tiles_queries);
 }
 

@@ -226,10 +226,12 @@ class AttendWriter {
     if (attention_.page_rows == 1) return for_chosen(begin, end, start, step);
     if (attention_.page_rows == 0) return for_run(begin, end, first_key_, start, step);
     const int64_t size = attention_.page_rows;
+    const bool is_shared = writer_.graph()[optional_.pages].type.is_one_row();
+    const Value list = is_shared ? writer_.integer(0) : rows_.start;
     const Value pages =
         select(begin < end, (max(end, writer_.integer(0)) + (size - 1)) / size, writer_.integer(0));
     return fold(begin / size, pages, 1, start, [&](Value page, const Running& before) {
-      const Value shift = (writer_.index_at(optional_.pages, rows_.start, page) - page) * size;
+      const Value shift = (writer_.index_at(optional_.pages, list, page) - page) * size;
       return for_run(max(begin, page * size), min(end, (page + 1) * size), shift, before, step);
     });
   }

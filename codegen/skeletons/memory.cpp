@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "codegen/skeletons/skeletons.h"
+#include "ir/rings.h"
 
 namespace logos::tile {
 namespace {
@@ -189,6 +190,7 @@ void TaskWriter::store_result(const logos::Store& result, Range rows, Range cols
     row = index_at(result.row_numbers, row, integer(0));
   } else if (destination.is<op::SetRows>()) {
     row = row + position(result.destination, "first_row", result.first_row);
+    if (writes_to_ring(graph(), destination)) row = row % destination.type.rows();
   }
   if (result.unit != 0) {
     const auto [unit, within] = split(col, result.unit, width);

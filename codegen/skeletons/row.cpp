@@ -1,5 +1,8 @@
+#include <algorithm>
+
 #include "codegen/skeletons/skeletons.h"
 #include "codegen/skeletons/sums.h"
+#include "ir/rings.h"
 
 namespace logos::tile {
 namespace {
@@ -73,7 +76,26 @@ Value normalized(op::NormKind kind, const Builder::Values& statistics, Value x) 
 
 void write_tiles(TaskWriter& writer) {
   const Range rows = writer.row_block();
-  writer.for_column_tiles([&](Range cols) { writer.store_results(rows, cols); });
+  const auto write = [&](Range part) {
+    writer.for_column_tiles([&](Range cols) { writer.store_results(part, cols); });
+  };
+  const std::vector<logos::Store>& stores = writer.task().stores;
+  const auto ring = std::ranges::find_if(stores, [&](const logos::Store& store) {
+    return writes_to_ring(writer.graph(), writer.graph()[store.destination]);
+  });
+  if (ring == stores.end() || rows.axis.size == 1) return write(rows);
+
+  // A store is one rectangle, so a tile that crosses the ring's end is computed in two passes.
+  const int64_t size = writer.graph()[ring->destination].type.rows();
+  const Value first = writer.position(ring->destination, "first_row", ring->first_row);
+  const Value room = size - (rows.start + first) % size;
+  const Value count =
+      rows.axis.count == kNone ? writer.integer(rows.axis.size) : Value{&writer, rows.axis.count};
+  const Value passes = select(room < count, writer.integer(2), writer.integer(1));
+  writer.for_each(writer.integer(0), passes, 1, [&](Value pass) {
+    const Value height = select(pass < 1, min(room, count), count - room);
+    write({rows.start + pass * room, {rows.axis.size, height.id}});
+  });
 }
 
 Value normalize(TaskWriter& writer, NodeId id, Range rows, Range cols) {

@@ -29,8 +29,10 @@ std::optional<T> setting_of(const Checkpoint& checkpoint, const std::string& pat
 
 /// The settings that a program is given, and may have no use for.
 void offer_settings(Environment& environment, int64_t context, int64_t block, int64_t prompt) {
-  for (const auto& [name, value] :
-       {std::pair{"context", context}, {"block", block}, {kPromptLength, prompt}}) {
+  for (const auto& [name, value] : {std::pair{"context", context},
+                                    {"block", block},
+                                    {"longest_block", block},
+                                    {kPromptLength, prompt}}) {
     environment.settings[name] = std::to_string(value);
     environment.optional_settings.insert(name);
   }
@@ -39,18 +41,15 @@ void offer_settings(Environment& environment, int64_t context, int64_t block, in
 /// The longest text that the model was made for.
 int64_t trained_length(const Program& program, const Environment& given) {
   const std::string key = "max_position_embeddings";
-  for (const std::string& path : {"text_config." + key, key}) {
-    if (const auto length = setting_of<int64_t>(*given.checkpoint, path); length > 0)
-      return *length;
-    const auto real = setting_of<double>(*given.checkpoint, path);
-    if (real >= 1 && real < 0x1p53) return static_cast<int64_t>(*real);
-  }
-  // The family knows the default, and any other name. The smallest step shows what it takes.
-  int64_t length = kLongestDefaultContext;
+  const int64_t stated = setting_of<int64_t>(*given.checkpoint, key).value_or(0);
+  // The family knows the default, and where else it may be. The smallest step shows what it takes.
+  int64_t length = stated > 0 ? stated : kLongestDefaultContext;
   Environment environment{.settings = given.settings, .checkpoint = given.checkpoint};
   offer_settings(environment, 1, 1, 0);
   environment.on_int_setting = [&](const std::string& name, int64_t value) {
-    if (name == key && value > 0) length = value;
+    if (name != key || value <= 0) return;
+    length = value;
+    if (value == stated) throw Error("the rest of the program need not be traced");
   };
   try {
     trace_program(program, environment);
@@ -173,6 +172,8 @@ Model::Model(const fs::path& folder, const ModelOptions& options)
   context_ = choose_context(*program_, environment_, options);
   block_ = std::min(options.block, context_);
   offer_settings(environment_, context_, block_, std::min(options.prompt_length, context_));
+  // A step of a batch may have a row for each sequence, and give them all to one.
+  environment_.settings["longest_block"] = std::to_string(std::max(block_, sequences_));
 }
 
 int64_t Model::vocabulary() {

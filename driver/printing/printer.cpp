@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ir/indices.h"
+#include "ir/rings.h"
 
 namespace logos::printing {
 namespace {
@@ -185,7 +186,7 @@ void Printer::print_write(NodeId id) {
   if (type.rank() > 2 && !type.has_fixed_rows() && !write.adds)
     refuse(node.span, "it writes a stack of rows whose count is given at run time");
   const Words rows = is_whole ? take(node.operands[1]) : as_matrix(node.operands[1], 0);
-  std::string place = "from " + position(write.first_row);
+  std::string place = "from " + position(first_row_given(graph_, node));
   if (numbers != kNone && graph_[numbers].type.rank() <= 2) {
     place = indices(numbers, node.type.rows());
   } else if (numbers != kNone) {
@@ -202,8 +203,10 @@ void Printer::print_write(NodeId id) {
     page_.sentence(fmt::format("Let {} be {}", target,
                                reshaped(spellings_[id], node.type, matrix).words.text));
   }
-  page_.sentence(write.adds ? fmt::format("Increase rows {} of {} by {}", place, target, rows.text)
-                            : fmt::format("Set rows {} of {} to {}", place, target, rows.text));
+  const std::string_view ring = writes_to_ring(graph_, node) ? "the ring " : "";
+  page_.sentence(write.adds
+                     ? fmt::format("Increase rows {} of {} by {}", place, target, rows.text)
+                     : fmt::format("Set rows {} of {}{} to {}", place, ring, target, rows.text));
   if (target == table) return;
   const Words back = reshaped({{target, Binding::Atom}}, matrix, node.type).words;
   if (state_versions_.contains(id))

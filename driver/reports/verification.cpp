@@ -13,6 +13,7 @@
 #include "driver/tracing.h"
 #include "ir/narrow_inputs.h"
 #include "ir/reference_run.h"
+#include "ir/rings.h"
 #include "runtime/ranks.h"
 
 namespace logos {
@@ -223,7 +224,8 @@ class Judge {
       const int64_t first = write.as<op::SetRows>().first_row.value(scalars_);
       Places& seen = places[write.operands[1]];
       for (int64_t row = graph_[write.operands[1]].type.actual_rows().value(scalars_); row-- > 0;) {
-        const int64_t place = numbers.empty() ? first + row : numbers.int_at(row) - 1;
+        int64_t place = numbers.empty() ? first + row : numbers.int_at(row) - 1;
+        if (writes_to_ring(graph_, write)) place %= write.type.rows();
         if (taken.insert(place).second) seen[place] = row;
       }
     }

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "ir/body.h"
+#include "ir/rings.h"
 
 namespace logos {
 namespace {
@@ -145,7 +146,13 @@ class Batcher {
       if (set->first_row.scalar == kNone || scattered_rows_of(old) != kNone) {
         refuse("this writes state elsewhere than at the position");
       }
-      node.operands.push_back(in_own_stack(positions(set->first_row), old.type.rows()));
+      NodeId rows = positions(first_row_given(old_, old));
+      if (writes_to_ring(old_, old)) {
+        const NodeId from_zero = map(Pointwise::Subtract, rows, number(1));
+        rows = map(Pointwise::Add, map(Pointwise::Modulo, from_zero, number(old.type.rows())),
+                   number(1));
+      }
+      node.operands.push_back(in_own_stack(rows, old.type.rows()));
       set->first_row = {};
     } else if (node.is<op::Attention>()) {
       place_queries(old, node);

@@ -141,7 +141,8 @@ void add_own_keys(Call& call, op::Attention& attention, std::vector<TensorRef>& 
     attention.page_rows = call.count("SIZE");
     call.divided("K", Measure::Rows, attention.page_rows, "pages of {}", "SIZE");
     const int64_t pages = call.tensor(table)->type.cols();
-    call.tensor_shaped(table, with_width(queries, pages));
+    const bool is_shared = attention.page_rows > 1 && call.tensor(table)->type.is_one_row();
+    call.tensor_shaped(table, with_width(is_shared ? TensorType{} : queries, pages));
     if (attention.page_rows > 1) last_position = call.product(pages, attention.page_rows);
   }
   if (attention.has_positions) {

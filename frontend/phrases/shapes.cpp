@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "frontend/phrases/phrases.h"
+#include "ir/rings.h"
 
 namespace logos::frontend {
 namespace {
@@ -126,6 +127,10 @@ Value write(Call& call, const TensorRef& rows) {
   const TensorRef& table = changed_table(call);
   if (table->type.kind == Kind::Int) call.int_tensor("V");
   const Position first = call.position("P", rows->type, "T");
+  if (const int64_t least = least_of(call.builder().graph(), first); least >= table->type.rows()) {
+    call.fail(Fault::RowsOutOfRange, "P", {"T"}, fmt::format("row {} is", least + 1),
+              call.label("T"), table->type.rows());
+  }
   call.replace("T", call.builder().write_rows(table, first, rows));
   return {};
 }
@@ -137,6 +142,22 @@ Value set_row(Call& call) {
 Value set_rows(Call& call) {
   const TensorType wanted = with_width(call.matrix("V")->type, call.tensor("T")->type.cols());
   return write(call, call.tensor_shaped("V", wanted));
+}
+
+Value set_rows_of_ring(Call& call) {
+  const TensorRef& table = changed_table(call);
+  const int64_t size = call.fixed_tensor("T")->type.rows();
+  if (table->type.kind == Kind::Int) call.int_tensor("V");
+  const TensorRef& rows =
+      call.tensor_shaped("V", with_width(call.matrix("V")->type, table->type.cols()));
+  if (rows->type.rows() > size) call.fail_shape("V", fmt::format("of at most {} rows", size));
+  const Position first = is<RunTimeInt>(call.value("P")) ? call.position("P", rows->type, "T")
+                                                         : Position{call.count("P") - 1};
+  if (const int64_t least = least_of(call.builder().graph(), first); least < 0) {
+    fail(Fault::NumberOutOfRange, call.operand("P").span, "the first row", "at least 1", least + 1);
+  }
+  call.replace("T", call.builder().write_rows(table, start_in_ring(first, size), rows));
+  return {};
 }
 
 Value scatter(Call& call, bool adds) {
@@ -210,6 +231,10 @@ void add_shape_phrases(Vocabulary& vocabulary) {
   vocabulary.add("Set rows from <#P> of <T!> to <*V>", Level::Sentence, set_rows)
       .about("Writes a block of rows.",
              "Set rows from 2 of X to Y[1:3]. => X.slice_scatter(Y[:3], 0, 1, 4)");
+  vocabulary.add("Set rows from <#P> of the ring <T!> to <*V>", Level::Sentence, set_rows_of_ring)
+      .about("The same in a ring buffer, whose first row follows its last. P may be any size.",
+             "Set rows from 9 of the ring X to Y[1:3]. => "
+             "X.index_copy(0, torch.tensor([3, 4, 0]), Y[:3])");
   vocabulary
       .add("Set rows <I> of <T!> to <*V>", Level::Sentence,
            [](Call& call) { return scatter(call, false); })

@@ -45,7 +45,7 @@ Schedule for_one_query(const Sizer& sizer, Schedule schedule, const Visibility& 
   // One group's keys are short runs far apart, which a processor reads at half the speed of whole
   // rows. So where the keys alone can occupy the workers, a task takes every group.
   const bool is_plain =
-      attention.page_rows == 0 && visibility.tiles_heads && visibility.rest == kNone;
+      attention.page_rows != 1 && visibility.tiles_heads && visibility.rest == kNone;
   const bool can_sweep = streams && is_plain && attention.groups > 1 &&
                          sizer.limits.panel_width != 0 && sizer.limits.packed_heads > 1 &&
                          attention.heads <= kMostHeadsInSweep &&

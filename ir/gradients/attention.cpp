@@ -243,8 +243,9 @@ class AttentionGradient {
                                 Expr item) {
       Expr row = pair.key;
       if (const int64_t size = attention_.page_rows) {
-        const Expr page =
-            read(body, operands[places_.pages], pair, pair.row, quotient(row - 1, size) + 1);
+        const Expr pages = operands[places_.pages];
+        const Expr list = pages.type().is_one_row() ? body.integer(1) : pair.row;
+        const Expr page = read(body, pages, pair, list, quotient(row - 1, size) + 1);
         row =
             (clamped(page, 1, operands[1].type().rows() / size) - 1) * size + (row - 1) % size + 1;
       }

@@ -4,6 +4,7 @@
 #include "ir/gradients/backward.h"
 #include "ir/gradients/formula.h"
 #include "ir/gradients/maxima.h"
+#include "ir/rings.h"
 
 namespace logos::gradients {
 namespace {
@@ -139,6 +140,17 @@ Gradients rule(const op::SetRows& write, const Step& step) {
   const TensorType table = step.y.type();
   const TensorType block = step.operand(1).type();
   const Expr gradient = step.gradient;
+  if (writes_to_ring(step.tape(), step.y.node())) {
+    const Expr rows = formula(step.tape(), block.shape, [&](NewBody& body, const Place& place) {
+      const Expr row = (place[0] - 1 + body.number(write.first_row)) % table.rows() + 1;
+      return body.at(gradient, {row, place[1]});
+    });
+    const Expr rest = formula(step.tape(), table.shape, [&](NewBody& body, const Place& place) {
+      const Expr distance = (place[0] - 1 - body.number(write.first_row)) % table.rows();
+      return where(distance < body.number(block.actual_rows()), 0, body.at(gradient, place));
+    });
+    return {rest, rows};
+  }
   if (step.y.operands().size() == 2) {
     if (block.shape == table.shape) return {write.adds ? gradient : Expr{}, gradient};
     const Expr matrix =

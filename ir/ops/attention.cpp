@@ -91,7 +91,8 @@ class Attender {
 
   int64_t row_of(int64_t row, int64_t key) const {
     if (pages_ == nullptr) return row / height_ * keys_ + key;
-    const int64_t page = pages_->int_at(row * pages_->cols() + key / attention_.page_rows) - 1;
+    const int64_t page =
+        pages_->int_at(row % pages_->rows() * pages_->cols() + key / attention_.page_rows) - 1;
     return page * attention_.page_rows + key % attention_.page_rows;
   }
 
@@ -181,8 +182,9 @@ void op::Attention::verify(const Check& check) const {
   check.require(!sees_all_keys || (!has_positions && page_rows == 0), "it has no positions");
   check.require(optional.pages == kNone || (k.is_fixed() && divides(page_rows, k.rows()) &&
                                             check.graph[optional.pages].type.kind == Kind::Int &&
-                                            check.graph[optional.pages].type.has_rows_of(q)),
-                "it needs whole pages, and Int numbers of them for each row");
+                                            (check.graph[optional.pages].type.has_rows_of(q) ||
+                                             check.graph[optional.pages].type.is_one_row())),
+                "it needs whole pages, and Int numbers of them for each row or for all");
   if (optional.row_starts == kNone) return;
   const TensorType& starts = check.graph[optional.row_starts].type;
   check.require(starts.kind == Kind::Int && (has_shape(starts, 1, q.rows()) ||

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ir/ops/defining.h"
+#include "ir/rings.h"
 
 namespace logos {
 
@@ -25,8 +26,9 @@ Tensor op::SetRows::evaluate(Evaluation& at) const {
   const Tensor& x = at.in[1];
   const int64_t first = first_row.value(at.scalars);
   for (int64_t index = 0; index < x.size(); ++index) {
-    const int64_t row =
-        at.in.size() > 2 ? at.in[2].int_at(index / x.cols()) - 1 : first + index / x.cols();
+    // Only a write to a ring goes past the last row.
+    const int64_t row = at.in.size() > 2 ? at.in[2].int_at(index / x.cols()) - 1
+                                         : (first + index / x.cols()) % table.rows();
     const int64_t target = row * x.cols() + index % x.cols();
     reference::Number item = number_at(x, index);
     if (adds)
@@ -46,7 +48,7 @@ std::vector<IndexUse> op::SetRows::index_uses(const Graph& graph, const Node& no
 }
 
 std::vector<RowUse> op::SetRows::row_uses(const Graph& graph, const Node& node) const {
-  if (scattered_rows_of(node) != kNone) return {};
+  if (scattered_rows_of(node) != kNone || writes_to_ring(graph, node)) return {};
   return {{node.operands[0], first_row, graph[node.operands[1]].type.actual_rows(),
            node.type.actual_rows(), "writes"}};
 }
