@@ -39,7 +39,7 @@ constexpr auto kWordings = std::to_array<Wording>({
     {BadInterpolation, "E0111", "expected `{{value}}` or `{{value:.3}}` in this text, found `{0}`",
      "write `{{{{` for a brace"},
     {LeftOut, "E0112", "{0} are not part of this language",
-     "logosc compiles the tensor programs of LOGOS; docs/language.md lists every phrase"},
+     "logosc compiles the tensor programs of LOGOS; docs/phrases.md lists every phrase"},
 
     {UnknownName, "E0201", "nothing here is named `{0}`"},
     {UnknownWord, "E0202", "`{0}` is neither a name nor a word of any phrase"},
