@@ -23,6 +23,9 @@ constexpr int64_t kRecordBytes = 48;
 constexpr int64_t kBlockRows = 4;
 constexpr int64_t kBlockPanels = 2;
 
+/// A taller tile belongs to a prompt, which seldom has one row and is not worth a second kernel.
+constexpr int64_t kMostRowsInBatch = 32;
+
 int groups_in_run(const BlockFormat& format) { return format.group == 0 ? 1 : kRun / format.group; }
 
 int zero_of(const Processor& processor, const BlockFormat& format) {
@@ -43,16 +46,18 @@ struct Run {
 /// is decoded once and every row in turn is multiplied by it, with its accumulator in memory.
 class BlockKernel {
  public:
-  BlockKernel(VectorBuilder& builder, const BlockProduct& product)
+  /// `rows` is the product's, or 1 to multiply only its first.
+  BlockKernel(VectorBuilder& builder, const BlockProduct& product, int64_t rows)
       : builder_(builder),
         product_(product),
+        rows_(rows),
         format_(product.right.format()),
         lanes_(builder.processor().lanes),
         fields_(panel_block_of(format_, lanes_)),
         words_(llvm::FixedVectorType::get(builder.getInt32Ty(), lanes_)) {}
 
   void write() {
-    if (product_.rows.size == 1) {
+    if (rows_ == 1) {
       return for_streams(builder_, product_.cols, lanes_, panel_bytes(),
                          [&](const Values& starts) { write_one_row(starts); });
     }
@@ -72,7 +77,7 @@ class BlockKernel {
   using ForBlocks = std::function<void(const Update&)>;
 
   bool has_bytes() const { return product_.records != nullptr; }
-  int height() const { return has_bytes() ? block_rows(product_.rows.size) : 1; }
+  int height() const { return has_bytes() ? block_rows(rows_) : 1; }
 
   void write_one_row(const Values& cols) {
     Value* zero = builder_.index(0);
@@ -140,7 +145,7 @@ class BlockKernel {
       const auto first = run.steps.begin() + group * steps;
       weights.emplace_back(first, first + steps);
     }
-    ByteProducts products(builder_, format_, weights, product_.rows.size > 1);
+    ByteProducts products(builder_, format_, weights, rows_ > 1);
     Value* records = builder_.CreatePtrAdd(
         product_.records, builder_.times(number, padded_rows(product_.rows.size) * kRecordBytes));
     for_blocks([&](Value* first_row, const Accumulate& accumulate) {
@@ -281,6 +286,7 @@ class BlockKernel {
 
   VectorBuilder& builder_;
   const BlockProduct& product_;
+  int64_t rows_;
   const BlockFormat& format_;
   int lanes_;
   PanelBlock fields_;
@@ -335,7 +341,17 @@ void write_records(VectorBuilder& builder, const BlockPlace& left, const Extent&
 }
 
 void multiply_blocks(VectorBuilder& builder, const BlockProduct& product) {
-  BlockKernel(builder, product).write();
+  const Extent& rows = product.rows;
+  if (llvm::isa<llvm::Constant>(rows.count) || rows.size > kMostRowsInBatch) {
+    return BlockKernel(builder, product, rows.size).write();
+  }
+  // A batch is often down to one sequence. Both kernels add in one order, and give the same bits.
+  Value* is_alone =
+      builder.CreateZExt(builder.CreateICmpEQ(rows.count, builder.index(1)), rows.count->getType());
+  builder.for_each(builder.index(0), is_alone, 1,
+                   [&](Value*) { BlockKernel(builder, product, 1).write(); });
+  builder.for_each(is_alone, builder.index(1), 1,
+                   [&](Value*) { BlockKernel(builder, product, rows.size).write(); });
 }
 
 }  // namespace logos::cpu

@@ -40,16 +40,24 @@ Schedule for_one_query(const Sizer& sizer, Schedule schedule, const Visibility& 
                          attention.heads / packed < sizer.limits.workers;
     if (group % packed == 0 && !starves && visibility.tiles_heads) schedule.tiles_per_task = packed;
   }
-  if (!node.type.is_one_row()) return schedule;
 
   // One group's keys are short runs far apart, which a processor reads at half the speed of whole
-  // rows. So where the keys alone can occupy the workers, a task takes every group.
+  // rows. So a task takes as many groups as leave work for the other workers.
   const bool is_plain =
       attention.page_rows != 1 && visibility.tiles_heads && visibility.rest == kNone;
   const bool can_sweep = streams && is_plain && attention.groups > 1 &&
                          sizer.limits.panel_width != 0 && sizer.limits.packed_heads > 1 &&
                          attention.heads <= kMostHeadsInSweep &&
                          attention.groups <= kMostGroupsInSweep;
+  if (!node.type.is_one_row()) {
+    // A batch may be down to one row, so the groups alone must occupy the workers.
+    const int64_t groups_in_task = attention.groups / sizer.limits.workers;
+    if (can_sweep && groups_in_task > 1 && attention.groups % groups_in_task == 0) {
+      schedule.tiles_per_task = groups_in_task * group;
+      schedule.tile_depth = std::min(schedule.tile_depth, kKeysInSweep);
+    }
+    return schedule;
+  }
   if (can_sweep && most_splits > 1 && most_splits == sizer.limits.workers) {
     schedule.tiles_per_task = attention.heads;
     schedule.tile_depth = std::min(schedule.tile_depth, kKeysInSweep);
