@@ -172,8 +172,6 @@ Model::Model(const fs::path& folder, const ModelOptions& options)
   context_ = choose_context(*program_, environment_, options);
   block_ = std::min(options.block, context_);
   offer_settings(environment_, context_, block_, std::min(options.prompt_length, context_));
-  // A step of a batch may have a row for each sequence, and give them all to one.
-  environment_.settings["longest_block"] = std::to_string(std::max(block_, sequences_));
 }
 
 int64_t Model::vocabulary() {

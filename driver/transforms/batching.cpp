@@ -132,8 +132,8 @@ class Batcher {
   /// Replaces the one position and the one state by those of each row.
   void place_each_row(const Node& old, Node& node) {
     // Any other op's body follows from its attributes.
-    node.body =
-        old.body && old.is<op::Formula, op::Attention, op::RowLoop>() ? lifted_body(old) : nullptr;
+    node.body = nullptr;
+    if (old.body && old.is<op::Formula, op::Attention, op::RowLoop>()) lift_body(old, node);
     if (auto* rope = std::get_if<op::Rope>(&node.op); rope != nullptr && rope->first_row) {
       for (const size_t table : {1, 2}) {
         node.operands[table] = gathered(node.operands[table], *rope->first_row);
@@ -184,39 +184,58 @@ class Batcher {
       attention.page_rows = rows;
       added.push_back(sequences_);
     }
+    const size_t count_before = node.operands.size();
     const auto place =
         node.operands.erase(end - (old.as<op::Attention>().page_rows != 0 ? 1 : 0), end);
     node.operands.insert(place, added.begin(), added.end());
     if (node.body) {
       const size_t first = places_of(old.as<op::Attention>()).end;
-      node.body =
-          with_operands_moved(*node.body, first, node.operands.size() - old.operands.size());
+      node.body = with_operands_moved(*node.body, first, node.operands.size() - count_before);
     }
     attention.has_positions = true;
     attention.first_query = {};
   }
 
-  /// The one row was row 1. A token's value is now read at the batch's row.
-  std::shared_ptr<const Graph> lifted_body(const Node& node) const {
-    Graph body{{}, {}, node.body->results, {}};
+  /// The one row was row 1. A token's value is now read at the batch's row, and so is its position,
+  /// from a further operand.
+  void lift_body(const Node& old, Node& node) const {
+    const int place = static_cast<int>(old.operands.size()) - (old.is_recurrent() ? 1 : 0);
+    if (std::ranges::any_of(old.body->nodes, reads_a_scalar))
+      node.operands.insert(node.operands.begin() + place, positions_);
+
+    Graph body{{}, {}, old.body->results, {}};
     const NodeId row = BodyBuilder(body).variable(variable::kRow);
-    for (Node part : node.body->nodes) {
-      for (NodeId& operand : part.operands) ++operand;
-      if (part.is<op::RunTime>()) refuse("this formula reads the position as a number");
-      if (part.is<op::Input>() && part.as<op::Input>().slot == variable::kRow)
-        part.op = op::Number{1, 1};
+    std::vector<NodeId> new_id;
+    for (Node part : old.body->nodes) {
+      if (reads_a_scalar(part)) {
+        new_id.push_back(position_at(body, row, place, part.as<op::RunTime>().value));
+        continue;
+      }
+      for (NodeId& operand : part.operands) operand = new_id[operand];
+      if (slot_of(part) == variable::kRow) part.op = op::Number{1, 1};
       const auto* item = std::get_if<op::Item>(&part.op);
       const Lift lift = item != nullptr && item->operand != kNone
-                            ? lifts_[node.operands[item->operand]]
+                            ? lifts_[old.operands[item->operand]]
                             : Lift::Shared;
       if (lift == Lift::Stack || (lift == Lift::Rows && has_axis(item->checked, 0))) {
         refuse("this formula reads beyond the token's own row");
       }
       if (lift == Lift::Rows) part.operands[0] = row;
-      body.add(std::move(part));
+      new_id.push_back(body.add(std::move(part)));
     }
-    for (Result& result : body.results) ++result.node;
-    return std::make_shared<const Graph>(std::move(body));
+    body.renumber_ends(new_id);
+    node.body = std::make_shared<const Graph>(std::move(body));
+  }
+
+  /// It is clamped to the scalar's range, from which the body's indices are known to be in range.
+  NodeId position_at(Graph& body, NodeId row, int operand, const Position& value) const {
+    if (value.scalar != position_) refuse("this depends on a scalar other than the position");
+    const Scalar& range = old_.scalars[position_];
+    BodyBuilder add(body);
+    const NodeId given = add.item({operand}, Kind::Int, {row, add.integer(1)});
+    const NodeId clamped =
+        add.map(Pointwise::Min, add.map(Pointwise::Max, given, range.min), range.max);
+    return add.map(Pointwise::Add, clamped, value.offset);
   }
 
   static std::shared_ptr<const Graph> with_operands_moved(Graph body, size_t first, size_t by) {

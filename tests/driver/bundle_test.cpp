@@ -118,6 +118,22 @@ TEST_CASE("a cpu bundle runs, keeps its state, and checks what it is given") {
   check_steps(bundle);
 }
 
+TEST_CASE("a bundle's writes wrap around a ring") {
+  const ScratchFolder folder;
+  build(folder.path(), "cpu", "", R"(## Main
+Let position be an input from 1 to 100.
+Let X be a 3 by 1 input tensor of Real.
+Let Ring be a 5 by 1 state tensor of Real.
+Set rows from position of the ring Ring to X.
+Output Ring * 2 as "Y".
+)");
+  Tensor x(DType::F32, 3, 1);
+  for (int64_t row = 0; row < 3; ++row) x.set_real(row, static_cast<double>(row + 1));
+  const Tensor y = Bundle(folder.path()).run({{"X", x}}, {{"position", 94}}).at("Y");
+  for (int64_t row = 0; const double expected : {6, 0, 0, 2, 4})
+    CHECK(y.real_at(row++) == expected);
+}
+
 constexpr const char* kAxes = R"(## Main
 Let B be a size up to 3.
 Let T be a size up to 5.
