@@ -8,134 +8,24 @@ import families
 import numpy as np
 import pytest
 import torch
+from family_configs import CONFIGS, KIN, OLDER
+from gradient_checks import slice_of
 from safetensors.numpy import load_file, save_file
 from test_models import (
-    DECODER,
     SPLITS,
-    STRETCHED,
     TOKENS,
-    VOCABULARY,
     byte_tokenizer,
     change_json,
     check_logits,
     expected_tokens,
     randomize,
-    rotation,
     stored_type,
 )
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-SIZES = DECODER | {"vocab_size": VOCABULARY, "eos_token_id": None}
-EXPERTS = {"moe_intermediate_size": 19, "num_experts_per_tok": 3}
-GRANITE = SIZES | {
-    "model_type": "granite",
-    "embedding_multiplier": 3.0,
-    "attention_multiplier": 0.2,
-    "residual_multiplier": 0.6,
-    "logits_scaling": 4.0,
-}
-QWEN3_MOE = SIZES | EXPERTS | {"model_type": "qwen3_moe", "num_experts": 7}
-GEMMA = SIZES | {"head_dim": 14, "sliding_window": 5, "query_pre_attn_scalar": 11}
-GEMMA2 = GEMMA | {"model_type": "gemma2"}
-GEMMA3 = GEMMA | {"model_type": "gemma3_text", "sliding_window_pattern": 2}
-LATENT = {
-    "num_attention_heads": 3,
-    "num_key_value_heads": 3,
-    "q_lora_rank": 21,
-    "kv_lora_rank": 22,
-    "qk_nope_head_dim": 10,
-    "qk_rope_head_dim": 6,
-    "v_head_dim": 13,
-}
-DEEPSEEK = SIZES | EXPERTS | LATENT | {"n_routed_experts": 12, "first_k_dense_replace": 1}
-GROUPS = {"n_group": 4, "topk_group": 2}
-V2 = DEEPSEEK | {"model_type": "deepseek_v2"}
-V3 = DEEPSEEK | GROUPS | {"model_type": "deepseek_v3"}
-# With few heads, the indexer's scores would tie at 0, and torch breaks ties in no stated way.
-V32 = V3 | {"model_type": "deepseek_v32", "index_n_heads": 23, "index_head_dim": 10}
-YARN = rotation("yarn", mscale=0.9, mscale_all_dim=0.7, **STRETCHED)
-DELTA = SIZES | {
-    "head_dim": 24,
-    "full_attention_interval": 2,
-    "linear_num_key_heads": 2,
-    "linear_num_value_heads": 6,
-    "linear_key_head_dim": 10,
-    "linear_value_head_dim": 14,
-}
-NEXT = DELTA | EXPERTS | {"model_type": "qwen3_next", "num_experts": 7}
-QWEN3_5 = DELTA | {"model_type": "qwen3_5_text"}
-MAMBA2 = {
-    "model_type": "mamba2",
-    "vocab_size": VOCABULARY,
-    "hidden_size": 21,
-    "num_hidden_layers": 2,
-    "num_heads": 6,
-    "head_dim": 7,
-    "state_size": 11,
-    "n_groups": 2,
-    "chunk_size": 8,
-    "eos_token_id": None,
-}
-OTHERWISE = {"attention_bias": True, "rms_norm_eps": 0.01, "tie_word_embeddings": True}
-TOWER = {"hidden_size": 8, "intermediate_size": 8}
-
-# A name with "joined" is saved with its experts in two tensors, and not one by one.
-CONFIGS = {
-    "granite": GRANITE,
-    "granite_otherwise_bf16": GRANITE | OTHERWISE | YARN | {"mlp_bias": True, "head_dim": 14},
-    "qwen3_moe": QWEN3_MOE | {"norm_topk_prob": True, "mlp_only_layers": [1]},
-    "qwen3_moe_otherwise_joined_bf16": QWEN3_MOE
-    | OTHERWISE
-    | {"decoder_sparse_step": 2, "use_sliding_window": True, "sliding_window": 5, "head_dim": 14},
-    "gemma2": GEMMA2 | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0},
-    "gemma2_otherwise_bf16": GEMMA2
-    | OTHERWISE
-    | {"attn_logit_softcapping": None, "final_logit_softcapping": None}
-    | {"layer_types": ["full_attention", "sliding_attention"], "hidden_activation": "relu"},
-    "gemma3_text": GEMMA3,
-    "gemma3_text_otherwise_bf16": GEMMA3
-    | OTHERWISE
-    | {"final_logit_softcapping": 3.0, "tie_word_embeddings": False}
-    | {
-        "rope_parameters": {
-            "sliding_attention": {"rope_type": "linear", "rope_theta": 40.0, "factor": 2.0},
-            "full_attention": YARN["rope_parameters"],
-        }
-    },
-    "gemma3": {
-        "model_type": "gemma3",
-        "text_config": GEMMA3,
-        "vision_config": TOWER | {"num_hidden_layers": 1, "num_attention_heads": 1},
-    },
-    "deepseek_v2": V2 | YARN | {"q_lora_rank": None},
-    "deepseek_v2_otherwise_bf16": V2
-    | OTHERWISE
-    | GROUPS
-    | {"topk_method": "group_limited_greedy", "routed_scaling_factor": 1.7, "mlp_bias": True},
-    "deepseek_v3": V3 | YARN,
-    "deepseek_v3_otherwise_joined_bf16": V3
-    | OTHERWISE
-    | {"rope_interleave": False, "norm_topk_prob": False, "n_shared_experts": 0},
-    "deepseek_v32": V32 | YARN | {"index_topk": 7},
-    "deepseek_v32_otherwise_bf16": V32 | OTHERWISE | {"mlp_layer_types": ["sparse", "dense"]},
-    "qwen3_next": NEXT | {"shared_expert_intermediate_size": 23},
-    "qwen3_next_otherwise_joined_bf16": NEXT
-    | OTHERWISE
-    | rotation("yarn", partial_rotary_factor=0.5, **STRETCHED)
-    | {"layer_types": ["full_attention", "linear_attention"], "linear_conv_kernel_dim": 3}
-    | {"norm_topk_prob": False, "mlp_only_layers": [0], "shared_expert_intermediate_size": 9},
-    "qwen3_5_text": QWEN3_5,
-    "qwen3_5": {
-        "model_type": "qwen3_5",
-        "tie_word_embeddings": True,
-        "text_config": QWEN3_5 | OTHERWISE | {"linear_num_value_heads": 2, "hidden_act": "gelu"},
-        "vision_config": TOWER | {"depth": 1, "num_heads": 1, "out_hidden_size": 60},
-    },
-    "mamba2": MAMBA2,
-    "mamba2_otherwise_bf16": MAMBA2
-    | {"use_bias": True, "use_conv_bias": False, "conv_kernel": 3, "n_groups": 1}
-    | {"time_step_limit": [0.3, 0.9], "layer_norm_epsilon": 0.01, "tie_word_embeddings": True},
-}
+# Kernels for the families that only recombine the others' parts are compiled in turn.
+COMPILED = [name for name in CONFIGS if name not in KIN] + slice_of(list(KIN), 13)
+PLAIN = [name for name in CONFIGS if CONFIGS[name]["model_type"] == name]
 
 
 @pytest.fixture(scope="module")
@@ -172,10 +62,15 @@ def assert_matches(logosc, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:Initializing zero-element")
-@pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.parametrize("name", COMPILED)
 def test_logits_match_however_the_tokens_are_split(checkpoint, assert_matches, name):
     for options in SPLITS:
         assert_matches(checkpoint(name), *options)
+
+
+@pytest.mark.parametrize("name", KIN)
+def test_logits_match_on_the_reference(checkpoint, assert_matches, name):
+    assert_matches(checkpoint(name), "--target", "reference", "--chunk", 9)
 
 
 @pytest.mark.parametrize("target", ["ptx", "msl", "spyre"])
@@ -185,7 +80,15 @@ def test_logits_match_on_a_simulated_target(checkpoint, assert_matches, name, ta
     assert_matches(checkpoint(name), *options, tokens=TOKENS[:7])
 
 
-@pytest.mark.parametrize("name", [name for name in CONFIGS if CONFIGS[name]["model_type"] == name])
+@pytest.mark.parametrize(
+    "name", slice_of(["gpt_oss", "llama4_text", "falcon_alibi", "lfm2", "nemotron_h", "glm4"], 6)
+)
+def test_further_families_match_on_a_simulated_gpu(checkpoint, assert_matches, name):
+    options = ["--target", "ptx", "--simulate", "--chunk", 4]
+    assert_matches(checkpoint(name), *options, tokens=TOKENS[:9])
+
+
+@pytest.mark.parametrize("name", [name for name in COMPILED if name in PLAIN or name in KIN])
 def test_a_batch_gives_each_prompt_its_own_greedy_tokens(logosc, checkpoint, name):
     prompts = ["Why so blue? ", "Ah", "Seven or so"]
     words = [word for prompt in prompts for word in ("--prompt", prompt)]
@@ -193,24 +96,6 @@ def test_a_batch_gives_each_prompt_its_own_greedy_tokens(logosc, checkpoint, nam
     for prompt, found in zip(prompts, json.loads(done.stdout)["continuations"], strict=True):
         expected = expected_tokens(checkpoint(name), prompt, 4)
         assert found["tokens"] == expected
-
-
-OLDER_YARN = {"type": "yarn", "mscale": 0.7, "mscale_all_dim": 0.7} | STRETCHED
-OLDER = {
-    "granite": {"rope_theta": 50.0, "rope_scaling": None},
-    "qwen3_moe": {"rope_theta": 50.0, "sliding_window": None, "use_sliding_window": True},
-    "gemma2": {"hidden_act": "silu"},
-    "gemma3_text": {
-        "rope_theta": 900.0,
-        "rope_local_base_freq": 50.0,
-        "rope_scaling": {"rope_type": "linear", "factor": 8.0},
-    },
-    "deepseek_v2": {"rope_theta": 50, "rope_scaling": OLDER_YARN, "norm_topk_prob": True},
-    "deepseek_v3": {"rope_scaling": OLDER_YARN},
-    "deepseek_v32": {},
-    "qwen3_next": {"rope_theta": 50.0, "partial_rotary_factor": 0.75},
-    "qwen3_5_text": {},
-}
 
 
 @pytest.mark.parametrize("name", OLDER)

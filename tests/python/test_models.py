@@ -105,8 +105,13 @@ def llama_copy(checkpoint, tmp_path):
 
 @cache
 def load(folder):
+    # sdpa drops Gemma 2's cap, and eager attention adds Falcon's ALiBi biases twice.
+    has_alibi = json.loads((folder / "config.json").read_text()).get("alibi")
     return AutoModelForCausalLM.from_pretrained(
-        folder, dtype="float32", attn_implementation="eager", experts_implementation="eager"
+        folder,
+        dtype="float32",
+        attn_implementation="sdpa" if has_alibi else "eager",
+        experts_implementation="eager",
     )
 
 
