@@ -148,6 +148,36 @@ void unpack_q6_k(Bytes bytes, Block& block) {
   }
 }
 
+/// A power of two, and then 4-bit floats. Twice such a float is a whole number from -12 to 12, so
+/// it is kept as a quant of five bits, with half the power as its scale.
+void unpack_mxfp4(Bytes bytes, Block& block) {
+  constexpr std::array<int8_t, 16> kQuants{16, 17, 18, 19, 20, 22, 24, 28,
+                                           16, 15, 14, 13, 12, 10, 8,  4};
+  constexpr uint16_t kNotANumber = 0x7E00;
+  unpack_nibbles(bytes + 1, 16, block.quants.data());
+  int magnitudes = 0;
+  for (int index = 0; index < kRun; ++index) {
+    magnitudes |= block.quants[index] & 7;
+    block.quants[index] = kQuants[block.quants[index]];
+  }
+  const int power = bytes[0] - 128;
+  if (power >= -24 && power <= 15) {
+    block.scale = static_cast<uint16_t>(power < -14 ? 1 << (power + 24) : (power + 15) << 10);
+  } else {
+    // F16 lacks this scale. The loaders widen a tensor that needs one.
+    block.scale = magnitudes == 0 ? 0 : kNotANumber;
+  }
+}
+
+/// A scale, a zero point and the nibbles, as AWQ and GPTQ weights need. GGUF has no such type.
+void unpack_q4_z(Bytes bytes, Block& block) {
+  block.scale = half_at(bytes);
+  block.minimum = block.scale;
+  block.group_scales[0] = 1;
+  block.group_minima[0] = static_cast<int8_t>(bytes[2]);
+  unpack_nibbles(bytes + 3, 16, block.quants.data());
+}
+
 struct FormatRow {
   BlockFormat format;
   void (*unpack)(Bytes, Block&);
@@ -168,6 +198,8 @@ constexpr auto kFormats = std::to_array<FormatRow>({
     {{"q3_k",   256,   110,   4,    0,    4,    16, false}, unpack_q3_k},
     {{"iq4_nl",  32,    18,   8,    0,    0,     0, false}, unpack_iq4_nl},
     {{"iq4_xs", 256,   136,   8,    0,    0,    32, false}, unpack_iq4_xs},
+    {{"mxfp4",   32,    17,   4,    1,   16,     0, false}, unpack_mxfp4},
+    {{"q4_z",    32,    19,   4,    0,    0,    32,  true}, unpack_q4_z},
 });
 // clang-format on
 

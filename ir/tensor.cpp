@@ -11,6 +11,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "ir/deferred.h"
 #include "ir/diagnostic.h"
 #include "ir/formats.h"
 #include "ir/mapping.h"
@@ -47,6 +48,13 @@ bool is_zero_run(const std::byte* data, int64_t bytes) {
   static constexpr std::array<std::byte, kRun * sizeof(double)> kZeros{};
   return std::memcmp(data, kZeros.data(), bytes) == 0;
 }
+
+/// A deferred tensor has one byte in place of its data, and this deleter holds its recipe.
+struct Recipe {
+  std::function<void(std::byte*)> fill;
+
+  void operator()(const std::byte* placeholder) const { delete placeholder; }
+};
 
 }  // namespace
 
@@ -95,12 +103,16 @@ Tensor Tensor::mapped(DType dtype, int64_t rows, int64_t cols, std::shared_ptr<s
 
 struct Tensor::Reordering {
   Tensor source;
-  std::function<int64_t(int64_t)> source_of;
+  std::function<int64_t(int64_t)> source_of;  ///< Empty for a deferred tensor.
   std::once_flag is_kept;
   Tensor kept;
 
   Tensor copy() const {
     Tensor result(source.dtype_, source.rows_, source.cols_);
+    if (!source_of) {
+      std::get_deleter<Recipe>(source.data_)->fill(result.data_.get());
+      return result;
+    }
     const int64_t length = bytes_of(source.dtype_, source.cols_);
     for (int64_t row = 0; row < source.rows_; ++row)
       std::memcpy(result.data_.get() + row * length, source.row_bytes(source_of(row)), length);
@@ -116,6 +128,12 @@ Tensor Tensor::reordered(std::function<int64_t(int64_t)> source_of) const {
   return result;
 }
 
+Tensor deferred_tensor(DType dtype, int64_t rows, int64_t cols,
+                       std::function<void(std::byte*)> fill) {
+  return Tensor::mapped(dtype, rows, cols, {new std::byte{}, Recipe{std::move(fill)}})
+      .reordered(nullptr);
+}
+
 Tensor Tensor::settled() const { return reordering_ ? reordering_->copy().shaped(shape()) : *this; }
 
 const std::byte* Tensor::reordered_bytes() const {
@@ -124,7 +142,7 @@ const std::byte* Tensor::reordered_bytes() const {
 }
 
 const std::byte* Tensor::row_bytes(int64_t row) const {
-  if (reordering_ && reordering_->source.cols_ == cols_)
+  if (reordering_ && reordering_->source_of && reordering_->source.cols_ == cols_)
     return reordering_->source.row_bytes(reordering_->source_of(row));
   return bytes() + row * bytes_of(dtype_, cols_);
 }

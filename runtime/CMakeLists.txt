@@ -34,7 +34,8 @@ if(APPLE)
 endif()
 
 # Every weight passes through these at loading.
-set_source_files_properties(layout.cpp block_layout.cpp PROPERTIES
+set_source_files_properties(layout.cpp block_layout.cpp formats/quantized/scaled_weight.cpp
+  formats/quantized/mxfp4.cpp PROPERTIES
   COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 set_source_files_properties(ranks.cpp PROPERTIES COMPILE_DEFINITIONS MPICH_SKIP_MPICXX)

@@ -82,10 +82,8 @@ Tensor value_of(const Graph& graph, NodeId id) {
   const NodeId source = node.operands[0];
   if (const auto* view = std::get_if<op::View>(&node.op))
     return view->applied_to(value_of(graph, source), graph[source].type, node.type, {});
-  // A rank reads only its own rows of a weight, even of one that its file has in another order.
-  const auto* weight = std::get_if<op::Constant>(&graph[source].op);
-  const Tensor table =
-      weight != nullptr && weight->below.empty() ? weight->data : value_of(graph, source);
+  // Reading rows of the constant itself would make a deferred weight keep a decoded copy.
+  const Tensor table = value_of(graph, source);
   const Tensor names = value_of(graph, node.operands[1]);
   check_indices(graph, node, std::array{&table, &names}, {});
   return gathered(table, names);

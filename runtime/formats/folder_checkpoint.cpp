@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <sstream>
+#include <utility>
 
 #include "runtime/formats/harmless_settings.h"
-#include "runtime/formats/loaded_checkpoint.h"
+#include "runtime/formats/quantized/methods.h"
 #include "runtime/system/files.h"
 #include "runtime/system/json.h"
 
@@ -16,6 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kDeepestSetting = 16;
+constexpr const char* kQuantization = "quantization_config";
 
 /// For each weight, the file that holds it. Empty unless the model is in shards.
 std::map<std::string, std::string> shard_of_each_weight(const fs::path& folder) {
@@ -36,15 +39,15 @@ std::map<std::string, std::string> shard_of_each_weight(const fs::path& folder) 
   return shards;
 }
 
-TensorsByName read_weights(const fs::path& folder) {
-  if (fs::exists(folder / kWeightsFile)) return read_safetensors(folder / kWeightsFile);
+StoredTensors map_weights(const fs::path& folder) {
+  if (fs::exists(folder / kWeightsFile)) return map_safetensors(folder / kWeightsFile);
   if (!fs::exists(folder / kIndexFile)) {
     throw file_error(folder,
                      fmt::format("holds neither {} nor {}; only safetensors weights are read",
                                  kWeightsFile, kIndexFile));
   }
-  std::map<std::string, TensorsByName> shards;
-  TensorsByName weights;
+  std::map<std::string, StoredTensors> shards;
+  StoredTensors weights;
   for (const auto& [name, file] : shard_of_each_weight(folder)) {
     const fs::path path = folder / file;
     if (!shards.contains(file)) {
@@ -52,7 +55,7 @@ TensorsByName read_weights(const fs::path& folder) {
         throw file_error(path,
                          fmt::format("this shard is missing; it holds the tensor {:?}", name));
       }
-      shards[file] = read_safetensors(path);
+      shards[file] = map_safetensors(path);
     }
     if (!shards[file].contains(name)) {
       throw file_error(path,
@@ -71,6 +74,7 @@ void add_setting_names(const Json& object, const std::string& prefix, int depth,
   const bool is_configuration = prefix.empty() || prefix == "text_config.";
   for (const auto& [key, value] : object.items()) {
     if (is_absent(value) || (is_configuration && is_harmless_in_config(key))) continue;
+    if (is_configuration && key == kQuantization) continue;  // The loader has accounted for it.
     if (value.is_object() && !value.contains(kNotFinite) && depth < kDeepestSetting) {
       add_setting_names(value, prefix + key + '.', depth + 1, names);
     } else {
@@ -79,11 +83,30 @@ void add_setting_names(const Json& object, const std::string& prefix, int depth,
   }
 }
 
-class FolderCheckpoint final : public LoadedCheckpoint {
+class FolderCheckpoint final : public Checkpoint {
  public:
   explicit FolderCheckpoint(const fs::path& folder)
       : config_path_(folder / kConfigFile), config_(read_settings(config_path_)) {
-    weights_ = read_weights(folder);
+    StoredTensors stored = map_weights(folder);
+    for (const Json* settings : {&std::as_const(config_), &member(config_, "text_config")}) {
+      const Json& quantization = member(*settings, kQuantization);
+      if (is_absent(quantization)) continue;
+      take_quantized_weights(quantization, config_path_, stored, quantized_);
+      break;
+    }
+    for (const auto& [name, tensor] : stored) plain_[name] = tensor.read();
+  }
+
+  std::optional<Tensor> weight(const std::string& name) const override {
+    if (const auto plain = plain_.find(name); plain != plain_.end()) return plain->second;
+    return quantized_.weight(name);
+  }
+
+  std::vector<std::string> weight_names() const override {
+    std::vector<std::string> names = quantized_.names();
+    for (const auto& [name, tensor] : plain_) names.push_back(name);
+    std::ranges::sort(names);
+    return names;
   }
 
   std::optional<Setting> setting(const std::string& path) const override {
@@ -138,6 +161,8 @@ class FolderCheckpoint final : public LoadedCheckpoint {
 
   fs::path config_path_;
   Json config_;
+  TensorsByName plain_;
+  QuantizedWeights quantized_;
 };
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "ir/formats.h"
+#include "runtime/formats/quantized/mxfp4.h"
 
 namespace logos {
 namespace {
@@ -147,10 +148,11 @@ Entry read_entry(const GgufFile& file, Cursor& cursor) {
   return entry;
 }
 
-/// Every block format is supported, under GGUF's name for it.
+/// Every block format but logosc's own is supported, under GGUF's name for it.
 DType dtype_of(const GgufFile& file, const Entry& entry) {
   std::string wanted(entry.kind < kTypeNames.size() ? kTypeNames[entry.kind] : "");
   std::vector<DType> types = block_types();
+  std::erase(types, DType::Q4_Z);
   types.insert(types.begin(), {DType::F32, DType::F16, DType::BF16});
   std::vector<std::string> names;
   for (const DType dtype : types) {
@@ -179,7 +181,7 @@ int64_t element_count(const GgufFile& file, const Entry& entry) {
 
 /// `data` is the part of the file that offsets count from.
 GgufTensor map_tensor(const GgufFile& file, const Entry& entry, const MappedFile& data,
-                  int64_t alignment) {
+                      int64_t alignment) {
   const DType dtype = dtype_of(file, entry);
   const int64_t count = element_count(file, entry);
   const int64_t cols = entry.shape.empty() ? 1 : static_cast<int64_t>(entry.shape[0]);
@@ -335,7 +337,9 @@ GgufTensors GgufFile::own_tensors() const {
     const auto [named, is_new] =
         tensors.emplace(entry.name, map_tensor(*this, entry, data, alignment));
     if (!is_new) throw tensor_error(*this, entry, "is there twice");
-    places.push_back({static_cast<int64_t>(entry.offset), named->second.items.byte_size(), named->first});
+    places.push_back(
+        {static_cast<int64_t>(entry.offset), named->second.items.byte_size(), named->first});
+    named->second.items = widened_if_inexact(named->second.items, path_, named->first);
   }
   refuse_overlaps(path_, std::move(places));
   return tensors;

@@ -48,6 +48,9 @@ constexpr auto kElementTypes = std::to_array<ElementType>({
     {"BOOL", "b1", DType::Bool, 1},  // Only for writing: a reader finds the row above.
 });
 
+/// These mean something only with the scales of a quantized checkpoint.
+constexpr auto kFloat8Types = std::to_array<std::string_view>({"F8_E4M3", "F8_E5M2", "F8_E8M0"});
+
 /// A tensor as a file's header describes it. Nothing in it has been checked against the file.
 struct Entry {
   std::string subject;  ///< What an error calls it.
@@ -116,25 +119,30 @@ void convert_elements(const fs::path& path, const Entry& entry, const std::byte*
   }
 }
 
-Tensor read_entry(const fs::path& path, const MappedFile& file, const Entry& entry) {
+std::shared_ptr<std::byte> data_of(const fs::path& path, const MappedFile& file,
+                                   const Entry& entry) {
   const int64_t size = byte_size(path, entry);
   if (entry.offset > file.size - size) {
     throw entry_error(path, entry,
                       fmt::format("needs {} bytes from byte {}, but the file is cut short at {}",
                                   size, entry.offset, file.size));
   }
+  return {file.data, file.data.get() + entry.offset};
+}
+
+Tensor read_entry(const fs::path& path, const Entry& entry,
+                  const std::shared_ptr<std::byte>& data) {
   int64_t rows = 1;
   int64_t cols = 1;
   for (const int64_t extent : entry.shape) rows *= std::exchange(cols, extent);
 
   const ElementType& type = entry.type;
-  std::byte* start = file.data.get() + entry.offset;
   if (type.size == size_of(type.dtype) && !type.is_unsigned && !entry.is_big_endian &&
       !entry.is_fortran_order) {
-    return Tensor::mapped(type.dtype, rows, cols, {file.data, start}).shaped(entry.shape);
+    return Tensor::mapped(type.dtype, rows, cols, data).shaped(entry.shape);
   }
   Tensor tensor(type.dtype, rows, cols);
-  convert_elements(path, entry, start, tensor);
+  convert_elements(path, entry, data.get(), tensor);
   return tensor.shaped(entry.shape);
 }
 
@@ -170,7 +178,12 @@ Entry safetensors_entry(const fs::path& path, const std::string& name, const Jso
       __builtin_add_overflow(data_start, range->front(), &entry.offset)) {
     throw entry_error(path, entry, "lacks a valid dtype, shape or data_offsets");
   }
-  set_type(path, entry, &ElementType::safetensors_name, dtype.get<std::string>());
+  if (const auto float8 = std::ranges::find(kFloat8Types, dtype.get<std::string>());
+      float8 != kFloat8Types.end()) {
+    entry.type = {.safetensors_name = *float8, .npy_name = "", .dtype = DType::F32, .size = 1};
+  } else {
+    set_type(path, entry, &ElementType::safetensors_name, dtype.get<std::string>());
+  }
   entry.shape = *shape;
   const int64_t needed = byte_size(path, entry);
   const int64_t given = range->back() - range->front();
@@ -236,7 +249,21 @@ class NpyHeader {
 
 }  // namespace
 
-TensorsByName read_safetensors(const fs::path& path) {
+Tensor StoredTensor::read() const {
+  Entry entry{.subject = fmt::format("the tensor {:?}", name), .shape = shape};
+  set_type(file, entry, &ElementType::safetensors_name, type);
+  return read_entry(file, entry, data);
+}
+
+Error StoredTensor::error(std::string_view fault) const {
+  return file_error(file, fmt::format("the tensor {:?} {}", name, fault));
+}
+
+void StoredTensor::release_pages() const {
+  Tensor::mapped(DType::Bool, 0, 0, data).release_pages();
+}
+
+StoredTensors map_safetensors(const fs::path& path) {
   const MappedFile file = map_file(path);
   refuse_placeholder(path, file.view());
   if (file.view().starts_with(kZipMagic)) {
@@ -256,8 +283,21 @@ TensorsByName read_safetensors(const fs::path& path) {
   }
   refuse_overlaps(path, std::move(places));
 
+  StoredTensors tensors;
+  for (const auto& [name, entry] : entries) {
+    tensors[name] = {path,
+                     name,
+                     std::string(entry.type.safetensors_name),
+                     entry.shape,
+                     data_of(path, file, entry),
+                     byte_size(path, entry) / entry.type.size};
+  }
+  return tensors;
+}
+
+TensorsByName read_safetensors(const fs::path& path) {
   TensorsByName tensors;
-  for (const auto& [name, entry] : entries) tensors[name] = read_entry(path, file, entry);
+  for (const auto& [name, stored] : map_safetensors(path)) tensors[name] = stored.read();
   return tensors;
 }
 
@@ -311,7 +351,7 @@ Tensor read_npy(const fs::path& path) {
               .is_fortran_order = header.is_fortran_order()};
   if (type.find_first_of("<>|=") == 0) type.remove_prefix(1);
   set_type(path, entry, &ElementType::npy_name, type);
-  return read_entry(path, file, entry);
+  return read_entry(path, entry, data_of(path, file, entry));
 }
 
 void refuse_overlaps(const fs::path& path, std::vector<TensorPlace> places) {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/diagnostic.h"
 #include "ir/tensor.h"
 
 namespace logos {
@@ -17,6 +18,29 @@ using TensorsByName = std::map<std::string, Tensor>;
 
 /// Maps the file, so a tensor costs no memory until it is read.
 TensorsByName read_safetensors(const std::filesystem::path& path);
+
+/// A tensor of a safetensors file, as the file has it. Its bytes are all within the file.
+struct StoredTensor {
+  std::filesystem::path file;
+  std::string name;
+  std::string type;  ///< As the header spells it, such as "I32" or "F8_E4M3".
+  std::vector<int64_t> shape;
+  std::shared_ptr<std::byte> data;
+  int64_t count = 0;  ///< Of its elements.
+
+  /// As `read_safetensors` gives it. An 8-bit float is an Error.
+  Tensor read() const;
+
+  /// An Error that reads `FILE: the tensor "NAME" FAULT`.
+  Error error(std::string_view fault) const;
+
+  /// As `Tensor::release_pages`.
+  void release_pages() const;
+};
+
+using StoredTensors = std::map<std::string, StoredTensor>;
+
+StoredTensors map_safetensors(const std::filesystem::path& path);
 
 /// Each tensor has rank 2 and its stored type. The file is written whole or not at all.
 void write_safetensors(const std::filesystem::path& path, const TensorsByName& tensors);

@@ -26,6 +26,7 @@ Tensor random_blocks(DType dtype, int64_t rows, std::optional<uint8_t> fill = st
   const bool ends_with_scale = format.name == "q6_k" || format.name == "q3_k";
   for (int64_t start = 0; start < tensor.byte_size(); start += format.bytes) {
     std::byte* halves = bytes + start + (ends_with_scale ? format.bytes - 2 : 0);
+    if (dtype == DType::MXFP4) halves[0] = static_cast<std::byte>(110 + random() % 16);
     halves[1] = std::byte{0x1C};
     if (format.has_minima) halves[3] = std::byte{0x20};
   }
