@@ -115,6 +115,25 @@ def config_seeds() -> Iterator[bytes]:
         yield "\0".join([*head, json.dumps(marks | named)]).encode()
 
 
+def quantized_seeds() -> Iterator[bytes]:
+    import safetensors.torch
+    import torch
+    from quantized_weights import METHODS, mxfp4
+
+    torch.manual_seed(0)
+    models = [(method.config, "w.", method.weight((8, 64))[0]) for method in METHODS.values()]
+    models.append(({"quant_method": "mxfp4"}, "w.gate_up_proj", mxfp4((2, 4, 64))))
+    for config, prefix, tensors in models:
+        stored = {prefix + name: tensor.contiguous() for name, tensor in tensors.items()}
+        settings = json.dumps({"quantization_config": config})
+        yield settings.encode() + b"\0" + safetensors.torch.save(stored)
+
+
+def hub_name_seeds() -> Iterator[bytes]:
+    yield from (b"gpt2", b"hf.co/owner/name:Q4_K_M@v1.0", b"hf://owner/name@refs/pr/3/a.gguf")
+    yield b"https://huggingface.co/owner/name/resolve/refs%2Fpr%2F3/a/b.gguf?download=true"
+
+
 def program_seeds() -> Iterator[bytes]:
     for folder in ("examples", "book/listings", "fusion/classes", "stdlib", "tests"):
         yield from (file.read_bytes() for file in sorted((ROOT / folder).rglob("*.lg")))
@@ -135,8 +154,10 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "bundle": bundle_seeds,
     "config": config_seeds,
     "gguf": gguf_seeds,
+    "hub_name": hub_name_seeds,
     "npy": npy_seeds,
     "program": program_seeds,
+    "quantized": quantized_seeds,
     "safetensors": safetensors_seeds,
     "tokenizer": tokenizer_seeds,
 }

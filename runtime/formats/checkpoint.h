@@ -10,9 +10,9 @@
 
 namespace logos {
 
-/// `model` itself if it is a folder or a GGUF file. A hub name ("owner/name") gives its folder in
-/// the standard Hugging Face cache; if that is absent or incomplete, the `hf` client fills it, with
-/// its progress on standard error. Anything else is an Error.
+/// `model` itself if it is a folder or a GGUF file. A hub name, such as "owner/name:Q4_K_M", gives
+/// its folder or file in the standard Hugging Face cache; if that is absent or incomplete, the `hf`
+/// client fills it, with its progress on standard error. Anything else is an Error.
 std::filesystem::path find_model(const std::string& model);
 
 /// Downloads one more file of a model that `find_model` has found, if that is a hub name and the

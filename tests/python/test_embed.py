@@ -194,4 +194,5 @@ def test_a_model_that_transformers_cached_gets_its_pooling(embed, plain, tmp_pat
     }
     for _ in range(2):
         check(embed("owner/tiny", "the sky", env=env)[0], expected(plain, ["the sky"], ["cls"]))
-        assert len((hub / "calls").read_text().split()) == 4
+        calls = (hub / "calls").read_text().split()
+        assert len(calls) == len(set(calls)) == 8

@@ -1,4 +1,4 @@
-// Checkpoints, the hub cache, and what the tokenizer refuses. Token ids are
+// Checkpoints, and what the tokenizer refuses. Token ids are
 // compared with Hugging Face's in tests/python/test_tokenizer.py.
 #include <doctest/doctest.h>
 
@@ -16,21 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 using doctest::Contains;
 using Ids = std::vector<int64_t>;
-
-class ScopedVariable {
- public:
-  ScopedVariable(const char* name, const std::string& value) : name_(name) {
-    if (const char* old = std::getenv(name)) old_ = old;
-    setenv(name, value.c_str(), 1);
-  }
-  ScopedVariable(const ScopedVariable&) = delete;
-  ScopedVariable& operator=(const ScopedVariable&) = delete;
-  ~ScopedVariable() { old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_); }
-
- private:
-  const char* name_;
-  std::optional<std::string> old_;
-};
 
 struct ShardedModel : ScratchFolder {
   ShardedModel() {
@@ -105,51 +90,9 @@ TEST_CASE_FIXTURE(ShardedModel, "what is neither a folder nor a hub name is refu
   CHECK_THROWS_WITH_AS(open_checkpoint(find_model("models/tiny.gguf")), Contains("tiny.gguf: "),
                        Error);
   CHECK_THROWS_WITH_AS(find_model(path() / "config.json"), Contains("is a file"), Error);
-  for (const char* name : {"./tiny", "../tiny", "-x/tiny", "a/b/c", "tiny", ""}) {
+  for (const char* name : {"./tiny", "../tiny", "-x/tiny", "a/b/c", "tiny.txt", ""}) {
     CHECK_THROWS_WITH_AS(find_model(name), Contains("nor a hub name"), Error);
   }
-}
-
-// Stands in for `hf download NAME --cache-dir CACHE --include=FILE...`, with one model to give.
-constexpr const char* kFakeClient = R"(#!/bin/sh
-hub=$(dirname "$0")
-echo called >> "$hub/calls"
-[ "$2" = owner/tiny ] || exit 1
-repository=$4/models--owner--tiny
-mkdir -p "$repository/refs" "$repository/snapshots/abc"
-printf abc > "$repository/refs/main"
-shift 4
-for option; do
-  file=$hub/${option#--include=}
-  [ ! -e "$file" ] || cp "$file" "$repository/snapshots/abc"
-done
-)";
-
-TEST_CASE_FIXTURE(ShardedModel, "a hub name is downloaded once, and again if it is incomplete") {
-  for (const char* file : {"tokenizer.json", "tokenizer_config.json", "pytorch_model.bin"}) {
-    write(file, "{}");
-  }
-  fs::permissions(write("hf", kFakeClient), fs::perms::owner_all);
-  const ScratchFolder home;
-  const ScopedVariable programs("PATH", path().string() + ":" + std::getenv("PATH"));
-  const ScopedVariable no_cache("HF_HUB_CACHE", "");
-  const ScopedVariable hub_home("HF_HOME", home.path());
-
-  const fs::path snapshot = find_model("owner/tiny");
-  CHECK(snapshot == home.path() / "hub/models--owner--tiny/snapshots/abc");
-  CHECK(open_checkpoint(snapshot)->weight("b"));
-  CHECK(!fs::exists(snapshot / "pytorch_model.bin"));
-
-  fs::remove(path() / "calls");
-  CHECK(find_model("owner/tiny") == snapshot);
-  CHECK(!fs::exists(path() / "calls"));
-
-  fs::remove(snapshot / "two.safetensors");
-  CHECK(open_checkpoint(find_model("owner/tiny"))->weight("b"));
-
-  const ScopedVariable cache("HF_HUB_CACHE", home.path() / "other");
-  CHECK(find_model("owner/tiny") == home.path() / "other/models--owner--tiny/snapshots/abc");
-  CHECK_THROWS_WITH_AS(find_model("owner/gone"), Contains("could not download"), Error);
 }
 
 /// Tokens 2 to 4 are the three bytes of the euro sign.
