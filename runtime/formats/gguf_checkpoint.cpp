@@ -21,7 +21,6 @@ namespace {
 constexpr std::string_view kOwnKey = "gguf.";
 
 constexpr int64_t kMostLayers = 4096;
-constexpr int64_t kMostExperts = 4096;
 
 /// The architecture comes from the file, so it is compared with names and never made into a path.
 std::filesystem::path table_for(const std::string& architecture) {
@@ -87,6 +86,11 @@ class Translation {
   }
 
  private:
+  struct Variable {
+    Value value;
+    std::set<std::string> sources;  ///< What it was made from, for an error to name.
+  };
+
   void run(const Rule& rule) {
     sources_.clear();
     reads_a_key_ = false;
@@ -94,9 +98,10 @@ class Translation {
       switch (rule.kind) {
         case Rule::Kind::Set: return set(rule.subject, evaluate(rule.term));
         case Rule::Kind::SetEachLayer: return set(rule.subject, list_by_layer(rule.term));
-        case Rule::Kind::Let: variables_[rule.subject] = evaluate(rule.term); return;
+        case Rule::Kind::Let: variables_[rule.subject] = {evaluate(rule.term), sources_}; return;
         case Rule::Kind::Weight: return make_weights(rule);
         case Rule::Kind::Move: return move(rule.subject, rule.term.name);
+        case Rule::Kind::MoveWeights: return move_weights(rule);
         case Rule::Kind::Drop: return drop(rule);
         case Rule::Kind::Ignore:
           for (const Term& key : rule.term.operands) read_keys_.insert(key.name);
@@ -106,7 +111,7 @@ class Translation {
       }
     } catch (const Error& fault) {
       throw file_.error(fmt::format("{} cannot be made from {}: {} ({})", spelled(rule.subject),
-                                    fmt::join(sources_, ", "), fault.what(), rule.place));
+                                    fmt::join(sources_, ", "), fault.message(), rule.place));
     }
     throw file_.error(rule.subject);
   }
@@ -120,7 +125,11 @@ class Translation {
   }
 
   Value list_by_layer(const Term& term) {
-    const int64_t count = count_in(named("num_hidden_layers"), kMostLayers, "block_count");
+    const Value layers = named("num_hidden_layers");
+    const int64_t count = is_present(layers) ? whole(layers) : 0;
+    if (count < 1 || count > kMostLayers) {
+      throw Error(fmt::format("the key block_count must be from 1 to {}", kMostLayers));
+    }
     std::vector<Setting> entries;
     for (layer_ = 0; layer_ < count; ++layer_) {
       const Value entry = evaluate(term);
@@ -128,13 +137,6 @@ class Translation {
     }
     if (entries.empty()) return Absent{};
     return Setting{std::move(entries)};
-  }
-
-  static int64_t count_in(const Value& value, int64_t most, std::string_view key) {
-    const auto* setting = std::get_if<Setting>(&value);
-    const auto* count = setting != nullptr ? std::get_if<int64_t>(&setting->value) : nullptr;
-    if (count != nullptr && *count > 0 && *count <= most) return *count;
-    throw Error(fmt::format("the key {} must be from 1 to {}", key, most));
   }
 
   void move(const std::string& from, const std::string& to) {
@@ -174,17 +176,7 @@ class Translation {
     if (!is_present(value)) return;
     const auto* tensor = std::get_if<GgufTensor>(&value);
     if (tensor == nullptr) throw Error("a tensor is needed");
-    const std::string name = spelled(rule.subject);
-    if (name.find(".E.") == std::string::npos) return store(name, *tensor);
-
-    // A name with E stands for every expert, whose rows the file has one after another.
-    const int64_t count = count_in(named("gguf.expert_count"), kMostExperts, "expert_count");
-    const int64_t rows = tensor->items.rows() / count;
-    if (rows * count != tensor->items.rows()) throw Error("the experts do not divide its rows");
-    for (int64_t expert = 0; expert < count; ++expert) {
-      store(replaced(name, ".E.", fmt::format(".{}.", expert)),
-            slice(*tensor, expert * rows, rows));
-    }
+    store(spelled(rule.subject), *tensor);
   }
 
   void store(const std::string& name, const GgufTensor& tensor) {
@@ -197,10 +189,29 @@ class Translation {
     for (const int64_t layer : layers_of(rule)) {
       layer_ = layer;
       if (!holds(rule.term)) continue;
-      const std::string prefix = spelled(rule.subject);
-      auto next = tensors_.lower_bound(prefix);
-      while (next != tensors_.end() && next->first.starts_with(prefix)) next = tensors_.erase(next);
+      for (const std::string& name : names_under(spelled(rule.subject))) tensors_.erase(name);
     }
+  }
+
+  void move_weights(const Rule& rule) {
+    for (const int64_t layer : layers_of(rule)) {
+      layer_ = layer;
+      const std::string from = spelled(rule.subject);
+      for (const std::string& name : names_under(from)) {
+        if (consumed_.contains(name)) continue;
+        const Value moved = take_tensor(name);
+        store(spelled(rule.term.name) + name.substr(from.size()), std::get<GgufTensor>(moved));
+      }
+    }
+  }
+
+  std::vector<std::string> names_under(const std::string& prefix) const {
+    std::vector<std::string> names;
+    for (auto next = tensors_.lower_bound(prefix);
+         next != tensors_.end() && next->first.starts_with(prefix); ++next) {
+      names.push_back(next->first);
+    }
+    return names;
   }
 
   bool holds(const Term& term) {
@@ -252,8 +263,11 @@ class Translation {
   Value named(const std::string& name) {
     if (name == "N") return Setting{layer_};
     if (name == "null") return Null{};
+    if (const auto found = variables_.find(name); found != variables_.end()) {
+      sources_.insert(found->second.sources.begin(), found->second.sources.end());
+      return found->second.value;
+    }
     sources_.insert(name);
-    if (variables_.contains(name)) return variables_.at(name);
     if (settings_.contains(name)) return settings_.at(name);
     if (!name.starts_with(kOwnKey)) return Absent{};
     const std::string key = name.substr(kOwnKey.size());
@@ -282,7 +296,7 @@ class Translation {
   std::set<std::string> consumed_;
 
   std::map<std::string, Value> settings_;
-  std::map<std::string, Value> variables_;
+  std::map<std::string, Variable> variables_;
   std::set<std::string> stated_;  ///< The settings that were made from keys.
   std::set<std::string> read_keys_;
 

@@ -22,11 +22,6 @@ const T* setting_as(const Value& value) {
   return setting != nullptr ? std::get_if<T>(&setting->value) : nullptr;
 }
 
-int64_t whole(const Value& value) {
-  if (const auto* number = setting_as<int64_t>(value)) return *number;
-  throw Error("a whole number is needed");
-}
-
 double real(const Value& value) {
   if (const auto* number = setting_as<double>(value)) return *number;
   if (const auto* number = setting_as<int64_t>(value)) return static_cast<double>(*number);
@@ -152,24 +147,25 @@ Value unpaired(Operands in) {
   });
 }
 
-std::vector<int64_t> counts_within(int64_t outputs, Operands in) {
-  std::vector<int64_t> counts;
-  for (const Value& value : in) {
-    const int64_t count = counts.emplace_back(whole(value));
-    if (count <= 0 || count > outputs) {
-      throw Error(fmt::format("{} outputs have no part of {}", outputs, count));
-    }
-  }
-  return counts;
+/// `count` rows after the first `skipped`. They stay where they are, in the file.
+GgufTensor slice(const GgufTensor& tensor, int64_t skipped, int64_t count) {
+  const Tensor& items = tensor.items;
+  if (tensor.start == nullptr) throw Error("only a tensor as the file stores it can be cut");
+  const int64_t offset = bytes_of(items.dtype(), skipped * items.cols());
+  const std::shared_ptr<std::byte> start(tensor.start, tensor.start.get() + offset);
+  return {Tensor::mapped(items.dtype(), count, items.cols(), start), start};
 }
 
 /// One of the parts, counted from 0, into which the stated numbers of outputs divide a tensor.
 Value cut(Operands in) {
   GgufTensor all = tensor(in[0]);
   const int64_t outputs = outputs_of(all.items);
-  const std::vector<int64_t> counts = counts_within(outputs, in.subspan(2));
+  std::vector<int64_t> counts;
+  for (const Value& count : in.subspan(2)) counts.push_back(whole(count));
+  const auto fits = [&](int64_t count) { return count > 0 && count <= outputs; };
   const int64_t part = whole(in[1]);
-  if (std::reduce(counts.begin(), counts.end()) != outputs || part >= std::ssize(counts)) {
+  if (!std::ranges::all_of(counts, fits) || std::reduce(counts.begin(), counts.end()) != outputs ||
+      part >= std::ssize(counts)) {
     throw Error(fmt::format("{} outputs are not {}", outputs, fmt::join(counts, " + ")));
   }
   const int64_t skipped = std::reduce(counts.begin(), counts.begin() + part);
@@ -179,22 +175,17 @@ Value cut(Operands in) {
   return GgufTensor{slice(all, skipped, counts[part]).items.reshaped(1, counts[part])};
 }
 
-/// The outputs are in sections, such as all the queries and then all the keys. Each group of the
-/// result takes the stated number from every section in turn.
-Value interleaved(Operands in) {
-  const Tensor& items = tensor(in[0]).items;
-  const int64_t outputs = outputs_of(items);
-  const std::vector<int64_t> shares = counts_within(outputs, in.subspan(1));
-  const int64_t group = std::reduce(shares.begin(), shares.end());
-  if (outputs % group != 0) {
-    throw Error(fmt::format("{} outputs do not divide into groups of {}", outputs, group));
+/// Each row has the items of two tensors' rows in turn. It is a copy, and meant for biases.
+Value zipped(Operands in) {
+  const Tensor& even = tensor(in[0]).items;
+  const Tensor& odd = tensor(in[1]).items;
+  if (even.shape() != odd.shape()) throw Error("two tensors of one shape are needed");
+  Tensor result(DType::F64, even.rows(), 2 * even.cols());
+  const std::array<std::vector<double>, 2> items{reals_of(even), reals_of(odd)};
+  for (int64_t index = 0; index < result.size(); ++index) {
+    result.set_real(index, items[index % 2][index / 2]);
   }
-  return with_outputs_from(items, [=](int64_t row) {
-    int64_t before = 0;
-    size_t section = 0;
-    while (row % group >= before + shares[section]) before += shares[section++];
-    return before * (outputs / group) + row / group * shares[section] + row % group - before;
-  });
+  return GgufTensor{result};
 }
 
 struct Operation {
@@ -228,7 +219,7 @@ constexpr auto kOperations = std::to_array<Operation>({
      [](Operands in) { return for_each_item(in[0], [](double item) { return std::log(-item); }); }},
     {"cut", 3, cut},
     {"unpair", 2, unpaired},
-    {"interleave", 2, interleaved},
+    {"zip", 2, zipped},
 });
 
 }  // namespace
@@ -238,16 +229,15 @@ Value apply(std::string_view name, std::span<const Value> operands) {
   if (operation == kOperations.end() || operands.size() < operation->least_operands) {
     throw Error(fmt::format("there is no function {} of {} operands", name, operands.size()));
   }
-  const auto is_absent = [](const Value& value) { return std::holds_alternative<Absent>(value); };
+  const auto is_absent = [](const Value& value) { 
+    return std::holds_alternative<Absent>(value) || std::holds_alternative<Null>(value);
+  };
   return std::ranges::any_of(operands, is_absent) ? Absent{} : operation->apply(operands);
 }
 
-GgufTensor slice(const GgufTensor& tensor, int64_t skipped, int64_t count) {
-  const Tensor& items = tensor.items;
-  if (tensor.start == nullptr) throw Error("only a tensor as the file stores it can be cut");
-  const int64_t offset = bytes_of(items.dtype(), skipped * items.cols());
-  const std::shared_ptr<std::byte> start(tensor.start, tensor.start.get() + offset);
-  return {Tensor::mapped(items.dtype(), count, items.cols(), start), start};
+int64_t whole(const Value& value) {
+  if (const auto* number = setting_as<int64_t>(value)) return *number;
+  throw Error("a whole number is needed");
 }
 
 }  // namespace logos::gguf

@@ -21,7 +21,7 @@ using Value = std::variant<Absent, Null, Setting, GgufTensor>;
 /// what it needs.
 Value apply(std::string_view name, std::span<const Value> operands);
 
-/// `count` rows after the first `skipped`. They stay where they are, in the file.
-GgufTensor slice(const GgufTensor& tensor, int64_t skipped, int64_t count);
+/// Anything but a whole number is an Error.
+int64_t whole(const Value& value);
 
 }  // namespace logos::gguf

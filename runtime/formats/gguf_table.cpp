@@ -56,8 +56,8 @@ class RuleParser {
       expect("if");
       rule.term = term();
     } else if (accept("move")) {
-      rule.kind = Move;
-      rule.subject = next();
+      rule.kind = peek().starts_with('`') ? MoveWeights : Move;
+      rule.subject = unquoted(next());
       expect("to");
       rule.term = operand();
     } else {

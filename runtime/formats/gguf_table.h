@@ -1,5 +1,5 @@
 // The syntax of the tables in stdlib/gguf/, which say how to read an architecture's GGUF files.
-// docs/files.md describes it.
+// docs/gguf-tables.md describes it.
 #pragma once
 
 #include <filesystem>
@@ -20,7 +20,7 @@ struct Term {
 };
 
 struct Rule {
-  enum class Kind : uint8_t { Set, SetEachLayer, Let, Weight, Move, Ignore, Drop, Refuse };
+  enum class Kind : uint8_t { Set, SetEachLayer, Let, Weight, Move, MoveWeights, Ignore, Drop, Refuse };
 
   Kind kind = Kind::Set;
   std::string subject{};  ///< The name, the prefix or the message that follows the verb.

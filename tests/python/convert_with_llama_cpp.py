@@ -31,6 +31,7 @@ def convert(folder):
         gguf.LlamaFileType.MOSTLY_Q8_0,
         folder / "model.gguf",
         eager=True,
+        hparams=config if "rotary_pct" in config else None,  # transformers would drop that key.
         **({"fuse_qkv": True, "fuse_gate_up_exps": True} if joins else {}),
     ).write()
 

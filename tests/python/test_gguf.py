@@ -1,9 +1,12 @@
 """GGUF files that Python's `gguf` writes: against it, transformers and `tokenizers`."""
 
 import json
+import os
 import random
 import struct
+import unicodedata
 from functools import cache
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -14,8 +17,18 @@ from gguf import TokenType
 from random_models import random_matrix
 from safetensors.numpy import load_file
 from test_models import STRETCHED, TOKENS, VOCABULARY, byte_tokenizer, randomize, rotation
-from test_tokenizer import FRAGMENTS, SPECIAL, check_ids, random_text, train
-from tokenizers import AddedToken, Tokenizer
+from test_tokenizer import (
+    FRAGMENTS,
+    SPECIAL,
+    STYLES,
+    check_ids,
+    isolating,
+    random_text,
+    then_bytes,
+    train,
+)
+from tokenizers import AddedToken, Tokenizer, normalizers
+from tokenizers import pre_tokenizers as pre
 from transformers import AutoConfig, AutoModelForCausalLM
 
 FORMAT_NAMES = ["Q4_K", "Q6_K", "Q8_0", "Q5_K", "Q4_0", "BF16", "Q5_0", "F16", "F32"]
@@ -236,6 +249,27 @@ def test_other_families_are_refused(logosc, tmp_path, family):
 
 PRE_TOKENIZERS = {"gpt2": "gpt-2", "smollm2": "smollm", "llama3": "llama-bpe", "qwen": "qwen2"}
 PRE_TOKENIZERS |= {"qwen35": "qwen35", "granite4": "dbrx", "deepseek3": "deepseek-v3"}
+
+
+def cased_words(ending, digits):
+    """The pattern of Mistral's Tekken and of GPT-4o, which differ in contractions and digits."""
+    before, shared = r"[^\r\n\p{L}\p{N}]?", r"\p{Lm}\p{Lo}\p{M}"
+    upper, lower = rf"[\p{{Lu}}\p{{Lt}}{shared}]", rf"[\p{{Ll}}{shared}]"
+    words = f"{before}{upper}*{lower}+{ending}|{before}{upper}+{lower}*{ending}|{digits}"
+    return then_bytes(*isolating(words + r"| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"))
+
+
+GPT2_WORDS = pre.ByteLevel(add_prefix_space=False)
+FALCON = [pre.Punctuation("contiguous"), GPT2_WORDS, pre.Digits(False), *isolating("[0-9]{3}")]
+# By their names in a GGUF file.
+MORE_STYLES = {
+    "olmo": (normalizers.NFC(), GPT2_WORDS),
+    "falcon": (None, pre.Sequence(FALCON)),
+    "glm4": STYLES["llama3"],
+    "tekken": (None, cased_words("", r"\p{N}")),
+    "gpt-4o": (None, cased_words("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", r"\p{N}{1,3}")),
+    "deepseek-llm": STYLES["deepseek2"],
+}
 CHATML = (
     "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n' }}"
     "{% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
@@ -256,18 +290,27 @@ def tokenizer_keys(tokenizer, **more):
     return {f"tokenizer.ggml.{key}": value for key, value in (keys | more).items() if value != []}
 
 
-@pytest.mark.parametrize("style", PRE_TOKENIZERS)
-def test_the_tokenizer_is_the_one_that_was_converted(logosc, tmp_path, style):
+@pytest.mark.parametrize("style", [*PRE_TOKENIZERS, *MORE_STYLES])
+def test_the_tokenizer_is_the_one_that_was_converted(logosc, tmp_path, monkeypatch, style):
+    if style in MORE_STYLES:
+        monkeypatch.setitem(STYLES, style, MORE_STYLES[style])
     description = train(style)
     bpe = description["model"]
     bpe["vocab"]["wholeword"] = len(bpe["vocab"])  # No merge leads to it.
-    bpe["ignore_merges"] = style == "llama3"
+    bpe["ignore_merges"] = style in ["llama3", "glm4", "tekken", "gpt-4o"]
     tokenizer = Tokenizer.from_str(json.dumps(description))
     tokenizer.add_tokens([AddedToken("<a thought>", normalized=False)])
-    keys = tokenizer_keys(tokenizer, pre=PRE_TOKENIZERS[style], bos_token_id=0)
+    keys = tokenizer_keys(tokenizer, pre=PRE_TOKENIZERS.get(style, style), bos_token_id=0)
+    if style == "tekken":
+        keys["tokenizer.ggml.add_bos_token"] = False
     model = write_gguf(tmp_path / "words.gguf", "llama", keys, {})
 
-    text = random_text(1, [*FRAGMENTS, *SPECIAL, "<a thought>", "[PAD]"], 20000)
+    fragments = [*FRAGMENTS, *SPECIAL, "<a thought>", "[PAD]", "/", "camelCase", "HTML's"]
+    if style == "deepseek-llm":
+        fragments.remove("ǅ")  # Its pattern here lists fewer letters than the real one.
+        fragments.remove("ﬁ")
+        fragments.remove("\u212b")
+    text = random_text(1, fragments, 20000)
     check_ids(logosc, (model, tokenizer), "A" + text, tmp_path)
     ids = random.Random(2).choices(range(tokenizer.get_vocab_size()), k=5000)
     printed = logosc("tokenize", model, "--decode", ",".join(map(str, ids))).stdout
@@ -293,6 +336,47 @@ def test_other_tokenizers_are_refused(logosc, tmp_path, keys, message):
     (tmp_path / "text").write_text("ab")
     refusal = logosc("tokenize", model, "--text", tmp_path / "text", status=1).stderr
     assert "words.gguf: " in refusal and message in refusal
+
+
+def published_vocabularies():
+    folder = Path(os.environ.get("LOGOS_LLAMA_CPP", "/nonexistent")) / "models"
+    files = [file.with_suffix("") for file in sorted(folder.glob("ggml-vocab-*.gguf.out"))]
+    return [file for file in files if "bert" not in file.name and "gemma-4" not in file.name]
+
+
+@pytest.mark.parametrize("file", published_vocabularies(), ids=lambda file: file.stem)
+def test_a_published_vocabulary_gives_llama_cpps_ids(logosc, tmp_path, file):
+    """It runs if LOGOS_LLAMA_CPP names a checkout of llama.cpp."""
+
+    def ids_of(text):
+        (tmp_path / "text").write_bytes(text.encode())
+        return (
+            logosc("tokenize", file, "--text", tmp_path / "text").stdout.replace(",", " ").split()
+        )
+
+    texts = Path(f"{file}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    start = ids_of("")
+    for text, ids in zip(texts, Path(f"{file}.out").read_text().splitlines(), strict=True):
+        # Qwen's own tokenizer composes characters, and llama.cpp does not.
+        if "qwen" not in file.name or unicodedata.is_normalized("NFC", text):
+            assert ids_of(text) == start + ids.split()
+
+
+@pytest.mark.parametrize(
+    ("controls", "ends"),
+    [(["<|end|>"], True), (["<|end|>", "<|return|>"], False), (["<|call|>"], True)],
+    ids=str,
+)
+def test_a_control_token_may_end_a_reply(logosc, tmp_path, controls, ends):
+    """The first of `controls` takes the place of the reply's first token."""
+    tokenizer = byte_tokenizer()
+    first = int(expected_logits("qwen3", tokenizer.encode("Hi").ids)[-1].argmax())
+    keys = tokenizer_keys(tokenizer)
+    for id, spelling in zip([first, 256], controls, strict=False):
+        keys["tokenizer.ggml.tokens"][id] = spelling
+        keys["tokenizer.ggml.token_type"][id] = int(TokenType.CONTROL)
+    words = ["--prompt", "Hi", "--max-tokens", 2, "--target", "reference"]
+    assert (logosc("generate", write_tiny(tmp_path, "qwen3", keys), *words).stdout == "") == ends
 
 
 def test_a_chat_uses_the_files_template_and_end_token(logosc, tmp_path):

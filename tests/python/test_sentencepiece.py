@@ -129,6 +129,19 @@ def test_scores_in_a_gguf_file(logosc, tmp_path, style, keys):
     check_both_ways(logosc, (path, make(style, vocab, merges)), text, tmp_path)
 
 
+def test_phi3s_markers_take_the_space_after_them(logosc, tmp_path):
+    vocab, _ = trained()
+    pairs = [(token[:at], token[at:]) for token in vocab for at in range(1, len(token))]
+    merges = [pair for pair in pairs if pair[0] in vocab and pair[1] in vocab]
+    tokenizer = make("llama2", vocab, sorted(merges, key=lambda pair: vocab["".join(pair)]))
+    markers = [*SPECIAL, "<|placeholder1|>"]
+    tokenizer.add_special_tokens([AddedToken(text, rstrip=True, special=True) for text in markers])
+    keys = scored_keys(vocab | {markers[-1]: len(vocab)})
+    keys["tokenizer.ggml.token_type"][-1] = int(TokenType.CONTROL)
+    path = write_gguf(tmp_path / "words.gguf", "phi3", keys, {})
+    check_ids(logosc, (path, tokenizer), "A" + random_text(1, AWKWARD + markers, 5000), tmp_path)
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
