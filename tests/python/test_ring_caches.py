@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from gradient_checks import slice_of
 from safetensors.numpy import load_file, save_file
 from test_families import checkpoint  # noqa: F401
 from test_models import TOKENS, check_logits, expected_tokens
@@ -23,6 +24,12 @@ def report(logosc, folder, *options):
     return json.loads(logosc("explain", folder, "--json", *options).stdout)
 
 
+def test_chunked_attention_keeps_one_chunk(logosc, checkpoint):  # noqa: F811
+    # The first layer has chunks of 7, and the second sees the whole context.
+    memory = report(logosc, checkpoint("llama4_text"), "--block", 12, "--context", 500)["memory"]
+    assert memory["state"] == 2 * (7 + 12 + 500) * 2 * 14 * 4
+
+
 @pytest.mark.parametrize("step", [[], ["--many-rows"]])
 def test_a_window_costs_its_own_rows_and_no_launches(logosc, windowed, step):
     ring = report(logosc, windowed, *step, "--block", 12, "--context", 4000)
@@ -38,8 +45,7 @@ def test_a_window_costs_its_own_rows_and_no_launches(logosc, windowed, step):
         "--chunk=2",
         "--chunk=13 --no-fuse",
         "--chunk=4 --target=reference",
-        "--chunk=12 --target=ptx --simulate",
-        "--chunk=12 --target=msl --simulate",
+        *slice_of(["--chunk=12 --target=ptx --simulate", "--chunk=12 --target=msl --simulate"], 2),
     ],
 )
 def test_logits_match_as_the_ring_turns(logosc, tmp_path, windowed, options):
@@ -67,6 +73,10 @@ def test_a_bundles_plans_share_their_rings(logosc, windowed, tmp_path):
     many = json.loads((tmp_path / one["model"]["many_rows_plan"]).read_text())
     states = [[each for each in plan["buffers"] if each["role"] == "state"] for plan in (one, many)]
     assert states[0] == states[1] and {each["layout"]["rows"] for each in states[0]} == {13}
+
+
+def test_a_narrow_ring_agrees_with_the_reference(logosc, windowed):
+    logosc("verify", windowed, "--cache", "int8", "--block", 12)
 
 
 WRITE = """## Main
