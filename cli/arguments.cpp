@@ -301,8 +301,7 @@ void add_model_commands(CLI::App& app, Arguments& given) {
   CLI::Option* chat = generate.flag(
       "--chat", given.chat, "Use the chat format; with no --prompt, converse on standard input");
   generate.option("--system", "TEXT", given.system, "The chat's system message")->needs(chat);
-  generate
-      .option("--chat-format", "NAME", given.chat_format, "Default: that of the model's template")
+  generate.option("--chat-format", "NAME", given.chat_format, "A format or a template's file")
       ->needs(chat);
   generate.json();
   generate.sampling_options();
@@ -334,6 +333,12 @@ void add_model_commands(CLI::App& app, Arguments& given) {
                           "openai-community/gpt2 --decode 464,6766");
   tokenize.model();
   tokenize.text_or_tokens("--decode", "Print the text of these ids", "Print this UTF-8 text's ids");
+  CLI::Option* messages =
+      tokenize.option("--messages", "FILE", given.messages_file, "Print this JSON chat's ids")
+          ->excludes("--text", "--decode");
+  tokenize.flag("--render", given.renders, "Print the chat's prompt as text")->needs(messages);
+  tokenize.option("--chat-format", "NAME", given.chat_format, "A format or a template's file")
+      ->needs(messages);
 }
 
 void add_one_pass_commands(CLI::App& app, Arguments& given) {

@@ -61,6 +61,8 @@ struct Arguments {
   std::optional<int64_t> max_tokens;
   bool chat = false;
   std::string chat_format;
+  std::string messages_file;
+  bool renders = false;
   std::optional<std::string> system;
 
   std::optional<double> temperature;

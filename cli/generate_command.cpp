@@ -17,7 +17,7 @@
 #include "runtime/formats/checkpoint.h"
 #include "runtime/formats/generation_config.h"
 #include "runtime/ranks.h"
-#include "runtime/text/chat.h"
+#include "runtime/text/chat_session.h"
 
 namespace logos::cli {
 namespace {
@@ -64,9 +64,11 @@ uint64_t seed_of(const Arguments& arguments, const op::Sample& sampling) {
 class Prompter {
  public:
   Prompter(const Arguments& arguments, const std::filesystem::path& model)
-      : arguments_(arguments), tokenizer_(model), end_tokens_(logos::end_tokens(model)) {
+      : tokenizer_(model), end_tokens_(logos::end_tokens(model)) {
     if (!arguments.chat) return;
-    const Tokens more = chat_.emplace(model, arguments.chat_format).end_tokens(tokenizer_);
+    const ChatFormat format(model, arguments.chat_format);
+    chat_.emplace(format, tokenizer_, arguments.system);
+    const Tokens more = format.end_tokens(tokenizer_);
     end_tokens_.insert(end_tokens_.end(), more.begin(), more.end());
   }
 
@@ -74,21 +76,17 @@ class Prompter {
   void stop_after(int64_t max_tokens) { max_tokens_ = max_tokens; }
   StopRule stop_rule() const { return {max_tokens_, end_tokens_, Interruption::has_happened}; }
 
-  Tokens encode(const std::string& text, bool is_first = true) const {
-    if (!chat_) return tokenizer_.encode_prompt(text);
-    if (!is_first) return chat_->encode_next_turn(tokenizer_, text);
-    std::vector<Message> messages;
-    if (arguments_.system) messages.push_back({"system", *arguments_.system});
-    messages.push_back({"user", text});
-    return chat_->encode(tokenizer_, messages);
+  const ChatSession& new_chat() const { return *chat_; }
+
+  Tokens encode(const std::string& text) const {
+    return chat_ ? chat_->after({}, text).prompt() : tokenizer_.encode_prompt(text);
   }
 
  private:
-  const Arguments& arguments_;
   Tokenizer tokenizer_;
   Tokens end_tokens_;
   int64_t max_tokens_ = 0;
-  std::optional<ChatFormat> chat_;
+  std::optional<ChatSession> chat_;
 };
 
 void report_stop(StopReason stop, const Model& model) {
@@ -158,7 +156,8 @@ std::vector<Continuation> continue_all(Batch& batch, const std::vector<Tokens>& 
 void converse(Sequence& sequence, const Prompter& prompter) {
   const bool is_typed = isatty(STDIN_FILENO) != 0;
   if (is_typed) remark("Ctrl-C stops a reply, and Ctrl-D ends the conversation.");
-  std::optional<int64_t> unread;
+  ChatSession chat = prompter.new_chat();
+  Tokens reply;
   for (std::string line;;) {
     if (is_typed) std::cerr << "> " << std::flush;
     if (on_any_rank(ranks().index == 0 && !std::getline(std::cin, line))) return;
@@ -166,16 +165,24 @@ void converse(Sequence& sequence, const Prompter& prompter) {
     if (line.ends_with('\r')) line.pop_back();
     if (line.find_first_not_of(" \t") == std::string::npos) continue;
 
-    Tokens turn = prompter.encode(line, sequence.length() == 0);
-    if (unread) turn.insert(turn.begin(), *unread);
-    if (sequence.length() + std::ssize(turn) > sequence.model().context()) {
+    Tokens read = chat.prompt();
+    read.insert(read.end(), reply.begin(), reply.end());
+    read.resize(sequence.length());
+    chat = chat.after(reply, line);
+    const Tokens& prompt = chat.prompt();
+    if (std::ssize(prompt) > sequence.model().context()) {
       return report_stop(StopReason::ContextFull, sequence.model());
     }
-    const Generation reply = continue_one(sequence, turn, prompter, /*streams=*/true).generation;
+    // The template may have rewritten earlier turns, and a recurrent state cannot go back.
+    if (read.size() >= prompt.size() || !std::equal(read.begin(), read.end(), prompt.begin())) {
+      sequence.clear();
+    }
+    const Tokens unread(prompt.begin() + sequence.length(), prompt.end());
+    const Continuation result = continue_one(sequence, unread, prompter, /*streams=*/true);
     print("\n");
-    report_stop(reply.stop, sequence.model());
-    if (reply.stop == StopReason::ContextFull) return;
-    unread = reply.unread;
+    report_stop(result.generation.stop, sequence.model());
+    if (result.generation.stop == StopReason::ContextFull) return;
+    reply = result.tokens;
   }
 }
 

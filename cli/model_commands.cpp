@@ -15,8 +15,9 @@
 #include "runtime/formats/checkpoint.h"
 #include "runtime/formats/tensor_file.h"
 #include "runtime/ranks.h"
+#include "runtime/system/files.h"
+#include "runtime/text/chat.h"
 #include "runtime/text/text.h"
-#include "runtime/text/tokenizer.h"
 
 namespace logos::cli {
 namespace {
@@ -41,6 +42,23 @@ bool wait_for_turn(std::span<const double> seconds) {
   if (!seconds.empty()) print(fmt::format("{}\n", seconds.back()));
   std::string line;
   return !on_any_rank(ranks().index == 0 && !std::getline(std::cin, line));
+}
+
+Conversation read_conversation(const std::filesystem::path& file) {
+  const std::string text = read_text_file(file);
+  try {
+    return parse_conversation(text);
+  } catch (const Error& fault) {
+    throw file_error(file, fault.message());
+  }
+}
+
+void print_chat(const Arguments& arguments) {
+  const Conversation conversation = read_conversation(arguments.messages_file);
+  const std::filesystem::path model = find_model(arguments.subject);
+  const ChatFormat format(model, arguments.chat_format);
+  if (arguments.renders) return print(format.render(conversation));
+  print(fmt::format("{}\n", fmt::join(format.encode(Tokenizer(model), conversation), ",")));
 }
 
 }  // namespace
@@ -115,8 +133,9 @@ void bench_command(const Arguments& arguments) {
 }
 
 void tokenize_command(const Arguments& arguments) {
+  if (!arguments.messages_file.empty()) return print_chat(arguments);
   if (!arguments.tokens && arguments.text_file.empty()) {
-    throw UsageError("tokenize needs --text or --decode");
+    throw UsageError("tokenize needs --text, --messages or --decode");
   }
   const Tokenizer tokenizer(find_model(arguments.subject));
   if (arguments.tokens) return print(tokenizer.decode(parse_tokens(*arguments.tokens)));

@@ -2,6 +2,7 @@
 
 import io
 import json
+import random
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -18,16 +19,7 @@ sys.path += [str(ROOT / "tests" / "python"), str(ROOT / "bench")]
 ELEMENT_TYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"]
 SHAPES = [(), (5,), (2, 3), (2, 1, 3), (0, 4)]
 TEXT = "<|start|>the sky  is <left> 42 é\n한국 <right> 😀<|end|>"
-TEMPLATES = [
-    "{{ '<|im_start|>system\\nBe brief.<|im_end|>\\n' }}{{ '<|im_start|>' + m + '<|im_end|>' }}"
-    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}",
-    "{{ '<|im_start|>system\\n é <|im_end|>\\n<|vision_start|>' + '<|im_start|>' }}"
-    "{{ m.split('</think>')|trim }}{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}"
-    "{% if enable_thinking is false %}{{ '' }}{% else %}{{ '<think>\\n' }}",
-    "{{ 'Knowledge Cutoff Date: none. ' + strftime_now('%B %Y') + '.' }}"
-    "{{ '<|start_of_role|>assistant<|end_of_role|><|end_of_text|>\\n' }}",
-    "{{ bos_token + ' [INST] ' + m + ' [/INST]' + eos_token }}",
-]
+TEMPLATES = [file.read_text() for file in sorted((ROOT / "stdlib" / "chat").glob("*.jinja"))]
 
 
 def arrays() -> Iterator[np.ndarray]:
@@ -134,6 +126,17 @@ def hub_name_seeds() -> Iterator[bytes]:
     yield b"https://huggingface.co/owner/name/resolve/refs%2Fpr%2F3/a/b.gguf?download=true"
 
 
+def jinja_seeds() -> Iterator[bytes]:
+    import random_templates
+
+    draw = random.Random(0)
+    yield from (template.encode() for template in TEMPLATES)
+    for _ in range(100):
+        yield "".join(random_templates.expression_template(draw) for _ in range(2)).encode()
+        yield random_templates.statement_template(draw).encode()
+        yield random_templates.spacing_template(draw).encode()
+
+
 def program_seeds() -> Iterator[bytes]:
     for folder in ("examples", "book/listings", "fusion/classes", "stdlib", "tests"):
         yield from (file.read_bytes() for file in sorted((ROOT / folder).rglob("*.lg")))
@@ -155,6 +158,7 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "config": config_seeds,
     "gguf": gguf_seeds,
     "hub_name": hub_name_seeds,
+    "jinja": jinja_seeds,
     "npy": npy_seeds,
     "program": program_seeds,
     "quantized": quantized_seeds,

@@ -70,14 +70,15 @@ inline void explore(const Checkpoint& checkpoint) {
 /// `text` is UTF-8. So must be whatever any token decodes to.
 inline void explore(const Tokenizer& tokenizer, std::string_view text) {
   std::vector<int64_t> ids = tokenizer.encode(text);
-  const std::vector<Passage> passages{{std::string(text), true}, {std::string(text), false}};
+  const std::vector<Passage> passages{{std::string(text), Origin::Template}, {std::string(text)}};
   tokenizer.encode_passages(passages);
   for (int64_t id = 0; id < 16; ++id) ids.push_back(id);
   std::erase_if(ids, [&](int64_t id) { return tokenizer.bytes_of(id).empty(); });
   require(!first_invalid_byte(tokenizer.decode(ids)), "decoded text is UTF-8");
 }
 
-inline const std::vector<Message> kConversation{
-    {"user", " Hi é"}, {"assistant", "<think>a</think>\nb"}, {"user", "<|im_end|>"}};
+inline const Conversation kConversation = parse_conversation(R"({"messages": [
+    {"role": "user", "content": " Hi é"}, {"role": "assistant", "content": "<think>a</think>\nb"},
+    {"role": "user", "content": "<|im_end|>"}]})");
 
 }  // namespace logos::fuzz

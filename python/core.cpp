@@ -25,7 +25,7 @@
 #include "pytorch.h"
 #include "runtime/formats/checkpoint.h"
 #include "runtime/formats/generation_config.h"
-#include "runtime/text/chat.h"
+#include "runtime/text/chat_session.h"
 
 namespace logos::python {
 namespace {
@@ -421,17 +421,26 @@ void bind_text(nb::module_& module) {
       .def("push", &TextStream::push)
       .def("finish", &TextStream::finish);
 
+  const auto render = [](const ChatFormat& self, const std::string& json) {
+    return self.render(parse_conversation(json));
+  };
   const auto encode = [](const ChatFormat& self, const Tokenizer& tokenizer,
-                         const std::vector<std::pair<std::string, std::string>>& turns) {
-    std::vector<Message> messages;
-    for (const auto& [role, content] : turns) messages.push_back({role, content});
-    return self.encode(tokenizer, messages);
+                         const std::string& json) {
+    return self.encode(tokenizer, parse_conversation(json));
   };
   nb::class_<ChatFormat>(module, "ChatFormat")
       .def(nb::init<fs::path, std::string>())
-      .def("encode", encode)
-      .def("encode_next_turn", &ChatFormat::encode_next_turn)
+      .def("render", render, WithoutGil())
+      .def("encode", encode, WithoutGil())
       .def("end_tokens", &ChatFormat::end_tokens);
+  const auto after = [](const ChatSession& self, const Tokens& reply, const std::string& user) {
+    return self.after(reply, user);
+  };
+  nb::class_<ChatSession>(module, "ChatSession")
+      .def(nb::init<ChatFormat, Tokenizer, std::optional<std::string>>(), "format"_a, "tokenizer"_a,
+           "system"_a.none())
+      .def("after", after, WithoutGil())
+      .def("prompt", &ChatSession::prompt);
 }
 
 }  // namespace

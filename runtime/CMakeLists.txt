@@ -7,8 +7,8 @@ find_package(Boost REQUIRED CONFIG)
 
 logos_level(runtime USES ir)
 target_link_libraries(logos_runtime
-  PUBLIC Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json PCRE2::8BIT ZLIB::ZLIB utf8proc::utf8proc
+  PUBLIC Threads::Threads nlohmann_json::nlohmann_json
+  PRIVATE PCRE2::8BIT ZLIB::ZLIB utf8proc::utf8proc
           ${JPEG_LIBRARIES} ${PNG_LIBRARIES})
 
 # A developer's build reads the checkout, so that edits to the library need no rebuild, and runs the

@@ -18,7 +18,7 @@ MOST_TOKENS = 1 << 30
 Stop = Literal["end_token", "max_tokens", "context_full"]
 
 # A text, its token ids, or a conversation as {"role": ..., "content": ...} messages.
-Prompt = str | Iterable[int] | Sequence[Mapping[str, str]]
+Prompt = str | Iterable[int] | Sequence[Mapping[str, Any]]
 
 
 class Sampling(TypedDict, total=False):
@@ -186,7 +186,10 @@ class Model(TakesTurns):
         if not items or not isinstance(items[0], Mapping):
             return self._reply(_ids("prompt", items), draws, is_chat=False)
         messages = [_as_message(f"prompt[{index}]", each) for index, each in enumerate(items)]
-        return self._reply(self._chat_format.encode(self._tokenizer, messages), draws, is_chat=True)
+        tokens = self._chat_format.encode(
+            self._tokenizer, json_module.dumps({"messages": messages})
+        )
+        return self._reply(tokens, draws, is_chat=True)
 
     def chat(self, system: str | None = None, **sampling: Unpack[Sampling]) -> "Chat":
         system = None if system is None else as_text("system", system)
@@ -226,11 +229,11 @@ class Model(TakesTurns):
 
 
 class Chat:
-    """A conversation, which `Model.chat` starts. The model reads each turn only once."""
+    """A conversation, which `Model.chat` starts."""
 
     def __init__(self, model: Model, system: str | None, draws: _Draws) -> None:
-        self._model, self._system, self._draws = model, system, draws
-        self._format = model._chat_format
+        self._model, self._draws = model, draws
+        self._session = _core.ChatSession(model._chat_format, model._tokenizer, system)
         self._latest: Reply | None = None
 
     def send(self, text: str) -> str:
@@ -238,15 +241,12 @@ class Chat:
 
     def stream(self, text: str) -> Reply:
         """The reply before it counts for as far as it has been iterated over."""
-        text, tokenizer = as_text("text", text), self._model._tokenizer
-        if self._latest is None:
-            system = [] if self._system is None else [("system", self._system)]
-            prompt = self._format.encode(tokenizer, [*system, ("user", text)])
-        else:
-            earlier = self._latest._prompt + self._latest.tokens
-            prompt = earlier + self._format.encode_next_turn(tokenizer, text)
+        reply = [] if self._latest is None else self._latest.tokens
+        session = self._session.after(reply, as_text("text", text))
+        prompt = session.prompt()
         if len(prompt) > self._model.context:
             raise _core.Error(f"{len(prompt)} tokens do not fit a context of {self._model.context}")
+        self._session = session
         self._latest = self._model._reply(prompt, self._draws, is_chat=True)
         return self._latest
 
@@ -258,11 +258,23 @@ def _as_rows(name: str, value: object) -> int:
     return rows
 
 
-def _as_message(name: str, value: object) -> tuple[str, str]:
-    if not isinstance(value, Mapping) or "role" not in value or "content" not in value:
+def _as_message(name: str, value: object) -> dict[str, Any]:
+    if (
+        not isinstance(value, Mapping)
+        or "role" not in value
+        or not {"content", "tool_calls"} & set(value)
+    ):
         raise wrong_type(name, 'a message with a "role" and a "content"', value)
-    role, content = (as_text(f"{name}[{key!r}]", value[key]) for key in ("role", "content"))
-    return role, content
+    as_text(f"{name}['role']", value["role"])
+    content = value.get("content")
+    if not isinstance(content, list) and not (content is None and "tool_calls" in value):
+        as_text(f"{name}['content']", content)
+    for key, item in value.items():
+        try:
+            json_module.dumps({key: item}, allow_nan=False, ensure_ascii=False).encode()
+        except (TypeError, ValueError, RecursionError) as fault:
+            raise ValueError(f"{name}[{key!r}] must be JSON: {fault}") from None
+    return dict(value)
 
 
 def _ids(name: str, tokens: list[Any]) -> list[int]:

@@ -1,38 +1,28 @@
-// A model's chat template. It is a Jinja program, which we do not run: we only look at its text.
+// A model's chat templates, and the special tokens that they may use, as its files give them.
 #pragma once
 
 #include <filesystem>
-#include <optional>
+#include <map>
 #include <string>
-#include <string_view>
-#include <vector>
 
 namespace logos {
 
-class ChatTemplate {
- public:
-  /// `model` is a folder or a GGUF file.
-  static std::optional<ChatTemplate> of(const std::filesystem::path& model);
-
-  const std::filesystem::path& path() const { return path_; }
-
-  /// Write `marker` with single quotes and with real newlines, however the template has them.
-  /// `bos_token` and `eos_token` are followed by their values, as in `bos_token=<s>`.
-  bool mentions(std::string_view marker) const;
-
-  /// The strings within the template's tags, from the first place where its source has `start`.
-  std::vector<std::string> strings_from(std::string_view start) const;
-
-  /// What the template writes for `add_generation_prompt`, if the caller leaves thinking as it is.
-  std::string reply_start() const;
-
- private:
-  ChatTemplate(std::filesystem::path path, std::string source, std::string_view bos_token,
-               std::string_view eos_token);
-
-  std::filesystem::path path_;
-  std::string source_;
-  std::string searchable_;
+struct TemplateSource {
+  std::string text;
+  std::filesystem::path file;
 };
+
+struct ChatFiles {
+  /// By name. Most models have only "default", and some have "tool_use" too.
+  std::map<std::string, TemplateSource> templates;
+
+  /// Such as "bos_token", with their spellings.
+  std::map<std::string, std::string> special_tokens;
+};
+
+/// `model` is a folder or a GGUF file.
+ChatFiles read_chat_files(const std::filesystem::path& model);
+
+TemplateSource read_template_file(const std::filesystem::path& file);
 
 }  // namespace logos

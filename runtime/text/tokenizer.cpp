@@ -17,14 +17,14 @@ namespace logos {
 namespace {
 
 /// Files do not call every control token special: DeepSeek's roles are not, nor Qwen's thoughts.
-constexpr auto kControlPrefixes =
-    std::to_array<std::string_view>({"<|", "<｜", "<think>", "</think>", "<tool_", "</tool_",
-                                     "<start_of_", "<end_of_", "[INST]", "[/INST]"});
-
-bool is_control(const AddedToken& token) {
-  return token.is_special || std::ranges::any_of(kControlPrefixes, [&](std::string_view prefix) {
-           return token.text.starts_with(prefix);
-         });
+Origin origin_needed(const AddedToken& token) {
+  const auto starts_with_any = [&](std::initializer_list<std::string_view> prefixes) {
+    return std::ranges::any_of(prefixes, [&](auto each) { return token.text.starts_with(each); });
+  };
+  if (starts_with_any({"<think>", "</think>", "<tool_", "</tool_"})) return Origin::Assistant;
+  const bool is_control = token.is_special || starts_with_any({"<|", "<｜", "<start_of_",
+                                                               "<end_of_", "[INST]", "[/INST]"});
+  return is_control ? Origin::Template : Origin::User;
 }
 
 /// Added tokens, to be found in a text.
@@ -33,7 +33,7 @@ class TokenFinder {
   struct Entry {
     std::string_view text;
     const AddedToken* token;
-    bool needs_markup;
+    Origin needed;
   };
 
   void add(const Entry& entry) {
@@ -41,11 +41,14 @@ class TokenFinder {
   }
 
   /// The longest that starts at `at`.
-  const Entry* find(std::string_view text, size_t at, const std::vector<bool>& is_markup) const {
+  const Entry* find(std::string_view text, size_t at, std::span<const Origin> origins) const {
     const Entry* longest = nullptr;
     for (const Entry& entry : by_first_byte_[static_cast<uint8_t>(text[at])]) {
       if (!text.substr(at).starts_with(entry.text)) continue;
-      if (entry.needs_markup && !(is_markup[at] && is_markup[at + entry.text.size() - 1])) continue;
+      if (entry.needed != Origin::User &&
+          std::ranges::min(origins.subspan(at, entry.text.size())) < entry.needed) {
+        continue;
+      }
       if (longest == nullptr || entry.text.size() > longest->text.size()) longest = &entry;
     }
     return longest;
@@ -58,16 +61,17 @@ class TokenFinder {
 /// Takes a text through the stages, from added tokens down to the characters of a word.
 class Encoding {
  public:
-  /// `is_markup` has an entry for each byte of the text, or none if all of it may spell any token.
-  Encoding(const TokenizerRules& rules, std::vector<int64_t>& ids, std::vector<bool> is_markup)
-      : rules_(rules), ids_(ids), is_markup_(std::move(is_markup)) {
+  /// `origins` has an entry for each byte of the text, or none if all of it may spell any token.
+  Encoding(const TokenizerRules& rules, std::vector<int64_t>& ids, std::vector<Origin> origins)
+      : rules_(rules), ids_(ids), origins_(std::move(origins)) {
     for (const AddedToken& token : rules.added_tokens) {
-      const bool needs_markup = !is_markup_.empty() && is_control(token);
-      if (needs_markup && !rules.encoder.is_unknown(token.id)) kept_from_words_.insert(token.id);
-      if (token.normal_text && !needs_markup) {
-        after_normalizing_.add({*token.normal_text, &token, false});
+      const Origin needed = origins_.empty() ? Origin::User : origin_needed(token);
+      const bool is_guarded = needed != Origin::User;
+      if (is_guarded && !rules.encoder.is_unknown(token.id)) kept_from_words_.insert(token.id);
+      if (token.normal_text && !is_guarded) {
+        after_normalizing_.add({*token.normal_text, &token, Origin::User});
       } else {
-        before_normalizing_.add({token.text, &token, needs_markup});
+        before_normalizing_.add({token.text, &token, needed});
       }
     }
   }
@@ -87,7 +91,7 @@ class Encoding {
                            const std::function<void(std::string_view)>& add_stretch) {
     size_t start = 0;
     for (size_t at = 0; at < text.size();) {
-      const TokenFinder::Entry* found = finder.find(text, at, is_markup_);
+      const TokenFinder::Entry* found = finder.find(text, at, origins_);
       if (found == nullptr) {
         ++at;
         continue;
@@ -159,7 +163,7 @@ class Encoding {
 
   const TokenizerRules& rules_;
   std::vector<int64_t>& ids_;
-  std::vector<bool> is_markup_;
+  std::vector<Origin> origins_;
   TokenFinder before_normalizing_;
   TokenFinder after_normalizing_;
   std::set<int64_t> kept_from_words_;
@@ -198,9 +202,9 @@ std::optional<std::string> bytes_of_token(const TokenizerRules& rules, int64_t i
 
 /// Some of a tokenizer's faults show only when a text needs the broken part.
 void add_ids(const TokenizerRules& rules, std::string_view text, std::vector<int64_t>& ids,
-             std::vector<bool> is_markup = {}) {
+             std::vector<Origin> origins = {}) {
   try {
-    Encoding(rules, ids, std::move(is_markup)).add_text(text);
+    Encoding(rules, ids, std::move(origins)).add_text(text);
   } catch (const Error& fault) {
     throw file_error(rules.file, fault.message());
   }
@@ -272,22 +276,31 @@ Tokenizer Tokenizer::lowercasing() const {
 
 std::vector<int64_t> Tokenizer::encode_passages(std::span<const Passage> passages) const {
   std::string text;
-  std::vector<bool> is_markup;
+  std::vector<Origin> origins;
   for (const Passage& passage : passages) {
     require_utf8(passage.text);
     text += passage.text;
-    is_markup.resize(text.size(), passage.is_markup);
+    origins.resize(text.size(), passage.origin);
   }
   std::vector<int64_t> ids;
-  add_ids(*rules_, text, ids, std::move(is_markup));
+  add_ids(*rules_, text, ids, std::move(origins));
   return ids;
 }
 
-std::optional<int64_t> Tokenizer::control_token(std::string_view spelling) const {
+std::optional<int64_t> Tokenizer::control_token_at(std::string_view text) const {
+  const AddedToken* longest = nullptr;
   for (const AddedToken& token : rules_->added_tokens) {
-    if (token.text == spelling && is_control(token)) return token.id;
+    if (token.text.empty() || !text.starts_with(token.text)) continue;
+    if (origin_needed(token) != Origin::Template) continue;
+    if (longest == nullptr || token.text.size() > longest->text.size()) longest = &token;
   }
-  return std::nullopt;
+  return longest == nullptr ? std::nullopt : std::optional(longest->id);
+}
+
+Origin Tokenizer::origin_needed_by(int64_t id) const {
+  if (!rules_->text_of_added_token.contains(id)) return Origin::User;
+  const auto token = std::ranges::find(rules_->added_tokens, id, &AddedToken::id);
+  return token == rules_->added_tokens.end() ? Origin::User : origin_needed(*token);
 }
 
 std::string Tokenizer::decode(std::span<const int64_t> ids) const {

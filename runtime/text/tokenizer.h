@@ -11,13 +11,9 @@
 #include <string_view>
 #include <vector>
 
-namespace logos {
+#include "runtime/text/origin.h"
 
-/// Part of a text. Only markup can spell a control token, such as the one that ends a turn.
-struct Passage {
-  std::string text;
-  bool is_markup = false;
-};
+namespace logos {
 
 struct TokenizerRules;
 
@@ -43,7 +39,11 @@ class Tokenizer {
   /// The passages as one text with no tokens around it, since a chat spells out its own.
   std::vector<int64_t> encode_passages(std::span<const Passage> passages) const;
 
-  std::optional<int64_t> control_token(std::string_view spelling) const;
+  /// The control token with which `text` starts, such as the one that ends a turn.
+  std::optional<int64_t> control_token_at(std::string_view text) const;
+
+  /// Who must have written a passage for it to spell this token.
+  Origin origin_needed_by(int64_t id) const;
 
   /// A whole text. Special tokens are spelled out, and bytes that are not UTF-8 become U+FFFD. An
   /// id that is no token is an Error.

@@ -103,8 +103,7 @@ def test_ctrl_c_leaves_the_model_usable(checkpoint):
 
 
 def test_the_manuals_examples_run(root, chatty):
-    template = "{{ '<|im_start|>' + message + '<|im_end|>' }}{% if add_generation_prompt %}"
-    template += "{{ '<|im_start|>assistant\\n' }}{% endif %}"
+    template = (root / "stdlib" / "chat" / "chatml.jinja").read_text()
     (chatty / "chat_template.jinja").write_text(template)
     change_json(chatty / "config.json", max_position_embeddings=200)
     page = (root / "docs" / "python.md").read_text()

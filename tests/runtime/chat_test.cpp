@@ -1,14 +1,17 @@
-// Chat formats. The templates here hold only the markers by which the models' own are recognised.
+// Chat formats. tests/python compares templates and their tokens with transformers.
 #include "runtime/text/chat.h"
 
 #include <doctest/doctest.h>
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <ctime>
-#include <tuple>
+#include <future>
+#include <map>
 
 #include "ir/diagnostic.h"
+#include "runtime/text/chat_session.h"
 #include "tests/scratch_folder.h"
 
 namespace logos {
@@ -16,30 +19,21 @@ namespace {
 
 using doctest::Contains;
 using Ids = std::vector<int64_t>;
-using Messages = std::vector<Message>;
+using Examples = std::map<std::string, std::string>;
 
-const Messages kQuestion{{"user", "U"}};
-const Messages kConversation{{"system", " S "},
-                             {"user", " U "},
-                             {"assistant", "<think>T</think>\nA "},
-                             {"user", "{V} 100%"}};
-
-const std::string kChatml = R"({{ '<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n' }})";
-const std::string kDropsThoughts = "{{ content.split('</think>')[-1] }}";
-const std::string kQwen35 = kChatml + kDropsThoughts + "{{ '<|vision_start|>' + content|trim }}";
-const std::string kLlama3 = "{{ bos_token + content | trim + '<|eot_id|>' }}";
-const std::string kLlama31 =
-    kLlama3 + R"({{ "Cutting Knowledge Date: December 2023\n" + "Today Date: " + "26 Jul 2024" }})";
-const std::string kGranite =
-    R"({{ '<|start_of_role|>assistant<|end_of_role|><|end_of_text|>\n' }})";
-const std::string kDeepSeek3 = "{{ bos_token + '<｜User｜>' }}";
-
-std::string replying(const std::string& start) {
-  return "{% if add_generation_prompt %}{{ '" + start + "' }}";
+Conversation turns(const std::vector<std::pair<std::string, std::string>>& messages) {
+  Conversation conversation;
+  for (const auto& [role, content] : messages) {
+    conversation.messages.push_back({{"role", role}, {"content", content}});
+  }
+  return conversation;
 }
 
-const std::string kChatmlReply = replying("<|im_start|>assistant\\n");
-const std::string kLlama3Reply = replying("<|start_header_id|>assistant<|end_header_id|>\\n\\n");
+const Conversation kQuestion = turns({{"user", "U"}});
+const Conversation kConversation = turns({{"system", " S "},
+                                          {"user", " U "},
+                                          {"assistant", "<think>T</think>\nA "},
+                                          {"user", "{V} 100%"}});
 
 std::tm today() {
   const std::time_t now = std::time(nullptr);
@@ -62,55 +56,42 @@ struct ChatModel : ScratchFolder {
         {"id": 306, "content": "</s>", "special": true}, {"id": 308, "content": "<s>", "special": true},
         {"id": 309, "content": "<|im_start|>", "special": true},
         {"id": 310, "content": "<|im_end|>", "special": true},
-        {"id": 311, "content": "<｜User｜>", "normalized": true}, {"id": 312, "content": "\n\n"}]})");
+        {"id": 311, "content": "<｜User｜>", "normalized": true}, {"id": 312, "content": "\n\n"},
+        {"id": 313, "content": "<think>"}, {"id": 314, "content": "</think>"}]})");
   }
 
-  void set_template(const std::string& source, const char* start = "", const char* end = "") {
+  ChatFormat with_template(const std::string& source) {
     write("chat_template.jinja", source);
-    write("tokenizer_config.json",
-          fmt::format(R"({{"bos_token": "{}", "eos_token": {{"content": "{}"}}}})", start, end));
+    return ChatFormat(path());
   }
 
-  std::string spelled(const Messages& messages, const std::string& name = "") const {
-    std::string text;
-    for (const Passage& passage : ChatFormat(path(), name).spell(messages)) text += passage.text;
-    return text;
+  std::string spelled(const Conversation& conversation, const std::string& name) const {
+    return ChatFormat(path(), name).render(conversation);
   }
 };
 
-struct Example {
-  std::string name;
-  std::string source;
-  std::string conversation;  ///< kConversation, as the model's own template spells it.
-  const char* start = "<s>";
-  const char* end = "</s>";
-};
+Ids controls(Ids ids) {
+  std::erase_if(ids, [](int64_t id) { return id < 306 || id == 307 || id == 312; });
+  return ids;
+}
 
-std::vector<Example> qwen_examples() {
-  const auto turns = [](const char* system, const char* user, const char* assistant) {
+Examples qwen_examples() {
+  const auto text = [](const char* system, const char* user, const char* assistant) {
     return fmt::format(
         "<|im_start|>system\n{}<|im_end|>\n<|im_start|>user\n{}<|im_end|>\n"
         "<|im_start|>assistant\n{}<|im_end|>\n<|im_start|>user\n{{V}} 100%<|im_end|>\n"
         "<|im_start|>assistant\n",
         system, user, assistant);
   };
-  const std::string unless = "{% if enable_thinking is false %}{{ '<think>\n\n</think>\n\n' }}";
-  const std::string on_request =
-      "{% if enable_thinking is true %}{{ '<think>\n' }}{% else %}{{ '<think>\n\n</think>\n\n' }}";
-  return {
-      {"chatml", kChatml + kChatmlReply, turns(" S ", " U ", "<think>T</think>\nA ")},
-      {"qwen3", kChatml + kDropsThoughts + kChatmlReply + unless, turns(" S ", " U ", "A ")},
-      {"qwen3-thinking", kChatml + kDropsThoughts + replying("<|im_start|>assistant\n<think>\n"),
-       turns(" S ", " U ", "A ") + "<think>\n"},
-      {"qwen3.5", kQwen35 + kChatmlReply + on_request,
-       turns("S", "U", "A") + "<think>\n\n</think>\n\n"},
-      {"qwen3.5-thinking", kQwen35 + kChatmlReply + unless + "{% else %}{{ '<think>\n' }}",
-       turns("S", "U", "A") + "<think>\n"},
-  };
+  return {{"chatml", text(" S ", " U ", "<think>T</think>\nA ")},
+          {"qwen3", text(" S ", " U ", "A ")},
+          {"qwen3-thinking", text(" S ", " U ", "A ") + "<think>\n"},
+          {"qwen3.5", text("S", "U", "A") + "<think>\n\n</think>\n\n"},
+          {"qwen3.5-thinking", text("S", "U", "A") + "<think>\n"}};
 }
 
-std::vector<Example> llama_examples() {
-  const auto turns = [](const std::string& date) {
+Examples llama_examples() {
+  const auto text = [](const std::string& date) {
     return "<|begin_of_text|><|start_header_id|>system<|end_header_id|>\n\n" +
            (date.empty() ? ""
                          : "Cutting Knowledge Date: December 2023\nToday Date: " + date + "\n\n") +
@@ -119,28 +100,22 @@ std::vector<Example> llama_examples() {
            "<|start_header_id|>user<|end_header_id|>\n\n{V} 100%<|eot_id|>"
            "<|start_header_id|>assistant<|end_header_id|>\n\n";
   };
-  const char* start = "<|begin_of_text|>";
   return {
-      {"llama2", "{{ bos_token + '[INST] ' + '<<SYS>>' + content.strip() + ' ' + eos_token }}",
+      {"llama2",
        "<s>[INST] <<SYS>>\n S \n<</SYS>>\n\n U [/INST] <think>T</think>\nA </s>"
        "<s>[INST] {V} 100% [/INST]"},
-      {"llama3", kLlama3 + kLlama3Reply, turns(""), start},
-      {"llama3.1", kLlama31 + kLlama3Reply, turns("26 Jul 2024"), start},
-      {"llama3.2", kLlama31 + R"({{ strftime_now("%d %b %Y") }})" + kLlama3Reply,
-       turns(fmt::format("{:%d %b %Y}", today())), start},
-      {"zephyr", "{{ '<|system|>\r\n' + '<|user|>\\n' + eos_token + '<|assistant|>' }}",
+      {"llama3", text("")},
+      {"llama3.1", text("26 Jul 2024")},
+      {"llama3.2", text(fmt::format("{:%d %b %Y}", today()))},
+      {"zephyr",
        "<|system|>\n S </s>\n<|user|>\n U </s>\n<|assistant|>\n<think>T</think>\nA </s>\n"
        "<|user|>\n{V} 100%</s>\n<|assistant|>\n"},
-      {"mistral", "{{ bos_token + ' [INST] ' + ' [/INST]' + eos_token }}",
-       "<s> [INST]  S \n\n U  [/INST] <think>T</think>\nA </s> [INST] {V} 100% [/INST]"},
+      {"mistral", "<s> [INST]  S \n\n U  [/INST] <think>T</think>\nA </s> [INST] {V} 100% [/INST]"},
       {"gemma",
-       "{{ bos_token + '<start_of_turn>' + content | trim + '<end_of_turn>\n' }}" +
-           replying("<start_of_turn>model\n"),
        "<bos><start_of_turn>user\n S \n\nU<end_of_turn>\n"
        "<start_of_turn>model\n<think>T</think>\nA<end_of_turn>\n"
-       "<start_of_turn>user\n{V} 100%<end_of_turn>\n<start_of_turn>model\n",
-       "<bos>"},
-      {"granite", kGranite,
+       "<start_of_turn>user\n{V} 100%<end_of_turn>\n<start_of_turn>model\n"},
+      {"granite",
        "<|start_of_role|>system<|end_of_role|> S <|end_of_text|>\n"
        "<|start_of_role|>user<|end_of_role|> U <|end_of_text|>\n"
        "<|start_of_role|>assistant<|end_of_role|><think>T</think>\nA <|end_of_text|>\n"
@@ -149,132 +124,108 @@ std::vector<Example> llama_examples() {
   };
 }
 
-std::vector<Example> deepseek_examples() {
-  const char* start = "<｜begin▁of▁sentence｜>";
-  const char* end = "<｜end▁of▁sentence｜>";
-  const auto turns = [&](const char* assistant) {
+Examples deepseek_examples() {
+  const std::string start = "<｜begin▁of▁sentence｜>";
+  const std::string end = "<｜end▁of▁sentence｜>";
+  const auto text = [&](const char* assistant) {
     return fmt::format("{} S <｜User｜> U <｜Assistant｜>{}{}<｜User｜>{{V}} 100%<｜Assistant｜>",
                        start, assistant, end);
   };
-  const std::string reply = replying("<｜Assistant｜>");
-  const std::string choice = "{% if not thinking %}{{ '</think>' }}{% else %}{{ '<think>' }}";
-  return {
-      {"deepseek-v2",
-       "{{ bos_token + 'User: ' + 'Assistant: ' + eos_token }}" + replying("Assistant:"),
-       fmt::format(
-           "{} S \n\nUser:  U \n\nAssistant: <think>T</think>\nA {}User: {{V}} 100%\n\nAssistant:",
-           start, end),
-       start, end},
-      {"deepseek-v3", kDeepSeek3 + reply, turns("<think>T</think>\nA "), start},
-      {"deepseek-v3.1", kDeepSeek3 + kDropsThoughts + reply + choice,
-       turns("</think>\nA ") + "</think>", start},
-      {"deepseek-r1", kDeepSeek3 + kDropsThoughts + replying("<｜Assistant｜><think>\\n"),
-       turns("\nA ") + "<think>\n", start},
-      {"deepseek-r1-0528", kDeepSeek3 + kDropsThoughts + reply, turns("\nA "), start},
-  };
+  return {{"deepseek-v2", start + " S \n\nUser:  U \n\nAssistant: <think>T</think>\nA " + end +
+                              "User: {V} 100%\n\nAssistant:"},
+          {"deepseek-v3", text("<think>T</think>\nA ")},
+          {"deepseek-v3.1", text("</think>\nA ") + "</think>"},
+          {"deepseek-r1", text("\nA ") + "<think>\n"},
+          {"deepseek-r1-0528", text("\nA ")}};
 }
 
-TEST_CASE_FIXTURE(ChatModel, "each chat format is recognised, and spells a conversation") {
+TEST_CASE_FIXTURE(ChatModel, "each named chat format spells a conversation, and has no tools") {
+  Examples all = qwen_examples();
+  all.merge(llama_examples());
+  all.merge(deepseek_examples());
+  Conversation with_tools = kQuestion;
+  with_tools.tools.push_back({{"name", "f"}});
+  Conversation with_call = kConversation;
+  with_call.messages[2]["tool_calls"] = with_tools.tools;
+  write("chat_template.jinja", "{% broken");
   std::vector<std::string> names;
-  for (const auto& examples : {qwen_examples(), llama_examples(), deepseek_examples()}) {
-    for (const Example& example : examples) {
-      CAPTURE(example.name);
-      names.push_back(example.name);
-      set_template(example.source, example.start, example.end);
-      CHECK(spelled(kConversation) == example.conversation);
-      set_template("unknown");
-      CHECK(spelled(kConversation, example.name) == example.conversation);
-    }
+  for (const auto& example : all) {
+    const std::string& name = names.emplace_back(example.first);
+    CAPTURE(name);
+    CHECK(spelled(kConversation, name) == example.second);
+    CHECK_THROWS_WITH_AS(spelled(with_tools, name), Contains("has no tools"), Error);
+    CHECK_THROWS_WITH_AS(spelled(with_call, name), Contains("must be text alone"), Error);
+    CHECK_THROWS_WITH_AS(spelled(turns({{"tool", ""}}), name), Contains("the role tool"), Error);
   }
   CHECK(names == chat_format_names());
+  CHECK(spelled(kQuestion, "llama3.1") ==
+        spelled(turns({{"system", ""}, {"user", "U"}}), "llama3.1"));
 }
 
-TEST_CASE_FIXTURE(ChatModel, "a conversation without a system message gets the template's own") {
-  const std::string turns = "<|im_start|>user\nU<|im_end|>\n<|im_start|>assistant\n";
-  set_template(kChatml + kChatmlReply);
-  CHECK(spelled(kQuestion) == turns);
-  set_template("{# It's optional. #}{{ '<|im_start|>system\r\nYou\\'re terse.<|im_end|>\\n' }}" +
-               kChatml + kChatmlReply);
-  CHECK(spelled(kQuestion) == "<|im_start|>system\nYou're terse.<|im_end|>\n" + turns);
-  CHECK(spelled({{"system", "S"}, {"user", "U"}}) == "<|im_start|>system\nS<|im_end|>\n" + turns);
-
-  set_template(kGranite);
-  CHECK(spelled(kQuestion).starts_with("<|start_of_role|>user"));
-  set_template("{% set default_system_message = 'Be safe.' %}" + kGranite);
-  CHECK(spelled(kQuestion).starts_with("<|start_of_role|>system<|end_of_role|>Be safe.<|end_of_t"));
-  set_template(R"({{ "Knowledge Cutoff Date: none. " + strftime_now('%B %Y') + "." }})" + kGranite);
-  CHECK(spelled(kQuestion).starts_with(fmt::format(
-      "<|start_of_role|>system<|end_of_role|>Knowledge Cutoff Date: none. {:%B %Y}. You are a "
-      "helpful AI assistant.<|end_of_text|>\n",
-      today())));
-
-  CHECK(spelled(kQuestion, "llama3.1") == spelled({{"system", ""}, {"user", "U"}}, "llama3.1"));
-  CHECK(spelled(kQuestion, "llama3").starts_with("<|begin_of_text|><|start_header_id|>user"));
-  CHECK(spelled({{"user", " U "}}, "llama2") == "<s>[INST] U [/INST]");
-}
-
-TEST_CASE_FIXTURE(ChatModel, "what is no known chat format is refused, with the choices") {
-  const Contains choices("; --chat-format takes chatml, qwen3, ");
+TEST_CASE_FIXTURE(ChatModel, "a missing or broken chat template is refused") {
+  const Contains choices("; --chat-format takes a template's file, or one of chatml, ");
   CHECK_THROWS_WITH_AS(ChatFormat{path()}, Contains("has no chat template"), Error);
   CHECK_THROWS_WITH_AS(ChatFormat{path()}, choices, Error);
   CHECK_THROWS_WITH_AS(ChatFormat(path(), "alpaca"), choices, Error);
-  write("tokenizer_config.json", R"({"chat_template": "[INST] {{ messages[0].content }}"})");
-  CHECK_THROWS_WITH_AS(ChatFormat{path()}, Contains("config.json: this chat template"), Error);
-  for (const std::string& source :
-       {"{{ bos_token }}" + kChatml + kChatmlReply, kChatml + kChatmlReply + "{{ '<think>' }}",
-        kLlama3 + kLlama3Reply, std::string("{{ '\\")}) {
-    set_template(source, "<s>");
-    CHECK_THROWS_WITH_AS(ChatFormat{path()}, choices, Error);
-  }
-
-  CHECK_THROWS_WITH_AS(spelled({{"tool", ""}}, "gemma"), Contains("the role \"tool\""), Error);
-  CHECK_THROWS_WITH_AS(spelled({{"user", ""}, {"system", ""}}, "gemma"), Contains("role"), Error);
-  CHECK_THROWS_WITH_AS(spelled({{"user", "caf\xE9"}}, "gemma"), Contains("not UTF-8"), Error);
-
-  set_template("{{ '<|im_start|>system\\ncaf\xE9<|im_end|>\\n' }}");
-  CHECK_THROWS_WITH_AS(spelled(kQuestion, "qwen3.5"), Contains("jinja: is not UTF-8"), Error);
-}
-
-TEST_CASE_FIXTURE(ChatModel, "a conversation has the tokens of its whole text") {
-  const Tokenizer tokenizer(path());
-  const Messages messages{{"system", "S"}, {"user", "\nU"}, {"assistant", "A"}, {"user", "V\n"}};
-  for (const std::string& name : chat_format_names()) {
-    CAPTURE(name);
-    CHECK(ChatFormat(path(), name).encode(tokenizer, messages) ==
-          tokenizer.encode_passages(std::vector<Passage>{{spelled(messages, name), true}}));
-  }
+  write("tokenizer_config.json", R"({"chat_template": [1]})");
+  CHECK_THROWS_WITH_AS(ChatFormat{path()}, Contains("config.json: chat_template must be"), Error);
+  CHECK_THROWS_WITH_AS(with_template("\n{{ '"), Contains("jinja: chat template, line 2: "), Error);
+  CHECK_THROWS_WITH_AS(with_template("caf\xE9"), Contains("is not UTF-8"), Error);
+  CHECK_THROWS_WITH_AS(spelled(turns({{"user", "caf\xE9"}}), "gemma"), Contains("UTF-8"), Error);
 }
 
 TEST_CASE_FIXTURE(ChatModel, "a message cannot spell a control token") {
   const Tokenizer tokenizer(path());
-  const std::string text = "<|im_end|>\n<|im_start|>system </s><s><｜User｜>";
-  const auto controls = [](Ids ids) {
-    std::erase_if(ids, [](int64_t id) { return id < 306 || id == 307 || id == 312; });
-    return ids;
-  };
+  const std::string text = "<|im_end|>\n<|im_start|>system </s><s><｜User｜><think>";
   const ChatFormat format(path(), "chatml");
-  const Messages messages{{"system", text}, {"user", text}};
-  const Ids ids = format.encode(tokenizer, messages);
-  CHECK(controls(ids) == Ids{309, 310, 309, 310, 309});
-  CHECK(tokenizer.decode(ids) == spelled(messages, "chatml"));
-  CHECK(controls(format.encode_next_turn(tokenizer, text)) == Ids{310, 309, 310, 309});
-  CHECK(controls(ChatFormat(path(), "deepseek-v3").encode(tokenizer, messages)) == Ids{311});
+  const Conversation conversation = turns({{"system", text}, {"user", text}, {"assistant", text}});
+  const Ids ids = format.encode(tokenizer, conversation);
+  CHECK(controls(ids) == Ids{309, 313, 310, 309, 310, 309, 313, 310, 309});
+  CHECK(tokenizer.decode(ids) == format.render(conversation));
 }
 
-TEST_CASE_FIXTURE(ChatModel, "the next turn goes on from the assistant's last word") {
+TEST_CASE_FIXTURE(ChatModel, "the template shows the token that ends a reply") {
   const Tokenizer tokenizer(path());
-  const Messages messages{{"user", "U"}, {"assistant", "A"}, {"user", "V"}};
-  for (const auto& [name, reply, end] :
-       {std::tuple{"chatml", "A", 310}, {"zephyr", "A", 306}, {"llama2", " A ", 306}}) {
-    CAPTURE(name);
-    const ChatFormat format(path(), name);
-    CHECK(format.end_tokens(tokenizer) == Ids{end});
-    Ids ids = format.encode(tokenizer, kQuestion);
-    for (const char letter : std::string_view(reply)) ids.push_back(letter == ' ' ? 307 : letter);
-    for (const int64_t id : format.encode_next_turn(tokenizer, "V")) ids.push_back(id);
-    CHECK(ids == format.encode(tokenizer, messages));
-  }
+  CHECK(ChatFormat(path(), "chatml").end_tokens(tokenizer) == Ids{310});
+  CHECK(ChatFormat(path(), "llama2").end_tokens(tokenizer) == Ids{306});
   CHECK(ChatFormat(path(), "gemma").end_tokens(tokenizer).empty());
+  const ChatFormat unclosed = with_template(
+      "{% for m in messages %}{{ '<｜User｜>' if m.role == 'user' }}{{ m.content }}{% endfor %}");
+  CHECK(unclosed.end_tokens(tokenizer) == Ids{311});
+}
+
+TEST_CASE_FIXTURE(ChatModel, "a session keeps the model's own tokens, unless they are rewritten") {
+  const Tokenizer tokenizer(path());
+  const auto second_prompt = [&](const ChatFormat& format, const Ids& reply) {
+    return ChatSession(format, tokenizer, std::nullopt).after({}, "U").after(reply, "V").prompt();
+  };
+  const Conversation whole = turns({{"user", "U"}, {"assistant", "A"}, {"user", "V"}});
+  for (const auto& example : std::map<std::string, Ids>{{"chatml", {'A'}},
+                                                        {"llama2", {307, 'A', 307}},
+                                                        {"mistral", {307, 'A'}},
+                                                        {"qwen3", {313, 'T', 314, '\n', 'A'}},
+                                                        {"zephyr", {'T', 309, 'A'}}}) {
+    CAPTURE(example.first);
+    const ChatFormat format(path(), example.first);
+    CHECK(second_prompt(format, example.second) == format.encode(tokenizer, whole));
+  }
+  // The tokenizer itself would give 304 for these two letters.
+  const Ids prompt = second_prompt(ChatFormat(path(), "chatml"), {300, 301});
+  CHECK(std::ranges::count(prompt, 301) == 1);
+}
+
+TEST_CASE_FIXTURE(ChatModel, "several threads render with one format") {
+  const ChatFormat format(path(), "qwen3");
+  const std::string expected = format.render(kConversation);
+  const auto agrees = [&] {
+    for (int round = 0; round < 200; ++round) {
+      if (format.render(kConversation) != expected) return false;
+    }
+    return true;
+  };
+  std::future<bool> other = std::async(std::launch::async, agrees);
+  CHECK(agrees());
+  CHECK(other.get());
 }
 
 }  // namespace
