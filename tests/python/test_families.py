@@ -1,6 +1,7 @@
 """A tiny random model of each family beyond the first three, against transformers."""
 
 import json
+import re
 import shutil
 from functools import cache, partial
 
@@ -22,6 +23,9 @@ from test_models import (
     stored_type,
 )
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
+
+# Llama 4's vision tower has a complex buffer, which is never saved.
+pytestmark = pytest.mark.filterwarnings("ignore:Casting complex values")
 
 # Kernels for the families that only recombine the others' parts are compiled in turn.
 COMPILED = [name for name in CONFIGS if name not in KIN] + slice_of(list(KIN), 13)
@@ -108,12 +112,59 @@ def test_a_configuration_may_leave_out_defaults_and_use_older_names(copy_of, ass
 
 @pytest.mark.parametrize(
     ("name", "extra"),
-    [("deepseek_v3", "model.layers.2.eh_proj.weight"), ("qwen3_next", "mtp.fc.weight")],
+    [
+        ("deepseek_v3", "model.layers.2.eh_proj.weight"),
+        ("glm4_moe", "model.layers.2.eh_proj.weight"),
+        ("qwen3_next", "mtp.fc.weight"),
+        ("nemotron_h", "mtp.layers.0.eh_proj.weight"),
+    ],
 )
 def test_layers_for_speculative_decoding_are_left_alone(copy_of, assert_matches, name, extra):
     file = copy_of(name) / "model.safetensors"
     save_file(load_file(file) | {extra: np.ones((2, 2), np.float32)}, file, {"format": "pt"})
     assert_matches(file.parent, "--target", "reference")
+
+
+def test_the_buffers_that_pythia_stores_are_left_alone(copy_of, assert_matches):
+    file = copy_of("gpt_neox") / "model.safetensors"
+    buffers = {
+        "gpt_neox.layers.0.attention.bias": np.tri(64, dtype=bool)[None, None],
+        "gpt_neox.layers.1.attention.bias": np.tri(64, dtype=np.uint8)[None, None],
+        "gpt_neox.layers.0.attention.masked_bias": np.array(-np.inf, np.float16),
+        "gpt_neox.layers.0.attention.rotary_emb.inv_freq": np.ones(4, np.float16),
+    }
+    save_file(load_file(file) | buffers, file, {"format": "pt"})
+    assert_matches(file.parent, "--target", "reference")
+
+
+def test_gpt_oss_clamps_large_activations(copy_of, assert_matches):
+    file = copy_of("gpt_oss") / "model.safetensors"
+    weights = load_file(file)
+    weights["model.layers.0.mlp.experts.gate_up_proj"] *= 8
+    save_file(weights, file, {"format": "pt"})
+    assert_matches(file.parent, "--target", "reference")
+
+
+@pytest.mark.parametrize("kind", ["su", "yarn"])
+def test_phi3_has_older_names_for_longrope(copy_of, assert_matches, kind):
+    folder = copy_of("phi3_otherwise_bf16")
+    rope = json.loads((folder / "config.json").read_text())["rope_parameters"]
+    change_json(folder / "config.json", rope_parameters=rope | {"rope_type": kind})
+    assert_matches(folder, "--target", "reference")
+
+
+def test_a_family_runs_from_a_copy_in_another_folder(root, checkpoint, assert_matches, tmp_path):
+    program = shutil.copy(root / "stdlib/models/qwen3_5_moe.lg", tmp_path)
+    assert_matches(checkpoint("qwen3_5_moe"), "--target", "reference", "--program", program)
+
+
+def test_released_programs_may_ask_for_their_own_heads(logosc, tmp_path):
+    (tmp_path / "heads.lg").write_text("""## Use "attention"
+## Main
+Show [the own head count, the own group count].
+""")
+    sizes = ["--set", "num_attention_heads=6", "--set", "num_key_value_heads=2"]
+    assert logosc("run", tmp_path / "heads.lg", *sizes).stdout == "[6, 2]\n"
 
 
 @pytest.mark.parametrize(
@@ -128,6 +179,15 @@ def test_layers_for_speculative_decoding_are_left_alone(copy_of, assert_matches,
         ("deepseek_v3", "quantization_config", {"quant_method": "bitsandbytes"}),
         ("qwen3_5", "quantization_config", {"quant_method": "bitsandbytes"}),
         ("qwen3_next", "layer_types", ["sliding_attention", "full_attention"]),
+        ("qwen2", "layer_types", ["sliding_attention", "full_attention"]),
+        ("mistral", "sliding_window", 0),
+        ("smollm3", "no_rope_layers", [1]),
+        ("gpt_oss", "swiglu_limit", 5.0),
+        ("granitemoehybrid", "position_embedding_type", "alibi"),
+        ("nemotron_h", "layers_block_type", ["mamba", "conv"]),
+        ("llama4_text", "layer_types", ["sliding_attention", "full_attention"]),
+        ("falcon_one_norm", "parallel_attn", False),
+        ("falcon", "apply_residual_connection_post_layernorm", True),
     ],
 )
 def test_a_setting_that_cannot_be_honoured_is_named(logosc, copy_of, name, setting, value):
@@ -191,6 +251,41 @@ def test_a_decode_layer_takes_few_kernels(logosc, checkpoint, name):
         for folder in (checkpoint(name), checkpoint(name, num_hidden_layers=4))
     )
     assert four - two == 2 * KERNELS_A_LAYER[name]
+
+
+KERNELS_OF_THE_LAYERS = {
+    "qwen2": 2 * 5,
+    "mistral": 2 * 5,
+    "phi3": 2 * 5,
+    "smollm3": 2 * 5,
+    "glm4": 2 * 5,
+    "olmo2": 2 * 6,
+    "mixtral": 2 * 6,
+    "gpt_oss": 2 * 6,
+    "llama4_text": 2 * 6,
+    "granitemoehybrid": 2 * 6,
+    "qwen3_5_moe_text": 2 * 6,
+    "glm4_moe": 5 + 6,
+    "lfm2": 4 + 5,
+    "nemotron_h": 3 + 3 + 3 + 2,
+    "gpt_neox": 2 * 4,
+    "falcon": 2 * 3,
+    "falcon_alibi": 2 * 5,
+}
+
+
+@pytest.mark.parametrize("name", slice_of(list(KERNELS_OF_THE_LAYERS), 6))
+def test_a_decode_step_takes_few_kernels(logosc, checkpoint, name):
+    report = json.loads(logosc("explain", checkpoint(name), "--json", "--threads", 2).stdout)
+    assert len(report["kernels"]) == KERNELS_OF_THE_LAYERS[name] + 1  # The head's.
+
+
+@pytest.mark.parametrize("name", slice_of([name for name in KIN if name.endswith("bf16")], 5))
+def test_rearranged_weights_keep_their_stored_type(logosc, checkpoint, name):
+    plan = logosc("check", checkpoint(name), "--emit", "plan", "--context", 2).stdout
+    constants = re.findall(r"constant .*, (\d+) by (\d+) (\w+)", plan)
+    # The others are tables for two positions, biases, and a convolution's taps.
+    assert {kind for rows, cols, kind in constants if min(int(rows), int(cols)) > 4} == {"bf16"}
 
 
 def test_the_latent_cache_holds_only_latents_and_rotated_keys(logosc, checkpoint):
