@@ -199,6 +199,8 @@ the items of X in columns (the top 3 columns of X) => X.topk(3)[0] @@ 5
 T sorted in descending order => T.sort(descending=True)[0] @@ 3 5
 Let Y be Table * Table. Set rows from 3 of Y to X. => torch.cat([Table[:2] ** 2, X, Table[7:] ** 2])
     @@ 5
+Let Y be Table * Table. Set rows from 20 of the ring Y to X.
+    => torch.cat([X[3:], Table[2:8] ** 2, X[:3]]) @@ 5
 Let Y be X * X. Set row 2 of Y to U * (row 2 of Y).
     => torch.cat([X[:1] ** 2, U * X[1] ** 2, X[2:] ** 2])
 Let Y be Table * 2. Set rows Ids of Y to X * X. => written(Table * 2, Ids, X * X) @@ 5
@@ -328,6 +330,9 @@ causal attention {OVER} at positions Places within a window of 3 with linear bia
 causal attention of Q over PageK and PageV with 4 heads 2 groups at positions Places
     through the pages Pages of 4 rows with sinks Heads => attend(Q, PageK, PageV, at=Places,
     sinks=Heads, rows=(Pages[..., None] * 4 + torch.arange(-3, 1)).flatten(1)) @@ 5
+causal attention of Q over PageK and PageV with 4 heads 2 groups from 6
+    through the pages (the tensor [3, 1, 2] of Int) of 4 rows => attend(Q, PageK, PageV, at=6,
+    rows=torch.arange(1, 13).roll(4).expand(5, -1)) @@ 5
 causal attention {OVER} from 2 among the rows Among => attend(Q, K, V, at=2, rows=Among) @@ 5
 {CAUSAL} {OWN} scoring s as s * tanh(s) + h / 4 seeing (q + k + h) mod 3 is not 0
     => attend(Q, K, V, score=lambda s, h, q, k: s * s.tanh() + h / 4,

@@ -4,11 +4,13 @@ import json
 
 import numpy as np
 import pytest
+import test_families
 from gradient_checks import slice_of
 from safetensors.numpy import load_file, save_file
-from test_families import checkpoint  # noqa: F401
 from test_models import TOKENS, check_logits, expected_tokens
 from test_numerics import normal, rounded
+
+checkpoint = test_families.checkpoint
 
 # Every layer has a window of 5, and its keys are whole blocks of int8.
 WINDOWED = {"layer_types": ("sliding_attention",) * 2, "head_dim": 32}
@@ -16,7 +18,7 @@ KEY_BYTES = 2 * 32 * 4
 
 
 @pytest.fixture
-def windowed(checkpoint):  # noqa: F811
+def windowed(checkpoint):
     return checkpoint("gemma2", **WINDOWED)
 
 
@@ -24,7 +26,7 @@ def report(logosc, folder, *options):
     return json.loads(logosc("explain", folder, "--json", *options).stdout)
 
 
-def test_chunked_attention_keeps_one_chunk(logosc, checkpoint):  # noqa: F811
+def test_chunked_attention_keeps_one_chunk(logosc, checkpoint):
     # The first layer has chunks of 7, and the second sees the whole context.
     memory = report(logosc, checkpoint("llama4_text"), "--block", 12, "--context", 500)["memory"]
     assert memory["state"] == 2 * (7 + 12 + 500) * 2 * 14 * 4
@@ -53,7 +55,7 @@ def test_logits_match_as_the_ring_turns(logosc, tmp_path, windowed, options):
 
 
 @pytest.mark.parametrize("target", ["spyre"])
-def test_logits_match_where_loads_are_rectangles(logosc, tmp_path, checkpoint, target):  # noqa: F811
+def test_logits_match_where_loads_are_rectangles(logosc, tmp_path, checkpoint, target):
     folder = checkpoint("gemma2", layer_types=("sliding_attention",), num_hidden_layers=1)
     options = ["--chunk", 4, "--target", target, "--simulate"]
     check_logits(logosc, tmp_path, folder, *options, tokens=TOKENS[:12])

@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
+import test_families
 import torch
 from gradient_checks import slice_of
 from safetensors.numpy import load_file
-from test_families import checkpoint  # noqa: F401
 from test_models import TOKENS
 from test_numerics import rounded
 from transformers import AutoModelForCausalLM
+
+checkpoint = test_families.checkpoint
 
 # Every matrix multiplication sums whole blocks of 32 terms.
 WIDTHS = {"hidden_size": 96, "intermediate_size": 64}
@@ -27,7 +29,7 @@ ROUTERS = (".gate.weight", ".router.weight")
 
 
 @pytest.fixture
-def folder_of(checkpoint):  # noqa: F811
+def folder_of(checkpoint):
     return lambda name: checkpoint(name, **MODELS[name])
 
 

@@ -148,6 +148,12 @@ def test_a_family_gives_the_default_context(llama_copy, checkpoint):
     assert package.Model(checkpoint("gpt2"), target="reference").context == 48
 
 
+def test_a_family_says_where_its_trained_length_is(family, tmp_path):
+    folder = shutil.copytree(family("gemma3"), tmp_path / "gemma3")
+    change_json(folder / "config.json", max_position_embeddings=9)  # text_config has 64.
+    assert package.Model(folder, target="reference").context == 64
+
+
 # Weights
 
 
