@@ -38,6 +38,51 @@ void check_nesting(int depth) {
   if (depth > kDeepest) throw Error(fmt::format("a conversation is nested over {} deep", kDeepest));
 }
 
+/// Refuses what the JSON library would round, or be slow to read, before it reads anything.
+class JsonCheck final : public OrderedJson::json_sax_t {
+ public:
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(int64_t /*value*/) override { return true; }
+  bool number_unsigned(uint64_t /*value*/) override { return true; }
+  bool string(std::string& /*value*/) override { return true; }
+  bool binary(binary_t& /*value*/) override { return true; }
+  bool start_object(size_t /*size*/) override { return open(); }
+  bool start_array(size_t /*size*/) override { return open(); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+
+  bool number_float(double /*value*/, const std::string& spelling) override {
+    if (spelling.find_first_of(".eE") != std::string::npos) return true;
+    throw Error("a conversation has an integer of more than 64 bits");
+  }
+
+  bool key(std::string& /*name*/) override {
+    constexpr int kMostKeys = 10'000;
+    if (++keys_.back() <= kMostKeys) return true;
+    throw Error(fmt::format("a conversation has an object with more than {} keys", kMostKeys));
+  }
+
+  bool parse_error(size_t /*at*/, const std::string& /*token*/,
+                   const Json::exception& fault) override {
+    throw Error(fmt::format("the conversation is bad JSON: {}", reason_of(fault)));
+  }
+
+ private:
+  bool open() {
+    check_nesting(static_cast<int>(keys_.size()));
+    keys_.push_back(0);
+    return true;
+  }
+
+  bool close() {
+    keys_.pop_back();
+    return true;
+  }
+
+  std::vector<int> keys_;  ///< For each object or list that is open.
+};
+
 jinja::Value text_value(std::string_view text, Origin origin) {
   require_utf8(text);
   return jinja::Text(text, origin);
@@ -160,15 +205,9 @@ struct ChatFormat::Templates {
 };
 
 Conversation parse_conversation(std::string_view json) {
-  OrderedJson given;
-  try {
-    given = OrderedJson::parse(json, [](int depth, OrderedJson::parse_event_t, const OrderedJson&) {
-      check_nesting(depth);
-      return true;
-    });
-  } catch (const Json::exception& fault) {
-    throw Error(fmt::format("the conversation is bad JSON: {}", reason_of(fault)));
-  }
+  JsonCheck json_check;
+  OrderedJson::sax_parse(json, &json_check);
+  OrderedJson given = OrderedJson::parse(json);
   if (!given.is_object()) throw Error(R"(a conversation must be an object with "messages")");
   Conversation conversation;
   for (auto& [key, value] : given.get_ref<OrderedJson::object_t&>()) {

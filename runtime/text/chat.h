@@ -12,7 +12,8 @@
 
 namespace logos {
 
-/// What transformers' `apply_chat_template` takes. Objects keep the order of their keys.
+/// What transformers' `apply_chat_template` takes. Objects keep the order of their keys. Templates
+/// expect a tool call's "arguments" as an object, where OpenAI's API has a string of JSON.
 struct Conversation {
   nlohmann::ordered_json messages{};   ///< A list of objects, each with a "role".
   nlohmann::ordered_json tools{};      ///< A list of JSON schemas, or null.

@@ -39,10 +39,28 @@ void add_special_tokens(ChatFiles& files, const Json& settings) {
   }
 }
 
+/// What transformers' tokenizer classes take for a token that their settings do not mention.
+Json default_tokens(const Json& config) {
+  static const Json kByClass = Json::parse(R"({
+    "Llama": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
+    "Gemma": {"bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>",
+              "pad_token": "<pad>", "mask_token": "<mask>"},
+    "GPT2": {"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>",
+             "unk_token": "<|endoftext|>"},
+    "GPTNeoX": {"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>",
+                "unk_token": "<|endoftext|>", "pad_token": "<|padding|>"},
+    "Qwen2": {"eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>",
+              "pad_token": "<|endoftext|>"}})");
+  const Json& given = member(config, "tokenizer_class");
+  const std::string name = given.is_string() ? given.get<std::string>() : "";
+  return member(kByClass, name.substr(0, name.find("Tokenizer")));
+}
+
 ChatFiles read_folder(const fs::path& folder) {
   ChatFiles files;
   const fs::path config_file = folder / "tokenizer_config.json";
   const Json config = read_if_present(config_file);
+  add_special_tokens(files, default_tokens(config));
   add_special_tokens(files, config);
   add_special_tokens(files, member(config, "extra_special_tokens"));
   if (!config.contains("added_tokens_decoder")) {

@@ -35,7 +35,7 @@ FORMS = {
         T.strip(T); T.lstrip(); T.rstrip(T); T.upper(); X | lower; T.title(); X | title
         X | capitalize; T.replace(T, T); X | replace(T, X, N); T.join(L); L | join(T); X | tojson
         X | tojson(indent=I); X | tojson(ensure_ascii=true, sort_keys=true); T | indent(N, X, X)
-        X | tojson(separators=(',', ':')); '%s and %r' % (X, X); '%5s|%-4d|%.2f' | format(X, I, N)
+        X | tojson(separators=(',', ':')); '%s and %r' % (X, X); '%5s|%-4d|%.2f' | format(X, N, N)
         '{} {{}} {a}'.format(X, a=X); '{:>4}|{:03d}|{:.1f}'.format(T, N, N); X | e; X | safe
         T.removeprefix(T); T.removesuffix(T); T.zfill(N); T | center(9); T.ljust(5, '.'); T | reverse
         T | truncate(5, X, '.', 0); rows | join(T, attribute='s'); X | default(T); X | d(T, true)""",

@@ -129,6 +129,14 @@ def test_each_place_for_a_template(tokenize, model):
     assert tokenize(model, CONVERSATIONS[6], *words) == "mine<s>"
 
 
+@pytest.mark.parametrize("family", ["Llama", "Gemma", "GPT2", "GPTNeoX", "Qwen2"])
+def test_a_tokenizers_class_has_default_tokens(tokenize, model, family):
+    source = "{{ [bos_token, eos_token, unk_token, pad_token, mask_token] }}"
+    settings = {"tokenizer_class": f"{family}Tokenizer", "chat_template": source}
+    (model / "tokenizer_config.json").write_text(json.dumps(settings))
+    assert tokenize(model, CONVERSATIONS[0], "--render") == expected(model, CONVERSATIONS[0], False)
+
+
 def test_a_gguf_file_has_templates_and_special_tokens(tokenize, tmp_path):
     tokenizer = byte_tokenizer()
     tokenizer.add_special_tokens(["</s>"])
@@ -149,6 +157,8 @@ def test_a_gguf_file_has_templates_and_special_tokens(tokenize, tmp_path):
         ('{"messages": [{"role": "user"}, "hi"]}', "messages[1] must be an object with a role"),
         ('{"messages": [{"role": "user"}], "tools": [1]}', "tools must be a list of objects"),
         ('{"messages": [{"role": "user"}], "tool": []}', 'a conversation has "tool", but takes'),
+        (f'{{"messages": {2**64}}}', "a conversation has an integer of more than 64 bits"),
+        (json.dumps(dict.fromkeys(range(10_001))), "a conversation has an object with more than"),
         ('{"messages": ' + "[" * 100_000, "a conversation is nested over 66 deep"),
     ],
     ids=lambda text: text[:30],

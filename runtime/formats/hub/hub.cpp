@@ -169,10 +169,22 @@ fs::path find_gguf(Repository& repository, const HubName& name) {
 
 /// The small files that some command reads.
 FileNames all_small_files() {
-  return {kConfigFile,           kGenerationConfigFile,     kIndexFile,          "tokenizer.json",
-          "vocab.txt",           "tokenizer_config.json",   "added_tokens.json", kPreprocessorFile,
-          "chat_template.jinja", "special_tokens_map.json", kModulesFile,        kEncoderConfigFile,
-          kSentenceConfigFile,   "1_Pooling/config.json"};
+  return {kConfigFile,
+          kGenerationConfigFile,
+          kIndexFile,
+          "tokenizer.json",
+          "vocab.txt",
+          "tokenizer_config.json",
+          "added_tokens.json",
+          kPreprocessorFile,
+          "chat_template.jinja",
+          "special_tokens_map.json",
+          kModulesFile,
+          kEncoderConfigFile,
+          kSentenceConfigFile,
+          "1_Pooling/config.json",
+          "chat_template.json",
+          "additional_chat_templates/tool_use.jinja"};
 }
 
 /// Those of them that would change what this model does. `embed` seeks its own.

@@ -20,9 +20,20 @@ constexpr std::string_view kStringMethods =
 constexpr std::string_view kDictMethods = "copy fromkeys get items keys values";
 constexpr std::string_view kDictChanges = "clear pop popitem setdefault update";
 constexpr std::string_view kListChanges = "append clear extend insert pop remove reverse sort";
-constexpr std::string_view kNumberAttributes =
-    "as_integer_ratio bit_count bit_length conjugate denominator from_bytes fromhex hex imag "
-    "is_integer numerator real to_bytes";
+
+/// Attributes that Python has, and which must therefore not pass for undefined.
+std::string_view rare_attributes_of(const Value& value) {
+  if (value.is_number()) {
+    return "as_integer_ratio bit_count bit_length conjugate denominator from_bytes fromhex hex "
+           "imag "
+           "is_integer numerator real to_bytes";
+  }
+  if (value.is(Kind::Range)) return "start stop step";
+  if (value.is(Kind::View)) return "isdisjoint mapping";
+  if (value.is(Kind::Generator)) return "close send throw";
+  if (value.is(Kind::Markup)) return "escape striptags unescape";
+  return value.type_name() == "function" ? "arguments caller catch_kwargs catch_varargs name" : "";
+}
 
 Fault unsupported_method(const Value& value, std::string_view name) {
   return unsupported(fmt::format("`{}.{}`", value.type_name(), name));
@@ -137,7 +148,8 @@ Value string_method(std::string_view name, const Value& self, const Arguments& a
   if (self.is(Kind::Markup)) throw unsupported_method(self, name);
   if (name.ends_with("split")) {
     const auto [separator, most] = arguments.bind(0, "sep", "maxsplit");
-    return list_of(split(text, optional_text(separator), most ? most->index() : -1, name[0] == 'r'));
+    return list_of(
+        split(text, optional_text(separator), most ? most->index() : -1, name[0] == 'r'));
   }
   if (name == "splitlines") {
     return list_of(split_lines(text, is_set(arguments.bind(0, "keepends")[0])));
@@ -206,21 +218,19 @@ bool is_among(std::string_view word, std::string_view words) {
   if (word.empty() || word.size() > words.size() || word.find(' ') != word.npos) return false;
   for (size_t at = words.find(word); at != words.npos; at = words.find(word, at + 1)) {
     const size_t end = at + word.size();
-    if ((at == 0 || words[at - 1] == ' ') && (end == words.size() || words[end] == ' ')) return true;
+    if ((at == 0 || words[at - 1] == ' ') && (end == words.size() || words[end] == ' '))
+      return true;
   }
   return false;
 }
 
 std::optional<Value> python_attribute(Heap& heap, const Value& value, std::string_view name) {
+  if (is_among(name, rare_attributes_of(value))) throw unsupported_method(value, name);
   if (value.is(Kind::Object)) return value.object().attribute(name);
   if ((value.is(Kind::Dict) && is_among(name, kDictChanges)) ||
       (value.is(Kind::List) && is_among(name, kListChanges))) {
     return Value::undefined(
         fmt::format("a template may not change a {} with `{}`", value.type_name(), name));
-  }
-  if ((value.is_number() && is_among(name, kNumberAttributes)) ||
-      (value.is(Kind::Range) && is_among(name, "start stop step"))) {
-    throw unsupported_method(value, name);
   }
   decltype(&list_method) method = nullptr;
   if (value.is_text() && is_among(name, kStringMethods)) method = string_method;

@@ -64,6 +64,7 @@ class Frame {
     if (target.form == Expression::Attribute) return read(target, is_conditional);
     for (const Expression& each : target.operands) write(each, is_conditional);
     if (target.form != Expression::Name) return;
+    if (target.text == "loop" && is_in_loop_) throw Fault("`loop` cannot be set", target.line);
     if (!is_conditional && !knows(target.text)) block_.hidden.push_back(target.text);
     names_.insert(target.text);
   }
@@ -98,6 +99,7 @@ class Frame {
     const bool is_function =
         statement.form == Statement::Macro || statement.form == Statement::CallBlock;
     Frame inner(body, this, is_function ? &statement : nullptr);
+    inner.is_in_loop_ = is_in_loop_ || statement.form == Statement::For;
     for (const Expression& parameter : statement.parameters) inner.names_.insert(parameter.text);
     for (const Expression& parameter : statement.parameters) inner.read(parameter, false);
     if (statement.form == Statement::For && &body == statement.blocks.data()) {
@@ -114,6 +116,7 @@ class Frame {
   Block& block_;
   Frame* outer_;
   Statement* function_;
+  bool is_in_loop_ = false;
   std::set<std::string, std::less<>> names_;
   std::vector<Statement*> inner_;
 };

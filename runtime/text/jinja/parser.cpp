@@ -370,7 +370,11 @@ class Parser : ExpressionParser {
     expect("(");
     separated(")", [&] {
       Expression parameter = name();
-      if (take("=")) parameter = around(expression(), Expression::Labelled, parameter.text);
+      if (take("=")) {
+        parameter = around(expression(), Expression::Labelled, parameter.text);
+      } else if (!statement.parameters.empty() && !statement.parameters.back().operands.empty()) {
+        throw fault("a parameter with no default follows one with a default");
+      }
       statement.parameters.push_back(std::move(parameter));
     });
   }

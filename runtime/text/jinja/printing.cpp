@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/text/jinja/operators.h"
+
 namespace logos::jinja {
 namespace {
 
@@ -254,7 +256,8 @@ Text percent_format(const Text& pattern, const Value& values) {
     }
     const Value* value = used < given.size() ? &given[used] : nullptr;
     ++used;
-    if (const auto end = source.substr(at).starts_with('(') ? find(source, ")", at) : std::nullopt) {
+    if (const auto end =
+            source.substr(at).starts_with('(') ? find(source, ")", at) : std::nullopt) {
       value = find_entry(values.entries(), source.substr(at + 1, *end - at - 1));
       at = *end + 1;
     }
@@ -269,6 +272,7 @@ Text percent_format(const Text& pattern, const Value& values) {
       field.alignment = '>';
     }
     if (field.type == 'i') field.type = 'd';
+    if (field.type == 'd' && shown.is(Kind::Float)) shown = truncated(shown.real());
     if (pads_right) field.alignment = '<';
     out.append(formatted(shown, field, source.substr(*start, at - *start)));
   }
