@@ -1,6 +1,7 @@
-// Norms and rotation, and the sum over ranks.
+// Norms and rotation, and work among ranks.
 #include <fmt/format.h>
 
+#include "frontend/limits.h"
 #include "frontend/phrases/phrases.h"
 
 namespace logos::frontend {
@@ -89,6 +90,20 @@ Value rope(Call& call) {
   return call.builder().add(op::Rope{head_width}, {x, cosines, sines}, type);
 }
 
+/// `place` counts the axes from the last.
+Meaning split_along(int place) {
+  return [place](Call& call) -> Value {
+    const TensorRef& weight = call.tensor("W");
+    const int64_t unit = call.has("N") ? call.integer("N", 1, limit::kCount) : 1;
+    const int axis = weight->type.rank() - place;
+    if (call.outside().environment().ranks == 1 || axis < 0) return weight;
+    const TensorRef marked = call.builder().add(op::Split{axis, unit}, {weight}, weight->type);
+    marked->weight_name = weight->weight_name;
+    marked->format = weight->format;
+    return marked;
+  };
+}
+
 }  // namespace
 
 void add_layer_phrases(Vocabulary& vocabulary) {
@@ -129,6 +144,15 @@ void add_layer_phrases(Vocabulary& vocabulary) {
                                        with_width(x->type, x->type.cols()));
            })
       .about("The sum of every process's X: an all-reduce.", "X summed across the ranks");
+  vocabulary
+      .add("<W> split by rows across the ranks [in units of <#N>]", Level::Product, split_along(2))
+      .about("W itself. Each process holds some of its rows, and the compiler shares out the work.",
+             "X projected by (Y split by rows across the ranks) => X @ Y.T");
+  vocabulary
+      .add("<W> split by columns across the ranks [in units of <#N>]", Level::Product,
+           split_along(1))
+      .about("The same for its columns.",
+             "X projected by (Y split by columns across the ranks) => X @ Y.T");
 
   vocabulary.start_subject("Attention");
   vocabulary

@@ -12,6 +12,7 @@
 #include "frontend/tracing/terms.h"
 #include "ir/formats.h"
 #include "ir/narrow_inputs.h"
+#include "ir/ranks/share.h"
 #include "ir/reference.h"
 
 namespace logos::frontend {
@@ -374,7 +375,10 @@ bool Builder::is_given(const TensorRef& tensor) const {
 }
 
 Graph Builder::finished(const Graph& graph) const {
-  Graph result = environment_.rewrite ? environment_.rewrite(pruned(graph)) : pruned(graph);
+  Graph result = pruned(graph);
+  if (std::ranges::any_of(result.nodes, [](const Node& node) { return node.is<op::Split>(); }))
+    result = share_of_rank(result, environment_.rank - 1, environment_.ranks);
+  if (environment_.rewrite) result = environment_.rewrite(result);
   verify(result);
   return result;
 }
@@ -382,9 +386,16 @@ Graph Builder::finished(const Graph& graph) const {
 void Builder::flush() {
   if (history_) history_->forget();
   std::vector<TensorRef> wanted;
+  std::vector<std::tuple<TensorRef, Node, Node>> split_weights;
   for (const std::weak_ptr<TensorCell>& attached : attached_) {
     const TensorRef tensor = attached.lock();
     if (!tensor) continue;
+    // A split weight stays in its file, and is marked again in the next graph.
+    if (const Node& mark = graph()[tensor->node];
+        mark.is<op::Split>() && graph()[mark.operands[0]].is<op::Constant>()) {
+      split_weights.emplace_back(tensor, mark, graph()[mark.operands[0]]);
+      continue;
+    }
     if (tensor->is_constant) contents(tensor);
     if (tensor->type.kind == Kind::Int) tensor->interval = interval_of(tensor);
     const NodeId node = std::exchange(tensor->node, kNone);
@@ -395,6 +406,10 @@ void Builder::flush() {
   attached_.clear();
   const Graph whole = with_narrow_inputs(finished(std::exchange(nodes_, {}).graph()), bindings_);
   Bindings bindings = std::exchange(bindings_, {});
+  for (auto& [tensor, mark, weight] : split_weights) {
+    mark.operands = {add_node(std::move(weight))};
+    attach(tensor, std::move(mark));
+  }
   if (!wanted.empty()) {
     // An input whose cell is gone now has one owner, so the engine may overwrite it in place.
     std::vector<Tensor> results = engine_->prepare(whole)->run(std::move(bindings));

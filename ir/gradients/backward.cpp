@@ -19,6 +19,8 @@ Gradients rule(const op::Map& /*map*/, const Step& step) {
 
 Gradients rule(const op::Copy& /*copy*/, const Step& step) { return {step.gradient}; }
 
+Gradients rule(const op::Split& /*mark*/, const Step& step) { return {step.gradient}; }
+
 /// Straight through, but not to a Bool, which is a test and no approximation.
 Gradients rule(const op::Quantize& rounding, const Step& step) {
   return rounding.format == DType::Bool ? Gradients(1) : Gradients{step.gradient};
