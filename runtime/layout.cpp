@@ -71,6 +71,18 @@ void pack_panels(const Tensor& tensor, const Buffer& buffer, std::byte* bytes) {
   }
 }
 
+/// The named rows where they lie, if each follows the one before. So a rank's share of a mapped
+/// weight is not copied, and the rows of an embedding that no token names are never read.
+std::optional<Tensor> rows_in_place(const Tensor& table, const Tensor& names) {
+  const std::byte* first = table.row_bytes(names.int_at(0) - 1);
+  const int64_t row_bytes = bytes_of(table.dtype(), table.cols());
+  for (int64_t index = 1; index < names.size(); ++index) {
+    if (table.row_bytes(names.int_at(index) - 1) != first + index * row_bytes) return std::nullopt;
+  }
+  return Tensor::mapped(table.dtype(), names.rows(), names.cols() * table.cols(),
+                        {std::make_shared<Tensor>(table), const_cast<std::byte*>(first)});
+}
+
 /// Whole rows move as bytes, so a weight in blocks keeps them.
 Tensor value_of(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
@@ -86,7 +98,10 @@ Tensor value_of(const Graph& graph, NodeId id) {
   const Tensor table = value_of(graph, source);
   const Tensor names = value_of(graph, node.operands[1]);
   check_indices(graph, node, std::array{&table, &names}, {});
-  return gathered(table, names);
+  // A table that was made just now is let go, and only the named rows are kept.
+  const std::optional<Tensor> in_place =
+      table.is_sole_owner() ? std::nullopt : rows_in_place(table, names);
+  return in_place ? *in_place : gathered(table, names);
 }
 
 void copy_rows(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "ir/interruption.h"
@@ -72,28 +73,32 @@ std::vector<Memory> Residence::load(const Plan& plan, const std::set<BufferId>& 
     return constants_[fmt::format("{} {} {}", numbers[buffer.node], buffer.transposed,
                                   buffer.layout.panel_width)];
   };
-  std::map<Memory*, int64_t> missing;
+  // Loading a weight may take its size again for a while, so the largest go while there is room.
+  std::vector<const Buffer*> missing;
+  std::set<Memory*> seen;
+  int64_t total = 0;
   for (const Buffer& buffer : plan.buffers) {
     if (buffer.role != Role::Constant || constant_of(buffer).address) continue;
-    missing[&constant_of(buffer)] = buffer.layout.bytes();
+    if (!seen.insert(&constant_of(buffer)).second) continue;
+    missing.push_back(&buffer);
+    total += buffer.layout.bytes();
   }
-  int64_t total = 0;
-  for (const auto& [constant, bytes] : missing) total += bytes;
+  std::ranges::stable_sort(missing, std::greater{},
+                           [](const Buffer* buffer) { return buffer->layout.bytes(); });
   int64_t done = 0;
+  for (const Buffer* buffer : missing) {
+    Interruptible::poll();
+    if (on_loading) on_loading(done, total);
+    constant_of(*buffer) = load_constant(device_, plan, *buffer);
+    done += buffer->layout.bytes();
+  }
 
   std::vector<Memory> memory(plan.buffers.size());
   for (size_t id = 0; id < plan.buffers.size(); ++id) {
     const Buffer& buffer = plan.buffers[id];
     const Layout& layout = buffer.layout;
     if (buffer.role == Role::Constant) {
-      Memory& known = constant_of(buffer);
-      if (!known.address) {
-        Interruptible::poll();
-        if (on_loading) on_loading(done, total);
-        known = load_constant(device_, plan, buffer);
-        done += layout.bytes();
-      }
-      memory[id] = known;
+      memory[id] = constant_of(buffer);
     } else if (buffer.role == Role::State) {
       State& known =
           states_[fmt::format("{} {} {}", describe(graph[buffer.node]), layout.rows, layout.cols)];
