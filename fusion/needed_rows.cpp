@@ -18,6 +18,14 @@ bool shrinks_with(const Graph& graph, const Node& node, size_t operand) {
          read_of(graph, node, operand).is_in_own_row;
 }
 
+/// A map's first operand may be a row that repeats, such as a mask of the columns.
+bool can_shrink(const Graph& graph, const Node& node) {
+  for (size_t operand = 0; operand < node.operands.size(); ++operand) {
+    if ((operand == 0 || node.is<op::Map>()) && shrinks_with(graph, node, operand)) return true;
+  }
+  return false;
+}
+
 /// A range of rows, or a gather of no more rows than there are, by numbers that are given.
 bool selects_rows(const Graph& graph, const Node& node) {
   if (!node.is<op::Gather>()) return is_view(node, op::View::Form::Rows);
@@ -34,8 +42,7 @@ std::vector<NodeId> views_through(const Graph& graph, const std::set<NodeId>& vi
   for (const Result& result : graph.results) through[result.node] = kWhole;
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph[id];
-    if (through[id] == kWhole || is_constant[id] || node.is_leaf() || !shrinks_with(graph, node, 0))
-      through[id] = kNone;
+    if (through[id] == kWhole || is_constant[id] || !can_shrink(graph, node)) through[id] = kNone;
     for (size_t index = 0; index < node.operands.size(); ++index) {
       NodeId wanted =
           through[id] != kNone && shrinks_with(graph, node, index) ? through[id] : kWhole;
