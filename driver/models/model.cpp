@@ -104,6 +104,23 @@ void check_same_formats(const Graph& step, const Graph& other) {
   }
 }
 
+/// A rank keeps the part of a state that a step needs, and a program may branch so that they
+/// differ.
+void check_same_shares(const Graph& step, const Graph& other) {
+  std::map<std::string_view, TensorType> types;
+  for (const Graph* graph : {&other, &step}) {
+    for (const Node& node : graph->nodes) {
+      if (!node.is<op::State>() ||
+          types.try_emplace(node.name, node.type).first->second == node.type)
+        continue;
+      throw Error({.code = "E0505",
+                   .span = node.span,
+                   .headline = fmt::format("two steps split the state {} differently", node.name),
+                   .help = "use it in the same way for one token and for many"});
+    }
+  }
+}
+
 /// The planner then drops the other rows from every op before that it can (last_layer_rows).
 void keep_last_row(Graph& graph) {
   NodeId& logits = graph.results[0].node;
@@ -202,10 +219,17 @@ const Trace& Model::program_trace(int64_t block) {
   Trace traced = trace_program(*program_, environment);
   environment_.warn = nullptr;  // The other steps would say the same again.
 
-  for (const auto& [other, trace] : program_traces_) check_same_formats(traced.graph, trace.graph);
+  for (const auto& [other, trace] : program_traces_) {
+    check_same_formats(traced.graph, trace.graph);
+    // The short step is only used if its states are like the others'.
+    const bool is_optional = block_ > kFewTokens && (block == kFewTokens || other == kFewTokens);
+    if (environment.ranks > 1 && !is_optional) check_same_shares(traced.graph, trace.graph);
+  }
   const auto is_sum = [](const Node& node) { return node.is<op::RankSum>(); };
   if (environment.ranks > 1 && std::ranges::none_of(traced.graph.nodes, is_sum)) {
-    throw Error("this model's program does not split its work among ranks; run it without mpirun");
+    throw Error(
+        "this model's program does not split its work among ranks\nhelp: mark its weights as "
+        "`split by columns across the ranks`, or run it without mpirun");
   }
   put_logits_first(traced.graph);
   return program_traces_.emplace(block, std::move(traced)).first->second;

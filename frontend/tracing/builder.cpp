@@ -20,6 +20,13 @@ namespace {
 
 constexpr NodeId kLongGraph = 4096;
 
+/// A split tensor that outlives its graph, and so is marked again in the next.
+struct Mark {
+  TensorRef tensor;
+  Node split;
+  std::optional<Node> weight;
+};
+
 bool is_int(const Value& operand) {
   const auto* tensor = std::get_if<TensorRef>(&operand);
   return tensor != nullptr ? (*tensor)->type.kind == Kind::Int : is<int64_t>(operand);
@@ -386,15 +393,15 @@ Graph Builder::finished(const Graph& graph) const {
 void Builder::flush() {
   if (history_) history_->forget();
   std::vector<TensorRef> wanted;
-  std::vector<std::tuple<TensorRef, Node, Node>> split_weights;
+  std::vector<Mark> marks;
   for (const std::weak_ptr<TensorCell>& attached : attached_) {
     const TensorRef tensor = attached.lock();
     if (!tensor) continue;
-    // A split weight stays in its file, and is marked again in the next graph.
-    if (const Node& mark = graph()[tensor->node];
-        mark.is<op::Split>() && graph()[mark.operands[0]].is<op::Constant>()) {
-      split_weights.emplace_back(tensor, mark, graph()[mark.operands[0]]);
-      continue;
+    if (const Node& mark = graph()[tensor->node]; mark.is<op::Split>()) {
+      // A checkpoint's weight stays in its file and in its stored type.
+      const Node& source = graph()[mark.operands[0]];
+      marks.push_back({tensor, mark, source.is<op::Constant>() ? source : std::optional<Node>()});
+      if (marks.back().weight) continue;
     }
     if (tensor->is_constant) contents(tensor);
     if (tensor->type.kind == Kind::Int) tensor->interval = interval_of(tensor);
@@ -406,10 +413,6 @@ void Builder::flush() {
   attached_.clear();
   const Graph whole = with_narrow_inputs(finished(std::exchange(nodes_, {}).graph()), bindings_);
   Bindings bindings = std::exchange(bindings_, {});
-  for (auto& [tensor, mark, weight] : split_weights) {
-    mark.operands = {add_node(std::move(weight))};
-    attach(tensor, std::move(mark));
-  }
   if (!wanted.empty()) {
     // An input whose cell is gone now has one owner, so the engine may overwrite it in place.
     std::vector<Tensor> results = engine_->prepare(whole)->run(std::move(bindings));
@@ -417,6 +420,11 @@ void Builder::flush() {
       wanted[index]->data = std::move(results[index]);
   }
   if (history_) history_->keep_values();
+  for (auto& [tensor, split, weight] : marks) {
+    if (weight) attach(tensor, std::move(*weight));
+    split.operands = {node_of(tensor)};
+    tensor->node = add_node(std::move(split));
+  }
 }
 
 void Builder::flush_if_long() {

@@ -5,6 +5,8 @@ import os
 import re
 import signal
 import subprocess
+from collections import Counter
+from itertools import cycle, product
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +14,23 @@ import pytest
 import test_families
 import test_gpu_code
 import test_models
-from safetensors.numpy import load_file
+from gradient_checks import slice_of
+from safetensors.numpy import load_file, save_file
+from test_gguf import Type, random_matrix, write_gguf
 from test_models import TOKENS
 
 checkpoint, family = test_models.checkpoint, test_families.checkpoint
 stand_in_card = test_gpu_code.stand_in_card
 SIX_KEY_HEADS = "llama_linear_sharded"
+WHOLE_MODEL = """# Whole
+
+## Main
+    Ignore the weights starting with "transformer.".
+    Ignore the settings starting with "".
+    Let count be a size up to the setting "block".
+    Let Tokens be a count by 1 input tensor of Int.
+    Output rows Tokens of the weight "transformer.wte.weight" as "Logits".
+"""
 
 
 @pytest.fixture
@@ -53,23 +66,110 @@ def assert_as_alone(logosc, mpirun, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "ranks", "options"),
-    [
-        (SIX_KEY_HEADS, 2, []),
-        (SIX_KEY_HEADS, 3, []),
-        ("llama_biases_f16", 2, ["--no-fuse"]),
-        ("qwen3_windows", 2, ["--target=ptx", "--simulate"]),
-    ],
+    slice_of(
+        [
+            (SIX_KEY_HEADS, 3, []),
+            ("llama", 3, []),  # Two key heads, so the middle rank reads both.
+            ("llama_biases_f16", 2, ["--no-fuse"]),
+            ("qwen3_windows", 2, ["--target=ptx", "--simulate"]),
+            ("gpt2", 2, []),  # Three heads.
+            ("llama_whole_blocks_tied", 2, ["--weights=q4_0"]),
+        ],
+        2,
+    ),
 )
 def test_ranks_match_one(checkpoint, assert_as_alone, name, ranks, options):
     assert_as_alone(checkpoint(name), ranks, *options)
 
 
 @pytest.mark.parametrize(
-    ("name", "ranks"),
-    [("gemma3_text", 2), ("deepseek_v32", 3), ("qwen3_next_otherwise_joined_bf16", 2)],
+    ("name", "ranks"), slice_of([(name, n) for name in test_families.CONFIGS for n in (2, 3)], 23)
 )
 def test_ranks_share_other_families(family, assert_as_alone, name, ranks):
     assert_as_alone(family(name), ranks)
+
+
+@pytest.fixture
+def plan_of(mpirun):
+    """The first rank's plan for a decode step."""
+
+    def plan(model, ranks):
+        done = finished(mpirun(ranks, "explain", model, "--emit=plan"))
+        assert done.returncode == 0, done.stderr
+        return done.stdout.decode()
+
+    return plan
+
+
+def items_by_type(plan, role):
+    items = Counter()
+    for rows, columns, kind in re.findall(rf": {role} .*, (\d+) by (\d+) (\w+)", plan):
+        items[kind] += int(rows) * int(columns)
+    return items
+
+
+def test_a_rank_holds_half_of_each_weight_in_its_stored_type(plan_of, assert_as_alone, tmp_path):
+    rng = np.random.default_rng(0)
+    width, inner, vocabulary = 256, 512, 320
+    shapes = {"attn_q": (inner, width), "attn_output": (width, inner), "ffn_down": (width, inner)}
+    shapes |= dict.fromkeys(["attn_k", "attn_v"], (128, width))
+    shapes |= dict.fromkeys(["ffn_gate", "ffn_up"], (inner, width))
+    shapes = {f"blk.0.{name}": shape for name, shape in shapes.items()}
+    shapes["token_embd"] = (vocabulary, width)  # It is the head too.
+    kinds = cycle([Type.Q8_0, Type.Q4_K, Type.Q6_K])
+    tensors = {
+        f"{name}.weight": (random_matrix(rng, kind, *shape, spread=0.07), kind)
+        for (name, shape), kind in zip(shapes.items(), kinds, strict=False)
+    }
+    for name in ("blk.0.attn_norm", "blk.0.ffn_norm", "output_norm"):
+        tensors[f"{name}.weight"] = (np.ones(width, np.float32), Type.F32)
+    keys = {"context_length": 64, "embedding_length": width, "feed_forward_length": inner}
+    keys |= {"block_count": 1, "attention.head_count": 8, "attention.head_count_kv": 2}
+    keys |= {"attention.key_length": 64, "attention.layer_norm_rms_epsilon": 0.01}
+    keys = {f"llama.{key}": value for key, value in keys.items()}
+    model = write_gguf(tmp_path / "tiny.gguf", "llama", keys, tensors)
+
+    alone, shared = plan_of(model, 1), plan_of(model, 2)
+    for role, kind in [*product(["constant"], ["q8_0", "q4_k", "q6_k"]), ("state", "f32")]:
+        assert items_by_type(alone, role)[kind] == 2 * items_by_type(shared, role)[kind] > 0
+    assert items_by_type(shared, "constant")["f32"] <= items_by_type(alone, "constant")["f32"] + 320
+    assert_as_alone(model, 2)
+
+
+def test_each_block_of_a_layer_takes_one_exchange(plan_of, family):
+    """Recurrent heads, gated attention, and routed and shared experts."""
+    folder = family("qwen3_next")
+    layers = json.loads((folder / "config.json").read_text())["num_hidden_layers"]
+    sums = set(re.findall(r"(%\d+) .*= rank_sum", plan_of(folder, 2)))
+    assert len(sums) == 2 * layers + 2  # The embedding and the logits are the other two.
+
+
+def test_any_program_can_split_its_weights(logosc, mpirun, tmp_path):
+    rng = np.random.default_rng(0)
+    shapes = {"X": (5, 12), "A": (24, 12), "B": (12, 24)}
+    inputs = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    ids = np.array([[1], [24], [8], [9], [17]])
+    save_file(inputs | {"Ids": ids}, tmp_path / "inputs.safetensors")
+    program = Path(__file__).with_name("split_weights.lg")
+    words = ["run", program, "--input", tmp_path / "inputs.safetensors", "--output"]
+    logosc(*words, tmp_path / "alone", "--target=reference")
+    done = finished(mpirun(3, *words, tmp_path / "shared"))
+    assert done.returncode == 0, done.stderr
+    alone, shared = (load_file(tmp_path / name) for name in ("alone", "shared"))
+    assert alone.keys() == shared.keys()
+    for name, value in alone.items():
+        np.testing.assert_allclose(
+            shared[name], value, rtol=0, atol=1e-5 * np.abs(value).max(), err_msg=name
+        )
+    np.testing.assert_array_equal(shared["Lookup"], inputs["A"][ids[:, 0] - 1])
+
+
+def test_ranks_share_a_batch(logosc, mpirun, family):
+    words = ["generate", family("qwen3_5_text"), "--prompt=Hello", "--prompt=a", "--max-tokens=6"]
+    words += ["--temperature=0", "--json"]
+    runs = finished(mpirun(2, *words)), logosc(*words)
+    ours, theirs = (json.loads(each.stdout)["continuations"] for each in runs)
+    assert [each["tokens"] for each in ours] == [each["tokens"] for each in theirs]
 
 
 @pytest.mark.parametrize("launch", ["graph", "megakernel"])
@@ -118,14 +218,12 @@ def test_ranks_sample_one_text(logosc, mpirun, checkpoint):
     assert ours["tokens"] == theirs["tokens"]
 
 
-@pytest.mark.parametrize(
-    ("name", "reason"),
-    [("llama", b"2 heads cannot be shared equally among 3"), ("gpt2", b"does not split")],
-)
-def test_what_does_not_divide_is_refused(mpirun, checkpoint, name, reason):
-    done = finished(mpirun(3, "score", checkpoint(name), "--tokens=1,2"))
+def test_a_model_with_no_split_weight_is_refused(mpirun, checkpoint, tmp_path):
+    program = tmp_path / "whole.lg"
+    program.write_text(WHOLE_MODEL)
+    done = finished(mpirun(2, "score", checkpoint("gpt2"), "--program", program, "--tokens=1,2"))
     assert done.returncode != 0
-    assert reason in done.stderr
+    assert b"does not split" in done.stderr
 
 
 @pytest.mark.needs_linux("/proc")
