@@ -42,7 +42,7 @@ include(cmake/precompiled.cmake)
 include(cmake/level.cmake)
 enable_testing()
 
-foreach(level ir grammar frontend fusion runtime codegen driver lsp cli)
+foreach(level ir grammar frontend fusion runtime codegen driver lsp serve cli)
   add_subdirectory(${level})
 endforeach()
 

@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(logosc ${sources})
 target_include_directories(logosc PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(logosc PRIVATE logos_lsp CLI11::CLI11)
+target_link_libraries(logosc PRIVATE logos_lsp logos_serve CLI11::CLI11)
 target_compile_options(logosc PRIVATE -Wall -Wextra)
 use_precompiled(logosc common_headers)
 

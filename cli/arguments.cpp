@@ -29,6 +29,8 @@ The exit status is 1 for a fault in a program or its data, and 2 for a wrong com
 
 constexpr int64_t kMostTokens = 1 << 30;
 constexpr int64_t kMostThreads = 4096;
+constexpr int64_t kMostParallel = 256;
+constexpr int64_t kMostQueued = 4096;
 
 /// One command, to which groups of options are added.
 class CommandOptions {
@@ -108,13 +110,27 @@ class CommandOptions {
   }
 
   /// An option that fills a vector would take "[a, b]" for a list.
-  void prompts() {
-    const auto add = [&all = arguments_.prompts](const std::string& text) { all.push_back(text); };
-    command_
-        .add_option_function<std::string>("--prompt", add,
-                                          "The text to continue (repeats, for a batch)")
-        ->option_text("TEXT")
+  void texts(const char* name, const char* placeholder,
+             const std::function<void(const std::string&)>& add, const char* about) {
+    command_.add_option_function<std::string>(name, add, about)
+        ->option_text(placeholder)
         ->trigger_on_parse();
+  }
+
+  void prompts() {
+    Arguments& given = arguments_;
+    const auto add_file = [&given](const std::string& file) {
+      given.prompt_files.insert(given.prompts.size());
+      given.prompts.push_back(file);
+    };
+    texts(
+        "--prompt", "TEXT", [&given](const auto& text) { given.prompts.push_back(text); },
+        "The text to continue (repeats, for a batch)");
+    texts("--prompt-file", "FILE", add_file,
+          "The same from a UTF-8 file, or - for standard input (repeats)");
+    texts(
+        "--stop", "TEXT", [&given](const auto& text) { given.stops.push_back(text); },
+        "End the text just before this (repeats)");
   }
 
   void sampling_options() {
@@ -341,6 +357,26 @@ void add_model_commands(CLI::App& app, Arguments& given) {
       ->needs(messages);
 }
 
+void add_serve_command(CLI::App& app, Arguments& given) {
+  CommandOptions serve(app, given, "serve", "Put a model behind the OpenAI API",
+                       "HuggingFaceTB/SmolLM2-135M-Instruct --port 8000");
+  serve.model();
+  serve.option("--host", "HOST", given.host, "Default: 127.0.0.1; an outside address needs a key");
+  serve.option("--port", "N", given.port, "Default: 8000; 0 picks a free one")
+      ->check(CLI::Range(0, 65535));
+  serve.option("--api-key", "KEY", given.api_key,
+               "Clients must send it (default: $LOGOSC_API_KEY)");
+  serve.option("--name", "NAME", given.name, "The model's id (default: its hub name or file name)");
+  serve.option("--parallel", "N", given.parallel, "The texts generated at once (default: 8)")
+      ->check(CLI::Range(int64_t{1}, kMostParallel));
+  serve.option("--queue", "N", given.queue, "The most that may wait their turn (default: 256)")
+      ->check(CLI::Range(int64_t{0}, kMostQueued));
+  serve.option("--chat-format", "NAME", given.chat_format, "Default: the model's own template");
+  serve.sampling_options();
+  serve.model_options();
+  serve.compiler_options();
+}
+
 void add_one_pass_commands(CLI::App& app, Arguments& given) {
   CommandOptions embed(
       app, given, "embed", "Give a vector for each line of a text, from an encoder",
@@ -388,6 +424,7 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
   Arguments arguments;
   add_program_commands(app, arguments);
   add_model_commands(app, arguments);
+  add_serve_command(app, arguments);
   add_one_pass_commands(app, arguments);
   try {
     app.parse(count, words);

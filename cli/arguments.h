@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -58,12 +59,21 @@ struct Arguments {
   bool json = false;
 
   std::vector<std::string> prompts;
+  std::set<size_t> prompt_files;  ///< Which of the prompts are the names of files.
+  std::vector<std::string> stops;
   std::optional<int64_t> max_tokens;
   bool chat = false;
   std::string chat_format;
   std::string messages_file;
   bool renders = false;
   std::optional<std::string> system;
+
+  std::string host = "127.0.0.1";
+  int port = 8000;
+  std::optional<std::string> api_key;
+  std::string name;
+  int64_t parallel = 8;
+  int64_t queue = 256;
 
   std::optional<double> temperature;
   std::optional<int64_t> top_k;

@@ -19,6 +19,7 @@ void lsp_command(const Arguments& arguments);
 void emit_command(const Arguments& arguments);
 
 void generate_command(const Arguments& arguments);
+void serve_command(const Arguments& arguments);
 void score_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
 void tokenize_command(const Arguments& arguments);

@@ -2,22 +2,22 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <cmath>
 #include <csignal>
 #include <iostream>
 #include <random>
 
 #include "cli/commands.h"
+#include "cli/prompts.h"
 #include "cli/requirements.h"
 #include "cli/setup.h"
 #include "driver/models/inference.h"
 #include "driver/reports/json.h"
 #include "driver/reports/wording.h"
-#include "driver/transforms/numerics.h"
 #include "runtime/formats/checkpoint.h"
 #include "runtime/formats/generation_config.h"
 #include "runtime/ranks.h"
 #include "runtime/text/chat_session.h"
+#include "runtime/text/stop_strings.h"
 
 namespace logos::cli {
 namespace {
@@ -44,15 +44,6 @@ class Interruption {
   static inline volatile std::sig_atomic_t is_noted = 0;
 };
 
-SamplingOptions sampling_options(const Arguments& arguments) {
-  for (const std::optional<double>& number :
-       {arguments.temperature, arguments.top_p, arguments.min_p, arguments.repetition_penalty}) {
-    if (std::isnan(number.value_or(0))) throw UsageError("a sampling option is not a number");
-  }
-  return {arguments.temperature, arguments.top_k, arguments.top_p, arguments.min_p,
-          arguments.repetition_penalty};
-}
-
 uint64_t seed_of(const Arguments& arguments, const op::Sample& sampling) {
   if (arguments.sample_seed) return *arguments.sample_seed;
   const uint64_t seed = std::stoull(from_first_rank(std::to_string(std::random_device()())));
@@ -64,7 +55,7 @@ uint64_t seed_of(const Arguments& arguments, const op::Sample& sampling) {
 class Prompter {
  public:
   Prompter(const Arguments& arguments, const std::filesystem::path& model)
-      : tokenizer_(model), end_tokens_(logos::end_tokens(model)) {
+      : tokenizer_(model), stops_(arguments.stops), end_tokens_(logos::end_tokens(model)) {
     if (!arguments.chat) return;
     const ChatFormat format(model, arguments.chat_format);
     chat_.emplace(format, tokenizer_, arguments.system);
@@ -73,6 +64,7 @@ class Prompter {
   }
 
   const Tokenizer& tokenizer() const { return tokenizer_; }
+  const std::vector<std::string>& stops() const { return stops_; }
   void stop_after(int64_t max_tokens) { max_tokens_ = max_tokens; }
   StopRule stop_rule() const { return {max_tokens_, end_tokens_, Interruption::has_happened}; }
 
@@ -84,6 +76,7 @@ class Prompter {
 
  private:
   Tokenizer tokenizer_;
+  std::vector<std::string> stops_;
   Tokens end_tokens_;
   int64_t max_tokens_ = 0;
   std::optional<ChatSession> chat_;
@@ -108,21 +101,45 @@ void report_speed(const std::vector<Tokens>& prompts, const std::vector<Continua
   if (steps != 0) remark("Decode: " + spell_speed(steps, times.decode_seconds));
 }
 
+/// A continuation, as its tokens come.
+class Transcript {
+ public:
+  Transcript(const Prompter& prompter, bool streams)
+      : stream_(prompter.tokenizer(), prompter.stops()), streams_(streams) {}
+
+  bool has_stopped() const { return stream_.has_stopped(); }
+
+  void add(int64_t token) {
+    result_.tokens.push_back(token);
+    write(stream_.push(token));
+  }
+
+  Continuation finish(const Generation& generation) {
+    write(stream_.finish());
+    result_.generation = generation;
+    if (has_stopped()) result_.generation.stop = StopReason::StopString;
+    return result_;
+  }
+
+ private:
+  void write(const std::string& text) {
+    result_.text += text;
+    if (streams_) print(text);
+  }
+
+  StoppingStream stream_;
+  bool streams_;
+  Continuation result_;
+};
+
 Continuation continue_one(Sequence& sequence, const Tokens& prompt, const Prompter& prompter,
                           bool streams) {
   const Interruption interruption;
-  TextStream stream(prompter.tokenizer());
-  Continuation result;
-  const auto add = [&](const std::string& text) {
-    result.text += text;
-    if (streams) print(text);
-  };
-  result.generation = generate(sequence, prompt, prompter.stop_rule(), [&](int64_t token) {
-    result.tokens.push_back(token);
-    add(stream.push(token));
-  });
-  add(stream.finish());
-  return result;
+  Transcript transcript(prompter, streams);
+  StopRule rule = prompter.stop_rule();
+  rule.is_interrupted = [&] { return Interruption::has_happened() || transcript.has_stopped(); };
+  return transcript.finish(
+      generate(sequence, prompt, rule, [&](int64_t token) { transcript.add(token); }));
 }
 
 std::vector<Continuation> continue_all(Batch& batch, const std::vector<Tokens>& prompts,
@@ -134,21 +151,16 @@ std::vector<Continuation> continue_all(Batch& batch, const std::vector<Tokens>& 
     requests.push_back({prompt, rule.max_tokens, rule.end_tokens, sampling});
     ++sampling.seed;
   }
-  std::vector<Continuation> results(prompts.size());
+  std::vector<Transcript> transcripts(prompts.size(), {prompter, /*streams=*/false});
   const std::vector<Generation> generations = generate(
       batch, requests,
       [&](size_t index, int64_t token) {
-        results[index].tokens.push_back(token);
-        return true;
+        transcripts[index].add(token);
+        return !transcripts[index].has_stopped();
       },
       rule.is_interrupted);
-  for (size_t index = 0; index < results.size(); ++index) {
-    Continuation& result = results[index];
-    result.generation = generations[index];
-    TextStream stream(prompter.tokenizer());
-    for (const int64_t token : result.tokens) result.text += stream.push(token);
-    result.text += stream.finish();
-  }
+  std::vector<Continuation> results;
+  for (Transcript& each : transcripts) results.push_back(each.finish(generations[results.size()]));
   return results;
 }
 
@@ -157,7 +169,7 @@ void converse(Sequence& sequence, const Prompter& prompter) {
   const bool is_typed = isatty(STDIN_FILENO) != 0;
   if (is_typed) remark("Ctrl-C stops a reply, and Ctrl-D ends the conversation.");
   ChatSession chat = prompter.new_chat();
-  Tokens reply;
+  Continuation reply;
   for (std::string line;;) {
     if (is_typed) std::cerr << "> " << std::flush;
     if (on_any_rank(ranks().index == 0 && !std::getline(std::cin, line))) return;
@@ -166,9 +178,13 @@ void converse(Sequence& sequence, const Prompter& prompter) {
     if (line.find_first_not_of(" \t") == std::string::npos) continue;
 
     Tokens read = chat.prompt();
-    read.insert(read.end(), reply.begin(), reply.end());
+    read.insert(read.end(), reply.tokens.begin(), reply.tokens.end());
     read.resize(sequence.length());
-    chat = chat.after(reply, line);
+    // A stop string is no part of the conversation, though it may start within a token.
+    if (reply.generation.stop == StopReason::StopString) {
+      reply.tokens = prompter.tokenizer().encode_passages(std::array{Passage{reply.text}});
+    }
+    chat = chat.after(reply.tokens, line);
     const Tokens& prompt = chat.prompt();
     if (std::ssize(prompt) > sequence.model().context()) {
       return report_stop(StopReason::ContextFull, sequence.model());
@@ -178,11 +194,10 @@ void converse(Sequence& sequence, const Prompter& prompter) {
       sequence.clear();
     }
     const Tokens unread(prompt.begin() + sequence.length(), prompt.end());
-    const Continuation result = continue_one(sequence, unread, prompter, /*streams=*/true);
+    reply = continue_one(sequence, unread, prompter, /*streams=*/true);
     print("\n");
-    report_stop(result.generation.stop, sequence.model());
-    if (result.generation.stop == StopReason::ContextFull) return;
-    reply = result.tokens;
+    report_stop(reply.generation.stop, sequence.model());
+    if (reply.generation.stop == StopReason::ContextFull) return;
   }
 }
 
@@ -206,21 +221,23 @@ void print_results(const Arguments& arguments, const std::vector<Tokens>& prompt
 }  // namespace
 
 void generate_command(const Arguments& arguments) {
-  if (arguments.prompts.empty() && (!arguments.chat || arguments.json)) {
-    throw UsageError(arguments.json ? "--json needs --prompt"
-                                    : "generate needs --prompt, or --chat for a conversation");
+  try {
+    check_stop_strings(arguments.stops);
+  } catch (const Error& error) {
+    throw UsageError(error.message());
   }
+  const std::vector<std::string> texts = read_prompts(arguments);
   const Compiler compiler = make_compiler(arguments);
   ModelOptions options = model_options(arguments);
-  const SamplingOptions given = sampling_options(arguments);
+  const SamplingOptions given = given_sampling(arguments);
   const std::filesystem::path folder = find_model(arguments.subject);
   const GenerationConfig config =
       arguments.ignore_generation_config ? GenerationConfig() : GenerationConfig(folder);
   const op::Sample sampling = config.sampling(given);
-  if (arguments.prompts.size() <= 1) options.sampling = sampling;
+  if (texts.size() <= 1) options.sampling = sampling;
   Prompter prompter(arguments, folder);
   std::vector<Tokens> prompts;
-  for (const std::string& text : arguments.prompts) {
+  for (const std::string& text : texts) {
     const Tokens& prompt = prompts.emplace_back(prompter.encode(text));
     options.tokens_needed = std::max<int64_t>(options.tokens_needed, std::ssize(prompt));
   }
@@ -234,11 +251,7 @@ void generate_command(const Arguments& arguments) {
       arguments.max_tokens.value_or(std::min(prompter.stop_rule().max_tokens, kDefaultMaxTokens));
   Model model(folder, options);
   enforce_requirements(arguments, compiler, model);
-  if (arguments.target == "cpu" && widens_block_weights(model.trace(ModelStep::OneRow).graph)) {
-    note(
-        "these weights are quantized, so --fast would be quicker; it rounds activations "
-        "to int8 and the cache to f16");
-  }
+  suggest_fast(arguments, model);
 
   const std::unique_ptr<Engine> engine = compiler.make_engine();
   if (prompts.size() > 1) {

@@ -21,9 +21,10 @@ void dispatch(const Arguments& arguments) {
       {"explain", explain_command},   {"verify", verify_command}, {"classes", classes_command},
       {"generate", generate_command}, {"score", score_command},   {"bench", bench_command},
       {"tokenize", tokenize_command}, {"lsp", lsp_command},       {"phrases", phrases_command},
-      {"tune", tune_command},         {"embed", embed_command},   {"classify", classify_command}};
-  const std::set<std::string> shared_among_ranks{"run",     "generate", "score",
-                                                 "explain", "bench",    "verify"};
+      {"tune", tune_command},         {"embed", embed_command},   {"classify", classify_command},
+      {"serve", serve_command}};
+  const std::set<std::string> shared_among_ranks{"run",   "generate", "score", "explain",
+                                                 "bench", "verify",   "serve"};
   if (shared_among_ranks.contains(arguments.command)) join_ranks();
   if (!arguments.emit.empty()) {
     emit_command(arguments);

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "driver/models/pass.h"
 #include "driver/named_options.h"
+#include "driver/transforms/numerics.h"
 #include "driver/transforms/plan_schedules.h"
 #include "driver/tuning/schedule_book.h"
 #include "frontend/faults.h"
@@ -221,6 +223,23 @@ ModelOptions model_options(const Arguments& arguments) {
         fmt::format("a model's {} cannot be given by --set; see --context and --block", name));
   }
   return options;
+}
+
+SamplingOptions given_sampling(const Arguments& arguments) {
+  for (const std::optional<double>& number :
+       {arguments.temperature, arguments.top_p, arguments.min_p, arguments.repetition_penalty}) {
+    if (std::isnan(number.value_or(0))) throw UsageError("a sampling option is not a number");
+  }
+  return {arguments.temperature, arguments.top_k, arguments.top_p, arguments.min_p,
+          arguments.repetition_penalty};
+}
+
+void suggest_fast(const Arguments& arguments, Model& model) {
+  if (arguments.target == "cpu" && widens_block_weights(model.trace(ModelStep::OneRow).graph)) {
+    note(
+        "these weights are quantized, so --fast would be quicker; it rounds activations "
+        "to int8 and the cache to f16");
+  }
 }
 
 Trace trace_subject(const Arguments& arguments) {

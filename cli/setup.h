@@ -8,6 +8,11 @@
 #include "cli/terminal.h"
 #include "driver/compiler.h"
 #include "driver/models/model.h"
+#include "runtime/formats/generation_config.h"
+
+namespace logos {
+class Embedder;
+}
 
 namespace logos::cli {
 
@@ -38,6 +43,14 @@ bool names_model(const Arguments& arguments);
 std::filesystem::path model_files(const Arguments& arguments);
 
 ModelOptions model_options(const Arguments& arguments);
+
+SamplingOptions given_sampling(const Arguments& arguments);
+
+/// Notes that --fast would be quicker, if it would.
+void suggest_fast(const Arguments& arguments, Model& model);
+
+/// With --require enforced, and a note if the checkpoint does not say how to pool.
+std::unique_ptr<Embedder> load_embedder(const Arguments& arguments, const Compiler& compiler);
 
 /// The whole of a file, or one step of a model.
 Trace trace_subject(const Arguments& arguments);

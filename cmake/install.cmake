@@ -69,8 +69,8 @@ install(FILES cmake/logos-config.cmake ${PROJECT_BINARY_DIR}/logos-config-versio
   DESTINATION lib/cmake/logos)
 
 # conda keeps each package's licences where it unpacked the package.
-foreach(package antlr-cpp-runtime cli11 fmt libboost libjpeg-turbo libpng libutf8proc libzlib llvmdev
-                nlohmann_json pcre2 zstd ${bundled_cxx_library})
+foreach(package antlr-cpp-runtime cli11 cpp-httplib fmt libboost libjpeg-turbo libpng libutf8proc
+                libzlib llvmdev nlohmann_json pcre2 zstd ${bundled_cxx_library})
   file(GLOB record ${LOGOS_ENVIRONMENT}/conda-meta/${package}-[0-9]*.json)
   set(unpacked "")
   if(record)

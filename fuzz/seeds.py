@@ -153,6 +153,24 @@ def bundle_seeds() -> Iterator[bytes]:
         yield json.dumps(plan, separators=(",", ":")).encode()
 
 
+def request_seeds() -> Iterator[bytes]:
+    shared = {"model": "m", "n": 2, "seed": -1, "stop": ["\n", "é"], "logit_bias": {"7": -2.5}}
+    shared |= {"top_p": 0.9, "max_tokens": 5, "stream_options": {"include_usage": True}}
+    call = {"id": "a", "type": "function", "function": {"name": "f", "arguments": '{"x": [1]}'}}
+    messages = [
+        {"role": "developer", "content": [{"type": "text", "text": "Hi"}]},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "a", "content": "2"},
+    ]
+    tools = [{"type": "function", "function": {"name": "f", "parameters": {}, "strict": False}}]
+    chat = {"messages": messages, "logprobs": True, "top_logprobs": 2, "tool_choice": "auto"}
+    yield json.dumps(shared | chat | {"tools": tools, "chat_template_kwargs": {"a": 1}}).encode()
+    for texts in ("Hi", ["a", "b"], [1, 2], [[1], [2, 3]]):
+        yield json.dumps(shared | {"prompt": texts, "echo": True, "logprobs": 1}).encode()
+        yield json.dumps({"input": texts, "encoding_format": "base64", "dimensions": 4}).encode()
+    yield b'So \n<tool_call>\n{"name": "f", "arguments": {"x": 1}}\n</tool_call>\n<tool_call>{' * 3
+
+
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "bundle": bundle_seeds,
     "config": config_seeds,
@@ -162,6 +180,7 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "npy": npy_seeds,
     "program": program_seeds,
     "quantized": quantized_seeds,
+    "request": request_seeds,
     "safetensors": safetensors_seeds,
     "tokenizer": tokenizer_seeds,
 }

@@ -26,6 +26,7 @@
 #include "runtime/formats/checkpoint.h"
 #include "runtime/formats/generation_config.h"
 #include "runtime/text/chat_session.h"
+#include "runtime/text/stop_strings.h"
 
 namespace logos::python {
 namespace {
@@ -407,7 +408,29 @@ void bind_models(nb::module_& module) {
       .def("context", [](const Predictor& self) { return self.model().context(); })
       .def("advance", advance, WithoutGil())
       .def("logits", logits)
+      .def("start_batch", &Predictor::start_batch, nb::rv_policy::reference, WithoutGil())
       .def("explain", explain, WithoutGil());
+}
+
+void bind_batch(nb::module_& module) {
+  const auto add = [](Batch& self, const Tokens& prompt, int64_t max_tokens, const Tokens& ends,
+                      const op::Sample& sampling, uint64_t seed) {
+    return self.add({prompt, max_tokens, ends, {sampling, seed}});
+  };
+  const auto step = [](Batch& self) {
+    std::vector<std::pair<RequestId, std::optional<int64_t>>> tokens;
+    for (const Report& report : self.step()) {
+      if (report.failure) throw Error(*report.failure);
+      if (report.token) tokens.emplace_back(report.request, report.token->token);
+      if (report.stop) tokens.emplace_back(report.request, std::nullopt);
+    }
+    return tokens;
+  };
+  nb::class_<Batch>(module, "Batch")
+      .def("add", add, WithoutGil())
+      .def("step", step, WithoutGil())
+      .def("cancel", &Batch::cancel)
+      .def("is_idle", &Batch::is_idle);
 }
 
 void bind_text(nb::module_& module) {
@@ -415,11 +438,17 @@ void bind_text(nb::module_& module) {
       .def(nb::init<fs::path>(), WithoutGil())
       .def("encode", &Tokenizer::encode)
       .def("encode_prompt", &Tokenizer::encode_prompt)
+      .def("encode_plain",
+           [](const Tokenizer& self, const std::string& text) {
+             return self.encode_passages(std::array{Passage{text}});
+           })
       .def("decode", [](const Tokenizer& self, const Tokens& ids) { return self.decode(ids); });
-  nb::class_<TextStream>(module, "TextStream")
-      .def(nb::init<Tokenizer>())
-      .def("push", &TextStream::push)
-      .def("finish", &TextStream::finish);
+  module.def("check_stop_strings", check_stop_strings);
+  nb::class_<StoppingStream>(module, "StoppingStream")
+      .def(nb::init<Tokenizer, std::vector<std::string>>())
+      .def("push", &StoppingStream::push)
+      .def("finish", &StoppingStream::finish)
+      .def("has_stopped", &StoppingStream::has_stopped);
 
   const auto render = [](const ChatFormat& self, const std::string& json) {
     return self.render(parse_conversation(json));
@@ -453,5 +482,6 @@ NB_MODULE(_core, module) {
   logos::python::bind_errors(module);
   logos::python::bind_programs(module);
   logos::python::bind_models(module);
+  logos::python::bind_batch(module);
   logos::python::bind_text(module);
 }

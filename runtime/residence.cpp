@@ -118,6 +118,9 @@ std::vector<Memory> Residence::load(const Plan& plan, const std::set<BufferId>& 
 
 void Residence::reset_state() {
   device_.finish();  // A queued run may still write a state that lies in the host's memory.
+  // A state that no plan holds any more is freed. It starts anew if it is loaded again.
+  std::erase_if(states_,
+                [](const auto& each) { return each.second.memory.address.use_count() == 1; });
   for (const auto& [name, state] : states_) {
     const auto& [memory, buffer, start] = state;
     if (start.empty()) {

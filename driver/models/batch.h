@@ -12,7 +12,7 @@
 
 namespace logos {
 
-enum class StopReason : uint8_t { EndToken, MaxTokens, ContextFull, Interrupted };
+enum class StopReason : uint8_t { EndToken, MaxTokens, ContextFull, Interrupted, StopString };
 
 struct Request {
   std::vector<int64_t> prompt;

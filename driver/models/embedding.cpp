@@ -92,9 +92,13 @@ Embedder::Embedder(const std::filesystem::path& folder, const ModelOptions& opti
       most_tokens_(most_tokens_of(model_, config_)),
       tokenizer_(config_.lowercases ? Tokenizer(folder).lowercasing() : Tokenizer(folder)) {}
 
+Embedder::Ids Embedder::encode(const std::string& text) const {
+  return tokenizer_.encode(config_.prompt + text);
+}
+
 Embedder::Ids Embedder::ids_of(const LineReader::Line& line, int64_t number,
                                EmbeddingCounts& counts) const {
-  Ids ids = tokenizer_.encode(config_.prompt + line.text);
+  Ids ids = encode(line.text);
   if (ids.empty()) {
     throw Error(
         fmt::format("line {} has no tokens, and this tokenizer adds none of its own", number));
@@ -119,7 +123,7 @@ Tensor Embedder::vectors_of(Engine& engine, const std::vector<Ids>& texts,
   Tensor vectors;
   std::vector<double> states;
   for (int64_t done = 0; done < count;) {
-    progress(done, count);
+    if (progress) progress(done, count);
     const int64_t length = std::ssize(texts[order[done]]);
     const int64_t size = std::clamp<int64_t>(kBatchTokens / length, 1, model_.most("batch"));
     const auto batch = std::span(order).subspan(done, std::min(size, count - done));

@@ -27,6 +27,15 @@ class Embedder {
   /// A longer line is cut to this many, the tokenizer's own start and end among them.
   int64_t most_tokens() const { return most_tokens_; }
 
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+
+  /// With the checkpoint's prompt before it, and not cut.
+  std::vector<int64_t> encode(const std::string& text) const;
+
+  /// F32, with a row for each text. Each has from 1 to `most_tokens` ids.
+  Tensor vectors_of(Engine& engine, const std::vector<std::vector<int64_t>>& texts,
+                    const Progress& progress = nullptr);
+
   /// Writes the tensor `embeddings`, with a row for each line, of which there is at least one. Only
   /// a few thousand lines are in memory at once.
   EmbeddingCounts embed(Engine& engine, LineReader& lines, const std::filesystem::path& output);
@@ -37,7 +46,6 @@ class Embedder {
   using Ids = std::vector<int64_t>;
 
   Ids ids_of(const LineReader::Line& line, int64_t number, EmbeddingCounts& counts) const;
-  Tensor vectors_of(Engine& engine, const std::vector<Ids>& texts, const Progress& progress);
 
   EmbeddingConfig config_;
   PassModel model_;

@@ -50,10 +50,32 @@ void Predictor::make_model() {
   model_ = std::move(model);
 }
 
+// A batch reads its prompts in the sequence's own state, so only one of the two can hold a text.
+Batch& Predictor::start_batch(int64_t sequences, int64_t prompt_length) {
+  sequence_->clear();
+  if (!batch_model_ || reads_prompt_length_) {
+    end_batch();
+    ModelOptions options = options_;
+    options.sampling.reset();
+    options.sequences = sequences;
+    options.prompt_length = prompt_length;
+    batch_model_ = std::make_unique<Model>(folder_, options);
+  }
+  if (!batch_) batch_ = std::make_unique<Batch>(*batch_model_, *engine_);
+  return *batch_;
+}
+
+void Predictor::end_batch() {
+  if (!batch_) return;
+  batch_.reset();
+  engine_->reset_state();
+}
+
 std::optional<int64_t> Predictor::advance(std::span<const int64_t> text, const op::Sample& sampling,
                                           uint64_t seed) {
   check_prompt(text);
   model_->check_room(std::ssize(text));
+  end_batch();
   sample_with(sampling);
   const std::span read = std::span(text_).first(sequence_->length());
   const bool goes_on = !read.empty() && read.size() < text.size() &&
@@ -73,6 +95,7 @@ std::optional<int64_t> Predictor::advance(std::span<const int64_t> text, const o
 Tensor Predictor::logits(std::span<const int64_t> text) {
   if (text.empty()) throw Error("the text is empty, so it has no logits");
   model_->check_room(std::ssize(text));
+  end_batch();
   sample_with(std::nullopt);
   start_again(std::ssize(text));
   text_.assign(text.begin(), text.end());

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "driver/compiler.h"
-#include "driver/models/model.h"
+#include "driver/models/batch.h"
 
 namespace logos {
 
@@ -28,6 +28,10 @@ class Predictor {
   /// F32, with a row for each token.
   Tensor logits(std::span<const int64_t> text);
 
+  /// For several prompts, of which the longest has `prompt_length` tokens. The batch has the same
+  /// weights, and lasts until `advance` or `logits` is next called. `sequences` is always the same.
+  Batch& start_batch(int64_t sequences, int64_t prompt_length);
+
  private:
   /// The choice of a token is part of the model's graphs. The packed weights stay.
   void sample_with(const std::optional<op::Sample>& sampling);
@@ -35,6 +39,7 @@ class Predictor {
   /// Forgets the text, before a prompt of this length.
   void start_again(int64_t prompt_length);
   void make_model();
+  void end_batch();
 
   Compiler compiler_;
   std::filesystem::path folder_;
@@ -42,6 +47,8 @@ class Predictor {
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<Model> model_;
   std::unique_ptr<Sequence> sequence_;
+  std::unique_ptr<Model> batch_model_;
+  std::unique_ptr<Batch> batch_;
   bool reads_prompt_length_ = false;
   std::vector<int64_t> text_;  ///< It starts with the tokens that the sequence has read.
 };

@@ -208,7 +208,8 @@ std::string to_json(const std::vector<LabelScore>& scores) {
 }
 
 std::string to_json(const std::vector<Continuation>& continuations) {
-  static constexpr std::array kStops{"end_token", "max_tokens", "context_full", "interrupted"};
+  static constexpr std::array kStops{"end_token", "max_tokens", "context_full", "interrupted",
+                                     "stop_string"};
   const auto describe = [](const Continuation& each) -> Json {
     return {{"text", each.text},
             {"tokens", each.tokens},

@@ -1,5 +1,6 @@
 """Language models: continuing a text, and holding a conversation."""
 
+import copy
 import functools
 import json as json_module
 import os
@@ -15,7 +16,8 @@ from ._tensors import Tensor, is_torch
 from ._turns import TakesTurns
 
 MOST_TOKENS = 1 << 30
-Stop = Literal["end_token", "max_tokens", "context_full"]
+MOST_PARALLEL = 256
+Stop = Literal["end_token", "stop_string", "max_tokens", "context_full"]
 
 # A text, its token ids, or a conversation as {"role": ..., "content": ...} messages.
 Prompt = str | Iterable[int] | Sequence[Mapping[str, Any]]
@@ -31,6 +33,7 @@ class Sampling(TypedDict, total=False):
     min_p: float
     repetition_penalty: float
     seed: int  # A new one each time, unless it is given.
+    stop: str | Sequence[str]  # The text ends just before the first of these to appear.
 
 
 class _Draws:
@@ -50,6 +53,11 @@ class _Draws:
         }.items():
             if not holds:
                 raise ValueError(rule)
+        self.stops = options.get("stop", [])
+        try:
+            _core.check_stop_strings(self.stops)
+        except _core.Error as fault:
+            raise ValueError(str(fault)) from None
         self.sampling = config.sampling(
             options.get("temperature"),
             options.get("top_k"),
@@ -58,6 +66,11 @@ class _Draws:
             options.get("repetition_penalty"),
         )
         self._max_tokens, self._config = options.get("max_tokens"), config
+
+    def for_prompt(self, index: int) -> "_Draws":
+        own = copy.copy(self)
+        own.seed = (self.seed + index) % 2**64
+        return own
 
     def max_tokens(self, prompt: list[int]) -> int:
         given = self._max_tokens
@@ -79,35 +92,51 @@ class Reply(Iterator[str]):
         self.seed = draws.seed
         self._model, self._prompt, self._ends, self._draws = model, prompt, set(ends), draws
         self._max_tokens = draws.max_tokens(prompt)
-        self._decoder = _core.TextStream(model._tokenizer)
+        self._decoder = _core.StoppingStream(model._tokenizer, draws.stops)
 
     def __next__(self) -> str:
         while self.stop is None:
-            self.stop = self._take_token()
-            piece = self._decoder.finish() if self.stop else self._decoder.push(self.tokens[-1])
-            self.text += piece
-            if piece:
+            token = None if self._limit() else self._model._next_token(self._all(), self._draws)
+            if piece := self._take(None if token in self._ends else token):
                 return piece
         raise StopIteration
 
-    def _take_token(self) -> Stop | None:
-        text = self._prompt + self.tokens
+    def _all(self) -> list[int]:
+        return self._prompt + self.tokens
+
+    def _limit(self) -> Stop | None:
         if len(self.tokens) == self._max_tokens:
             return "max_tokens"
-        if self.tokens and len(text) > self._model.context:
+        if self.tokens and len(self._prompt) + len(self.tokens) > self._model.context:
             return "context_full"
-        token = self._model._next_token(text, self._draws)
-        if token in self._ends:
-            return "end_token"
-        self.tokens.append(token)
         return None
 
-    def _whole_text(self) -> str:
-        text = "".join(self)
-        if self.stop == "context_full":
-            message = f"the text stops where the context of {self._model.context} tokens is full"
+    def _take(self, token: int | None) -> str:
+        """Gives the text that a token adds, or that the end does."""
+        if token is None:
+            self.stop, piece = self._limit() or "end_token", self._decoder.finish()
+        else:
+            self.tokens.append(token)
+            piece = self._decoder.push(token)
+        if self._decoder.has_stopped():
+            self.stop = "stop_string"
+        self.text += piece
+        return piece
+
+    def _said(self) -> list[int]:
+        """The tokens that a conversation keeps. A stop string may start within one."""
+        is_cut = self.stop == "stop_string"
+        return self._model._tokenizer.encode_plain(self.text) if is_cut else self.tokens
+
+
+def _whole_texts(replies: list[Reply]) -> list[str]:
+    for reply in replies:
+        for _ in reply:
+            pass
+        if reply.stop == "context_full":
+            message = f"the text stops where the context of {reply._model.context} tokens is full"
             warnings.warn(message, stacklevel=3)
-        return text
+    return [reply.text for reply in replies]
 
 
 class Model(TakesTurns):
@@ -115,6 +144,7 @@ class Model(TakesTurns):
 
     `program` replaces the standard library's. `context` is the most tokens in a text, by default
     the model's own length up to 4,096, and `block` the most that are read in one step.
+    `parallel` is how many of a list of prompts are continued at once.
     `ignore_generation_config` takes no defaults for sampling from the model's files.
     """
 
@@ -125,12 +155,16 @@ class Model(TakesTurns):
         program: str | os.PathLike[str] | None = None,
         context: int | None = None,
         block: int = 512,
+        parallel: int = 8,
         chat_format: str = "",
         ignore_generation_config: bool = False,
         **options: Unpack[Options],
     ) -> None:
         super().__init__()
         block = _as_rows("block", block)
+        self._parallel = as_int("parallel", parallel)
+        if not 1 <= self._parallel <= MOST_PARALLEL:
+            raise ValueError(f"parallel must be from 1 to {MOST_PARALLEL}")
         context = 0 if context is None else _as_rows("context", context)
         program = None if program is None else as_path("program", program)
         known = checked(options, Options)
@@ -176,16 +210,31 @@ class Model(TakesTurns):
         with self._turn:
             return self._predictor.logits(tokens, is_torch(text))
 
-    def generate(self, prompt: Prompt, **sampling: Unpack[Sampling]) -> str:
-        """The continuation alone."""
-        return self.stream(prompt, **sampling)._whole_text()
+    # To a type checker, a str is also a sequence of prompts.
+    @overload
+    def generate(self, prompt: Prompt, **sampling: Unpack[Sampling]) -> str: ...  # type: ignore[overload-overlap]
+    @overload
+    def generate(self, prompt: Sequence[Prompt], **sampling: Unpack[Sampling]) -> list[str]: ...
+    def generate(self, prompt: Any, **sampling: Unpack[Sampling]) -> str | list[str]:
+        """The continuation alone; or, for a list of prompts, that of each, from one batch."""
+        if not _holds_prompts(prompt):
+            return _whole_texts([self.stream(prompt, **sampling)])[0]
+        draws = _Draws(sampling, self._generation_config)
+        replies = [
+            self._reply_to(f"prompt[{index}]", each, draws.for_prompt(index))
+            for index, each in enumerate(prompt)
+        ]
+        self._finish_together(replies)
+        return _whole_texts(replies)
 
     def stream(self, prompt: Prompt, **sampling: Unpack[Sampling]) -> Reply:
-        draws = _Draws(sampling, self._generation_config)
-        items = self._items_of("prompt", prompt, "a str, token ids or a list of messages")
+        return self._reply_to("prompt", prompt, _Draws(sampling, self._generation_config))
+
+    def _reply_to(self, name: str, prompt: Prompt, draws: _Draws) -> Reply:
+        items = self._items_of(name, prompt, "a str, token ids or a list of messages")
         if not items or not isinstance(items[0], Mapping):
-            return self._reply(_ids("prompt", items), draws, is_chat=False)
-        messages = [_as_message(f"prompt[{index}]", each) for index, each in enumerate(items)]
+            return self._reply(_ids(name, items), draws, is_chat=False)
+        messages = [_as_message(f"{name}[{index}]", each) for index, each in enumerate(items)]
         tokens = self._chat_format.encode(
             self._tokenizer, json_module.dumps({"messages": messages})
         )
@@ -224,6 +273,27 @@ class Model(TakesTurns):
                 pass
             return token
 
+    def _finish_together(self, replies: list[Reply]) -> None:
+        with self._turn:
+            longest = max(len(reply._prompt) for reply in replies)
+            batch = self._predictor.start_batch(self._parallel, longest)
+            running: dict[int, Reply] = {}
+            try:
+                for reply in replies:
+                    most, draws = min(reply._max_tokens, MOST_TOKENS), reply._draws
+                    rules = (most, list(reply._ends), draws.sampling, draws.seed)
+                    running[batch.add(reply._prompt, *rules)] = reply
+                while not batch.is_idle():
+                    for request, token in batch.step():
+                        # An unknown request is one that Ctrl-C left behind in an earlier call.
+                        if request in running and running[request].stop is None:
+                            running[request]._take(token)
+                        if request not in running or running[request].stop:
+                            batch.cancel(request)
+            finally:
+                for request in running:
+                    batch.cancel(request)
+
     def __repr__(self) -> str:
         return f"Model({self._title!r}, context={self.context})"
 
@@ -237,11 +307,11 @@ class Chat:
         self._latest: Reply | None = None
 
     def send(self, text: str) -> str:
-        return self.stream(text)._whole_text()
+        return _whole_texts([self.stream(text)])[0]
 
     def stream(self, text: str) -> Reply:
         """The reply before it counts for as far as it has been iterated over."""
-        reply = [] if self._latest is None else self._latest.tokens
+        reply = [] if self._latest is None else self._latest._said()
         session = self._session.after(reply, as_text("text", text))
         prompt = session.prompt()
         if len(prompt) > self._model.context:
@@ -249,6 +319,13 @@ class Chat:
         self._session = session
         self._latest = self._model._reply(prompt, self._draws, is_chat=True)
         return self._latest
+
+
+def _holds_prompts(value: object) -> bool:
+    """Whether it is a list of prompts, and not one prompt's token ids or messages."""
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    return isinstance(value[0], str | list | tuple) or getattr(value[0], "ndim", None) == 1
 
 
 def _as_rows(name: str, value: object) -> int:

@@ -71,6 +71,8 @@ def _as_hinted(name: str, value: Any, hint: Any) -> Any:
         if not isinstance(value, str) or value not in get_args(hint):
             raise ValueError(f"{name} must be one of {get_args(hint)}, not {shown(value)}")
         return value
+    if hint == str | Sequence[str]:
+        return _as_hinted(name, [value] if isinstance(value, str) else value, Sequence[str])
     if get_origin(hint) is Sequence:
         if isinstance(value, str):
             raise TypeError(f"{name} takes a list, such as [{value!r}]")

@@ -65,8 +65,11 @@ void require_utf8(std::string_view text) {
 }
 
 std::string read_text_file(const std::filesystem::path& path) {
+  return text_in_file(read_file(path), path);
+}
+
+std::string text_in_file(std::string text, const std::filesystem::path& path) {
   constexpr std::string_view kByteOrderMark = "\uFEFF";
-  std::string text = read_file(path);
   if (const std::optional<size_t> invalid = first_invalid_byte(text)) {
     throw file_error(path,
                      fmt::format("is not UTF-8, from byte {}; save it as UTF-8", *invalid + 1));

@@ -22,6 +22,9 @@ void require_utf8(std::string_view text);
 /// Without its byte order mark. A file in any encoding but UTF-8 is an Error that names it.
 std::string read_text_file(const std::filesystem::path& path);
 
+/// The same for bytes that have been read already.
+std::string text_in_file(std::string text, const std::filesystem::path& path);
+
 /// Removes and gives the text at the start of `bytes`, with U+FFFD for what is not UTF-8. Only the
 /// start of a character that more bytes could finish stays behind.
 std::string take_whole_characters(std::string& bytes);
