@@ -33,30 +33,35 @@ ATOMS = {
 FORMS = {
     "text": """T + T; X ~ X; T * N; T[N]; S[I:]; S[:I]; S[I:I:I]; S[::-1]; X | string; X | trim
         T.strip(T); T.lstrip(); T.rstrip(T); T.upper(); X | lower; T.title(); X | title
-        X | capitalize; T.replace(T, T); X | replace(T, X, N); T.join(L); L | join(T); X | tojson
-        X | tojson(indent=I); X | tojson(ensure_ascii=true, sort_keys=true); T | indent(N, X, X)
-        X | tojson(separators=(',', ':')); '%s and %r' % (X, X); '%5s|%-4d|%.2f' | format(X, N, N)
-        '{} {{}} {a}'.format(X, a=X); '{:>4}|{:03d}|{:.1f}'.format(T, N, N); X | e; X | safe
-        T.removeprefix(T); T.removesuffix(T); T.zfill(N); T | center(9); T.ljust(5, '.'); T | reverse
-        T | truncate(5, X, '.', 0); rows | join(T, attribute='s'); X | default(T); X | d(T, true)""",
-    "number": """N + N; N - N; N * N; N / N; N // N; N % N; N ** 2; -N; X | length; X | int; X | float
-        N | abs; N | round; N | round(1, 'floor'); T.find(T); T.rfind(T); T.count(T); T.find('a', N)
-        L.index(X); L.count(X); L | sum; L | min; L | max; rows | sum(attribute='n')""",
-    "list": """L + L; L * N; ((L) | list)[I:]; rows[I:I:I]; [X, X]; (X, X); X | list; T.split(); T.split(T)
-        T.rsplit(T, N); T.split(none, N); T.rsplit(maxsplit=1); T.splitlines(); T.partition(T)
-        T.rpartition(T); D.items(); D.keys(); D.values(); D | items | list; D | dictsort; L | sort
-        D | dictsort(true, 'value', X); rows | sort(attribute='n,s', reverse=X); L | unique | list
-        L | reverse | list; L | map('string') | list; L | map(attribute='x', default=N) | list
-        L | select | list; L | reject('odd') | list; L | selectattr('n', 'eq', N) | list
+        X | capitalize; T.replace(T, T); X | replace(T, X, N); T.join(L); L | join(T)
+        X | tojson; X | tojson(indent=I); X | tojson(ensure_ascii=true, sort_keys=true)
+        T | indent(N, X, X); X | tojson(separators=(',', ':')); '%s and %r' % (X, X)
+        '%5s|%-4d|%.2f' | format(X, N, N); '{} {{}} {a}'.format(X, a=X)
+        '{:>4}|{:03d}|{:.1f}'.format(T, N, N); X | e; X | safe; T.removeprefix(T)
+        T.removesuffix(T); T.zfill(N); T | center(9); T.ljust(5, '.'); T | reverse
+        T | truncate(5, X, '.', 0); rows | join(T, attribute='s'); X | default(T)
+        X | d(T, true)""",
+    "number": """N + N; N - N; N * N; N / N; N // N; N % N; N ** 2; -N; X | length; X | int
+        X | float; N | abs; N | round; N | round(1, 'floor'); T.find(T); T.rfind(T); T.count(T)
+        T.find('a', N); L.index(X); L.count(X); L | sum; L | min; L | max
+        rows | sum(attribute='n')""",
+    "list": """L + L; L * N; ((L) | list)[I:]; rows[I:I:I]; [X, X]; (X, X); X | list; T.split()
+        T.split(T); T.rsplit(T, N); T.split(none, N); T.rsplit(maxsplit=1); T.splitlines()
+        T.partition(T); T.rpartition(T); D.items(); D.keys(); D.values(); D | items | list
+        D | dictsort; L | sort; D | dictsort(true, 'value', X)
+        rows | sort(attribute='n,s', reverse=X); L | unique | list; L | reverse | list
+        L | map('string') | list; L | map(attribute='x', default=N) | list; L | select | list
+        L | reject('odd') | list; L | selectattr('n', 'eq', N) | list
         L | rejectattr('x', 'defined') | list; L | select('in', X) | list; range(N, N, N) | list""",
     "dict": "{T: X, N: X}; dict(D, b=X); D.copy()",
-    "other": """X == X; X != X; N < N <= N; T > T; L >= L; X in X; X not in L; not X; X and X; X or X
-        X if X else X; X if X; D[T]; D.b; D.get(X); D.get(T, X); L[N]; L.0; X.a; X | first; X | last
-        X is string; X is mapping; X is iterable; X is sequence; X is number; X is not none
-        X is defined; X is integer; X is boolean; X is callable; X is true; X is lower; X is upper
-        N is even; N is divisibleby N; X is sameas false; T.startswith(T); T.endswith((T, T))
-        T.isdigit(); T.isalpha(); T.isspace(); X.items is defined; X['pop'] is defined
-        X.title is defined; not L | select; namespace(a=X).a""",
+    "other": """X == X; X != X; N < N <= N; T > T; L >= L; X in X; X not in L; not X; X and X
+        X or X; X if X else X; X if X; D[T]; D.b; D.get(X); D.get(T, X); L[N]; L.0; X.a
+        X | first; X | last; X is string; X is mapping; X is iterable; X is sequence
+        X is number; X is not none; X is defined; X is integer; X is boolean; X is callable
+        X is true; X is lower; X is upper; N is even; N is divisibleby N; X is sameas false
+        T.startswith(T); T.endswith((T, T)); T.isdigit(); T.isalpha(); T.isspace()
+        X.items is defined; X['pop'] is defined; X.title is defined; not L | select
+        namespace(a=X).a""",
 }
 TYPES = {"T": "text", "N": "number", "L": "list", "D": "dict"}
 
@@ -78,7 +83,8 @@ STATEMENTS = [
     "{% for V in [1, 2, 3] %}B{{ loop.index }}{{ loop.previtem }}{% endfor %}",
     "{% for V in 'abc' if C %}B{{ loop.last }}{{ loop.revindex }}{% else %}B{% endfor %}",
     "{% for V in range(3) if C %}{% set ns.n = ns.n + 1 %}B{% endfor %}",
-    "{% for V in 'ab' %}B{% if C %}{% break %}{% endif %}{{ loop.cycle(1, 2) }}{% else %}B{% endfor %}",
+    "{% for V in 'ab' %}B{% if C %}{% break %}{% endif %}"
+    "{{ loop.cycle(1, 2) }}{% else %}B{% endfor %}",
     "{% for V, V in table.items() %}{% if C %}{% continue %}{% endif %}B{% endfor %}",
     "{% for V in [[1, [2]], 2] recursive %}{{ loop.depth }}"
     "{{ loop(V) if V is sequence and V is not string and loop.depth < 3 }}{% endfor %}",

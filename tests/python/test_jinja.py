@@ -46,11 +46,13 @@ def test_random_templates_agree_or_are_refused_by_name(renderer, make, count):
     "source",
     [
         "{{ strftime_now('%A %-d %B %Y, 100%% é%z') }}",
-        "{{ tools | tojson(indent=2) }} {{ tools }} {{ documents }} {{ bos_token }} {{ unk_token }}",
+        "{{ tools | tojson(indent=2) }} {{ tools }} {{ documents }}",
+        "{{ bos_token }} {{ unk_token }}",
         "{% for m in messages %}{{ tools }}{% endfor %}{% set tools = 1 %}",
         "{% set comma = joiner() %}{% for m in messages %}{{ comma() }}{{ loop.changed(m.role) }}"
         "{% endfor %}",
-        "{% macro down(n) %}{% if n %}{{ n }}{{ down(n - 1) }}{% endif %}{% endmacro %}{{ down(50) }}",
+        "{% macro down(n) %}{% if n %}{{ n }}{{ down(n - 1) }}{% endif %}{% endmacro %}"
+        "{{ down(50) }}",
         "{% if false %}{{ 1 | no_such_filter }}{% endif %}{{ 2 ** 100 }} {{ '<' + '>' | safe }}",
     ],
 )
