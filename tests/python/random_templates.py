@@ -60,7 +60,7 @@ FORMS = {
         X is number; X is not none; X is defined; X is integer; X is boolean; X is callable
         X is true; X is lower; X is upper; N is even; N is divisibleby N; X is sameas false
         T.startswith(T); T.endswith((T, T)); T.isdigit(); T.isalpha(); T.isspace()
-        X.items is defined; X['pop'] is defined; X.title is defined; not L | select
+        X.items is defined; X['pop'] is defined; X.title is defined; not (L | list | select)
         namespace(a=X).a""",
 }
 TYPES = {"T": "text", "N": "number", "L": "list", "D": "dict"}
