@@ -148,8 +148,7 @@ std::vector<const Phrase*> Matcher::phrases_at(size_t position) {
 const Readings& Matcher::commands() {
   Readings& found = memo_[{0, Level::Sentence}];
   for (const Phrase* phrase : phrases_at(0)) {
-    const bool is_command = phrase->level == Level::Sentence ||
-                            (phrase->function != nullptr && !phrase->function->is_in_prelude());
+    const bool is_command = phrase->level == Level::Sentence || is_own(*phrase);
     if (is_command && !phrase->is_infix() && !yields_to_built_in(*phrase, terms_[0]))
       match_phrase(*phrase, 0, nullptr, found);
   }
@@ -373,7 +372,10 @@ Readings Matcher::slot_readings(const Partial& partial, const Progress& progress
 
 void Matcher::finish(const Partial& partial, const Progress& progress) {
   const size_t end = progress.position;
-  int total = progress.cost + (is_free() ? cost::kPhrase : 0);
+  // The program's own `the usual scale` is like a name, so it beats filler before a variable
+  // `scale`.
+  const bool is_like_a_name = is_own(partial.phrase) && partial.phrase.slots.empty();
+  int total = progress.cost + (is_free() && !is_like_a_name ? cost::kPhrase : 0);
   // After a phrase of several words, `and` more likely goes on with it than joins truths.
   if (is_free() && partial.phrase.level == Level::And && !is_comparison(*partial.operands[0]) &&
       partial.first_word > partial.start + 1) {

@@ -30,6 +30,11 @@ inline constexpr int kOddLogic = 10;
 inline constexpr int kUnknownName = 12;
 }  // namespace cost
 
+/// Whether the program or a module that it uses defines the phrase.
+inline bool is_own(const Phrase& phrase) {
+  return phrase.function != nullptr && !phrase.function->is_in_prelude();
+}
+
 struct Reading {
   const Expr* expr;
   size_t end;

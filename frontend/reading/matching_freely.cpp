@@ -104,9 +104,12 @@ void Matcher::match_word_freely(Partial& partial, const Progress& progress) {
   for (const Sense& sense : senses_[position]) {
     if (!spells(elements, sense.words)) continue;
     const int telling = may_be_left_out(word) || word.spells("and") ? 0 : 1;
+    // A word of the program's own phrase is that word, even where a variable has the same name.
+    const bool is_as_written = is_own(partial.phrase) && sense.end == position + 1 &&
+                               sense.words == Words{terms_[position].keyword};
     partial.telling_words += telling;
-    match_elements(partial,
-                   {progress.index + sense.words.size(), sense.end, progress.cost + sense.cost});
+    match_elements(partial, {progress.index + sense.words.size(), sense.end,
+                             progress.cost + (is_as_written ? 0 : sense.cost)});
     partial.telling_words -= telling;
   }
   leave_word_out(partial, progress);

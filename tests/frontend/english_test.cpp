@@ -46,6 +46,16 @@ TEST_CASE("a program's own names and phrases hide the prelude's") {
   CHECK(shown("row sums of X") == "[2, 3]\n");
 }
 
+TEST_CASE("a program's own phrase means the same in a free reading, whatever its words name") {
+  for (const std::string phrase : {"the scale", "the score scale", "the usual score scale"}) {
+    CHECK_MESSAGE(
+        output_of("## To " + phrase + " -> Int:\n    Return 5.\n## Main\nLet scale be 3.\n" +
+                  "Show [" + phrase + ", 1].\nShow [" + phrase + ", twice scale].") ==
+            "[5, 1]\n[5, 6]\n",
+        phrase);
+  }
+}
+
 TEST_CASE("an exact sentence needs no prelude") {
   CHECK_NOTHROW(
       trace_program(*parse_text("## Main\n" + kTensors + "Show relu of X plus Y.", "", {}), {}));
