@@ -83,7 +83,7 @@ def test_ranks_match_one(checkpoint, assert_as_alone, name, ranks, options):
 
 
 @pytest.mark.parametrize(
-    ("name", "ranks"), slice_of([(name, n) for name in test_families.CONFIGS for n in (2, 3)], 23)
+    ("name", "ranks"), slice_of([(name, n) for name in test_families.CONFIGS for n in (2, 3)], 43)
 )
 def test_ranks_share_other_families(family, assert_as_alone, name, ranks):
     assert_as_alone(family(name), ranks)
