@@ -284,6 +284,7 @@ def with_weights(**scheme):
         ("packed", {"sparsity_config": {"format": "sparse-24-bitmask"}}, "sparse-24-bitmask"),
         ("packed", with_weights(num_bits=3), "config_groups.a.weights.num_bits is 3"),
         ("packed", with_weights(num_bits=8), "does not hold a weight of the shape [8, 64]"),
+        ("packed_8", with_weights(num_bits=8, actorder="group"), "table.weight_g_idx"),
         ("packed_8", with_weights(num_bits=8, symmetric=False), "table.weight_zero_point"),
     ],
 )

@@ -320,6 +320,7 @@ struct Schemes {
   std::set<Tile> tiles;
   std::set<int> integer_bits;
   bool may_be_symmetric = false;
+  bool may_be_in_order = false;  ///< Whether some weight needs no list of its columns' groups.
 };
 
 Schemes schemes_of(const Options& options) {
@@ -347,6 +348,9 @@ Schemes schemes_of(const Options& options) {
                          : strategy == "tensor"      ? Tile{kWhole, kWhole}
                                                      : Tile{1, kWhole});
     schemes.may_be_symmetric = schemes.may_be_symmetric || weights["symmetric"] != false;
+    const Json& order = weights["actorder"];
+    schemes.may_be_in_order =
+        schemes.may_be_in_order || (order != true && order != "group" && order != "dynamic");
   }
   return schemes;
 }
@@ -403,7 +407,8 @@ void take_compressed_tensors(const Options& options, const Loader& loader) {
     set_scales(loader.take_beside(codes, name + "_scale"), schemes.tiles, weight);
     if (loader.stored.contains(name + "_zero_point") || !schemes.may_be_symmetric)
       set_zeros(loader.take_beside(codes, name + "_zero_point"), weight);
-    weight.group_list = loader.take_if_there(name + "_g_idx");
+    weight.group_list = schemes.may_be_in_order ? loader.take_if_there(name + "_g_idx")
+                                                : loader.take_beside(codes, name + "_g_idx");
     // A list of -1 was never filled in.
     if (weight.group_list && weight.group_list->type == "I32" &&
         is_all(*weight.group_list, 4, 0xFF))

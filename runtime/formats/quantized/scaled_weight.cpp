@@ -251,7 +251,9 @@ void release_pages(const ScaledWeight& weight) {
 }  // namespace
 
 EncodedWeight encoded(ScaledWeight weight) {
-  require_type(weight.scales, {"F16", "BF16", "F32", "F8_E8M0", "U8"});
+  // MXFP8's exponents are often saved as plain bytes.
+  if (weight.coding != Coding::E4M3 || weight.scales.type != "U8")
+    require_type(weight.scales, {"F16", "BF16", "F32", "F8_E8M0"});
   if (weight.group_list) {
     require_type(*weight.group_list, {"I32"});
     require_shape(*weight.group_list, {weight.shape.back()});
