@@ -7,6 +7,7 @@
 
 #include "codegen/cpu/processor.h"
 #include "driver/compiler.h"
+#include "ir/deferred.h"
 #include "ir/formats.h"
 #include "ir/reference.h"
 
@@ -130,6 +131,30 @@ TEST_CASE("weights in blocks can be gathered from, and read by any op") {
                    {table, problem.input(random_reals(1, kDepth), DType::F32)}, 21, kDepth);
   }
   problem.check(1e-6);
+}
+
+TEST_CASE("loading a deferred weight, or some of its rows, keeps no decoded copy") {
+  const Tensor stored = random_blocks(DType::Q4_Z, 21);
+  int decodings = 0;
+  const Tensor weight = deferred_tensor(DType::Q4_Z, 21, kDepth, [&](std::byte* to) {
+    std::memcpy(to, stored.bytes(), stored.byte_size());
+    ++decodings;
+  });
+  Tensor names(DType::I64, 2, 1);
+  names.set_int(0, 3);
+  names.set_int(1, 4);
+  Problem problem;
+  const NodeId x = problem.input(random_reals(3, kDepth), DType::F32);
+  const NodeId table = problem.graph.add({op::Constant{weight, "w"}, {}, {Kind::Real, 21, kDepth}});
+  problem.result(op::Matmul{.out_by_in = true}, {x, table}, 3, 21);
+  const NodeId numbers = problem.graph.add({op::Constant{names}, {}, {Kind::Int, 2, 1}});
+  const NodeId rows = problem.graph.add({op::Gather{}, {table, numbers}, {Kind::Real, 2, kDepth}});
+  problem.result(op::Matmul{.out_by_in = true}, {x, rows}, 3, 2);
+  problem.check(1e-5);
+
+  decodings = 0;
+  CHECK(weight.real_at(700) == stored.real_at(700));
+  CHECK(decodings == 1);
 }
 
 TEST_CASE("a view may start and end inside a block") {

@@ -15,7 +15,7 @@ from safetensors.numpy import save
 
 MAIN, OLDER = "a" * 40, "b" * 40
 SMALL = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"]
-SMALL += ["chat_template.jinja"]
+SMALL += ["chat_template.jinja", "additional_chat_templates/tool_use.jinja"]
 SHARDS = ["model-1.safetensors", "model-2.safetensors"]
 INDEX = {
     "model.safetensors.index.json": json.dumps({"weight_map": {"a": SHARDS[0], "b": SHARDS[1]}})

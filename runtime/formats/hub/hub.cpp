@@ -167,24 +167,20 @@ fs::path find_gguf(Repository& repository, const HubName& name) {
 
 // Folders
 
+/// Few models have these, so they are fetched with the others, but never asked for alone.
+FileNames rare_files() {
+  return {"chat_template.json", "additional_chat_templates/default.jinja",
+          "additional_chat_templates/tool_use.jinja"};
+}
+
 /// The small files that some command reads.
 FileNames all_small_files() {
-  return {kConfigFile,
-          kGenerationConfigFile,
-          kIndexFile,
-          "tokenizer.json",
-          "vocab.txt",
-          "tokenizer_config.json",
-          "added_tokens.json",
-          kPreprocessorFile,
-          "chat_template.jinja",
-          "special_tokens_map.json",
-          kModulesFile,
-          kEncoderConfigFile,
-          kSentenceConfigFile,
-          "1_Pooling/config.json",
-          "chat_template.json",
-          "additional_chat_templates/tool_use.jinja"};
+  FileNames files = rare_files();
+  files.insert({kConfigFile, kGenerationConfigFile, kIndexFile, "tokenizer.json", "vocab.txt",
+                "tokenizer_config.json", "added_tokens.json", "special_tokens_map.json",
+                "chat_template.jinja", kPreprocessorFile, kModulesFile, kEncoderConfigFile,
+                kSentenceConfigFile, "1_Pooling/config.json"});
+  return files;
 }
 
 /// Those of them that would change what this model does. `embed` seeks its own.
@@ -194,6 +190,7 @@ FileNames companions(const Repository& repository) {
   FileNames files{kGenerationConfigFile,     "tokenizer.json",    "tokenizer_config.json",
                   "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"};
   if (!has("tokenizer.json")) files.insert({"vocab.txt", kPreprocessorFile});
+  if (repository.is_listed()) files.merge(rare_files());
   return files;
 }
 
