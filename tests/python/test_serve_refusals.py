@@ -103,6 +103,7 @@ def test_a_wrong_body_or_route_gets_an_error_in_the_apis_shape(server):
         (COMPLETIONS, "[" + "0," * 2**20 + "0]", 400, "values"),
         (COMPLETIONS, many_keys, 400, "1024 keys"),
         (COMPLETIONS, " " * (2**23 + 1), 413, "8388608 bytes"),
+        (COMPLETIONS, iter([b" " * 2**23, b" "]), 413, "8388608 bytes"),  # In chunks.
         ("/v1/embeddings", '{"input": "a"}', 400, "encoder"),
         ("/v1/responses", "{}", 404, "/v1/chat/completions"),
     ]:
