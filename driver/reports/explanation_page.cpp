@@ -41,24 +41,41 @@ tr[class^=k] { background: var(--fill); } .launches tr { border-bottom: 2px soli
 .source { font: 12.5px/1.55 var(--mono); } .source td { padding: 0 8px; height: 1.55em; }
 .source td:first-child { color: var(--faint); width: 1%; user-select: none; }
 .source td:nth-child(2) { white-space: pre-wrap; overflow-wrap: anywhere; tab-size: 4; }
-.source td:last-child { text-align: right; width: 6em; }
+.source td:last-child { text-align: right; width: 6em; padding-left: 0; }
 .source .idle { color: var(--faint); }
 a[class^=k] { display: inline-block; min-width: 1.1em; padding: 0 4px; margin-left: 2px;
   border-radius: 9px; background: var(--edge); color: var(--paper); text-align: center;
   font: 600 11px/16px system-ui, sans-serif; text-decoration: none; }
-svg { width: 100%; max-width: 592px; font: 11px var(--mono); fill: var(--ink); }
+svg { display: block; width: 100%; height: auto; max-width: calc(var(--width) * 1.15);
+  min-width: calc(var(--width) * .84); font: 11px var(--mono); fill: var(--ink); }
 svg path { fill: none; stroke: var(--faint); } svg .far { stroke-linejoin: round; opacity: .6; }
-.band rect { fill: var(--fill); } .band text { fill: var(--edge); font: 600 14px system-ui, sans-serif; }
+.band { fill: var(--fill); }
+.title { fill: var(--edge); font-weight: 600; stroke: var(--fill); stroke-width: 4; paint-order: stroke; }
 .op rect { fill: var(--paper); stroke: var(--edge); stroke-dasharray: 3 3; }
 .stored rect { stroke-width: 2; stroke-dasharray: none; }
 .op text { text-anchor: middle; } .op .small { fill: var(--faint); font-size: 10px; }
 details { border-top: 1px solid var(--rule); padding: 6px 0; } summary { cursor: pointer; }
 pre { max-height: 70vh; overflow: auto; padding: 12px; border: 1px solid var(--rule); border-radius: 8px; }
+li, summary { overflow-wrap: anywhere; } ul { padding-left: 20px; }
+@media (max-width: 860px) {
+  body { padding: 4px 12px 40px; } h1 { font-size: 18px; }
+  .figures { display: grid; grid-template-columns: 1fr 1fr; gap: 8px; }
+  .figures div { padding: 6px 10px; } .figures b { font-size: 16px; }
+  .launches, .launches tbody { display: block; } .launches tr:first-child { display: none; }
+  .launches tr { display: grid; grid-template-columns: 2.6em minmax(0, 1fr); padding: 6px 8px; }
+  .launches td { grid-column: 2; padding: 0; font-size: 13px; text-align: left; white-space: normal;
+    overflow-wrap: anywhere; }
+  .launches td:first-child { grid-column: 1; } .launches code { font-weight: 600; }
+  .launches [data-label]::before { content: attr(data-label) " "; color: var(--faint); }
+  .source td { padding: 0 4px; } .source td:last-child { width: 1%; }
+}
 )css";
 
 /// The golden angle keeps any run of launches apart in colour.
 constexpr int kHueStep = 137;
 constexpr int kFirstHue = 250;
+/// A listing leaves out the lines that are further than this from any launch's sentence.
+constexpr int kContextLines = 8;
 
 /// Launches are numbered from 1 on the page. Each comes with how often its run repeats.
 std::vector<std::pair<int, int>> shown_launches(const Explanation& explanation) {
@@ -108,34 +125,54 @@ std::string launch_table(const Explanation& explanation) {
   std::string rows;
   for (const auto& [number, times] : shown_launches(explanation)) {
     const LaunchReport& launch = explanation.launches[number - 1];
+    const std::string unfused = launch.unfused.launches == 0
+                                    ? "counted above"
+                                    : fmt::format("{} in {}", spell_bytes(launch.unfused.bytes),
+                                                  counted(launch.unfused.launches, "launch"));
     rows += fmt::format(
         R"(<tr class="k{0}" id="launch{0}"><td class="number">{1}<td class="name"><code>{2}</code>{3})"
-        R"(<td>{4})"
-        R"(<td class="number">{5}<td class="number">{6} in {7})"
+        R"(<td>{4}<td class="number" data-label="moves">{5})"
+        R"(<td class="number" data-label="unfused">{6})"
         "\n",
         number, badge(number), escape_markup(launch.name),
         times > 1 ? fmt::format(" <small>×{}</small>", times) : "",
         escape_markup(fmt::format("{}", fmt::join(launch.classes, ", "))),
-        spell_bytes(launch.bytes), spell_bytes(launch.unfused.bytes),
-        counted(launch.unfused.launches, "launch"));
+        spell_bytes(launch.bytes), unfused);
   }
   return R"(<h2>Launches</h2><div class="scroll"><table class="launches">)"
          R"(<tr><th><th>kernel<th>classes<th class="number">moves<th class="number">unfused)" +
          rows + "</table></div>\n";
 }
 
-using LaunchesByLine = std::map<int, std::vector<int>>;
+struct LineMarks {
+  /// The launch whose colour the line has.
+  int first_launch;
+  /// The launches of the sentences that start on the line.
+  std::string badges;
+};
+using LaunchesByLine = std::map<int, LineMarks>;
+
+bool is_near_a_launch(int line, const LaunchesByLine& launches) {
+  const auto next = launches.lower_bound(line - kContextLines);
+  return next != launches.end() && next->first <= line + kContextLines;
+}
 
 std::string listing(const Source& source, const LaunchesByLine& launches) {
   std::string html =
       fmt::format("<h3>{}</h3><table class=\"source\">\n",
                   escape_markup(std::filesystem::path(source.path).filename().string()));
   for (int line = 1; line <= std::ssize(source.lines); ++line) {
+    if (!is_near_a_launch(line, launches)) {
+      if (line == 1 || is_near_a_launch(line - 1, launches)) {
+        html += "<tr class=\"idle\"><td class=\"number\">⋮<td><td>\n";
+      }
+      continue;
+    }
     std::string style = "idle";
     std::string badges;
-    if (const auto numbers = launches.find(line); numbers != launches.end()) {
-      style = fmt::format("k{}", numbers->second.front());
-      for (const int number : numbers->second) badges += badge(number);
+    if (const auto marks = launches.find(line); marks != launches.end()) {
+      style = fmt::format("k{}", marks->second.first_launch);
+      badges = marks->second.badges;
     }
     html += fmt::format("<tr class=\"{}\"><td class=\"number\">{}<td>{}<td>{}\n", style, line,
                         escape_markup(source.lines[line - 1]), badges);
@@ -151,8 +188,9 @@ std::string listings(const Explanation& explanation) {
       const Source* source = sentence.source.get();
       if (!launches.contains(source)) sources.push_back(source);
       for (int line = sentence.line; line <= std::max(sentence.line, sentence.end_line); ++line) {
-        launches[source][line].push_back(number);
+        launches[source].try_emplace(line, LineMarks{number, ""});
       }
+      launches[source].at(sentence.line).badges += badge(number);
     }
   }
   std::string html;
@@ -221,8 +259,9 @@ std::string explanation_page(const Compiler& compiler, const Graph& graph,
 {3}{4}<div class="sides"><section><h2>Sentences</h2>
 <p class="hint">Each has the colour and the number of the launch that computes it.</p>
 {6}</section><section><h2>Graph</h2>
-<p class="hint">Solid boxes are stored. Dashed ones never leave their kernel.</p>
-{7}</section></div>
+<p class="hint">Each box has an op, its shape, and the inputs and weights that it reads.
+Solid boxes are stored. Dashed ones never leave their kernel.</p>
+<div class="scroll">{7}</div></section></div>
 {5}<h2>Code</h2><p class="hint">Each target makes its own plan.</p>
 {8}</html>
 )",

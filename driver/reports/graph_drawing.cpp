@@ -17,10 +17,13 @@ constexpr int kColumnPitch = 180;
 constexpr int kRowPitch = 58;
 constexpr int kBoxesInRow = 3;
 constexpr int kMargin = 26;
-constexpr int kWidth = kBoxesInRow * kColumnPitch + 2 * kMargin;
+constexpr int kFewestColumns = 2;
 constexpr int kTitleHeight = 32;
 constexpr int kBandGap = 12;
+/// Lengths are in bytes, of which a detail's two signs take five.
 constexpr size_t kLabelLength = 24;
+constexpr size_t kDetailLength = 28;
+constexpr size_t kTitleLength = 44;
 
 /// The middle of a box's top edge.
 struct Point {
@@ -38,7 +41,7 @@ std::string shortened(const std::string& text, size_t length) {
 
 /// "q_proj" for the weight "model.layers.0.self_attn.q_proj.weight".
 std::string short_name(const Node& node) {
-  const bool is_weight = node.name.empty() && node.is<op::Constant>();
+  const bool is_weight = node.is<op::Constant>() && !node.as<op::Constant>().weight_name.empty();
   std::string name = is_weight ? node.as<op::Constant>().weight_name : node.name;
   if (name.ends_with(".weight")) name.resize(name.rfind('.'));
   return name.substr(name.rfind('.', name.find_last_not_of(".0123456789")) + 1);
@@ -50,18 +53,32 @@ class Drawing {
       : explanation_(explanation), plan_(explanation.compiled.plan), graph_(plan_.graph) {}
 
   std::string draw() {
+    width_ = most_columns() * kColumnPitch + 2 * kMargin;
     for (const LaunchRun& run : explanation_.runs) {
       for (int launch = run.first; launch < run.first + run.length; ++launch) {
         draw_band(launch, run.times(launch));
       }
       stand_in_for_repeats(run);
     }
-    return fmt::format(R"(<svg viewBox="0 0 {} {}" role="img" aria-label="The graph">)"
-                       "\n{}{}{}</svg>\n",
-                       kWidth, top_, bands_, edges_, boxes_);
+    return fmt::format(R"(<svg viewBox="0 0 {0} {1}" width="{0}" height="{1}" )"
+                       R"(style="--width: {0}px" role="img" aria-label="The graph">)"
+                       "\n{2}{3}{4}</svg>\n",
+                       width_, top_, bands_, edges_, boxes_);
   }
 
  private:
+  int most_columns() const {
+    int most = kFewestColumns;
+    for (const LaunchRun& run : explanation_.runs) {
+      for (int launch = run.first; launch < run.first + run.length; ++launch) {
+        for (const std::vector<NodeId>& row : rows_of(nodes_of(plan_.stages[launch]))) {
+          most = std::max(most, static_cast<int>(row.size()));
+        }
+      }
+    }
+    return most;
+  }
+
   /// What the last repetition gives is drawn as coming from the first.
   void stand_in_for_repeats(const LaunchRun& run) {
     for (int launch = run.first; launch < run.first + run.length; ++launch) {
@@ -95,9 +112,14 @@ class Drawing {
     const Stage& stage = plan_.stages[launch];
     const int start = top_;
     top_ += kTitleHeight;
-    boxes_ += fmt::format(R"(<g class="k{}">)", launch + 1);
+    boxes_ +=
+        fmt::format(R"(<g class="k{0}"><text class="title" x="12" y="{1}">{0}. {2}{3}</text>)"
+                    "\n",
+                    launch + 1, start + 20,
+                    escape_markup(shortened(explanation_.launches[launch].name, kTitleLength)),
+                    times > 1 ? fmt::format(" ×{}", times) : "");
     for (const std::vector<NodeId>& row : rows_of(nodes_of(stage))) {
-      int x = (kWidth - static_cast<int>(row.size() - 1) * kColumnPitch) / 2;
+      int x = (width_ - static_cast<int>(row.size() - 1) * kColumnPitch) / 2;
       for (const NodeId id : row) {
         draw_op(id, {x, top_}, plan_.buffer_of[id] != kNone);
         x += kColumnPitch;
@@ -106,11 +128,9 @@ class Drawing {
     }
     boxes_ += "</g>\n";
     top_ -= kBandGap / 2;
-    bands_ += fmt::format(R"(<g class="k{0} band"><rect x="1" y="{1}" width="{2}" height="{3}" )"
-                          R"(rx="8"/><text x="12" y="{4}">{0}{5}</text></g>)"
+    bands_ += fmt::format(R"(<rect class="k{} band" x="1" y="{}" width="{}" height="{}" rx="8"/>)"
                           "\n",
-                          launch + 1, start + 1, kWidth - 2, top_ - start, start + 21,
-                          times > 1 ? fmt::format(" (×{})", times) : "");
+                          launch + 1, start + 1, width_ - 2, top_ - start);
     top_ += kBandGap;
   }
 
@@ -129,7 +149,8 @@ class Drawing {
     const std::string label =
         node.name.empty() ? op_name(node) : short_name(node) + " = " + op_name(node);
     const std::string reads = fmt::format("{}", fmt::join(leaves, ", "));
-    const std::string detail = fmt::format("{}×{} {}", node.type.rows(), node.type.cols(), reads);
+    const std::string detail = fmt::format("{}×{}{}{}", node.type.rows(), node.type.cols(),
+                                           reads.empty() ? "" : " ← ", reads);
     const std::string hint = fmt::format("{}\n{}: {}\n{}", describe(node),
                                          short_location(node.span), sentence_at(node.span), reads);
     boxes_ += fmt::format(R"svg(<g class="op{}" transform="translate({} {})"><title>{}</title>)svg"
@@ -138,7 +159,7 @@ class Drawing {
                           "\n",
                           stored ? " stored" : "", at.x, at.y, escape_markup(hint), -kBoxWidth / 2,
                           kBoxWidth, kBoxHeight, escape_markup(shortened(label, kLabelLength)),
-                          escape_markup(shortened(detail, kLabelLength)));
+                          escape_markup(shortened(detail, kDetailLength)));
   }
 
   /// An edge that would pass behind other boxes runs down the gap between two columns instead.
@@ -149,7 +170,7 @@ class Drawing {
                             (start + to.y) / 2, to.x, to.y);
       return;
     }
-    const int lane = kWidth - kMargin + 2 + 5 * (long_edges_++ % 4);
+    const int lane = width_ - kMargin + 2 + 5 * (long_edges_++ % 4);
     const int bend = (kRowPitch - kBoxHeight) / 2;
     edges_ += fmt::format(R"(<path class="far" d="M{0} {1}V{2}H{3}V{4}H{5}V{6}"/>)", from.x + 20,
                           start, start + bend, lane, to.y - bend, to.x + 20, to.y);
@@ -162,6 +183,7 @@ class Drawing {
   std::string bands_;
   std::string edges_;
   std::string boxes_;
+  int width_ = 0;
   int top_ = 0;
   int long_edges_ = 0;
 };
