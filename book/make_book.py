@@ -5,6 +5,7 @@ import json
 import subprocess
 
 from catalogue import catalogue
+from picture import PICTURE, picture
 from transcripts import BOOK, BUILD, PAGES, regenerated
 
 
@@ -15,6 +16,7 @@ def refresh(download: bool) -> None:
         if new != old:
             page.write_text(new, encoding="utf-8")
             print(f"Rewrote {page.relative_to(BOOK.parent)}")
+    PICTURE.write_text(picture(), encoding="utf-8")
 
 
 def build() -> None:

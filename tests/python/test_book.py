@@ -11,6 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "book"))
 from catalogue import catalogue, plain
+from picture import PICTURE, picture
 from transcripts import BOOK, PAGES, checked_excerpt, regenerated
 
 LISTINGS = BOOK / "listings"
@@ -29,6 +30,17 @@ def test_the_readme_shows_an_example_and_its_kernels(logosc, root):
     assert program == example.read_text()
     explanation = logosc("explain", example, "--threads=2", "--arch=x86-64-v3").stdout
     assert re.findall(r"^\d+\. .*", explanation, re.M) == kernels.splitlines()
+
+
+def test_the_picture_is_what_explain_draws():
+    assert PICTURE.read_text(encoding="utf-8") == picture()
+
+
+def test_the_contents_list_every_chapter_and_every_page_of_the_manual():
+    source = BOOK / "src"
+    listed = re.findall(r"\]\((.*)\)", (source / "SUMMARY.md").read_text(encoding="utf-8"))
+    pages = {*PAGES, *(source / "manual").rglob("*.md")} - {source / "SUMMARY.md"}
+    assert pages - {source / name for name in listed} == set()
 
 
 def test_a_wrong_output_is_noticed():
