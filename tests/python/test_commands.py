@@ -291,6 +291,14 @@ class Page(HTMLParser):
         self.text += data
 
 
+def test_the_page_leaves_out_lines_that_are_far_from_any_launch(logosc, write):
+    remarks = "".join(f"# remark {n}.\n" for n in range(20))
+    program = write(f"## Main\nLet X be a 4 by 8 tensor.\n{remarks}Let Y be relu of X.\n")
+    logosc("explain", program, "--html", program.parent / "page.html")
+    text = Page((program.parent / "page.html").read_text()).text
+    assert "remark 12." in text and "remark 11." not in text and text.count("⋮") == 1
+
+
 def test_the_page_stands_alone_and_keeps_text_as_text(logosc, write):
     markup = '</pre></title><script>alert("&amp;")</script>'
     program = write(LAYER.replace("N matmul W.", f"N matmul W.  # {markup}"), "<img src=x>.lg")
