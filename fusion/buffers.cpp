@@ -131,10 +131,10 @@ class BufferAssigner {
     return is_constant_[id] && block_format(constant_type(graph_, id)) != nullptr;
   }
 
-  /// An embedding that is tied to the head shares the head's panels. Blocks have to be laid out
-  /// anew in any case.
+  /// An embedding that is tied to the output layer shares that layer's panels. A quantized table is
+  /// packed too, since it has to be laid out again in any case.
   bool gathers_from_panels(NodeId table) const {
-    if (limits_.panel_width == 0 || !is_constant_[table] || graph_[table].type.kind == Kind::Int)
+    if (!limits_.packs_weights() || !is_constant_[table] || graph_[table].type.kind == Kind::Int)
       return false;
     return has_blocks(table) || std::ranges::any_of(readers_[table], [&](NodeId id) {
              return graph_[id].is<op::Matmul>() && graph_[id].as<op::Matmul>().out_by_in &&
@@ -146,7 +146,7 @@ class BufferAssigner {
     const Node& matmul = graph_[id];
     const auto& attributes = matmul.as<op::Matmul>();
     const bool follows = std::ranges::count(task.followers, id) != 0;
-    if (limits_.panel_width == 0 || (task.skeleton != Skeleton::Contract && !follows)) return false;
+    if (!limits_.packs_weights() || (task.skeleton != Skeleton::Contract && !follows)) return false;
     const bool spans_blocks = attributes.out_by_in && (follows || task.schedule.tile_depth == 0);
     if (has_blocks(matmul.operands[1]) && !spans_blocks) return false;
     // Under a MixHeads, each of the product's heads is cut as the task's whole row is.
@@ -211,8 +211,8 @@ class BufferAssigner {
     return static_cast<BufferId>(plan_.buffers.size()) - 1;
   }
 
-  /// Buffers stand in order of birth. Each takes the smallest free slot that holds it, or else
-  /// grows the largest.
+  /// Buffers are in the order of their first use. Each takes the smallest free slot that can hold
+  /// it, or else enlarges the largest.
   void share_slots() {
     std::multimap<int, int> busy_until;
     std::multimap<int64_t, int> free_by_size;

@@ -1,4 +1,4 @@
-// Gives memory to the values that fusion left in need of it.
+// Assigns buffers to the values that cross from one stage to another.
 #pragma once
 
 #include "ir/limits.h"

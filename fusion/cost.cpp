@@ -9,7 +9,7 @@
 namespace logos {
 namespace {
 
-/// In multiply-adds of a matrix multiplication, for one item.
+/// The cost of one item of an op, in multiply-adds of a matrix multiplication.
 constexpr double kPlainOperation = 2;
 constexpr double kSlowOperation = 30;
 
@@ -54,7 +54,7 @@ class TaskCost {
  private:
   double columns_in_task() const { return real(schedule_.tile_cols * schedule_.tiles_per_task); }
 
-  /// A product in small tiles spends its time loading.
+  /// A matrix multiplication in small tiles spends much of its time on loads.
   double work_for_a_term() const {
     return 1 + (task_.domain.is_one_row() ? 0 : 4 / real(schedule_.tile_rows)) +
            8 / real(schedule_.tile_cols);

@@ -1,4 +1,4 @@
-// Estimates of how long a stage takes, by which the planner settles what the general classes offer.
+// The cost model, which decides whether a fusion that a general class proposes would pay.
 #pragma once
 
 #include "ir/limits.h"
@@ -6,8 +6,8 @@
 
 namespace logos {
 
-/// Of a launch of these scheduled tasks, in the time of one worker's multiply-add. It counts the
-/// launch, the bytes moved, the arithmetic with all that is recomputed, and the workers left idle.
+/// Estimates one launch of these scheduled tasks, in units of one worker's multiply-add. It counts
+/// the launch, the bytes moved, the arithmetic including all recomputation, and idle workers.
 double cost_of(const Graph& graph, const std::vector<Task>& tasks, const Limits& limits);
 
 }  // namespace logos

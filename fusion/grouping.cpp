@@ -13,7 +13,7 @@
 namespace logos {
 namespace {
 
-/// Of their cost, for writes that have nothing in common to share a launch.
+/// Independent writes share a launch only if that saves at least this fraction of their cost.
 constexpr double kLeastShare = 0.05;
 
 class Grouper {
@@ -21,7 +21,7 @@ class Grouper {
   Grouper(const Subject& subject, const Limits& limits, Partition& partition)
       : subject_(subject), limits_(limits), partition_(partition) {}
 
-  /// Says whether anything changed.
+  /// Returns whether any groups were merged.
   bool try_to_merge(Proposal& proposal) {
     const std::vector<Partition::Place> places = partition_.places_of(proposal.nodes);
     proposal.is_too_costly = false;
@@ -47,16 +47,17 @@ class Grouper {
     return proposal.has_acted = true;
   }
 
-  /// The copies that lay out one op's operands wait for each other in nothing.
+  /// The copies that fusion/layout/ makes of one op's operands are independent, so they can share a
+  /// launch. No class proposes this, because the program has no such ops.
   void share_launches_of_copies() {
     const Graph& graph = subject_.graph;
-    std::map<NodeId, std::vector<NodeId>>
-        copies;  // A node of each group, by the op that it serves.
+    // For each op of the program, one node from each group that only copies for it.
+    std::map<NodeId, std::vector<NodeId>> copies;
     for (const auto& [place, group] : partition_.groups()) {
       const NodeId served = graph[group.front()].stands_for;
       const auto copies_for_it = [&](NodeId id) {
         const Node& node = graph[id];
-        const bool folds = node.body && std::ranges::any_of(node.body->nodes, &Node::is<op::Fold>);
+        const bool folds = node.body && has_fold(*node.body);
         return node.stands_for == served && node.is<op::View, op::Formula>() && !folds;
       };
       if (served != kNone && std::ranges::all_of(group, copies_for_it))
@@ -83,7 +84,8 @@ class Grouper {
     std::optional<double> cost{};
   };
 
-  /// A matrix that repeats along a batch would be computed again for each sample.
+  /// Whether it fuses a matrix that is broadcast along a batch, and so recomputes it for each
+  /// sample.
   bool repeats_work(const Proposal& proposal) const {
     const Node& first = subject_.graph[proposal.nodes.front()];
     const Node& last = subject_.graph[proposal.nodes.back()];
@@ -97,7 +99,7 @@ class Grouper {
            });
   }
 
-  /// Two large groups that cannot merge are touched by many proposals.
+  /// Trials are cached, because many proposals touch the same two large groups.
   Trial& trial(const std::vector<NodeId>& group) {
     const auto [entry, is_new] = trials_.try_emplace(group);
     try {

@@ -1,4 +1,4 @@
-// The one checker: can these nodes run as one stage, and as which tasks?
+// Decides whether some nodes can run as one stage, and divides them into tasks.
 #pragma once
 
 #include <vector>
@@ -9,8 +9,8 @@
 
 namespace logos {
 
-/// The tasks, not yet scheduled, that store every value of `group` (sorted) that is read outside
-/// it. Throws a Refusal if there are none. Cycles between stages are the Partition's concern.
+/// Returns unscheduled tasks that store every value of `group` (sorted) that is read outside it, or
+/// throws a Refusal. It does not check for cycles between stages, which the Partition does.
 std::vector<Task> form_tasks(const Subject& subject, const std::vector<NodeId>& group,
                              const Limits& limits);
 

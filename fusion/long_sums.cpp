@@ -11,7 +11,7 @@ namespace {
 
 using enum Pointwise;
 
-/// A share of fewer terms would not pay for the launch that joins the shares.
+/// A part with fewer terms would not pay for the launch that adds up the parts.
 constexpr int64_t kLeastShare = 1 << 15;
 
 /// Neighbouring results that one worker takes together, in its vectors or its warp.
@@ -30,7 +30,7 @@ std::vector<NodeId> own_indices(BodyBuilder& add, const TensorType& type) {
   return indices;
 }
 
-/// The body with one fold cut short to the share that the variable in `slot` names.
+/// Returns the body with one fold limited to the part that the variable in `slot` selects.
 std::shared_ptr<const Graph> with_share(const Graph& body, NodeId fold, int slot, int64_t share) {
   return std::make_shared<const Graph>(rewritten(body, [&](Rewriter& out, NodeId id) {
     if (id != fold) return out.copy(id);
@@ -89,7 +89,7 @@ std::optional<NodeId> split_fold(GraphBuilder& builder, const Node& node, const 
   return add_formula(builder, node, {shares}, node.type, add.finish(total));
 }
 
-/// The axis is folded into lanes. Each starts from the totals of those before it.
+/// Splits the axis into lanes that are scanned in parallel, each from the total of those before it.
 std::optional<NodeId> split_scan(GraphBuilder& builder, const Node& node, const Limits& limits) {
   const auto [reduction, axis] = node.as<op::Scan>();
   const TensorType& type = node.type;

@@ -1,4 +1,4 @@
-// Shares out among the workers a long sum, or a long scan, that has too few results to occupy them.
+// Splits a long sum or scan among the workers, when it has too few results to occupy them.
 #pragma once
 
 #include "ir/graph_builder.h"
@@ -6,7 +6,8 @@
 
 namespace logos {
 
-/// Adds nodes that give the value of `node`, and gives the last; or nothing, if it is better whole.
+/// Adds nodes that compute `node` in parts, and returns the last. Returns nothing if it would not
+/// pay.
 std::optional<NodeId> split_for_workers(GraphBuilder& builder, const Node& node,
                                         const Limits& limits);
 

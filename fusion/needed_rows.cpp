@@ -7,7 +7,7 @@
 namespace logos {
 namespace {
 
-/// In place of the one view through which a value is read: all its rows are needed.
+/// Marks a value that is needed in full, and not only through one view.
 constexpr NodeId kWhole = -2;
 
 /// Whether the operand has the node's rows, and each is needed only for its own.

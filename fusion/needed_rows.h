@@ -1,4 +1,5 @@
-// Computes only the rows that are read.
+// Avoids computing rows that nothing reads, such as all but the last token's in a model's last
+// layer.
 #pragma once
 
 #include <set>
@@ -8,8 +9,8 @@
 
 namespace logos {
 
-/// Moves each Rows node among `views` back through the ops that work row by row and that nothing
-/// else needs whole. Gives those ops, as nodes of the new graph.
+/// Moves each of `views`, which select rows, back through the row-wise ops that nothing else needs
+/// in full. Returns those ops, as nodes of the new graph.
 std::vector<NodeId> narrow_to_needed_rows(Graph& graph, const std::set<NodeId>& views);
 
 }  // namespace logos

@@ -12,7 +12,7 @@ constexpr int64_t kFewItems = 1 << 12;
 /// A smaller saving is not worth departing from the order of the program's sentences.
 constexpr int64_t kLeastSaving = 1 << 20;
 
-/// Follows the temporaries that are alive while the groups run. Sizes are in items.
+/// Simulates a run of the groups, to measure the live temporaries. Sizes are in items.
 class Rehearsal {
  public:
   Rehearsal(const Subject& subject, const Partition& partition) {

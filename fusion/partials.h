@@ -1,4 +1,4 @@
-// The partial results and notes that some scheduled tasks leave.
+// The partial results of split tasks, and the scratch buffers that some other tasks need.
 #pragma once
 
 #include <optional>
@@ -8,12 +8,11 @@
 
 namespace logos {
 
-/// If the scheduled task's tiles leave partial results (attention split over keys, or a product's
-/// maxima), makes it the Part and gives the Merge.
+/// If the scheduled task leaves partial results, as split attention, a split matmul and a fused
+/// argmax do, makes it the Part and returns the Merge.
 std::optional<Task> split_off_merge(const Graph& graph, Task& task, const Limits& limits);
 
-/// The types of the partial results that a Part leaves.
-/// A Whole task may have some too, as notes to itself.
+/// The types of a Part's partial results, or of a Whole task's scratch buffers.
 std::vector<TensorType> partial_types(const Graph& graph, const Task& part, const Limits& limits);
 
 }  // namespace logos

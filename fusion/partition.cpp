@@ -83,8 +83,8 @@ void Partition::put(Place place, std::vector<NodeId> group) {
   groups_[place] = std::move(group);
 }
 
-/// Where room is short, the next groups are spread out too, until n groups have more than n * n
-/// places. The more are moved, the longer they can then stay.
+/// If there is too little room, the following groups are spread out too, until n groups have at
+/// least n * n places. Moving more of them at once makes moves rarer.
 void Partition::put_after(Place place, std::vector<std::vector<NodeId>> moved) {
   Place step = kSpacing;
   for (auto next = groups_.upper_bound(place); next != groups_.end(); next = groups_.erase(next)) {

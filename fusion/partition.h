@@ -12,11 +12,11 @@ namespace logos {
 
 class Partition {
  public:
-  /// A group is known by its place in the order. Places are far apart, so that a merge can put
-  /// groups between two others and leave the rest alone.
+  /// A group is identified by its place in the order. Places are far apart, so that a merge can put
+  /// groups between two others without renumbering the rest.
   using Place = int64_t;
 
-  /// One op to a group. A version's readers come before the op that overwrites it.
+  /// Starts with one op in each group. A version's readers come before the op that overwrites it.
   explicit Partition(const Subject& subject);
 
   /// The groups that hold `nodes`, in order and without repeats.
@@ -25,8 +25,8 @@ class Partition {
   /// All the nodes of those groups, sorted.
   std::vector<NodeId> members(const std::vector<Place>& places) const;
 
-  /// Joins the groups. If another group would have to run both before and after the result,
-  /// nothing changes, and one of its nodes is returned.
+  /// Merges the groups. If that would make a cycle, nothing changes, and a node of another group on
+  /// the cycle is returned.
   std::optional<NodeId> merge(const std::vector<Place>& places);
 
   const std::map<Place, std::vector<NodeId>>& groups() const { return groups_; }

@@ -48,7 +48,7 @@ bool is_same_op(const Node& found, const Node& wanted) {
   return !found.is<op::Attention>() || has_clauses_of(found, wanted);
 }
 
-/// An exemplar that declares a narrow table asks for one.
+/// A low-precision tensor in an exemplar matches only a low-precision tensor.
 bool has_formats_of(const Graph& graph, const Node& found, const Graph& exemplar,
                     const Node& wanted) {
   for (size_t index = 0; index < std::min(found.operands.size(), wanted.operands.size()); ++index) {
@@ -162,7 +162,8 @@ class ComponentSearch {
                            family == Family::Anything ||
                            (op.is<op::Map>() && info(op.as<op::Map>().function).commutes);
     const NodeId before = at_[wanted];
-    for (size_t place = 0; place < match.operands.size(); ++place) {
+    // `taken` has a bit for each of the first 64 operands, and a formula may have more.
+    for (size_t place = 0; place < std::min<size_t>(match.operands.size(), 64); ++place) {
       const NodeId id = match.operands[place];
       if ((taken >> place & 1U) != 0 || (!any_order && place != index)) continue;
       if (before != kNone && before != id) continue;

@@ -27,7 +27,8 @@ std::vector<Task> tasks_of(const Subject& subject, const std::vector<NodeId>& gr
   }
 }
 
-/// Two siblings among three are no pair, and a sum that is known to add a bias is no other sum.
+/// Whether a more specific class describes the same nodes. For example, two of three siblings are
+/// not listed as a pair, and a bias's addition is not listed as a residual's too.
 bool has_a_better_name(const Proposal& part, const std::vector<const Proposal*>& granted) {
   return std::ranges::any_of(granted, [&](const Proposal* other) {
     if (other->source == part.source) return false;
@@ -38,7 +39,7 @@ bool has_a_better_name(const Proposal& part, const std::vector<const Proposal*>&
   });
 }
 
-/// The classes of the proposals that touch the stage. Those that made it what it is come first.
+/// Lists the classes of the proposals that touch the stage, starting with those that merged it.
 std::vector<std::string> classes_of(const Stage& stage, std::vector<const Proposal*> granted) {
   const std::vector<NodeId> nodes = nodes_of(stage);
   std::ranges::stable_partition(granted, &Proposal::has_acted);
@@ -54,8 +55,8 @@ std::vector<std::string> classes_of(const Stage& stage, std::vector<const Propos
   return classes;
 }
 
-/// Schedules the task with only the freedoms that its classes grant. One that it does not use is
-/// taken off the list.
+/// Schedules the task, packing heads or splitting keys only if a class grants it. A grant that the
+/// schedule does not use is removed from `granted`.
 void schedule(const Graph& graph, Task& task, std::vector<const Proposal*>& granted, Limits limits,
               const FusionOptions& options) {
   const auto grants = [&](Grant grant) {

@@ -1,4 +1,4 @@
-// From a graph to a plan.
+// The planner, which turns a graph into a plan. docs/architecture.md lists its steps.
 #pragma once
 
 #include <functional>
@@ -15,8 +15,9 @@ struct FusionOptions {
   bool fuse = true;  ///< If not, each op is a stage of its own.
   std::set<std::string> disabled{};
 
-  /// If set, it gives each task's schedule in place of the default, and must answer for `fault_in`.
-  /// It is asked in the plan's order, with the limits that the task's classes leave.
+  /// If set, this chooses each task's schedule in place of the default. It must return one in which
+  /// `fault_in` finds no fault. It is called in the plan's order, with the limits that the task's
+  /// classes allow.
   std::function<Schedule(const Graph&, const Task&, const Limits&)> choose{};
 };
 

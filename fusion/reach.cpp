@@ -11,22 +11,25 @@
 namespace logos {
 namespace {
 
-/// Whether it reshapes a tensor that a processor keeps with no gaps between its rows.
+/// Whether it reshapes a stored tensor that kernels can read by flat index.
 bool is_read_flat(const Graph& graph, const Node& view, const Limits& limits) {
   const NodeId id = view.operands[0];
   const Node& source = graph[graph[id].original];
-  const auto has_gaps = [&](const Result& result) {
-    return result.node == id && result.storage.row_stride != 0;
-  };
-  return is_view(view, op::View::Form::Reshape) && limits.panel_width != 0 &&
+  return is_view(view, op::View::Form::Reshape) && limits.reshapes_in_place &&
          limits.row_alignment == 1 && view.type.kind == Kind::Real &&
          view.type.from_end(1).is_fixed() && source.type.from_end(1).is_fixed() &&
          graph[id].original == id && !source.is<op::State, op::StateAfter>() &&
          (!source.is<op::Input>() || source.as<op::Input>().storage.row_stride == 0) &&
-         std::ranges::none_of(graph.results, has_gaps);
+         !is_strided_result(graph, id);
 }
 
 }  // namespace
+
+bool is_strided_result(const Graph& graph, NodeId id) {
+  return std::ranges::any_of(graph.results, [&](const Result& result) {
+    return result.node == id && result.storage.row_stride != 0;
+  });
+}
 
 bool fits_parts(const Reach& reach, int64_t parts) {
   return reach.whole_head ? parts == reach.heads : parts % reach.heads == 0;
@@ -38,8 +41,7 @@ Refusal must_be_stored(const Node& value, const Node& reader) {
 }
 
 bool is_anchor(const Node& node) {
-  return node.traits().is_costly ||
-         (is_its_body(node) && std::ranges::any_of(node.body->nodes, &Node::is<op::Fold>));
+  return node.traits().is_costly || (is_its_body(node) && has_fold(*node.body));
 }
 
 Reach combine(Reach a, const Reach& b) {
@@ -141,7 +143,7 @@ Reach ReachAnalysis::from_definition(NodeId id) {
   return reach;
 }
 
-/// What an op asks of its own tiles, whatever its operands are.
+/// What an op requires of its own tiles, whatever its operands are.
 Reach ReachAnalysis::of_own_tiles(NodeId id) const {
   const Node& node = graph_[id];
   const TensorType& type = node.type;
@@ -225,8 +227,8 @@ Reach ReachAnalysis::of_items(const Node& node, NodeId operand) {
   return reach;
 }
 
-/// What is cheap can be read once for its statistics, and again for any tile. An anchor's result
-/// exists only in its own tile, which must then hold all that is reduced.
+/// A cheap operand can be computed once for a norm's statistics, and again for each tile. An
+/// anchor's result exists only in its own tile, which must therefore hold all that is reduced.
 Reach ReachAnalysis::of_segment(const Node& node, NodeId operand, int64_t parts) {
   Reach reach = of(operand);
   const TensorType& type = graph_[operand].type;
@@ -268,8 +270,8 @@ void ReachAnalysis::require_view(const Node& reader, NodeId operand, int64_t par
     if (!graph_[id].is<op::View>()) throw must_be_stored(graph_[id], reader);
     // Its rows would have to be gathered, for each tile again.
     const NodeId source = graph_[id].operands[0];
-    if (limits_.panel_width != 0 && reader.is<op::Matmul>() && graph_[id].body &&
-        contains(source) && is_view(graph_[id], op::View::Form::Reshape) &&
+    if (limits_.is_cpu && reader.is<op::Matmul>() && graph_[id].body && contains(source) &&
+        is_view(graph_[id], op::View::Form::Reshape) &&
         is_view(graph_[source], op::View::Form::Transpose))
       throw must_be_stored(graph_[source], reader);
   }

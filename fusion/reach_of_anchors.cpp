@@ -1,4 +1,4 @@
-// The costly ops that can also run in another's tiles, or take others into their own.
+// The reach of the expensive ops, which may run in another anchor's tiles or share their own.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -34,8 +34,8 @@ Reach ReachAnalysis::of_matmul(NodeId id) {
   if (prologue.heads > 1 && !one_row && !is_view(x, op::View::Form::Slice)) {
     throw Refusal{fmt::format("every tile of {} would repeat {}", mention(node), mention(x))};
   }
-  // A processor streams its weights only over their whole depth.
-  if (prologue.heads > 1 && limits_.panel_width != 0 && is_view(x, op::View::Form::Reshape))
+  // A matmul streams packed weights only over their whole depth.
+  if (prologue.heads > 1 && limits_.packs_weights() && is_view(x, op::View::Form::Reshape))
     throw must_be_stored(x, node);
   const int64_t unit = prologue.heads == 1
                            ? 0
@@ -48,7 +48,8 @@ Reach ReachAnalysis::of_matmul(NodeId id) {
   return reach;
 }
 
-/// Over products, the sum is the anchor: its task goes through the heads, adding each one's tile.
+/// When it mixes matmuls, the MixHeads is the anchor. Its task loops over the heads, adding their
+/// tiles.
 Reach ReachAnalysis::of_mix(NodeId id) {
   const Node& node = graph_[id];
   const Reach& weights = recomputed(node, node.operands[1]);
@@ -110,7 +111,7 @@ Reach ReachAnalysis::of_pick(const Node& node) {
   return combine({.whole_head = true}, columns);
 }
 
-/// One row advances each column's state once, which a product's tile can do as it finishes.
+/// For one row, each column's state advances once, so a matmul's tile can do that in its epilogue.
 Reach ReachAnalysis::of_convolution(NodeId id) {
   const Node& node = graph_[id];
   require_stored(node, 1);

@@ -13,17 +13,17 @@
 
 namespace logos {
 
-/// What a class may permit besides grouping: a way to run the ops that it matches.
+/// What a class permits for the ops that it matches. Most only permit them to share a stage.
 enum class Grant : uint8_t {
   Grouping,
   PackedHeads,  ///< A group's query heads are rows of one tile.
-  SplitKeys,    ///< Attention's keys are shared out among tasks.
+  SplitKeys,    ///< Attention's keys are split among tasks.
   NeededRows,   ///< Rows that nothing reads are not computed.
-  SortedPairs,  ///< An expert's product takes all the rows that chose it together.
+  SortedPairs,  ///< An expert's matmul takes all the rows that chose it together.
   DirectPairs,  ///< Where few rows choose each expert, they are not sorted.
-  RunTimeMaps,  ///< A map of constants is left to its reader's kernel, and never stored.
+  RunTimeMaps,  ///< A map of constants runs in its reader's kernel, and is never stored.
 
-  SplitSums,  ///< A long sum or scan with few results is shared out among the workers.
+  SplitSums,  ///< A long sum or scan with few results is split among the workers.
   RowChunks,  ///< Wide values that only pass through sums are computed for a few rows at a time.
 
   // These concern a whole plan, so their classes have no patterns.
@@ -48,8 +48,8 @@ struct FusionClass {
 
   std::vector<Pattern> patterns;  ///< One for each exemplar, unless it concerns a whole plan.
 
-  std::vector<std::shared_ptr<const Rule>>
-      rules;  ///< Of the kind `rewrite`, which has no patterns.
+  /// A class of the kind `rewrite` has these in place of patterns.
+  std::vector<std::shared_ptr<const Rule>> rules;
 
   bool is_general() const { return kind == "general"; }
   bool concerns_whole_plan() const { return grant >= Grant::Graph; }

@@ -124,9 +124,8 @@ class Rewrites {
     });
   }
 
-  /// Only a processor's products read their left side through tables.
   void choose_layouts() {
-    if (limits_.panel_width == 0) return;
+    if (!limits_.multiplies_windows) return;
     if (std::optional<Graph> chosen = with_chosen_layouts(graph_)) graph_ = std::move(*chosen);
   }
 

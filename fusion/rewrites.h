@@ -1,4 +1,4 @@
-// The grants that change the graph, and so come before any grouping.
+// The passes that change the graph before its ops are grouped.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,7 @@
 
 namespace logos {
 
-/// An op that is as it is because of a class, which is therefore named on its stage.
+/// An op that a class has changed. Its stage lists that class.
 struct Rewritten {
   const FusionClass* source;
   NodeId node;

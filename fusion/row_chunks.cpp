@@ -11,10 +11,10 @@ namespace {
 
 using gradients::Expr;
 
-/// A product that is less wide, for its depth, takes about as much memory as its input does.
+/// A matmul that widens its input less than this takes about as much memory as the input does.
 constexpr int64_t kLeastWidening = 16;
 
-/// Each chunk reads the weight again, which takes this many rows to pay for.
+/// Each chunk reads the weight again, so it needs this many rows to pay for that.
 constexpr int64_t kLeastRows = 256;
 constexpr int64_t kChunkItems = int64_t{1} << 24;
 constexpr int64_t kMostChunks = 256;

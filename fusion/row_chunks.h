@@ -1,4 +1,4 @@
-// Keeps a wide product, such as a language model's logits, from ever being in memory whole.
+// Computes a wide matrix multiplication, such as a language model's logits, a few rows at a time.
 #pragma once
 
 #include <optional>
@@ -7,8 +7,8 @@
 
 namespace logos {
 
-/// If all that is wanted of the product is narrow rows and sums over the rows, the graph that
-/// computes those for one chunk of rows after another. That is so of a loss and its gradients.
+/// Returns a graph that never holds all of `product` in memory, if that is possible. It is when
+/// only narrow rows and sums over the rows are needed of it, as in a loss and its gradients.
 std::optional<Graph> in_row_chunks(const Graph& graph, NodeId product);
 
 }  // namespace logos

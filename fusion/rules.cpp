@@ -12,9 +12,11 @@
 namespace logos {
 namespace {
 
+/// A rule is a function whose name starts with this, and the matching `after`.
 constexpr std::string_view kBefore = "before";
 
-/// A matrix, and a stack of them: the same phrase may be other ops for each.
+/// A rule is traced for a matrix and for a batch, because one phrase may give different ops for
+/// each.
 constexpr std::array kRanks{2, 3};
 
 /// For each node of a pattern, the subject's node that it stands for.
@@ -88,10 +90,10 @@ bool is_read_elsewhere(const Subject& subject, const Graph& pattern, const Found
   });
 }
 
-/// Arithmetic on a narrow weight would widen it.
-bool is_wide_constant(const Graph& graph, NodeId id) {
-  const DType type = constant_type(graph, id);
-  return load_time_nodes(graph)[id] && (type == DType::F32 || type == DType::F64);
+/// A rule may not do arithmetic on a low-precision weight, because the result would be float32.
+bool is_wide_constant(const Subject& subject, NodeId id) {
+  const DType type = constant_type(subject.graph, id);
+  return subject.is_constant[id] && (type == DType::F32 || type == DType::F64);
 }
 
 [[noreturn]] void refuse(const Program& program, const std::string& headline) {
@@ -114,9 +116,11 @@ Rule::Rule(std::shared_ptr<const Program> program, const std::string& suffix,
     std::vector<Argument> arguments = example_arguments(*program_, before_, rank, 0);
     if (!examples_.empty() && arguments == examples_[0].arguments) continue;
     Graph graph = trace_function(*program_, before_, arguments, {});
-    for (int index = 0, slot = 0; index < std::ssize(arguments);
-         slot += arguments[index++].index() == 0 ? 1 : 0) {
-      if (node_for(graph, arguments[index], slot) != kNone) continue;
+    int slot = 0;
+    for (size_t index = 0; index < arguments.size(); ++index) {
+      const NodeId id = node_for(graph, arguments[index], slot);
+      if (std::holds_alternative<TensorType>(arguments[index])) ++slot;
+      if (id != kNone) continue;
       refuse(
           *program_,
           fmt::format(
@@ -140,7 +144,7 @@ std::optional<Replacement> Rule::match(const Subject& subject, NodeId root) cons
     for (const Argument& argument : example.arguments) {
       const NodeId id =
           found.at(node_for(example.graph, argument, static_cast<int>(inputs.size())));
-      fits &= !is_constant_[arguments.size()] || is_wide_constant(graph, id);
+      fits &= !is_constant_[arguments.size()] || is_wide_constant(subject, id);
       const bool is_number = std::holds_alternative<double>(argument);
       arguments.push_back(is_number ? Argument(graph[id].as<op::Number>().real) : graph[id].type);
       if (!is_number) inputs.push_back(id);
@@ -164,7 +168,8 @@ std::optional<Replacement> Rule::match(const Subject& subject, NodeId root) cons
   return std::nullopt;
 }
 
-/// At several sizes, and with values large enough to overflow a careless `exp`.
+/// Compares `before` and `after` at several sizes, with values large enough to overflow a naive
+/// `exp`.
 void Rule::check() const {
   constexpr double kTolerance = 1e-9;
   constexpr std::array kScales{1.0, 3.0, 500.0};

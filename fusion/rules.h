@@ -9,7 +9,7 @@
 
 namespace logos {
 
-/// Where a rule applies: the graph that `after` gives there, and what stands for its inputs.
+/// A match of a rule: the graph that its `after` gives, and the nodes that are that graph's inputs.
 struct Replacement {
   Graph graph;
   std::vector<NodeId> inputs;  ///< By slot.
@@ -17,18 +17,19 @@ struct Replacement {
 
 class Rule {
  public:
-  /// Of the functions "before" and "after", each followed by `suffix`. The parameters that
-  /// `constants` names, in lower case, match only what is known at loading and is not narrow.
+  /// Makes a rule of the functions "before" and "after", each followed by `suffix`. The parameters
+  /// that `constants` names, in lower case, match only full-precision constants.
   Rule(std::shared_ptr<const Program> program, const std::string& suffix,
        const std::vector<std::string>& constants);
 
-  /// If `root` is exactly what `before` gives for some arguments, and nothing else reads its parts.
-  /// The first match has the rule checked on the reference, and throws an Error if it is wrong.
+  /// Matches if `root` is exactly what `before` gives for some arguments, and nothing else reads
+  /// its intermediate values. On the first match the rule is tested with the reference evaluator,
+  /// and an Error is thrown if it is wrong.
   std::optional<Replacement> match(const Subject& subject, NodeId root) const;
 
  private:
-  /// `before` for some arguments. Each Real among them has a value of its own, by which it is
-  /// found.
+  /// The graph of `before` for some example arguments. Each Real argument has a distinct value, by
+  /// which its node is recognized.
   struct Example {
     std::vector<Argument> arguments;
     Graph graph;

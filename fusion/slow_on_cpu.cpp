@@ -9,7 +9,7 @@
 namespace logos {
 namespace {
 
-/// With fewer rows, a launch is much of a kernel's time.
+/// With fewer rows, the launch is a large part of a kernel's time, so fusing pays anyway.
 constexpr int64_t kManyRows = 128;
 
 bool computes(const Task& task, NodeId id) { return std::ranges::binary_search(task.nodes, id); }
@@ -19,7 +19,7 @@ Refusal repeats(const Node& anchor, const Node& part) {
                       mention(anchor), mention(part))};
 }
 
-/// The workers share a product's columns, and each would make a layer norm's passes over every row.
+/// Workers divide a matmul's columns, so each would repeat a fused layer norm for every row.
 void check_repeated_norm(const Graph& graph, const Task& task) {
   const Node& product = graph[task.anchor];
   if (!product.is<op::Matmul>() || !graph[product.operands[1]].is<op::Constant, op::Quantize>())
@@ -30,7 +30,8 @@ void check_repeated_norm(const Graph& graph, const Task& task) {
   }
 }
 
-/// Each tile copies its share of both sides, which pays only if it is tall and copying is all.
+/// Each tile copies its part of both sides, which pays only if it is tall and computes neither
+/// side.
 void check_tiles_of_variables(const Graph& graph, const Task& task, const Limits& limits) {
   const Node& product = graph[task.anchor];
   for (NodeId id : product.operands) {
@@ -43,7 +44,8 @@ void check_tiles_of_variables(const Graph& graph, const Task& task, const Limits
   }
 }
 
-/// Such as a bias's gradient, which sums what the weight's gradient needs in memory anyway.
+/// Refuses to recompute slow terms that are stored anyway. For example, a bias's gradient sums a
+/// tensor that the weight's gradient needs in memory.
 void check_sum_of_stored(const Graph& graph, const Task& task, const std::set<NodeId>& stored) {
   const auto is_slow = [&](NodeId id) {
     return graph[id].is<op::Map>() && info(graph[id].as<op::Map>().function).is_slow;

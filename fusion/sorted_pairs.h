@@ -1,4 +1,5 @@
-// Sorts the pairs of a row and an expert, so that one read of an expert serves all its rows.
+// Sorts a mixture of experts' (row, expert) pairs, so that each expert's weights are read only
+// once.
 #pragma once
 
 #include <set>
@@ -8,8 +9,8 @@
 
 namespace logos {
 
-/// Gives each of `products` whose experts are a TopK of many rows a SortPairs, which those of one
-/// choice share. A row that all heads share is gathered for each pair. Gives each node's new id.
+/// Adds a SortPairs to each of `products` whose experts are a TopK of many rows. An input row that
+/// all the heads share is gathered once for each pair. Returns each node's new id.
 std::vector<NodeId> sort_pairs(Graph& graph, const std::set<NodeId>& products);
 
 }  // namespace logos

@@ -8,7 +8,7 @@
 namespace logos {
 namespace {
 
-/// For each version that lives in a State's buffer, the one node that may overwrite it there.
+/// For each version that lives in a State's buffer, finds the one node that may overwrite it there.
 std::map<NodeId, NodeId> heirs_of_state(const Graph& graph) {
   std::map<NodeId, NodeId> heirs;
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -33,7 +33,7 @@ std::vector<NodeId> last_uses(const Graph& graph) {
   return last;
 }
 
-/// The nodes that stand in several results, with different storage.
+/// Finds the nodes that are in several results, with different storage.
 std::set<NodeId> stored_in_two_ways(const Graph& graph) {
   std::map<NodeId, Storage> first_way;
   std::set<NodeId> nodes;

@@ -5,8 +5,8 @@
 
 namespace logos {
 
-/// The graph with a Copy wherever a write would destroy a version that is still needed. In the
-/// result, each version has at most one writer, and all its other readers stand before that one.
+/// Inserts a Copy wherever a write would destroy a version that is still needed. Afterwards each
+/// version has at most one writer, and all its other readers come before that writer.
 Graph protect_versions(const Graph& graph);
 
 }  // namespace logos

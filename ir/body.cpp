@@ -3,6 +3,7 @@
 #include <algorithm>
 
 namespace logos {
+
 NodeId result_named(const Graph* body, std::string_view name) {
   if (body == nullptr) return kNone;
   const auto result = std::ranges::find(body->results, name, &Result::name);
@@ -15,6 +16,8 @@ std::optional<int64_t> literal_of(const Node& node) {
   if (!node.is<op::Number>() || node.type.kind != Kind::Int) return std::nullopt;
   return node.as<op::Number>().integer;
 }
+
+bool has_fold(const Graph& body) { return std::ranges::any_of(body.nodes, &Node::is<op::Fold>); }
 
 std::optional<int64_t> term_count(const Graph& body, NodeId fold) {
   const std::optional<int64_t> first = literal_of(body[body[fold].operands[0]]);

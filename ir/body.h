@@ -1,5 +1,6 @@
-// A body: a graph of single numbers that fills a hole in its op's skeleton. It has Input, Number,
-// Map, Item, Fold and RunTime nodes, all 1 by 1, and its Inputs are the variables below.
+// A body is a small scalar graph that a node carries, such as a formula's expression or attention's
+// mask. It has only Input, Number, Map, Item, Fold and RunTime nodes, all 1 by 1, and its Inputs
+// are the variables below.
 #pragma once
 
 #include <cstdint>
@@ -12,30 +13,31 @@ namespace logos {
 
 /// The Input slots of a body. All but the score are Ints that count from 1.
 namespace variable {
-inline constexpr int kRow = 0;     ///< Of the result.
-inline constexpr int kColumn = 1;  ///< Of a Formula's or a RowLoop's result.
+inline constexpr int kRow = 0;     ///< The result's row.
+inline constexpr int kColumn = 1;  ///< The column of a Formula's or a RowLoop's result.
 inline constexpr int kItem = 2;    ///< The column of a RowLoop's state.
 inline constexpr int kScore = 3;
 inline constexpr int kHead = 4;
-inline constexpr int kQuery = 5;  ///< Its position.
+inline constexpr int kQuery = 5;  ///< The query's position.
 inline constexpr int kKey = 6;
 inline constexpr int kFirstCounter = 7;  ///< Each Fold has a slot of its own from here on.
 inline constexpr int kCount = 64;
 
-/// For an axis of the result, by its place from the end. Those before the rows take the last slots.
+/// The slot for an axis of the result, where place 1 is the last axis. The axes before the rows
+/// take the highest slots.
 constexpr int of_axis(int place) {
   return place == 1 ? kColumn : place == 2 ? kRow : kCount + 2 - place;
 }
 }  // namespace variable
 
-/// A bit for each slot.
+/// A set of variables, with one bit for each slot.
 using Variables = uint64_t;
 constexpr Variables only(int slot) { return Variables{1} << static_cast<unsigned>(slot); }
 
-/// The result of this name, or kNone. `body` may be null.
+/// Returns the body's result of this name, or kNone. `body` may be null.
 NodeId result_named(const Graph* body, std::string_view name);
 
-/// Whether the node's body is all that there is to it, and not a hole in a skeleton.
+/// Whether the body defines the whole op. Attention's and RowLoop's are only a part of theirs.
 inline bool is_its_body(const Node& node) {
   return node.body && !node.is<op::Attention, op::RowLoop>();
 }
@@ -46,7 +48,10 @@ int slot_of(const Node& node);
 /// The value of a node that is an Int literal.
 std::optional<int64_t> literal_of(const Node& node);
 
-/// The number of a Fold's terms, if it is fixed.
+/// Whether the body has a sum or a maximum.
+bool has_fold(const Graph& body);
+
+/// The number of terms in a Fold, if it is known at compile time.
 std::optional<int64_t> term_count(const Graph& body, NodeId fold);
 
 /// For each node, the variables that its value depends on.
@@ -67,16 +72,16 @@ class BodyBuilder {
     return variable(variable::of_axis(result.rank() - axis));
   }
 
-  /// Over all of an axis.
+  /// Adds a fold whose counter runs from 1 to `extent`.
   NodeId fold(const op::Fold& fold, Kind kind, const Extent& extent, NodeId term);
 
-  /// Int if the function and all its operands allow.
+  /// The result is Int if the function keeps Ints and all its operands are Ints.
   NodeId map(Pointwise function, const std::vector<NodeId>& operands);
   NodeId map(Pointwise function, NodeId x, int64_t number) {
     return map(function, {x, integer(number)});
   }
 
-  /// The body, with this as its one result.
+  /// Returns the finished body, with `item` as its only result.
   std::shared_ptr<const Graph> finish(NodeId item);
 
  private:

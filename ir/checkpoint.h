@@ -1,4 +1,4 @@
-// What a program may ask of a model's files.
+// The interface through which a program reads a model's weights and settings.
 #pragma once
 
 #include <optional>
@@ -18,16 +18,17 @@ class Checkpoint {
  public:
   virtual ~Checkpoint() = default;
 
-  /// In its stored type. The last dimension is the columns, and all the others are the rows.
+  /// Returns the weight in its stored type. Its last axis makes the columns, and the others the
+  /// rows.
   virtual std::optional<Tensor> weight(const std::string& name) const = 0;
 
   virtual std::vector<std::string> weight_names() const = 0;
 
-  /// Dots reach into objects: "rope_scaling.factor". A null or an empty object is absent, and
-  /// another object is `true`.
+  /// A path uses dots for nested objects, as in "rope_scaling.factor". A null or an empty object
+  /// counts as absent, and any other object reads as `true`.
   virtual std::optional<Setting> setting(const std::string& path) const = 0;
 
-  /// Whether the setting is written as null, which switches off what leaving it out would not.
+  /// Whether the setting is explicitly null. That can disable a feature that is on by default.
   virtual bool is_null(const std::string& /*path*/) const { return false; }
 
   /// The paths of the settings that may change the arithmetic, which a program must account for.

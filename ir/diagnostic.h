@@ -1,4 +1,4 @@
-// Places in a program, and the errors that point at them.
+// Source locations, diagnostics, and the exception that carries them.
 #pragma once
 
 #include <memory>
@@ -26,7 +26,7 @@ struct Span {
   int end_line = 0;
   int end_column = 0;  ///< One past the last marked character.
 
-  /// Of a module's sentence, as a node has it: the program's own sentence that led to it.
+  /// For a sentence in an imported module: the sentence of the user's program that called it.
   std::shared_ptr<const Span> caller{};
 };
 
@@ -54,7 +54,7 @@ struct Diagnostic {
   std::vector<Note> notes{};
   std::string help{};
   std::vector<std::string> offers{};  ///< Whole sentences that would work, best first.
-  Span sentence{};                    ///< What an offer takes the place of.
+  Span sentence{};                    ///< The text that an offer would replace.
 };
 
 std::string render(const Diagnostic& diagnostic);
@@ -66,7 +66,7 @@ class Error : public std::runtime_error {
   explicit Error(Diagnostic diagnostic);
   explicit Error(std::vector<Diagnostic> diagnostics);
 
-  /// The first fault in words alone, with no place, code or quotation.
+  /// The first diagnostic's headline, without its location, code or quoted source.
   std::string message() const;
 
   /// Empty for a fault that has no place in a program, such as a missing file.

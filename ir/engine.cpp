@@ -37,8 +37,6 @@ class BindingCheck {
                              scalar.max, value)});
   }
 
-  const Node& operand(const Node& node, size_t index) const { return graph_[node.operands[index]]; }
-
   void check_rows(const Node& node, const RowUse& use) const {
     const int64_t first = use.first.value(bindings_.scalars);
     const int64_t count = use.count.value(bindings_.scalars);
@@ -59,9 +57,9 @@ class BindingCheck {
     throw Error(std::move(diagnostic));
   }
 
-  /// The values of `node`, if they are known before the run.
-  const Tensor* given_values(const Node& node) const {
-    if (is_view(node, op::View::Form::Reshape)) return given_values(operand(node, 0));
+  /// The values of a node, if they are known before the run.
+  const Tensor* given_values(NodeId id) const {
+    const Node& node = graph_[before_reshapes(graph_, id)];
     if (node.is<op::Constant>()) return &node.as<op::Constant>().data;
     return node.is<op::Input>() ? &bindings_.inputs[node.as<op::Input>().slot] : nullptr;
   }
@@ -69,7 +67,7 @@ class BindingCheck {
   void check_given_indices(const Node& node) const {
     if (index_uses(graph_, node).empty()) return;
     std::vector<const Tensor*> operands;
-    for (const NodeId id : node.operands) operands.push_back(given_values(graph_[id]));
+    for (const NodeId id : node.operands) operands.push_back(given_values(id));
     check_indices(graph_, node, operands, bindings_.scalars);
   }
 

@@ -1,4 +1,4 @@
-// What runs a graph: the reference evaluator, or a compiler and its target.
+// The interface for running a graph. The reference evaluator and the compiler both implement it.
 #pragma once
 
 #include <memory>
@@ -8,6 +8,7 @@
 
 namespace logos {
 
+/// The values that a graph is given for one run.
 struct Bindings {
   std::vector<int64_t> scalars;  ///< One for each of the graph's scalars.
   std::vector<Tensor> inputs;    ///< By slot, in any stored type of the right kind.
@@ -26,12 +27,12 @@ class Executable {
   virtual std::vector<Tensor> run(Bindings bindings) = 0;
 };
 
-/// Its executables share one copy of each weight and each State, and must not outlive it.
+/// An engine's executables share one copy of each weight and each State, and must not outlive it.
 class Engine {
  public:
   virtual ~Engine() = default;
 
-  /// How the Real tensors that it computes are stored: F32, or F64 on the reference.
+  /// The type of the Real tensors that it returns: F32, or F64 for the reference evaluator.
   virtual DType real_type() const = 0;
 
   virtual std::unique_ptr<Executable> prepare(const Graph& graph) = 0;

@@ -5,13 +5,13 @@
 
 namespace logos {
 
-/// Until this is called, before any thread starts, nothing is recorded.
+/// Starts recording. Call it before any thread starts.
 void record_files_read();
 
-/// For every function that opens a file of the user's.
+/// Every function that opens a user's file calls this.
 void note_file_read(const std::filesystem::path& path);
 
-/// By any name: symbolic and hard links count.
+/// Whether the file was read under any name, including a symbolic or hard link.
 bool was_read(const std::filesystem::path& path);
 
 }  // namespace logos

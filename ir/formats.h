@@ -1,5 +1,5 @@
-// The block formats. All of them mean one formula, so a format is a row of numbers and a function
-// that unpacks GGUF's bytes, and no back end knows one by name:
+// The block-quantized formats. One formula decodes them all, so a format is only a row of numbers
+// and a function that unpacks its bytes, and no back end needs code for a particular one:
 //
 //     value = scale * group_scale * (quant - zero) - minimum * group_minimum
 #pragma once
@@ -15,12 +15,12 @@
 namespace logos {
 
 struct BlockFormat {
-  std::string_view name;  ///< GGUF's, in lower case.
+  std::string_view name;  ///< In lower case. It is GGUF's name, if GGUF has the format.
 
   int size;   ///< Elements that share a scale and a minimum: 32 or 256.
-  int bytes;  ///< Of a block in a GGUF file, and so in a Tensor.
+  int bytes;  ///< The size of a block in a Tensor, and in a GGUF file.
 
-  /// A quant of 8 low bits is signed. One of 4 is not, and may have high bits above them.
+  /// A quant has 8 low bits and is signed, or has 4 and is unsigned. Only the latter has high bits.
   int low_bits;
   int high_bits = 0;
   int zero = 0;
@@ -31,12 +31,12 @@ struct BlockFormat {
   int groups() const { return group == 0 ? 0 : size / group; }
 };
 
-/// Null for a type whose elements stand alone.
+/// Returns null if the type is not a block format.
 const BlockFormat* block_format(DType dtype);
 
 std::vector<DType> block_types();
 
-/// Any format's block, taken apart. The scale and the minimum are F16 bits.
+/// An unpacked block of any format. The scale and the minimum are float16 bit patterns.
 struct Block {
   uint16_t scale;
   uint16_t minimum;
@@ -51,17 +51,20 @@ double value_at(const BlockFormat& format, const Block& block, int index);
 /// Whether `encode_block` can write the format: Q8_0, Q4_0 and Q5_0.
 bool can_encode(DType dtype);
 
-/// What values can be rounded to, by name in lower case: f16, bf16, q8_0 or int8, q4_0 and q5_0.
+/// Parses the name of a format that values can be rounded to: f16, bf16, q8_0 (or int8), q4_0 or
+/// q5_0.
 std::optional<DType> narrow_format(std::string_view name);
 
-/// Q8_0, which kernels write too: with d = max |x| / 127 in binary32, the scale is d as F16 and
-/// each quant is x / d to the nearest, halves to even (0 if d is 0). A NaN makes the scale NaN.
+/// Kernels must encode Q8_0 exactly as this does. With d = max |x| / 127 in float32, the scale is d
+/// as float16, and each quant is x / d rounded to nearest even (or 0 if d is 0). A NaN makes the
+/// scale NaN.
 void encode_block(DType dtype, std::span<const float> values, std::byte* bytes);
 
-/// A row of a row-major buffer holds each kind of field in a run of its own. Element i's low bits
-/// start at bit i * low_bits of the row, and its high bits at bit i * high_bits of their run.
+/// The layout of one row of a quantized row-major buffer, in which each kind of field is
+/// contiguous. Element i's low bits start at bit i * low_bits of the row, and its high bits at bit
+/// i * high_bits of their plane.
 struct Planes {
-  int64_t high;  ///< This and the rest are bytes into the row.
+  int64_t high;  ///< This and the next four are byte offsets into the row.
   int64_t group_scales;
   int64_t group_minima;
   int64_t scales;
@@ -70,14 +73,14 @@ struct Planes {
 };
 Planes planes_of(const BlockFormat& format, int64_t cols);
 
-/// A panel of `width` columns is a sequence of these, each a block deep. A field is a vector with
-/// one lane for each column, and there is a vector of group scales and of minima for each group.
+/// The layout of one block of a quantized panel, which is `width` columns wide. Each field is a
+/// vector with one lane for each column, and each group has a vector of scales and one of minima.
 ///
 /// Quants come in runs of 32, as vectors whose 32-bit lanes hold four in a row: eight such steps
 /// of 8 bits, or four vectors with step s in the low nibbles and step s + 4 in the high. Then come
 /// `high_bits` vectors that hold the steps' high bits in order, from each byte's lowest bit.
 struct PanelBlock {
-  int64_t minima;  ///< This and the rest are bytes into the block, which starts with its scales.
+  int64_t minima;  ///< This and the next three are byte offsets. The scales come first.
   int64_t group_scales;
   int64_t group_minima;
   int64_t quants;
@@ -86,7 +89,7 @@ struct PanelBlock {
 };
 PanelBlock panel_block_of(const BlockFormat& format, int64_t width);
 
-/// The elements of one run of quants, and of one block that a kernel can write.
+/// The number of elements in a run of quants, and in a block that a kernel can write.
 inline constexpr int kRun = 32;
 
 }  // namespace logos

@@ -1,4 +1,4 @@
-// The typed graph: pure SSA over coarse tensor ops. A write makes a new version of its tensor.
+// The graph IR: SSA over tensor ops. Nothing is mutated; a write makes a new version of its tensor.
 //
 // Rows and columns in a node's attributes count from 0. Int tensors that name rows, experts or
 // maxima hold the program's own numbers, which count from 1.
@@ -44,16 +44,16 @@ using Op = std::variant<op::Input, op::State, op::Constant, op::Number,
                         // The general ops.
                         op::Map, op::View, op::Reduce, op::Contract, op::Scan, op::Formula,
                         op::Gather, op::Pick, op::SetRows, op::Copy, op::Join, op::Argmax, op::TopK,
-                        // The coarse ones, which have kernels of their own because that is where
-                        // the speed is.
+                        // The coarse ops, which have tuned kernels because a model's time is spent
+                        // in them.
                         op::Norm, op::Rope, op::Matmul, op::MixHeads, op::SortPairs, op::Attention,
                         op::LogSumExp, op::CausalConv, op::GatedDelta, op::RowLoop, op::StateAfter,
                         op::Quantize, op::Hadamard, op::Sample, op::RankSum,
-                        // Those that stand only in a body.
+                        // These appear only in a body.
                         op::Item, op::Fold, op::RunTime,
-                        // One that stands only until each rank has taken its share.
+                        // This is removed when each rank takes its share of the graph.
                         op::Split,
-                        // And one that stands only on a tape.
+                        // This appears only on a gradient tape.
                         op::OwnGradient>;
 
 /// An op that gives a Real result converts its Int operands, except those that name rows.
@@ -64,13 +64,14 @@ struct Node {
   Span span{};         ///< The sentence that it came from.
   std::string name{};  ///< The program's name for it, if it has one.
 
-  /// A function of single numbers that fills a hole in the op's skeleton; see ir/body.h.
+  /// A scalar function that the op's kernel evaluates, or null; see ir/body.h.
   std::shared_ptr<const Graph> body{};
 
-  /// `Graph::add` sets this: the node itself or, back through every SetRows and Copy, its table.
+  /// The first version of this tensor, found by going back through every SetRows and Copy.
+  /// `Graph::add` sets it.
   NodeId original = kNone;
 
-  /// In a plan's graph: the node of the program's own that this one is, or computes a part of.
+  /// In a plan's graph: the node of the source graph that this one computes, in whole or in part.
   NodeId stands_for = kNone;
 
   template <class... Ops>
@@ -93,13 +94,13 @@ struct Result {
   Storage storage{};
 };
 
-/// What a State node holds after the run: `version` is that node after some number of writes.
+/// After the run, the State node `state` holds `version`, which is the result of the writes to it.
 struct Update {
   NodeId state;
   NodeId version;
 };
 
-/// Nodes stand in program order, each after its operands.
+/// The nodes are in program order, so each comes after its operands.
 struct Graph {
   std::vector<Scalar> scalars;
   std::vector<Node> nodes;
@@ -112,7 +113,8 @@ struct Graph {
   /// What a run must compute: the results, and then the updates' versions.
   std::vector<NodeId> ends() const;
 
-  /// Ends a copy of another graph, whose results and updates it still has by their old ids.
+  /// After the nodes of another graph have been copied, maps its results and updates to the new
+  /// ids.
   void renumber_ends(const std::vector<NodeId>& new_id);
   NodeId size() const { return static_cast<NodeId>(nodes.size()); }
   const Node& operator[](NodeId id) const { return nodes[id]; }
@@ -121,29 +123,30 @@ struct Graph {
 /// The StateAfter or LogSumExp of a node, or kNone.
 NodeId second_result_of(const Graph& graph, NodeId id);
 
-// These ask a node's op; see ir/ops/definition.h.
+// These call the member of that name in the node's op, or give its default; see
+// ir/ops/definition.h.
 Read read_of(const Graph& graph, const Node& node, size_t operand);
 std::vector<IndexUse> index_uses(const Graph& graph, const Node& node);
 std::vector<RowUse> row_uses(const Graph& graph, const Node& node);
 Interval bounds_of(const Graph& graph, const Node& node, const BoundsOf& of);
 
-/// The value that `id` is some of the items of, back through every op that only moves them.
+/// Follows `id` back through the ops that only move items, such as views and gathers.
 NodeId source_of_items(const Graph& graph, NodeId id);
 
 /// The version that `node` overwrites (a table, or a recurrent op's state), or kNone.
 NodeId overwritten_by(const Node& node);
 
-/// How many of the first operands must have a last axis of a fixed size.
+/// How many leading operands must have a last axis of fixed size.
 size_t operands_of_fixed_width(const Node& node);
 
-/// The version that `id` is the successor of, or kNone.
+/// The version of the same tensor that `id` replaces, or kNone.
 NodeId previous_version(const Graph& graph, NodeId id);
 
-/// How a value that is not known at loading is stored. All versions and copies of a table share it.
+/// The storage type of a run-time value. All versions and copies of a table have the same one.
 DType format_of(const Graph& graph, NodeId id);
 
-/// How a value that is known at loading is stored. Rearranging a weight is exact, so the result
-/// keeps the weight's stored type, unless blocks would be cut.
+/// The storage type of a load-time value. Rearranging a weight is exact, so the result keeps the
+/// weight's type, unless that would split its quantized blocks.
 DType constant_type(const Graph& graph, NodeId id);
 
 /// For each node, the nodes that read it, in order and without repeats.
@@ -152,7 +155,7 @@ std::vector<std::vector<NodeId>> readers_of(const Graph& graph);
 /// Whether the op itself, apart from its operands, depends on a run-time scalar.
 bool reads_a_scalar(const Node& node);
 
-/// For each node, whether it depends on constants and numbers alone, and so is known at loading.
+/// For each node, whether it depends only on constants, and so is computed when the plan is loaded.
 std::vector<bool> load_time_nodes(const Graph& graph);
 
 /// For each node, whether it is one of the roots or one of them needs it.
@@ -171,10 +174,10 @@ std::string describe(const Node& node);
 std::string to_string(const TensorType& type, const Graph& graph);
 std::string to_string(const Graph& graph);
 
-/// Throws std::logic_error if the graph breaks a rule stated in this file.
+/// Throws std::logic_error if the graph breaks a rule stated in this file or in an op's header.
 void verify(const Graph& graph);
 
-/// Lets lambdas, one for each op, serve as one visitor.
+/// Combines lambdas into one visitor for std::visit.
 template <class... Cases>
 struct Overloaded : Cases... {
   using Cases::operator()...;

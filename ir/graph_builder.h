@@ -1,4 +1,4 @@
-// The way to make a graph, and to make one from another.
+// Builds graphs, simplifying nodes and merging equal ones as they are added.
 #pragma once
 
 #include <functional>
@@ -10,7 +10,8 @@ namespace logos {
 
 class GraphBuilder {
  public:
-  /// Gives a node of this value: an equal one that is already there, a simpler form, or itself.
+  /// Returns an equal node if there is one, or else the node's simplified form, or else the new
+  /// node.
   NodeId add(Node node);
 
   Graph& graph() { return graph_; }
@@ -26,16 +27,16 @@ class Rewriter : public GraphBuilder {
  public:
   explicit Rewriter(const Graph& old);
 
-  /// What stands for an old node now.
+  /// The new node that replaces an old one.
   NodeId operator[](NodeId old) const { return new_id_[old]; }
 
-  /// An old node, reading what stands for its operands.
+  /// A copy of an old node, whose operands are the new nodes.
   Node moved(NodeId old) const;
 
-  /// Adds that as it is.
+  /// Adds `moved(old)` without simplifying it.
   NodeId copy(NodeId old) { return graph().add(moved(old)); }
 
-  /// Asks `rewrite` what stands for each old node in turn, and gives the new graph.
+  /// Calls `rewrite` for each old node in order to get its replacement, and returns the new graph.
   Graph run(const std::function<NodeId(Rewriter&, NodeId old)>& rewrite);
 
  private:

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <map>
 
@@ -59,12 +58,11 @@ void check_indices(const Graph& graph, const Node& node, std::span<const Tensor*
           item % cols >= pages_reached(node.as<op::Attention>(), operands, scalars, item / cols)) {
         continue;
       }
-      const Node* source = &graph[node.operands[use.operand]];
-      while (is_view(*source, op::View::Form::Reshape)) source = &graph[source->operands[0]];
-      if (source->is<op::Input>() && source->as<op::Input>().storage.counts_from_zero) {
+      const Node& source = graph[before_reshapes(graph, node.operands[use.operand])];
+      if (source.is<op::Input>() && source.as<op::Input>().storage.counts_from_zero) {
         throw Error({"E0504", node.span,
                      fmt::format("item {} of `{}` must be from 0 to {}, but it is {}", item + 1,
-                                 source->name, count - 1, value - 1)});
+                                 source.name, count - 1, value - 1)});
       }
       throw Error({.code = "E0504",
                    .span = node.span,

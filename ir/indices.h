@@ -1,5 +1,5 @@
-// Int tensors that name rows, columns or experts. Kernels trust them, so each is either checked
-// when it is given or known to be in range from how it is computed.
+// Range checks for Int tensors that index rows, columns or experts. Kernels do not check them, so
+// an index is either checked when it is given, or proved to be in range from how it is computed.
 #pragma once
 
 #include <span>
@@ -11,11 +11,11 @@
 namespace logos {
 
 /// Throws an Error that marks the node's sentence if one of its indices is out of range. `operands`
-/// has null for those whose values are not known. The pages that a query does not reach are free.
+/// has null where a value is not known. Pages past a query's position may have any number.
 void check_indices(const Graph& graph, const Node& node, std::span<const Tensor* const> operands,
                    std::span<const int64_t> scalars);
 
-/// Of all the items of an Int node, whatever the inputs.
+/// Bounds all the items of an Int node, for any inputs.
 Interval interval_of(const Graph& graph, NodeId id);
 
 }  // namespace logos

@@ -1,4 +1,4 @@
-// A way out of long work, for a host such as Python that only notes a Ctrl-C when it comes.
+// Lets a host such as Python interrupt long work, since its Ctrl-C handler only sets a flag.
 #pragma once
 
 #include <chrono>
@@ -15,7 +15,7 @@ class Interruptible {
 
   static bool is_active();
 
-  /// For the places where an exception leaves nothing half changed. It is cheap.
+  /// Calls the innermost `check` if one is due. It is cheap. Call it only where throwing is safe.
   static void poll();
 
  private:

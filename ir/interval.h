@@ -1,4 +1,4 @@
-// Bounds on Ints.
+// Interval arithmetic on Ints, which proves that computed indices are in range.
 #pragma once
 
 #include <limits>

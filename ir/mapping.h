@@ -1,4 +1,4 @@
-// The deleter of a file's mapping, by which a tensor that points into it finds all of it.
+// The deleter of a memory-mapped file. A tensor finds its whole mapping through std::get_deleter.
 #pragma once
 
 #include <sys/mman.h>

@@ -1,5 +1,6 @@
-// Which keys an attention's query sees. The clauses are spelled out as one mask, together with the
-// program's own, and that is solved for the key as far as it can be. Kernels know only the result.
+// Works out which keys an attention's query sees. The clauses (causal, window and so on) and the
+// program's own mask become conditions, which are solved for a range of keys as far as possible.
+// Kernels use only this result.
 #pragma once
 
 #include <vector>
@@ -14,7 +15,7 @@ struct KeyBound {
 };
 
 struct Visibility {
-  Graph body;  ///< The attention's own, with more nodes.
+  Graph body;  ///< A copy of the attention's body, with the nodes below added to it.
   NodeId score = kNone;
   std::vector<NodeId> conditions{};  ///< A query sees a key where none of these is 0.
 
@@ -33,7 +34,7 @@ struct Visibility {
 
 Visibility visibility_of(const Graph& graph, const Node& attention);
 
-/// Whether no two queries can share a pass over the keys.
+/// Whether each query needs its own pass over the keys.
 bool goes_row_by_row(const Graph& graph, const Node& attention);
 
 }  // namespace logos

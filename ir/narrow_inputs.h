@@ -1,4 +1,4 @@
-// Lets kernels read a 16-bit tensor where it lies, although the program declares it as float32.
+// Lets kernels read a 16-bit input without a copy, although the program declares it as float32.
 #pragma once
 
 #include "ir/engine.h"
@@ -7,10 +7,10 @@ namespace logos {
 
 inline bool is_16_bit(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
 
-/// Whether kernels only ever load the Input, and so could widen it from 16 bits as they do.
+/// Whether kernels only read the Input, so that they could widen it from 16 bits as they load it.
 bool is_only_read(const Graph& graph, NodeId id);
 
-/// The graph with each such Input in the type of its tensor, where that is F16 or BF16.
+/// Gives each read-only Input the type of the tensor that is bound to it, if that is F16 or BF16.
 Graph with_narrow_inputs(Graph graph, const Bindings& bindings);
 
 }  // namespace logos

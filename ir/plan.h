@@ -17,7 +17,7 @@ struct Layout {
   DType dtype = DType::F32;
   int64_t rows = 1;  ///< The most that there can be.
   int64_t cols = 1;
-  int64_t row_stride = 1;  ///< In elements. Unused for panels, and for a block format's Planes.
+  int64_t row_stride = 1;  ///< In elements. Panels and block formats do not use it.
 
   /// If not 0, the columns are cut into panels of this width, each row-major and the last padded
   /// with zeros. A BF16 panel's row is shuffled, so that 32-bit word j holds columns j (low) and
@@ -29,7 +29,7 @@ struct Layout {
 
   bool holds_ints() const { return dtype == DType::I64 || dtype == DType::I32; }
 
-  int64_t row_bytes() const;  ///< Of a row-major buffer.
+  int64_t row_bytes() const;  ///< For a row-major buffer only.
   int64_t bytes() const;
   bool operator==(const Layout&) const = default;
 };
@@ -45,9 +45,10 @@ struct Buffer {
   int slot = kNone;  ///< Temporaries that are never live together share a slot.
 };
 
+/// The loop structure of a task's kernel; each has a file in codegen/skeletons/.
 enum class Skeleton : uint8_t { Row, Contract, Attend, Scan, Select };
 
-/// A split task leaves partial results, which a task of the next stage merges.
+/// A split task runs as a Part, which leaves partial results, and a Merge in the next stage.
 enum class Phase : uint8_t { Whole, Part, Merge };
 
 /// A value that a task computes, and the node whose buffer receives it. The two differ where the
@@ -71,59 +72,63 @@ struct Store {
 
 struct Schedule {
   int64_t tile_rows = 1;
-  int64_t tile_cols = 1;  ///< Less than a whole head means so many from each half of one.
-  int64_t tile_depth = 0;
+  int64_t tile_cols = 1;   ///< If less than a head that RoPE needs, so many from each half.
+  int64_t tile_depth = 0;  ///< The inner dimension, or the keys, in one step. 0 means all of it.
   int64_t tiles_per_task = 1;  ///< Column tiles; for Attend, the heads that are packed together.
-  int64_t key_splits = 1;      ///< The tasks that share a query's keys, or a product's depth.
+  int64_t key_splits = 1;      ///< The tasks that share a query's keys, or a matmul's depth.
 
-  /// What products on tensor cores may use of a Hopper GPU: 1 allows wgmma, and 2 TMA as well.
+  /// Which Hopper features tensor-core code may use: 1 allows wgmma, and 2 allows TMA as well.
   int64_t hopper = 0;
 
   bool operator==(const Schedule&) const = default;
 };
 
-/// One skeleton with its holes filled: a grid of independent tiles of its stores. It reads only
-/// what earlier stages stored, and recomputes whatever else it shares with a sibling task.
+/// A skeleton together with the ops that fill it. It covers `domain` with a grid of independent
+/// tiles. It reads only what earlier stages stored, and recomputes anything that it shares with
+/// another task of its stage.
 struct Task {
   Skeleton skeleton = Skeleton::Row;
   Phase phase = Phase::Whole;
   std::vector<NodeId> nodes;  ///< All that it computes, in graph order.
   NodeId anchor = kNone;      ///< The op that chose the skeleton; kNone for Row.
 
-  /// Costly or stateful ops that take the anchor's tiles, and so run in its epilogue.
+  /// Expensive or stateful ops that work on the anchor's tiles, and so run in its epilogue.
   std::vector<NodeId> followers;
   std::vector<Store> stores;
 
   TensorType domain;  ///< The shape that the grid covers.
-  int64_t heads = 1;  ///< No tile crosses from one of these equal runs of columns to the next.
-  bool whole_head = false;  ///< Each tile is all of its run.
+  int64_t heads = 1;  ///< The columns form this many equal runs, and no tile spans two of them.
+  bool whole_head = false;  ///< Each tile is as wide as its run.
   bool row_by_row = false;  ///< Each tile is one row.
   int64_t column_unit = 1;  ///< Tiles hold whole blocks of this many columns.
-  int64_t depth_unit = 0;   ///< If not 0, no step of a product's depth crosses a multiple of this.
+  int64_t depth_unit = 0;   ///< If not 0, no step of a matmul's depth crosses a multiple of this.
 
-  /// If 0, a tile's rows are any neighbouring rows of the domain. Otherwise they lie along this one
-  /// axis, from the end, and if `row_run` is not 0 within an aligned run of so many.
+  /// If 0, a tile's rows are any consecutive rows of the domain. Otherwise they lie along this one
+  /// axis, counted from the end, and if `row_run` is not 0 they stay within an aligned run that
+  /// long.
   int row_axis = 0;
   int64_t row_run = 0;
   Addressing addressing = Addressing::Any;
 
   Schedule schedule;
-  std::vector<BufferId> partials;  ///< What a Part leaves for its Merge, or a Whole task's notes.
+  std::vector<BufferId> partials;  ///< A Part's results for its Merge, or a Whole task's scratch.
   std::map<NodeId, BufferId> panels;  ///< For a Matmul or a Gather, its packed constant.
 
-  /// For a RankSum of several ranks: where all their operands are put, one below another, before
-  /// the stage begins. The task then does the adding.
+  /// For a RankSum: the buffer in which every rank's operand is gathered, one below another, before
+  /// the stage begins. The task then adds them up.
   std::map<NodeId, BufferId> gathered{};
 };
 
 /// One launch, or the work between two barriers on the CPU.
 struct Stage {
   std::vector<Task> tasks;
-  std::vector<std::string> classes;  ///< First those that made it what it is.
-  double cost = 0;                   ///< An estimate; see fusion/cost.h.
+
+  /// The classes that fired, starting with those that merged it.
+  std::vector<std::string> classes;
+  double cost = 0;  ///< An estimate; see fusion/cost.h.
 };
 
-/// A match of a class's pattern that the legality checker turned down.
+/// A match of a class's pattern that was not fused, and the reason.
 struct Declined {
   std::string class_id;
   std::vector<NodeId> nodes;
@@ -131,8 +136,8 @@ struct Declined {
 };
 
 struct Plan {
-  Graph source;  ///< As it was given, with each index that must be checked still in sight.
-  Graph graph;   ///< The program's graph, with the Copy nodes that its writes need.
+  Graph source;  ///< The graph before any rewrite. Bindings are checked against this one.
+  Graph graph;   ///< The graph after the rewrites, with the Copy nodes that its writes need.
   std::vector<Stage> stages;
   std::vector<Buffer> buffers;
   std::vector<BufferId> buffer_of;  ///< By node; kNone for a value that is never stored.
@@ -146,22 +151,22 @@ std::vector<NodeId> nodes_of(const Stage& stage);
 /// The stored values that a task loads, in graph order.
 std::vector<NodeId> loads_of(const Graph& graph, const Task& task);
 
-/// The values and new versions that are whole once a task's stage has run, in graph order.
+/// The values and new versions that are complete once the task's stage has run, in graph order.
 std::vector<NodeId> stores_of(const Graph& graph, const Task& task);
 
-/// Each operand's bytes read once and each result's written once, at the most rows there can be.
-/// Only the rows that a view or a write touches count.
+/// Estimates a stage's memory traffic: each operand is read once and each result written once, at
+/// the largest run-time sizes. Only the rows that a view or a write touches count.
 int64_t bytes_moved(const Plan& plan, const Stage& stage);
 
-/// Whether a TopK, or a Pick, sees each row in one tile. Otherwise it works on rows in memory.
+/// Whether a TopK or a Pick holds each row in one tile. Otherwise it works on the rows in memory.
 bool holds_rows_in_tiles(const Graph& graph, const Node& node, Addressing addressing);
 
-/// A wider TopK keeps a tree of the best of every `kFanOut` candidates. These are the widths of its
-/// levels, from the row itself to one that fits a tile.
+/// A TopK whose rows do not fit in a tile keeps a tournament tree, with the best of every `kFanOut`
+/// candidates. These are the widths of its levels, from the row itself to one that fits.
 inline constexpr int64_t kFanOut = 128;
 std::vector<int64_t> tournament_levels(int64_t width);
 
-/// The terms in each share of a product's depth, of which the last may have fewer.
+/// The length of each part when a matmul's depth is split. The last part may be shorter.
 inline int64_t depth_share(int64_t depth, int64_t splits) {
   constexpr int64_t kLargestBlock = 256;
   return round_up(ceil_div(depth, splits), kLargestBlock);

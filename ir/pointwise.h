@@ -1,4 +1,4 @@
-// The functions that a Map node applies to each element.
+// The pointwise functions, which a Map node applies to each element.
 #pragma once
 
 #include <cstdint>
@@ -21,17 +21,17 @@ enum class Pointwise : uint8_t {
   Where,        ///< (condition, a, b): a where the condition is not 0, otherwise b.
   ShiftRight,   ///< Int only, arithmetic. An amount that is not from 0 to 63 counts as 63.
   FloorDivide,  ///< Int only, by a positive Number.
-  Modulo,       ///< What FloorDivide leaves, which is never negative.
+  Modulo,       ///< The remainder of FloorDivide, which is never negative.
   Quotient,     ///< Int only, by any Int, cut towards zero. Dividing by 0 gives 0.
   BitAnd,       ///< Int only.
   Fmod,         ///< Real only. As C's fmod, and so exact.
   Power,        ///< As C's pow.
   Cap,          ///< (x, c): c tanh(x / c).
-  AddError,     ///< (a, b): exactly what rounding took from a + b.
+  AddError,     ///< (a, b): the exact rounding error of a + b.
   Negate,
   Abs,
-  Round,  ///< To the nearest whole Real, and halves to the even one.
-  ToInt,  ///< As `truncated`.
+  Round,  ///< To the nearest whole Real, with ties to even.
+  ToInt,  ///< See `truncated`.
   Relu,
   Sigmoid,
   Silu,
@@ -61,8 +61,8 @@ struct PointwiseInfo {
   std::string_view name;
   int arity;
 
-  /// What it means; null for a kind that it never gives. Kernels have formulas of their own
-  /// (codegen/skeletons/math.cpp), which the tests compare with these.
+  /// The reference value for each kind, or null for a kind that the function never gives. Kernels
+  /// have their own formulas in codegen/skeletons/math.cpp, which the tests compare with these.
   double (*real)(Scalars<double>);
   int64_t (*integer)(Scalars<int64_t>);
 
@@ -70,17 +70,17 @@ struct PointwiseInfo {
   bool commutes;
   bool compares;  ///< Gives only 1 or 0.
   bool is_activation;
-  bool is_slow;        ///< It takes tens of operations.
-  bool is_named;       ///< A program says `name of X` or `name(X)`,
-  bool takes_numbers;  ///< and X need not be a tensor.
+  bool is_slow;        ///< It takes tens of instructions.
+  bool is_named;       ///< A program can write `name of X` or `name(X)`.
+  bool takes_numbers;  ///< That X may be a plain number, as well as a tensor.
 };
 
-/// How many of the first operands have no say in the result's kind, as a condition has none.
+/// How many leading operands do not affect the result's kind, such as Where's condition.
 constexpr size_t conditions_of(Pointwise function) {
   return function == Pointwise::Where || function == Pointwise::ToInt ? 1 : 0;
 }
 
-/// Cut towards zero. NaN gives 0, and what is too large the nearest Int.
+/// Rounds towards zero. NaN gives 0, and a value out of range saturates.
 int64_t truncated(double x);
 
 std::span<const PointwiseInfo> pointwise_functions();

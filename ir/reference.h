@@ -1,4 +1,4 @@
-// What a graph means, in plain binary64 loops that share no code with the kernels.
+// The reference evaluator. It runs a graph in plain float64 loops that share no code with kernels.
 #pragma once
 
 #include <memory>
@@ -9,7 +9,7 @@ namespace logos {
 
 std::unique_ptr<Engine> make_reference_engine();
 
-/// The value of a node that depends on Constant and Number nodes alone, as F64 or I64.
+/// Evaluates a node that depends only on Constant and Number nodes. The result is F64 or I64.
 Tensor evaluate_constant(const Graph& graph, NodeId id);
 
 }  // namespace logos

@@ -11,13 +11,13 @@ namespace logos::reference {
 
 class Body {
  public:
-  /// Of the node that is being evaluated.
+  /// Prepares to evaluate the body of `at.node`.
   explicit Body(const Evaluation& at);
 
   void set(int slot, Number value);
   void set(int slot, int64_t value) { set(slot, Number::of(value)); }
 
-  /// A RowLoop's state, of which this sequence's starts at `first_row`.
+  /// Gives a RowLoop's body its state. The current sequence's part starts at `first_row`.
   void set_state(const Tensor& state, int64_t first_row);
 
   Number value_of(NodeId id);
@@ -29,7 +29,7 @@ class Body {
 
   const Graph& body_;
   const Evaluation& at_;
-  std::vector<std::vector<int64_t>> shapes_;  ///< Of the operands.
+  std::vector<std::vector<int64_t>> shapes_;  ///< The operands' shapes.
   const Tensor* state_ = nullptr;
   int64_t first_state_row_ = 0;
   std::vector<Variables> read_;

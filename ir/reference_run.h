@@ -1,4 +1,5 @@
-// The reference a value at a time, for a caller that keeps pace with a target's launches.
+// Runs the reference evaluator one value at a time, so that `verify` can compare each launch with
+// it.
 #pragma once
 
 #include <functional>
@@ -13,7 +14,7 @@
 
 namespace logos {
 
-/// It holds only the values that are still to be read.
+/// A run in progress. It keeps only the values that will be read again.
 class ReferenceRun {
  public:
   using States = std::map<std::string, Tensor>;
@@ -23,7 +24,7 @@ class ReferenceRun {
 
   virtual ~ReferenceRun() = default;
 
-  /// As F64 or I64. A node may be taken as often as it is among those wanted.
+  /// Returns the value as F64 or I64. A node may be taken as many times as it appears in `wanted`.
   virtual Tensor take(NodeId id) = 0;
 };
 

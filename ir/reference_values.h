@@ -1,4 +1,4 @@
-// The arithmetic that the ops' reference values share, in float64.
+// Float64 helpers that the ops' `evaluate` functions share.
 #pragma once
 
 #include <array>
@@ -18,7 +18,8 @@ inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 inline DType widest(Kind kind) { return kind == Kind::Int ? DType::I64 : DType::F64; }
 
-/// An Int has both fields. A Real's `integer` says whether it is other than 0, for a choice.
+/// One item. An Int sets both fields. A Real's `integer` is 1 unless it is 0, for use as a
+/// condition.
 struct Number {
   double real = 0;
   int64_t integer = real != 0 ? 1 : 0;
@@ -34,7 +35,7 @@ inline Number identity_of(op::Reduction reduction) {
   return reduction == op::Reduction::Sum ? Number{} : Number{-kInfinity, INT64_MIN};
 }
 
-/// Row-major, with 0 for an axis of length 1, which therefore repeats.
+/// Returns row-major strides, with 0 for an axis of length 1, so that it broadcasts.
 std::vector<int64_t> strides_in(std::span<const int64_t> shape);
 
 inline int64_t offset_of(std::span<const int64_t> place, std::span<const int64_t> strides) {
@@ -46,7 +47,7 @@ void for_each_place(std::span<const int64_t> shape,
                     const std::function<void(int64_t, std::span<const int64_t>)>& visit,
                     int64_t step = 1);
 
-/// A tensor of one row or one column repeats.
+/// Reads an item, broadcasting a tensor of one row or one column.
 double item_at(const Tensor& x, int64_t row, int64_t col);
 
 /// Part number `part` of a row that is cut into parts of `width` columns. Ints are read as
@@ -91,10 +92,10 @@ double sum_of(const Vector& x);
 double max_of(const Vector& x);
 void rms_normalize(Vector& x, double epsilon);
 
-/// Of two items by flat index. A NaN outranks every number.
+/// Whether item `a` ranks above item `b`, both by flat index. A NaN outranks every number.
 bool outranks(const Tensor& x, int64_t a, int64_t b);
 
-/// How far past `first` the first of the best of `count` items stands.
+/// The argmax of the `count` items from `first`, counted from `first`. Ties go to the earliest.
 int64_t first_maximum(const Tensor& x, int64_t first, int64_t count);
 
 }  // namespace logos::reference

@@ -23,12 +23,13 @@ struct Scalar {
   Span span{};
 };
 
-/// `offset`, plus a run-time scalar if one is named. No kernel has one baked in.
+/// An integer that is `offset` plus an optional run-time scalar. It is passed to kernels as an
+/// argument, so a new position needs no new kernel.
 struct Position {
   int64_t offset = 0;
   ScalarId scalar = kNone;
 
-  /// Where it counts the items of several axes, the scalar is multiplied by these.
+  /// In a product of several axes' lengths, the scalar is also multiplied by these.
   int64_t factor = 1;
   std::vector<ScalarId> others{};
 
@@ -41,7 +42,7 @@ std::string to_string(const Position& position);
 
 /// The length of an axis.
 struct Extent {
-  int64_t size = 1;  ///< The most that there can be, if `scalar` gives it at run time.
+  int64_t size = 1;  ///< The length, or its upper bound if `scalar` gives it at run time.
   ScalarId scalar = kNone;
   std::string name{};  ///< What the program calls the axis. It is no part of the type.
 
@@ -54,13 +55,13 @@ struct Extent {
 
 using Shape = std::vector<Extent>;
 
-/// Some axes of a shape: bit 0 is the first.
+/// A set of axes, in which bit 0 is the first axis.
 using Axes = uint32_t;
 constexpr bool has_axis(Axes axes, int axis) { return ((axes >> axis) & 1U) != 0; }
 
 Position product_of(std::span<const Extent> extents);
 
-/// What two shapes repeat to, as in NumPy; nothing if they disagree.
+/// Broadcasts two shapes as NumPy does. Returns nothing if they are incompatible.
 std::optional<Shape> common_shape(const Shape& a, const Shape& b);
 
 enum class Kind : uint8_t { Real, Int };
@@ -76,13 +77,13 @@ struct TensorType {
 
   int rank() const { return static_cast<int>(shape.size()); }
 
-  /// The last axis is 1. A tensor has any number of axes of length 1 before its first.
+  /// Place 1 is the last axis. Places before the first axis have length 1.
   const Extent& from_end(int place) const;
   std::span<const Extent> leading() const {
     return std::span(shape).first(rank() == 0 ? 0 : rank() - 1);
   }
 
-  /// The most that there can be.
+  /// These use the upper bound of a run-time size.
   int64_t rows() const;
   int64_t cols() const { return from_end(1).size; }
   int64_t items() const { return rows() * cols(); }
@@ -93,7 +94,7 @@ struct TensorType {
   bool is_fixed() const { return has_fixed_rows() && from_end(1).is_fixed(); }
   bool is_one_row() const { return rows() == 1; }
 
-  /// The axis, from the end, along which neighbouring rows lie; 0 if there is one row.
+  /// The innermost axis before the columns that is longer than 1, counted from the end; or 0.
   int row_axis() const;
 
   /// Whether the rows lie along more than one axis.
@@ -105,7 +106,7 @@ struct TensorType {
   bool operator==(const TensorType&) const = default;
 };
 
-/// The most that each axis can have.
+/// The length of each axis, or its upper bound.
 std::vector<int64_t> sizes_of(const TensorType& type);
 
 /// `like`'s rows, with another width and kind.

@@ -11,7 +11,6 @@
 #include <cstring>
 #include <mutex>
 
-#include "ir/deferred.h"
 #include "ir/diagnostic.h"
 #include "ir/formats.h"
 #include "ir/mapping.h"
@@ -48,13 +47,6 @@ bool is_zero_run(const std::byte* data, int64_t bytes) {
   static constexpr std::array<std::byte, kRun * sizeof(double)> kZeros{};
   return std::memcmp(data, kZeros.data(), bytes) == 0;
 }
-
-/// A deferred tensor has one byte in place of its data, and this deleter holds its recipe.
-struct Recipe {
-  std::function<void(std::byte*)> fill;
-
-  void operator()(const std::byte* placeholder) const { delete placeholder; }
-};
 
 }  // namespace
 
@@ -101,49 +93,52 @@ Tensor Tensor::mapped(DType dtype, int64_t rows, int64_t cols, std::shared_ptr<s
   return tensor;
 }
 
-struct Tensor::Reordering {
-  Tensor source;
-  std::function<int64_t(int64_t)> source_of;  ///< Empty for a deferred tensor.
+struct Tensor::Deferred {
+  Tensor like;  ///< Has no data, but the type and the shape that `fill` writes.
+  std::function<void(std::byte*)> fill;
+  std::function<const std::byte*(int64_t)> find_row;  ///< Set if the rows already exist somewhere.
   std::once_flag is_kept;
   Tensor kept;
 
-  Tensor copy() const {
-    Tensor result(source.dtype_, source.rows_, source.cols_);
-    if (!source_of) {
-      std::get_deleter<Recipe>(source.data_)->fill(result.data_.get());
-      return result;
-    }
-    const int64_t length = bytes_of(source.dtype_, source.cols_);
-    for (int64_t row = 0; row < source.rows_; ++row)
-      std::memcpy(result.data_.get() + row * length, source.row_bytes(source_of(row)), length);
+  Tensor computed() const {
+    Tensor result(like.dtype_, like.rows_, like.cols_);
+    fill(result.data_.get());
     return result;
   }
 };
 
+Tensor Tensor::deferred(DType dtype, int64_t rows, int64_t cols,
+                        std::function<void(std::byte*)> fill) {
+  Tensor tensor = mapped(dtype, rows, cols, nullptr);
+  tensor.deferred_ = std::make_shared<Deferred>();
+  tensor.deferred_->like = adopted(dtype, rows, cols, nullptr);
+  tensor.deferred_->fill = std::move(fill);
+  return tensor;
+}
+
 Tensor Tensor::reordered(std::function<int64_t(int64_t)> source_of) const {
-  Tensor result = mapped(dtype_, rows_, cols_, data_);
-  result.reordering_ = std::make_shared<Reordering>();
-  result.reordering_->source = *this;
-  result.reordering_->source_of = std::move(source_of);
+  const auto find_row = [source = *this, source_of = std::move(source_of)](int64_t row) {
+    return source.row_bytes(source_of(row));
+  };
+  const auto fill = [find_row, rows = rows_, length = bytes_of(dtype_, cols_)](std::byte* to) {
+    for (int64_t row = 0; row < rows; ++row) std::memcpy(to + row * length, find_row(row), length);
+  };
+  Tensor result = deferred(dtype_, rows_, cols_, fill);
+  result.deferred_->find_row = find_row;
+  result.data_ = data_;  // So that `release_pages` finds the file.
   return result;
 }
 
-Tensor deferred_tensor(DType dtype, int64_t rows, int64_t cols,
-                       std::function<void(std::byte*)> fill) {
-  return Tensor::mapped(dtype, rows, cols, {new std::byte{}, Recipe{std::move(fill)}})
-      .reordered(nullptr);
-}
+Tensor Tensor::settled() const { return deferred_ ? deferred_->computed().shaped(shape()) : *this; }
 
-Tensor Tensor::settled() const { return reordering_ ? reordering_->copy().shaped(shape()) : *this; }
-
-const std::byte* Tensor::reordered_bytes() const {
-  std::call_once(reordering_->is_kept, [&] { reordering_->kept = reordering_->copy(); });
-  return reordering_->kept.data_.get();
+const std::byte* Tensor::deferred_bytes() const {
+  std::call_once(deferred_->is_kept, [&] { deferred_->kept = deferred_->computed(); });
+  return deferred_->kept.data_.get();
 }
 
 const std::byte* Tensor::row_bytes(int64_t row) const {
-  if (reordering_ && reordering_->source_of && reordering_->source.cols_ == cols_)
-    return reordering_->source.row_bytes(reordering_->source_of(row));
+  if (deferred_ && deferred_->find_row && deferred_->like.cols_ == cols_)
+    return deferred_->find_row(row);
   return bytes() + row * bytes_of(dtype_, cols_);
 }
 
@@ -153,7 +148,7 @@ std::byte* Tensor::mutable_bytes() {
     std::memcpy(copy.data_.get(), bytes(), byte_size());
     data_ = std::move(copy.data_);
     mapped_ = false;
-    reordering_ = nullptr;
+    deferred_ = nullptr;
   }
   return data_.get();
 }

@@ -13,9 +13,9 @@
 
 namespace logos {
 
-/// How elements are stored. Those from Q8_0 on are GGUF's block formats (see formats.h), whose
-/// blocks run along a row and divide it. I32 is only ever a device buffer's type. Bool is a Real in
-/// a byte, to which anything but 0 rounds as 1.
+/// How elements are stored. Those from Q8_0 on are block formats, in the order of the table in
+/// formats.cpp. All are GGUF's but Q4_Z, which holds AWQ and GPTQ weights. I32 is only ever a
+/// device buffer's type. Bool is a Real in one byte, and anything but 0 is stored as 1.
 enum class DType : uint8_t {
   F32,
   F16,
@@ -39,7 +39,7 @@ enum class DType : uint8_t {
   Q4_Z
 };
 
-/// Of one element, for a type that has no blocks.
+/// The size of one element in bytes. The type must not be a block format.
 int64_t size_of(DType dtype);
 
 int64_t bytes_of(DType dtype, int64_t elements);
@@ -60,11 +60,17 @@ class Tensor {
   /// Filled with zeros.
   Tensor(DType dtype, int64_t rows, int64_t cols);
 
-  /// In storage that the caller has allocated, such as memory that a card can copy to.
+  /// Wraps storage that the caller has allocated, such as pinned memory that a GPU can copy to.
   static Tensor adopted(DType dtype, int64_t rows, int64_t cols, std::shared_ptr<std::byte> data);
 
-  /// A window on a read-only file mapping, which `data` keeps alive.
+  /// Wraps part of a read-only file mapping, which `data` keeps alive.
   static Tensor mapped(DType dtype, int64_t rows, int64_t cols, std::shared_ptr<std::byte> data);
+
+  /// A tensor whose bytes are computed on demand, such as a weight that its file holds in another
+  /// encoding. `fill` writes them all, and may be called many times. The first call of `bytes`
+  /// makes a copy that the tensor keeps; `settled` makes one that it does not.
+  static Tensor deferred(DType dtype, int64_t rows, int64_t cols,
+                         std::function<void(std::byte*)> fill);
 
   DType dtype() const { return dtype_; }
   int64_t rows() const { return rows_; }
@@ -72,13 +78,14 @@ class Tensor {
   int64_t size() const { return rows_ * cols_; }
   std::vector<int64_t> shape() const { return is_matrix_ ? std::vector{rows_, cols_} : shape_; }
   int64_t byte_size() const { return bytes_of(dtype_, size()); }
-  bool empty() const { return data_ == nullptr; }
+  bool empty() const { return data_ == nullptr && deferred_ == nullptr; }
   bool is_sole_owner() const { return !mapped_ && data_.use_count() == 1; }
 
-  const std::byte* bytes() const { return reordering_ ? reordered_bytes() : data_.get(); }
+  const std::byte* bytes() const { return deferred_ ? deferred_bytes() : data_.get(); }
   std::byte* mutable_bytes();
 
-  /// Of one row, from 0. Unlike `bytes`, this never makes a reordered tensor copy its rows.
+  /// The bytes of one row, from 0. Unlike `bytes`, this does not make a reordered tensor copy
+  /// itself.
   const std::byte* row_bytes(int64_t row) const;
 
   /// Elements by flat index from 0, converted from and to the stored type. Those of a block
@@ -88,38 +95,39 @@ class Tensor {
   void set_real(int64_t index, double value);
   void set_int(int64_t index, int64_t value);
 
-  /// Elements from `first` on; for a block format, much quicker than one at a time.
+  /// Reads consecutive elements. For a block format, this is much faster than `real_at`.
   void read_reals(int64_t first, std::span<double> values) const;
 
   /// Rounds to nearest, or encodes blocks. Shares the storage if the type is already right.
   Tensor converted(DType dtype) const;
 
-  /// Of a tensor of Ints.
+  /// Adds a number to each element of an Int tensor.
   Tensor plus(int64_t number) const;
 
-  /// The same storage seen with another shape, of no more elements.
+  /// A view of the same storage with another shape, which must not have more elements.
   Tensor reshaped(int64_t rows, int64_t cols) const;
 
   /// The same, with any number of axes.
   Tensor shaped(std::vector<int64_t> shape) const;
 
-  /// A copy whose rows are cut short, or go on with zeros.
+  /// A copy whose rows are truncated, or padded with zeros.
   Tensor with_columns(int64_t cols) const;
 
-  /// Its row r is this one's row `source_of(r)`, both from 0. Nothing moves yet, so a mapped weight
-  /// stays in its file. The first call of `bytes` makes a copy, which the tensor then keeps.
+  /// Returns a deferred tensor whose row r is this one's row `source_of(r)`, both from 0. So a
+  /// mapped weight stays in its file.
   Tensor reordered(std::function<int64_t(int64_t)> source_of) const;
 
-  /// The same items with every row in its place, in a copy that a reordered tensor does not keep.
+  /// Computes a deferred tensor into a copy that this one does not keep. Returns any other as it
+  /// is.
   Tensor settled() const;
 
   /// Lets the system drop a mapped tensor's pages; they are read again if they are needed.
   void release_pages() const;
 
  private:
-  struct Reordering;
+  struct Deferred;
 
-  const std::byte* reordered_bytes() const;
+  const std::byte* deferred_bytes() const;
 
   DType dtype_ = DType::F32;
   int64_t rows_ = 0;
@@ -128,18 +136,19 @@ class Tensor {
   std::vector<int64_t> shape_;  ///< Unless it is a matrix.
   std::shared_ptr<std::byte> data_;
   bool mapped_ = false;
-  std::shared_ptr<Reordering> reordering_;  ///< If set, `data_` has the rows in another order.
+  std::shared_ptr<Deferred> deferred_;  ///< If set, it gives the bytes in place of `data_`.
 };
 
 TensorType type_of(const Tensor& tensor);
 
-/// The type of data that is given for a tensor of this rank. Any tensor serves as a matrix.
+/// The type of data that is bound to a tensor of this rank. Data of any shape can serve as a
+/// matrix.
 TensorType seen_with_axes(const Tensor& data, int rank);
 
-/// Whether it has this fixed type, but for axes of length 1 before the first.
+/// Whether the data has this fixed type, ignoring leading axes of length 1.
 bool serves_as(const Tensor& data, const TensorType& type);
 
-/// In F32 or I64, at these run-time sizes.
+/// Returns zeros in F32 or I64, with these values for the run-time sizes.
 Tensor zeros_of(const TensorType& type, std::span<const int64_t> scalars = {});
 
 }  // namespace logos

@@ -1,4 +1,5 @@
-// The tile program: structured loops over two-dimensional tiles. Every target prints from it.
+// The tile program: structured loops over two-dimensional tiles. Every target generates code from
+// it.
 //
 // A tile has a fixed size on each axis, of which only the first `count` elements may exist at run
 // time. Those that do not exist are never loaded, stored, reduced or multiplied, and every element
@@ -16,7 +17,7 @@ namespace logos::tile {
 
 using ValueId = int;
 
-/// Int is 64 bits and wraps. Real is binary32.
+/// Int is 64 bits and wraps. Real is float32.
 enum class Element : uint8_t { Int, Real, Bool };
 
 inline Element element_of(Kind kind) { return kind == Kind::Int ? Element::Int : Element::Real; }
@@ -80,15 +81,15 @@ struct TaskIndex {
   Direction direction;
 };
 
-/// A loop's index, or a value that it carries. It stands in no block: its Loop defines it.
+/// A loop's index, or a value that it carries. It is in no block, because its Loop defines it.
 struct LoopVariable {};
 
-/// (operands...). A scalar, or an axis of size 1, repeats to fit the others.
+/// (operands...). A scalar, or an axis of size 1, is broadcast to fit the other operands.
 struct Apply {
   Primitive primitive;
 };
 
-/// (x). A scalar, or an axis of size 1, repeated to fill the type.
+/// (x). Repeats a scalar, or an axis of size 1, to fill the result's type.
 struct Broadcast {};
 
 /// 0, 1, 2... down one column or along one row, as Int or Real.
@@ -131,7 +132,7 @@ struct Extract {};
 /// (x)
 struct Transpose {};
 
-/// (x). As much as the type says, from `offset`, along an axis that has no count.
+/// (x). The part that starts at `offset` and has the result's size. The axis must have no count.
 struct Slice {
   Direction direction;
   int64_t offset;
@@ -180,7 +181,7 @@ struct Instruction {
   }
 };
 
-/// What each task of one grid runs. Loop-invariant work already stands outside its loops.
+/// The code that each task of one grid runs. Loop-invariant work has already been hoisted.
 struct Part {
   Skeleton skeleton = Skeleton::Row;
   int64_t hopper = 0;               ///< As its Schedule says.
@@ -207,7 +208,8 @@ struct Kernel {
   std::vector<std::string> arguments;  ///< Their names, which are identifiers.
   std::vector<Part> parts;
 
-  /// Of the first stage that uses it. Sentences are users' text, one line each: "FILE:LINE: ...".
+  /// These describe the first stage that uses the kernel. Each sentence is one line of the user's
+  /// text, as "FILE:LINE: ...".
   std::vector<std::string> sentences;
   std::vector<std::string> classes;
 };

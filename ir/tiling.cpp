@@ -353,7 +353,7 @@ BodyTiles tiles_of(const Node& node, Addressing addressing) {
     }
   }
   tiles.column_runs = type.cols() / run;
-  tiles.has_fold = std::ranges::any_of(body.nodes, &Node::is<op::Fold>);
+  tiles.has_fold = has_fold(body);
   if (tiles.has_fold) choose_rows(node, addressing, tiles);
   return tiles;
 }

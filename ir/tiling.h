@@ -1,4 +1,4 @@
-// How a body can be computed a tile at a time, derived from how its indices move.
+// Works out how a body can be computed a tile at a time, from how its indices change across a tile.
 #pragma once
 
 #include <map>
@@ -8,39 +8,39 @@
 
 namespace logos {
 
-/// How far an Int moves from one item of a tile to the next; nothing if not by a fixed step.
+/// The stride of an Int from one item of a tile to the next, or nothing if it is not constant.
 using Pace = std::optional<int64_t>;
 
-/// By slot, the variables that move along one of a tile's two axes.
+/// The variables that change along one of a tile's two axes, by slot.
 using Motion = std::map<int, Pace>;
 
 Motion one_at_a_time(Variables variables);
 Variables variables_in(const Motion& motion);
 
-/// What a load can be on a target.
+/// The kinds of load that a target supports.
 enum class Addressing : uint8_t {
-  Rectangles,  ///< Neighbouring rows and columns that all exist.
-  Any,         ///< Strided, masked or by computed addresses too.
+  Rectangles,  ///< Only consecutive rows and columns, all within the buffer.
+  Any,         ///< Strided, masked and gathered loads as well.
 };
 
-/// Part of a body, while some variables move along one of a tile's axes.
+/// Analyses the part of a body below `root`, while some variables change along one axis of a tile.
 class Tiling {
  public:
-  /// Where it pays, tiles are cut so that (c - 1) // n stands still. The runs must divide `length`:
-  /// 0 allows any, and 1 none.
+  /// Where it pays, tiles are kept within runs in which an index such as (c - 1) // n is constant.
+  /// The run's length must divide `length`, so 0 allows any run and 1 allows none.
   Tiling(const Graph& body, NodeId root, const Motion& motion, Addressing addressing,
          int64_t length = 0);
 
   /// 0 if any tile will do. Otherwise a tile must stay within an aligned run of this many.
   int64_t granule() const { return granule_; }
 
-  /// Of a node that is part of an index.
+  /// The stride of a node that is part of an index.
   Pace step(NodeId index) const { return steps_[index]; }
 
-  /// Of the loads for one item, where a read along memory is 1 and one that stands still is 0.
+  /// The cost of one item's loads, where a contiguous load costs 1 and a repeated value 0.
   int64_t cost() const { return cost_; }
 
-  /// Whether one index moves with both, which no rectangle does.
+  /// Whether some index changes along both axes of the tile, which no rectangular load can do.
   bool conflicts_with(const Tiling& other) const;
 
  private:
@@ -90,7 +90,7 @@ struct Nest {
 Nest nest_at(const Graph& body, NodeId fold, const Motion& rows, const Motion& cols,
              Addressing addressing, bool may_drop_rows = false);
 
-/// For `Tiling`, along a result's columns.
+/// The `length` to give `Tiling` for the columns of a result.
 inline int64_t length_to_cut(const TensorType& type) {
   return type.from_end(1).is_fixed() ? type.cols() : 1;
 }
@@ -102,7 +102,7 @@ struct BodyTiles {
   int row_axis = 0;                   ///< For a tile's rows; 0 if any will do.
   int turning_axis = 0;  ///< If not 0, its loads run along this axis, and not along the columns.
   bool has_fold = false;
-  Nest::Way way = Nest::Way::Along;  ///< Of its costliest nest.
+  Nest::Way way = Nest::Way::Along;  ///< For its most expensive nest.
 };
 BodyTiles tiles_of(const Node& node, Addressing addressing);
 

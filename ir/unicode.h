@@ -1,4 +1,4 @@
-// Unicode's characters: as UTF-8 spells them, as people type them and as a terminal shows them.
+// Unicode text: UTF-8 decoding, normalization, and the widths of characters in a terminal.
 #pragma once
 
 #include <cstddef>
@@ -17,19 +17,19 @@ struct Character {
   bool is_valid() const { return code_point != kReplacement || bytes > 1; }
 };
 
-/// `text` is not empty. A byte that starts no character of UTF-8 is an invalid `kReplacement`.
+/// `text` must not be empty. A byte that is not valid UTF-8 gives an invalid `kReplacement`.
 Character first_character(std::string_view text);
 
 void append(std::string& text, char32_t code_point);
 
-/// With `kReplacement` for each byte that is not UTF-8.
+/// Replaces each byte that is not valid UTF-8 by `kReplacement`.
 std::string repaired(std::string_view bytes);
 
-/// In code points, which `first` counts from 0. A slice stops at the text's end.
+/// These count code points, with `first` from 0. A slice stops at the end of the text.
 int64_t length(std::string_view text);
 std::string_view slice(std::string_view text, int64_t first, int64_t count);
 
-/// In a terminal's cells: 0 for an accent or a control character, 2 for a wide one.
+/// The width in terminal cells: 0 for a combining accent or a control character, 2 for a wide one.
 int width(char32_t code_point);
 
 bool is_control(char32_t code_point);
@@ -37,7 +37,7 @@ bool is_control(char32_t code_point);
 /// Unicode's White_Space property.
 bool is_space(char32_t code_point);
 
-/// Undoes a word processor: its spaces, dashes and apostrophes become ASCII's, one for one.
+/// Replaces typographic spaces, dashes and apostrophes by ASCII's, one character for one.
 char32_t plain(char32_t code_point);
 std::string plain(std::string_view text);
 
@@ -46,7 +46,7 @@ enum class NormalForm : uint8_t { Nfc, Nfd, Nfkc, Nfkd };
 /// It is an Error if `text` is not UTF-8.
 std::string normalized(std::string_view text, NormalForm form);
 
-/// A name as programs hold it, which is the same however its accents were typed.
+/// Normalizes a name, so that it compares equal however its accents were typed.
 std::string canonical_name(std::string_view bytes);
 
 }  // namespace logos::unicode

@@ -40,7 +40,7 @@ std::set<int> checked_slots(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (index_uses(graph, node).empty()) continue;
     for (NodeId id : node.operands) {
-      while (is_view(graph[id], op::View::Form::Reshape)) id = graph[id].operands[0];
+      id = before_reshapes(graph, id);
       if (graph[id].is<op::Input>() && graph[id].type.kind == Kind::Int) {
         slots.insert(graph[id].as<op::Input>().slot);
       }

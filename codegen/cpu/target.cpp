@@ -30,6 +30,7 @@ Limits limits(const TargetOptions& options) {
   const int64_t panel = processor.panel_width();
   Limits limits;
   limits.workers = threads_of(options);
+  limits.is_cpu = true;
   limits.row_tile = {.rows = 8, .cols = 2048};
   limits.vector_product = {.rows = 1, .cols = 2048};
   limits.block_product = {.rows = 48, .cols = 4 * panel};
@@ -39,6 +40,8 @@ Limits limits(const TargetOptions& options) {
   limits.max_key_splits = limits.workers;
   limits.keys_per_split = 512;
   limits.panel_width = panel;
+  limits.reshapes_in_place = true;
+  limits.multiplies_windows = true;
   return limits;
 }
 

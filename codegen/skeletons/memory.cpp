@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "codegen/skeletons/skeletons.h"
-#include "ir/rings.h"
 
 namespace logos::tile {
 namespace {
@@ -119,8 +118,8 @@ Value TaskWriter::load_window(NodeId id, const TensorType& type, const Window& w
   }
   const Strides strides{row.down * stride + col.down, row.across * stride + col.across};
   // Loads run along memory wherever they can.
-  if (offset.type().rows.size == 1 && (is_regular || limits_.panel_width != 0) &&
-      strides.down == 1 && strides.across != 1) {
+  if (offset.type().rows.size == 1 && (is_regular || limits_.is_cpu) && strides.down == 1 &&
+      strides.across != 1) {
     const std::optional<Value> mask = window.mask ? transpose(*window.mask) : window.mask;
     return transpose(
         gather({buffer, {strides.across, 1}}, transpose(offset), window.cols, window.rows, mask));
@@ -190,7 +189,7 @@ void TaskWriter::store_result(const logos::Store& result, Range rows, Range cols
     row = index_at(result.row_numbers, row, integer(0));
   } else if (destination.is<op::SetRows>()) {
     row = row + position(result.destination, "first_row", result.first_row);
-    if (writes_to_ring(graph(), destination)) row = row % destination.type.rows();
+    if (writes_to_ring(destination)) row = row % destination.type.rows();
   }
   if (result.unit != 0) {
     const auto [unit, within] = split(col, result.unit, width);

@@ -2,7 +2,6 @@
 
 #include "codegen/skeletons/skeletons.h"
 #include "codegen/skeletons/sums.h"
-#include "ir/rings.h"
 
 namespace logos::tile {
 namespace {
@@ -81,7 +80,7 @@ void write_tiles(TaskWriter& writer) {
   };
   const std::vector<logos::Store>& stores = writer.task().stores;
   const auto ring = std::ranges::find_if(stores, [&](const logos::Store& store) {
-    return writes_to_ring(writer.graph(), writer.graph()[store.destination]);
+    return writes_to_ring(writer.graph()[store.destination]);
   });
   if (ring == stores.end() || rows.axis.size == 1) return write(rows);
 

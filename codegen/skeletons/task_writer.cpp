@@ -63,7 +63,7 @@ Value TaskWriter::compute(NodeId id, const Window& window) {
     return broadcast(apply_map(*this, node, operands), window.rows, window.cols);
   }
   if (is_view(node, op::View::Form::Reshape) && !computes(node.operands[0]) &&
-      limits_.panel_width != 0 && task_.addressing == Addressing::Any &&
+      limits_.reshapes_in_place && task_.addressing == Addressing::Any &&
       node.type.kind == Kind::Real) {
     const Layout& layout = layout_of(plan_.buffer_of[node.operands[0]]);
     if (layout.row_stride == layout.cols && node.type.from_end(1).is_fixed() &&

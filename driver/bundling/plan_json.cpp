@@ -130,7 +130,7 @@ class PlanWriter {
   /// The buffer of the input that a node of the source is, in any shape; or else kNone.
   BufferId input_buffer(NodeId id) const {
     const Graph& source = plan_.source;
-    while (is_view(source[id], op::View::Form::Reshape)) id = source[id].operands[0];
+    id = before_reshapes(source, id);
     if (!source[id].is<op::Input>()) return kNone;
     const auto found = std::ranges::find_if(plan_.buffers, [&](const Buffer& buffer) {
       return buffer.role == Role::Input &&

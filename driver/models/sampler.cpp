@@ -24,18 +24,6 @@ struct Candidate {
   float weight;
 };
 
-double noise(int64_t seed, int64_t column) {
-  using Sample = op::Sample;
-  const uint64_t y = (static_cast<uint64_t>(seed) * Sample::kSeedFactor + column) * Sample::kKey;
-  uint64_t x = y;
-  for (int round = 0; round < Sample::kRounds; ++round) {
-    if (round > 0) x = (x << 32U) + (static_cast<int64_t>(x) >> 32);
-    x = x * x + y + (round % 2 == 0 ? 0 : Sample::kKey);
-  }
-  const auto bits = static_cast<double>(static_cast<int64_t>(x) >> (64 - Sample::kNoiseBits));
-  return (bits + 0.5) / (1 << Sample::kNoiseBits) + 0.5;
-}
-
 bool changes_logits(const SamplingRule& rule) {
   return rule.sample.penalty != 1 || rule.presence_penalty != 0 || rule.frequency_penalty != 0 ||
          !rule.logit_bias.empty();
@@ -96,7 +84,7 @@ int64_t draw(std::span<const float> logits, const op::Sample& sample, int64_t se
 
   double best = 0;
   for (const auto& [token, logit, weight] : candidates) {
-    const double uniform = noise(seed, token + 1);
+    const double uniform = op::Sample::noise(seed, token + 1);
     // -ln(u) is at least 1 - u, so most candidates lose without a logarithm.
     if (weight < sample.min_p || weight <= best * (1 - uniform)) continue;
     if (const double score = weight / -std::log(uniform); score > best) {

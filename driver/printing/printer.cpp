@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "ir/indices.h"
-#include "ir/rings.h"
 
 namespace logos::printing {
 namespace {
@@ -181,12 +180,12 @@ void Printer::print_write(NodeId id) {
   const TensorType& type = graph_[node.operands[1]].type;
   const NodeId numbers = scattered_rows_of(node);
   const TensorType matrix{node.type.kind, node.type.rows(), node.type.cols()};
-  const bool is_whole = numbers == kNone && write.first_row == Position{} && type == node.type &&
-                        state_versions_.contains(id);
+  const bool is_whole = numbers == kNone && !write.wraps && write.first_row == Position{} &&
+                        type == node.type && state_versions_.contains(id);
   if (type.rank() > 2 && !type.has_fixed_rows() && !write.adds)
     refuse(node.span, "it writes a stack of rows whose count is given at run time");
   const Words rows = is_whole ? take(node.operands[1]) : as_matrix(node.operands[1], 0);
-  std::string place = "from " + position(first_row_given(graph_, node));
+  std::string place = "from " + position(write.first_row);
   if (numbers != kNone && graph_[numbers].type.rank() <= 2) {
     place = indices(numbers, node.type.rows());
   } else if (numbers != kNone) {
@@ -203,7 +202,7 @@ void Printer::print_write(NodeId id) {
     page_.sentence(fmt::format("Let {} be {}", target,
                                reshaped(spellings_[id], node.type, matrix).words.text));
   }
-  const std::string_view ring = writes_to_ring(graph_, node) ? "the ring " : "";
+  const std::string_view ring = write.wraps ? "the ring " : "";
   page_.sentence(write.adds
                      ? fmt::format("Increase rows {} of {} by {}", place, target, rows.text)
                      : fmt::format("Set rows {} of {}{} to {}", place, ring, target, rows.text));

@@ -13,7 +13,6 @@
 #include "driver/tracing.h"
 #include "ir/narrow_inputs.h"
 #include "ir/reference_run.h"
-#include "ir/rings.h"
 #include "runtime/ranks.h"
 
 namespace logos {
@@ -225,7 +224,7 @@ class Judge {
       Places& seen = places[write.operands[1]];
       for (int64_t row = graph_[write.operands[1]].type.actual_rows().value(scalars_); row-- > 0;) {
         int64_t place = numbers.empty() ? first + row : numbers.int_at(row) - 1;
-        if (writes_to_ring(graph_, write)) place %= write.type.rows();
+        if (writes_to_ring(write)) place %= write.type.rows();
         if (taken.insert(place).second) seen[place] = row;
       }
     }

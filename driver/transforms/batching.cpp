@@ -6,7 +6,6 @@
 #include <map>
 
 #include "ir/body.h"
-#include "ir/rings.h"
 
 namespace logos {
 namespace {
@@ -146,14 +145,14 @@ class Batcher {
       if (set->first_row.scalar == kNone || scattered_rows_of(old) != kNone) {
         refuse("this writes state elsewhere than at the position");
       }
-      NodeId rows = positions(first_row_given(old_, old));
-      if (writes_to_ring(old_, old)) {
+      NodeId rows = positions(set->first_row);
+      if (set->wraps) {
         const NodeId from_zero = map(Pointwise::Subtract, rows, number(1));
         rows = map(Pointwise::Add, map(Pointwise::Modulo, from_zero, number(old.type.rows())),
                    number(1));
       }
       node.operands.push_back(in_own_stack(rows, old.type.rows()));
-      set->first_row = {};
+      *set = {.first_row = {}, .adds = set->adds};
     } else if (node.is<op::Attention>()) {
       place_queries(old, node);
     } else if (node.is_recurrent()) {

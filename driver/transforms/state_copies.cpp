@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/rings.h"
-
 namespace logos {
 namespace {
 
@@ -16,11 +14,11 @@ Node in_batch(Node state) {
   return state;
 }
 
-bool is_written_at_the_position(const Graph& graph, const Node& write) {
+bool is_written_at_the_position(const Node& write) {
   const auto* set = std::get_if<op::SetRows>(&write.op);
   if (set == nullptr || set->adds) return false;
   return scattered_rows_of(write) != kNone ||
-         (set->first_row.scalar != kNone && first_row_given(graph, write).offset == -1);
+         (set->first_row.scalar != kNone && set->first_row.offset == -1);
 }
 
 /// Whether only causal attention reads this version of a state, and those after it.
@@ -30,7 +28,7 @@ bool is_cache(const Graph& graph, const std::vector<std::vector<NodeId>>& reader
     if (const auto* attention = std::get_if<op::Attention>(&node.op)) {
       return !graph[id].is<op::State>() && !attention->sees_all_keys && node.operands[0] != id;
     }
-    const bool passes_it_on = is_written_at_the_position(graph, node) || node.is<op::Quantize>() ||
+    const bool passes_it_on = is_written_at_the_position(node) || node.is<op::Quantize>() ||
                               is_view(node, op::View::Form::Slice);
     return passes_it_on && node.operands[0] == id && is_cache(graph, readers, reader);
   });

@@ -114,7 +114,7 @@ TensorRef with_item_selected(Call& call, const TensorRef& tensor, int64_t index,
   const TensorRef matrix = builder.reshape(tensor, type.rows(), type.cols());
   const TensorRef before = builder.add(rows_from(row), {matrix}, {type.kind, 1, type.cols()});
   const TensorRef after = builder.map(Pointwise::Where, {builder.constant(mask), number, before});
-  return builder.write_rows(tensor, row, after);
+  return builder.write_rows(tensor, {row}, after);
 }
 
 /// Rounds an item again, and with it the others that share its scale.

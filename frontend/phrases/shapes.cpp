@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "frontend/phrases/phrases.h"
-#include "ir/rings.h"
 
 namespace logos::frontend {
 namespace {
@@ -122,6 +121,11 @@ const TensorRef& changed_table(Call& call) {
   return call.tensor("T");
 }
 
+/// The smallest value that a position can have in any run.
+int64_t least_of(const Graph& graph, const Position& position) {
+  return position.offset + (position.scalar == kNone ? 0 : graph.scalars[position.scalar].min);
+}
+
 /// Writes `rows`, which came from the slot V, into T at P.
 Value write(Call& call, const TensorRef& rows) {
   const TensorRef& table = changed_table(call);
@@ -131,7 +135,7 @@ Value write(Call& call, const TensorRef& rows) {
     call.fail(Fault::RowsOutOfRange, "P", {"T"}, fmt::format("row {} is", least + 1),
               call.label("T"), table->type.rows());
   }
-  call.replace("T", call.builder().write_rows(table, first, rows));
+  call.replace("T", call.builder().write_rows(table, {first}, rows));
   return {};
 }
 
@@ -156,7 +160,7 @@ Value set_rows_of_ring(Call& call) {
   if (const int64_t least = least_of(call.builder().graph(), first); least < 0) {
     fail(Fault::NumberOutOfRange, call.operand("P").span, "the first row", "at least 1", least + 1);
   }
-  call.replace("T", call.builder().write_rows(table, start_in_ring(first, size), rows));
+  call.replace("T", call.builder().write_rows(table, {.first_row = first, .wraps = true}, rows));
   return {};
 }
 

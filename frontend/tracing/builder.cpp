@@ -312,12 +312,12 @@ TensorRef Builder::read_rows(const TensorRef& table, Position first, const Tenso
   return add(op::Gather{}, {table, input(std::move(numbers))}, type);
 }
 
-TensorRef Builder::write_rows(const TensorRef& table, Position first, TensorRef rows,
+TensorRef Builder::write_rows(const TensorRef& table, const op::SetRows& write, TensorRef rows,
                               const TensorRef& numbers) {
   check_format(table->format, table->type, /*is_weight=*/false, sentence());
   if (rows->format != table->format) rows = round(rows, table->format);
-  if (numbers) return add(op::SetRows{}, {table, rows, numbers}, table->type);
-  return add(op::SetRows{first}, {table, rows}, table->type);
+  if (numbers) return add(write, {table, rows, numbers}, table->type);
+  return add(write, {table, rows}, table->type);
 }
 
 TensorRef Builder::reshape(const TensorRef& tensor, const Shape& shape) {
@@ -375,10 +375,8 @@ Interval Builder::interval_of(const TensorRef& tensor) {
 }
 
 bool Builder::is_given(const TensorRef& tensor) const {
-  NodeId id = tensor->node;
-  if (id == kNone) return true;
-  while (is_view(graph()[id], op::View::Form::Reshape)) id = graph()[id].operands[0];
-  return graph()[id].is<op::Input, op::Constant>();
+  return tensor->node == kNone ||
+         graph()[before_reshapes(graph(), tensor->node)].is<op::Input, op::Constant>();
 }
 
 Graph Builder::finished(const Graph& graph) const {

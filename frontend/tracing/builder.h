@@ -96,9 +96,9 @@ class Builder {
   /// an input, so that a loop over batches is not planned again for each.
   TensorRef read_rows(const TensorRef& table, Position first, const TensorType& type);
 
-  /// The next version of `table`. The rows are rounded to its format, and go to `first` or to the
-  /// rows that `numbers` names.
-  TensorRef write_rows(const TensorRef& table, Position first, TensorRef rows,
+  /// The next version of `table`. The rows are rounded to its format, and go where `write` says or
+  /// to the rows that `numbers` names.
+  TensorRef write_rows(const TensorRef& table, const op::SetRows& write, TensorRef rows,
                        const TensorRef& numbers = nullptr);
 
   /// `tensor` itself if it already has that shape.

@@ -217,8 +217,8 @@ Placed formula_following(Placer& placer, const Node& node, NodeId lead,
   const std::vector<Variables> read = variables_read(body);
   const Variables columns = read[body[lead].operands[leader.order.back()]];
   const std::optional<Margins> margins = margins_for(node, lead, leader);
-  const bool rereads = std::ranges::any_of(body.nodes, &Node::is<op::Fold>) ||
-                       node.type.items() > 2 * items_in(leader.shape, leader.order);
+  const bool rereads =
+      has_fold(body) || node.type.items() > 2 * items_in(leader.shape, leader.order);
 
   std::vector<NodeId> sources;
   std::vector<Order> orders;

@@ -1,4 +1,4 @@
-// Chooses the order in which the items of temporaries lie in memory.
+// Chooses the order in which each temporary's axes are stored.
 #pragma once
 
 #include <optional>
@@ -7,9 +7,9 @@
 
 namespace logos {
 
-/// Each sum of products over windows, such as a convolution, becomes a matrix multiplication, whose
-/// result has its channels last. The ops that follow keep that order for as long as they can.
-/// Nothing if the graph has no such sum.
+/// Turns each sum of products over windows, such as a convolution, into a matrix multiplication
+/// whose result has its channels last. The ops that follow keep that order for as long as they can.
+/// Returns nothing if the graph has no such sum.
 std::optional<Graph> with_chosen_layouts(const Graph& graph);
 
 }  // namespace logos

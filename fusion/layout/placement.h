@@ -1,4 +1,4 @@
-// Tensors whose items lie in memory in another order than the program's.
+// Tensors whose axes are stored in another order than the program's.
 #pragma once
 
 #include <map>
@@ -12,12 +12,13 @@ namespace logos::layout {
 /// Some axes of a tensor, the outermost in memory first. Those of length 1 are left out.
 using Order = std::vector<int>;
 
-/// An order, cut into the runs of axes that are stored as one.
+/// An order, divided into runs of axes. Each run is stored as a single axis.
 using Runs = std::vector<Order>;
 
-/// An axis that is shorter leaves most of a vector empty.
+/// A shorter axis would leave most of a vector empty.
 inline constexpr int64_t kFewestColumns = 8;
 
+/// The program's own order.
 Order usual_order(const Shape& shape);
 int64_t items_in(const Shape& shape, const Order& axes);
 Shape merged_shape(const Shape& shape, const Runs& runs);
@@ -25,17 +26,18 @@ Runs one_run_each(const Order& order);
 bool contains(const Order& order, int axis);
 int place_in(const Order& order, int axis);
 
-/// `node` has the items of a tensor of this `shape`, in this `order`. Its own shape may be any.
+/// `node` holds the items of a tensor of this `shape`, stored in this `order`. The node's own shape
+/// may differ.
 struct Placed {
   NodeId node = kNone;
   Shape shape{};
   Order order{};
 
-  /// Whether another axis than the program's last lies along memory.
+  /// Whether the contiguous axis is not the program's last one.
   bool is_turned() const { return !order.empty() && order.back() != usual_order(shape).back(); }
 };
 
-/// Adds the nodes that move items about.
+/// Adds the nodes that reshape and transpose placed tensors.
 class Placer {
  public:
   explicit Placer(GraphBuilder& builder) : builder_(builder) {}
@@ -44,10 +46,10 @@ class Placer {
   NodeId add(Op op, std::vector<NodeId> operands, Shape shape, Kind kind = Kind::Real,
              std::shared_ptr<const Graph> body = nullptr);
 
-  /// A constant of Ints.
+  /// Adds a constant table of Ints.
   NodeId table(const std::vector<int64_t>& numbers, Shape shape);
 
-  /// A view of its own for each reader, since one that several stages share would be copied out.
+  /// Adds a new reshape. Each reader gets its own, since one that stages shared would be stored.
   NodeId viewed(NodeId node, Shape shape);
 
   /// The same, or the node itself if it has that shape.
@@ -56,13 +58,13 @@ class Placer {
   /// The same tensor in another order.
   Placed reordered(const Placed& x, const Order& order);
 
-  /// As the program has it.
+  /// Returns the tensor in the program's own order and shape.
   NodeId usual(const Placed& x);
 
-  /// Each row's items in these columns, which count from 1.
+  /// Gathers these columns, which count from 1, from each row.
   NodeId columns_of(NodeId node, const std::vector<int64_t>& columns);
 
-  /// The runs that the node's own axes make.
+  /// Groups the order into the runs that the node's own axes form.
   Runs runs_of(const Placed& x) const;
 
  private:
@@ -72,8 +74,8 @@ class Placer {
   std::map<std::pair<std::string, Order>, NodeId> copies_;
 };
 
-/// For each place of the axes `order`, in turn, its offset in a tensor that has only the axes
-/// `stored`, in that order.
+/// Goes through the indices of the axes `order`, the last fastest, and returns the offset of each
+/// in a tensor that has only the axes `stored`, in that order.
 std::vector<int64_t> offsets_in(const Shape& shape, const Order& order, const Order& stored);
 
 }  // namespace logos::layout

@@ -251,7 +251,7 @@ std::optional<SpelledWindows> spelled_windows(const Graph& graph, const Node& no
   const int last = node.type.rank() - 1;
   if (!windows.is<op::Formula>() || windows.operands.size() > 1 || windows.type.rank() < last + 2 ||
       !std::ranges::equal(node.type.leading(), std::span(windows.type.shape).first(last)) ||
-      std::ranges::any_of(windows.body->nodes, &Node::is<op::Fold>))
+      has_fold(*windows.body))
     return std::nullopt;
 
   // It is written again as one sum, whose counters are the axes of a window.

@@ -1,4 +1,4 @@
-// Finds, from a body's indices, that it multiplies windows of one tensor by another as a matrix.
+// Recognizes, from a body's indices, that it multiplies windows of one tensor by a matrix.
 #pragma once
 
 #include <optional>
@@ -19,10 +19,10 @@ struct Sweep {
     int64_t offset;
   };
 
-  int axis = kNone;         ///< The result's, if the index moves with one.
-  int summed_axis = kNone;  ///< The matrix's that has the same counter, if the index has one.
+  int axis = kNone;         ///< The result's axis that the index moves with, if any.
+  int summed_axis = kNone;  ///< The matrix's axis that has the index's counter, if any.
   int64_t period = 1;
-  int64_t count = 1;  ///< Of the values of q.
+  int64_t count = 1;  ///< How many values q takes.
   int64_t step = 0;
   std::vector<std::vector<Tap>> phases{};
 
@@ -34,7 +34,7 @@ struct Sweep {
 };
 
 struct WindowedProduct {
-  size_t windowed;  ///< Which operand.
+  size_t windowed;  ///< The index of an operand, as is `matrix`.
   size_t matrix;
   std::vector<Sweep> sweeps;  ///< For each axis of the windowed tensor.
 
@@ -45,10 +45,10 @@ struct WindowedProduct {
   bool is_shared(int axis) const;
 };
 
-/// The ways, of at most two, in which a node is one.
+/// Returns the ways in which a node is a windowed product. Either factor may be the windowed one.
 std::vector<WindowedProduct> windowed_products(const Graph& graph, const Node& node);
 
-/// A Matmul whose left side is a tensor's windows, which the program has spelled out and flattened.
+/// A Matmul whose left side is a tensor's windows, which the program has gathered and flattened.
 struct SpelledWindows {
   NodeId windowed;
   Shape matrix;  ///< The weight's shape, with an axis for each of a window's.

@@ -7,11 +7,11 @@
 namespace logos {
 namespace {
 
-/// Chosen rows are fetched one by one, this many to a step.
+/// With pages of one row, as in sparse attention, a step fetches this many keys.
 constexpr int64_t kChosenKeys = 8;
 
-/// A task that takes every head has code for each, and fetches its next keys while it works on
-/// these, so both must fit a core's caches.
+/// In a sweep, one task takes all the heads. It has code for each, and prefetches the next keys
+/// while it works, so both must fit a core's caches.
 constexpr int64_t kMostHeadsInSweep = 32;
 constexpr int64_t kMostGroupsInSweep = 8;
 constexpr int64_t kKeysInSweep = 16;
@@ -41,13 +41,12 @@ Schedule for_one_query(const Sizer& sizer, Schedule schedule, const Visibility& 
     if (group % packed == 0 && !starves && visibility.tiles_heads) schedule.tiles_per_task = packed;
   }
 
-  // One group's keys are short runs far apart, which a processor reads at half the speed of whole
-  // rows. So a task takes as many groups as leave work for the other workers.
+  // One group's keys are short runs that lie far apart, which a CPU reads at half the speed of
+  // whole rows. So a task takes as many groups as it can while leaving work for the other workers.
   const bool is_plain =
       attention.page_rows != 1 && visibility.tiles_heads && visibility.rest == kNone;
-  const bool can_sweep = streams && is_plain && attention.groups > 1 &&
-                         sizer.limits.panel_width != 0 && sizer.limits.packed_heads > 1 &&
-                         attention.heads <= kMostHeadsInSweep &&
+  const bool can_sweep = streams && is_plain && attention.groups > 1 && sizer.limits.is_cpu &&
+                         sizer.limits.packed_heads > 1 && attention.heads <= kMostHeadsInSweep &&
                          attention.groups <= kMostGroupsInSweep;
   if (!node.type.is_one_row()) {
     // A batch may be down to one row, so the groups alone must occupy the workers.

@@ -12,13 +12,13 @@ namespace {
 /// As many rows as a CPU keeps in registers.
 constexpr int64_t kRegisterRows = 6;
 
-/// The pairs in a tile of a sorted product. Few, since an expert's last tile is partly wasted.
+/// The (row, expert) pairs in a tile. They are few, since an expert's last tile is partly wasted.
 constexpr int64_t kSortedPairs = kRegisterRows;
 
 /// A CPU decodes quantized weights once for each tile, and multiplies bytes four rows at a time.
 constexpr int64_t kSortedPairsOfBlocks = 8;
 
-/// So many rows use each weight for long enough that a CPU can fetch the next from main memory.
+/// With this many rows, each weight is in use for long enough to prefetch the next from memory.
 constexpr int64_t kTallestTile = 22 * kRegisterRows;
 
 /// A tile copies a right side that is not packed, which more rows pay for. With more than these,
@@ -47,7 +47,7 @@ int64_t balanced_width(const Sizer& sizer, int64_t preferred) {
              sizer.limits.workers) {
     preferred /= 2;
   }
-  if (sizer.limits.panel_width == 0) return sizer.fit_cols(preferred);
+  if (!sizer.limits.packs_weights()) return sizer.fit_cols(preferred);
   const int64_t shares = sizer.task.heads > 1 ? 1 : sizer.limits.workers;
   const int64_t tiles = shares * ceil_div(sizer.run, shares * preferred);
   return sizer.fit_cols(round_up(ceil_div(sizer.run, tiles), sizer.limits.panel_width));
@@ -55,7 +55,7 @@ int64_t balanced_width(const Sizer& sizer, int64_t preferred) {
 
 /// A CPU's matrix multiplication gets tall tiles of equal height, if they leave each worker two.
 int64_t preferred_rows(const Sizer& sizer, int64_t usual, int64_t width) {
-  if (sizer.limits.panel_width == 0 ||
+  if (!sizer.limits.is_cpu ||
       !sizer.graph[sizer.task.anchor].is<op::Matmul, op::Contract, op::Formula>())
     return usual;
   const int64_t across = sizer.task.heads * ceil_div(sizer.run, width);
@@ -70,11 +70,11 @@ int64_t preferred_rows(const Sizer& sizer, int64_t usual, int64_t width) {
   return std::max(usual, round_up(ceil_div(sizer.height(), tiles), kRegisterRows));
 }
 
-/// On a CPU, each tile of a product of variables fetches or transposes its left side again. So the
-/// tiles are wider, if they leave each worker several.
+/// On a CPU, if neither side is packed, each tile copies or transposes its left side again. So the
+/// tiles are wider, as long as each worker still gets several.
 int64_t preferred_cols(const Sizer& sizer, int64_t usual) {
   constexpr int64_t kWidestTile = 256;
-  if (sizer.limits.panel_width == 0 || !multiplies_variables(sizer.graph, sizer.task)) return usual;
+  if (!sizer.limits.is_cpu || !multiplies_variables(sizer.graph, sizer.task)) return usual;
   const int64_t down = ceil_div(sizer.task.domain.rows(), kTallestCopyingTile) * sizer.task.heads;
   int64_t width = kWidestTile;
   while (width > usual && down * ceil_div(sizer.run, width) < 3 * sizer.limits.workers) width /= 2;
@@ -87,7 +87,7 @@ constexpr int64_t kLoadCost = 64;
 /// With half a tile's rows or fewer, the time goes in reading weights, and every worker must help.
 constexpr int64_t kNarrowestShortTile = 16;
 
-/// The width that finishes soonest. Wide tiles load less, and narrow ones leave fewer workers idle.
+/// The fastest tile width. Wide tiles load less, and narrow ones leave fewer workers idle.
 int64_t quickest_width(const Sizer& sizer, int64_t rows) {
   const Graph& graph = sizer.graph;
   int64_t products = 0;
@@ -118,8 +118,8 @@ int64_t quickest_width(const Sizer& sizer, int64_t rows) {
   return best;
 }
 
-/// Adding up the shares takes a launch, so only a deep product that leaves most workers idle is
-/// split.
+/// Adding up the parts takes a launch, so the inner dimension is split only if it is long and most
+/// workers would be idle.
 int64_t depth_splits(const Sizer& sizer, const Schedule& schedule) {
   constexpr int64_t kLeastShare = 2048;
   constexpr int64_t kFewestSplits = 4;
@@ -136,7 +136,7 @@ Schedule sorted_product(const Sizer& sizer) {
       sizer.limits.block_product.depth != 0 ? sizer.limits.block_product.depth : depth;
   const NodeId weight = sizer.graph[sizer.task.anchor].operands[1];
   const bool decodes =
-      sizer.limits.panel_width != 0 && block_format(constant_type(sizer.graph, weight)) != nullptr;
+      sizer.limits.packs_weights() && block_format(constant_type(sizer.graph, weight)) != nullptr;
   const int64_t pairs = decodes ? kSortedPairsOfBlocks : kSortedPairs;
   const int64_t step = sizer.product_depth(preferred, pairs);
   return {.tile_rows = pairs,
@@ -166,7 +166,7 @@ Schedule contract_schedule(const Sizer& sizer) {
     if (sizer.run % (2 * width) == 0) schedule.tile_cols = width;
   }
   schedule.tile_depth = sizer.product_depth(shape.depth, schedule.tile_cols);
-  if (one_row && sizer.limits.panel_width != 0 && schedule.tile_cols == sizer.run) {
+  if (one_row && sizer.limits.packs_weights() && schedule.tile_cols == sizer.run) {
     // Neighbouring heads are one run of memory too.
     schedule.tiles_per_task = std::max<int64_t>(1, sizer.task.heads / sizer.limits.workers);
   } else if (!one_row) {
@@ -174,7 +174,7 @@ Schedule contract_schedule(const Sizer& sizer) {
     const int64_t tiles = run_tiles == 1 ? sizer.task.heads : run_tiles;
     int64_t wanted = std::max<int64_t>(1, sizer.limits.columns_per_task / schedule.tile_cols);
     // Each task computes the left side again, so no worker should have two of the same rows.
-    if (sizer.limits.panel_width != 0 && has_prologue(sizer))
+    if (sizer.limits.is_cpu && has_prologue(sizer))
       wanted = std::max(wanted, tiles / sizer.limits.workers);
     const int64_t tasks = std::max(tiles / wanted, std::min(tiles, sizer.limits.workers));
     schedule.tiles_per_task = std::min(ceil_div(tiles, tasks), 2 * wanted - 1);

@@ -1,4 +1,4 @@
-// Tiles for maps, norms, views and folds that are no product.
+// Tiles for maps, norms, views, and the folds that are not matrix multiplications.
 #include <algorithm>
 
 #include "fusion/schedule/sizer.h"
@@ -9,10 +9,10 @@ namespace {
 /// Where a tile can be only one column wide, a task takes this many.
 constexpr int64_t kLoneColumns = 32;
 
-/// A tile that is turned should be a few whole cache lines on each side.
+/// A transposed tile should be a few whole cache lines long on each side.
 constexpr int64_t kTurnedSide = 64;
 
-/// The fewest columns that keep a processor's vectors, or a warp, full.
+/// The fewest columns that fill a CPU's vectors, or a warp.
 constexpr int64_t kFewestColumns = 32;
 
 /// Results that are found together by a fold across their terms.
@@ -39,10 +39,9 @@ Schedule fold_schedule(const Sizer& sizer) {
   }
   int64_t width = sizer.fit_cols(sizer.limits.row_tile.cols);
   // Neighbouring rows of a window share what they read, if it is narrow enough to stay in a cache.
-  if (sizer.limits.panel_width != 0 && !is_across && sizer.task.domain.rank() > 3 &&
-      sizer.height() > 2) {
-    width = sizer.fit_cols(
-        round_up(ceil_div(width, ceil_div(width, kWindowColumns)), sizer.limits.panel_width));
+  if (sizer.limits.is_cpu && !is_across && sizer.task.domain.rank() > 3 && sizer.height() > 2) {
+    const int64_t unit = std::max<int64_t>(sizer.limits.panel_width, 1);
+    width = sizer.fit_cols(round_up(ceil_div(width, ceil_div(width, kWindowColumns)), unit));
   }
   schedule.tile_rows =
       sizer.fit_rows(is_across ? together : std::max<int64_t>(1, kFoldElements / width), width);
@@ -82,8 +81,8 @@ Schedule row_schedule(const Sizer& sizer) {
     rows *= 2;
   }
   schedule.tile_rows = sizer.fit_rows(rows, schedule.tile_cols);
-  // A processor writes whole rows best, and a task for each narrow head would be mostly overhead.
-  if (limits.panel_width != 0 && schedule.tile_cols == sizer.run && task.row_axis != 0 &&
+  // A CPU writes whole rows fastest, and a task for each narrow head would be mostly overhead.
+  if (limits.is_cpu && schedule.tile_cols == sizer.run && task.row_axis != 0 &&
       task.domain.rows() >= 8 * schedule.tile_rows * limits.workers) {
     schedule.tiles_per_task = task.heads;
   }

@@ -13,7 +13,7 @@ constexpr int64_t kStateElements = 2048;
 /// A running sum takes this many items of each lane at a time, each with code of its own.
 constexpr int64_t kBlock = 16;
 
-/// Where the lanes are far apart, each is a stream of its own, and a processor follows only a few.
+/// Lanes that are far apart are separate streams, and a CPU's prefetcher follows only a few.
 constexpr int64_t kStreams = 16;
 
 Schedule running_schedule(const Sizer& sizer, const op::Scan& scan) {

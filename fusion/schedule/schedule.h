@@ -1,4 +1,5 @@
-// How a task is cut into tiles: the default, the other candidates, and what any must obey.
+// Schedules: a task's default tile sizes, the alternatives that tuning tries, and the rules for
+// both.
 #pragma once
 
 #include <optional>
@@ -10,7 +11,7 @@ namespace logos {
 
 Schedule default_schedule(const Graph& graph, const Task& task, const Limits& limits);
 
-/// Why the task would be wrong, or would not fit the target, under this schedule; or nothing.
+/// Returns why this schedule would be wrong for the task, or would not fit the target, if it would.
 std::optional<std::string> fault_in(const Schedule& schedule, const Graph& graph, const Task& task,
                                     const Limits& limits);
 
@@ -18,7 +19,7 @@ std::optional<std::string> fault_in(const Schedule& schedule, const Graph& graph
 std::vector<Schedule> schedules_near(const Schedule& schedule, const Graph& graph, const Task& task,
                                      const Limits& limits);
 
-/// How many pieces of work a scheduled task is, at the largest sizes.
+/// The number of independent pieces of work in a scheduled task, at the largest run-time sizes.
 int64_t grid_size(const Task& task);
 
 }  // namespace logos

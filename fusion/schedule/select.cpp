@@ -1,4 +1,4 @@
-// Tiles for the ops that rank.
+// Tiles for argmax, top-k and sampling.
 #include <algorithm>
 
 #include "fusion/schedule/sizer.h"

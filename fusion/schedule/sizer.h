@@ -1,4 +1,4 @@
-// What the skeletons' default schedules are worked out with.
+// The helpers that the skeletons' default schedules share.
 #pragma once
 
 #include "ir/limits.h"
@@ -12,26 +12,28 @@ struct Sizer {
   const Limits& limits;
   int64_t run = task.domain.cols() / task.heads;  ///< The columns of one head.
 
-  /// The rows that one tile could have at most.
+  /// The most rows that one tile could have.
   int64_t height() const {
     return task.row_axis == 0 ? task.domain.rows() : task.domain.from_end(task.row_axis).size;
   }
 
-  /// Whether the tile is the sums of plain matrix multiplications, which matrix units keep.
+  /// Whether the tile holds the accumulators of plain matrix multiplications on matrix units.
   bool has_matrix_tiles() const;
 
-  /// Whether the task has products of many rows, on a target that runs those on matrix units.
+  /// Whether the task multiplies many rows, on a target that does so on matrix units.
   bool uses_matrix_units() const;
 
-  /// Whether tasks can each sum a share of the depth, for a later stage to add up.
+  /// Whether tasks can each sum a part of the inner dimension, for a later stage to add up.
   bool can_split_depth() const;
 
-  /// Whether all that needs a whole head is RoPE, which needs only a column and its partner.
+  /// Whether only RoPE needs a whole head. It can do with each column and its partner in the other
+  /// half.
   bool can_pair_columns() const;
 
   /// The most elements in a tile.
   int64_t tile_budget() const;
 
+  /// These reduce a preferred size to what the task has, and to what the target allows.
   int64_t fit(int64_t preferred, int64_t available) const;
   int64_t fit_cols(int64_t preferred) const;
   int64_t fit_rows(int64_t preferred, int64_t width) const;

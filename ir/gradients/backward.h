@@ -23,14 +23,14 @@ class Backward {
   /// Adds to a node's gradient.
   void send(NodeId id, Expr gradient);
 
-  /// The node's gradient, which may repeat or be empty. Only later nodes are differentiated, and
-  /// each only once, however many gradients are asked for.
+  /// Returns the node's gradient, which may be broadcast or empty. Only later nodes are
+  /// differentiated, and each only once, however many gradients are asked for.
   Expr gradient_of(NodeId id);
 
-  /// What has reached the node so far.
+  /// The part of the node's gradient that has been sent to it so far.
   Expr arrived_at(NodeId id) const;
 
-  /// Null unless something that has no gradient stands between the node and what was sent.
+  /// Returns null, unless an op with no gradient lies between the node and what was sent.
   const Obstacle* obstacle_for(NodeId id) const;
 
  private:
@@ -50,8 +50,8 @@ class Backward {
 /// Whether any gradient could go from the node to that operand.
 bool passes_gradient(const Graph& tape, const Node& node, size_t operand);
 
-/// What an op's rule is given: its result, that one's gradient in full, and the gradient of any
-/// second result. One of the two may be empty.
+/// The argument of an op's gradient rule: its result `y`, the gradient of `y` in its full shape,
+/// and the gradient of its second result. One of the two gradients may be empty.
 struct Step {
   Expr y;
   Expr gradient;
@@ -61,15 +61,16 @@ struct Step {
   Expr operand(size_t place) const { return y.operand(place); }
 };
 
-/// By operand. Those at the end may be left out.
+/// A gradient for each operand. Trailing empty ones may be left out.
 using Gradients = std::vector<Expr>;
 
-/// For an op that is spelled out in others. `spell` gives its results, each with its gradient.
+/// `through` differentiates an op by way of an equivalent in other ops. `spell` builds that from
+/// the operands, and returns each of its results with that result's gradient.
 using Spelling = std::vector<std::pair<Expr, Expr>>;
 Gradients through(const std::vector<Expr>& operands,
                   const std::function<Spelling(const std::vector<Expr>&)>& spell);
 
-/// One that `gradient_of` can tell from `x`.
+/// A new node that equals `x`, so that it collects a gradient of its own.
 Expr alias(Expr x);
 
 Gradients rule(const op::View& view, const Step& step);

@@ -1,5 +1,5 @@
-// Values of a graph, with operators, so that gradient rules read as arithmetic. The graph is a tape
-// of tensors, or a body of single numbers.
+// Graph nodes with C++ operators, so that gradient rules read as arithmetic. The graph may be a
+// tape of tensors, or a body of scalars.
 #pragma once
 
 #include <stdexcept>
@@ -14,7 +14,7 @@ struct NoGradient : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// As a gradient, an empty one is zero, and one with axes of length 1 repeats along them.
+/// A node of a graph. As a gradient, an empty Expr means zero, and axes of length 1 are broadcast.
 struct Expr {
   Graph* graph = nullptr;
   NodeId id = kNone;
@@ -22,7 +22,7 @@ struct Expr {
   explicit operator bool() const { return graph != nullptr; }
   bool operator==(const Expr&) const = default;
 
-  /// Until the graph next grows.
+  /// The reference is valid only until the next node is added.
   const Node& node() const { return (*graph)[id]; }
 
   TensorType type() const { return node().type; }
@@ -40,10 +40,10 @@ Expr make(Op op, const std::vector<Expr>& operands, const TensorType& type,
 Expr real(Graph& graph, double value);
 Expr integer(Graph& graph, int64_t value);
 
-/// Folds numbers, and leaves out a factor of 1 or an Int's term of 0.
+/// Folds constants, and drops a multiplication by 1 or an Int addition of 0.
 Expr map(Pointwise function, const std::vector<Expr>& operands);
 
-/// An operand that may be written as a plain number. A whole one is an Int beside an Int.
+/// An Expr or a plain number. A whole number becomes an Int if the other operand is one.
 struct Operand {
   Operand(Expr expr) : expr(expr) {}
   Operand(double number) : number(number) {}
@@ -73,33 +73,34 @@ inline Expr clamped(Expr x, const Operand& low, const Operand& high) {
   return map(Pointwise::Min, map(Pointwise::Max, x, low), high);
 }
 
-/// With no condition, it is `a`.
+/// Returns `a` if the condition is empty.
 Expr where(Expr condition, const Operand& a, const Operand& b);
 
-/// Either side of these may be empty.
+/// Logical and, and addition. Either operand may be empty, and the other is then returned.
 Expr both(Expr a, Expr b);
 Expr plus(Expr a, Expr b);
 
 // The rest is for tensors.
 
-/// `x` repeated to that shape.
+/// Broadcasts `x` to the shape.
 Expr spread(Expr x, const Shape& shape);
 Expr zeros(Graph& graph, const TensorType& type);
 bool is_zeros(Expr x);
 Expr reshaped(Expr x, const Shape& shape);
 
-/// The last axis, cut into this many runs, and the reverse.
+/// Splits the last axis into `runs` equal parts along a new axis, and merges them again.
 Expr with_runs(Expr x, int64_t runs);
 Expr without_runs(Expr x);
 
 /// `keep` columns after the first `skip` of every `unit`.
 Expr sliced(Expr x, int64_t keep, int64_t skip, int64_t unit);
 
-/// Those axes keep a length of 1.
+/// The summed axes keep a length of 1.
 Expr summed(Expr x, Axes axes);
 Expr row_sums(Expr x);
 
-/// `x`, which repeats to the shape `from`, summed over the axes along which `to` repeats.
+/// Undoes a broadcast: sums `x`, taken in the shape `from`, over the axes on which `to` has length
+/// 1.
 Expr summed_to(Expr x, const Shape& from, const Shape& to);
 
 /// The gradient of one operand of a Map, given that of its result `y`.

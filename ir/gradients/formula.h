@@ -1,4 +1,4 @@
-// The gradient of any op that is its body: a formula, a view, a sum or a contraction.
+// The gradient of any op that a body defines: a formula, a view, a sum or a contraction.
 //
 // Each read X[index] in the body sends a term to the item that it read. Summing those by item would
 // be a scatter. Where the indices can be solved for some of the variables, it is a formula again,
@@ -18,7 +18,7 @@ class FormulaGradient {
 
   Expr of(Expr tensor);
 
-  /// One item of that, within another body.
+  /// Computes one item of `of(tensor)` inside another body.
   Expr item_of(Expr tensor, NewBody& out, const Place& place);
 
  private:
@@ -38,8 +38,8 @@ class FormulaGradient {
     std::vector<Range> ranges;
   };
 
-  /// An axis's index, solved for the variable `range`, which it has `factor` times. With `lesser`,
-  /// for two variables that are digits of it.
+  /// An axis's index, solved for the variable `range`, whose coefficient in it is `factor`. If
+  /// `lesser` is set, the two variables are the quotient and the remainder of the index.
   struct Solution {
     size_t axis;
     const Range* range;
@@ -60,7 +60,7 @@ class FormulaGradient {
   Expr sum_like(Expr fold, const std::function<Expr(Expr term)>& term);
   std::pair<Expr, Expr> maximum_as_sum(Expr fold);
   bool guards_itself(const Read& read, Variables unproven);
-  /// A read of the value, which depends on the result's axes alone, from a tensor that holds it.
+  /// Stores a value that depends only on the result's axes in a tensor, and returns a read of it.
   Expr stored(Expr value);
   BodyCopy copy_into(NewBody& out);
   Inversion invert(const Read& read);

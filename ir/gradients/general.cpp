@@ -4,7 +4,6 @@
 #include "ir/gradients/backward.h"
 #include "ir/gradients/formula.h"
 #include "ir/gradients/maxima.h"
-#include "ir/rings.h"
 
 namespace logos::gradients {
 namespace {
@@ -140,7 +139,7 @@ Gradients rule(const op::SetRows& write, const Step& step) {
   const TensorType table = step.y.type();
   const TensorType block = step.operand(1).type();
   const Expr gradient = step.gradient;
-  if (writes_to_ring(step.tape(), step.y.node())) {
+  if (write.wraps) {
     const Expr rows = formula(step.tape(), block.shape, [&](NewBody& body, const Place& place) {
       const Expr row = (place[0] - 1 + body.number(write.first_row)) % table.rows() + 1;
       return body.at(gradient, {row, place[1]});

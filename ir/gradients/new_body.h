@@ -25,7 +25,7 @@ class NewBody {
   Expr number(const Position& value);
   Expr length(const Extent& extent) { return number(extent.actual()); }
 
-  /// One that runs from 1 to `most` at the furthest.
+  /// Returns the variable in `slot`, whose value is from 1 to `most`.
   Expr variable(int slot, int64_t most);
 
   /// The variables for a result's axes.
@@ -35,7 +35,7 @@ class NewBody {
   /// line up with the tensor's last axes, and an axis of length 1 repeats unless it is checked.
   Expr at(Expr tensor, Place place, Axes checked = 0, double outside = 0);
 
-  /// Of the RowLoop that this is the body of.
+  /// Reads the state of the RowLoop that this body belongs to.
   Expr state_at(Expr column, Expr item);
 
   /// From now on `at` computes this tensor's items, and does not read them.
@@ -49,12 +49,12 @@ class NewBody {
   using Term = std::function<Expr(Expr counter)>;
   Expr fold(op::Reduction reduction, Expr first, Expr last, const Term& term);
 
-  /// From 1 to `last`. Factors that are the same in every term are taken out.
+  /// Sums from 1 to `last`. Factors that are the same in every term are moved outside the sum.
   Expr sum(Expr last, const Term& term);
 
   bool reads(Expr x, Variables variables);
 
-  /// Of an Int, whatever the run.
+  /// Bounds an Int, for every run.
   Interval interval(Expr x);
 
   /// Ends the body, and adds its op to the tape. `last` goes after the tensors that it reads.
@@ -75,7 +75,7 @@ class NewBody {
   int next_counter_ = variable::kFirstCounter;
 };
 
-/// A tensor from its items.
+/// Adds a Formula to the tape, given a function that builds one of its items.
 Expr formula(Graph& tape, const Shape& shape,
              const std::function<Expr(NewBody&, const Place&)>& item);
 
@@ -89,7 +89,7 @@ struct BodyCopy {
   /// These may be out of their ranges, so a read that depends on one is checked.
   Variables unproven = 0;
 
-  /// May give what stands for a Fold or an Item.
+  /// An optional hook that returns a replacement for a Fold or an Item.
   std::function<Expr(BodyCopy&, NodeId)> replace{};
 
   Expr operator()(NodeId id);

@@ -1,4 +1,4 @@
-// A convolution down the rows, which remembers its last inputs.
+// A causal depthwise convolution along the rows, which keeps its latest inputs as state.
 #pragma once
 
 #include "ir/ops/definition.h"

@@ -1,4 +1,4 @@
-// Sums of products, with batch, free and summed axes on each side.
+// A general tensor contraction, as in einsum.
 #pragma once
 
 #include <array>

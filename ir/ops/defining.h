@@ -1,4 +1,4 @@
-// What the ops' own files are written with: a check of one node, and its reference evaluation.
+// What the ops' source files share: the arguments of `verify` and of `evaluate`.
 #pragma once
 
 #include <map>
@@ -8,7 +8,7 @@
 
 namespace logos {
 
-/// One node, to be checked against its op's contract. A broken one is a std::logic_error.
+/// A node to be checked against its op's type rule. A failed check throws std::logic_error.
 struct Check {
   const Graph& graph;
   NodeId id;
@@ -22,13 +22,13 @@ struct Check {
   void takes(size_t count) const { takes(count, count); }
   void gives(Kind kind, const TensorType& rows_like, int64_t cols) const;
 
-  /// For an op that gives Int only from Int operands.
+  /// Returns Int if the first `count` operands, apart from the first `skipped`, are all Ints.
   Kind kind_from_first(size_t count, size_t skipped = 0) const;
 
   void position(const Position& position) const;
   void int_column(NodeId column, const TensorType& rows_like) const;
 
-  /// One state of this shape, or one for each sequence.
+  /// Requires the last operand to be one state of this shape, or one for each sequence.
   void state(int64_t rows, int64_t cols) const;
 };
 
@@ -38,7 +38,7 @@ inline bool has_shape(const TensorType& type, int64_t rows, int64_t cols) {
   return type.is_fixed() && type.rows() == rows && type.cols() == cols;
 }
 
-/// One node, to be evaluated. Values come in any stored type.
+/// A node to be evaluated by the reference. Its operands may have any stored type.
 struct Evaluation {
   const Graph& graph;
   const Node& node;
@@ -46,15 +46,15 @@ struct Evaluation {
   std::span<const int64_t> scalars;
   std::span<const Tensor> inputs;
   const std::map<std::string, Tensor>& states;
-  Tensor& second;  ///< Left by an op for the node that follows it.
+  Tensor& second;  ///< Where an op leaves its second result, for the node after it.
 
   const TensorType& operand(size_t index) const { return graph[node.operands[index]].type; }
   std::vector<int64_t> shape() const { return node.type.actual_shape(scalars); }
 
-  /// Of the result's shape, as F64 or I64.
+  /// Returns F64 or I64 zeros in the result's shape.
   Tensor zeros() const;
 
-  /// For each of the result's axes, how far an operand that repeats moves.
+  /// An operand's strides along each of the result's axes, with 0 where it is broadcast.
   std::vector<int64_t> strides_of(size_t index) const;
 };
 

@@ -37,24 +37,24 @@ struct Node;
 struct Traits {
   bool is_leaf = false;
   bool only_moves = false;        ///< Its items are some of its first operand's.
-  bool is_a_store = false;        ///< It computes nothing: it says where or how a value is stored.
-  bool is_costly = false;         ///< It is computed once, in its own tiles, and never again.
+  bool is_a_store = false;        ///< It computes nothing, but says where or how a value is stored.
+  bool is_costly = false;         ///< It is too expensive to recompute, so it anchors a task.
   bool is_recurrent = false;      ///< It overwrites its last operand, and a StateAfter follows it.
-  bool is_second_result = false;  ///< Of the node before it, whose kernel stores it.
-  bool is_unique = false;         ///< Two that look equal are still two.
+  bool is_second_result = false;  ///< It is an extra output of the node before it.
+  bool is_unique = false;         ///< Two such nodes are never merged, even if they look equal.
   bool takes_any_width = false;   ///< A last axis may be a run-time size.
 };
 
 /// What a tile of an op needs of one operand.
 struct Read {
   enum Kind : uint8_t {
-    Item,      ///< The same tile, which may repeat.
+    Item,      ///< The same tile, which may be broadcast.
     Matrix,    ///< The same rows and columns, under another shape.
     Run,       ///< All of one of `parts` equal runs of columns, at once.
     Segment,   ///< The same, but it may be read a piece at a time, and again.
     Parts,     ///< Rectangles of the op's choosing, each within one of `parts` runs.
     Anywhere,  ///< Any items at all, as its body says.
-    Address,   ///< As Parts, but by so many tasks that only an address may be recomputed.
+    Address,   ///< As Parts, but read by so many tasks that only a view may be fused.
     Memory,    ///< It must have been stored.
   };
   Kind kind = Memory;

@@ -1,11 +1,11 @@
-// A tensor whose items a body gives, and the ops that stand only in a body.
+// A tensor that a scalar formula defines, and the ops that appear only in a body.
 #pragma once
 
 #include "ir/ops/definition.h"
 
 namespace logos::op {
 
-/// (tensors that the body reads...). Each item is the body's one result, for its place.
+/// (tensors that the body reads...). Each item is the body's result at that item's indices.
 struct Formula {
   static constexpr Traits kTraits{.takes_any_width = true};
   std::string_view name() const { return "formula"; }
@@ -13,7 +13,7 @@ struct Formula {
   Read reads(const Graph& graph, const Node& node, size_t operand) const;
   Tensor evaluate(Evaluation& at) const;
 
-  /// A View, a Reduce or a Contract, if that is all that the body says.
+  /// Returns a View, a Reduce or a Contract, if the body is equivalent to one.
   std::optional<NodeId> simplified(GraphBuilder& builder, const Node& node) const;
 };
 
@@ -39,7 +39,7 @@ struct Fold {
   void verify(const Check& check) const;
 };
 
-/// An Int that the outer graph is given for each run.
+/// An Int that depends on the enclosing graph's run-time scalars.
 struct RunTime {
   Position value;
 

@@ -1,4 +1,4 @@
-// Rows, or items of each row, that an Int tensor names.
+// Gathers of whole rows, and of items within each row.
 #pragma once
 
 #include "ir/ops/definition.h"
@@ -29,7 +29,7 @@ struct Pick {
 
 }  // namespace op
 
-/// A Gather's result. Whole rows move as bytes, so a table in blocks keeps them.
+/// Computes a Gather. Rows are copied as bytes, so a quantized table stays quantized.
 Tensor gathered(const Tensor& table, const Tensor& ids);
 
 }  // namespace logos

@@ -1,11 +1,11 @@
-// Two tensors side by side.
+// Concatenation along the columns.
 #pragma once
 
 #include "ir/ops/definition.h"
 
 namespace logos::op {
 
-/// (a, b). For each head, a's part and then b's.
+/// (a, b). Each head of the result is that head of a, followed by that head of b.
 struct Join {
   int64_t heads = 1;
 

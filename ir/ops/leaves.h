@@ -1,10 +1,11 @@
-// The values that no op computes.
+// The leaves of a graph: inputs, state, constants and literals.
 #pragma once
 
 #include "ir/ops/definition.h"
 
 namespace logos {
-/// How a tensor of the interface lies in the caller's memory. It changes no value.
+
+/// How an input, a state or a result is laid out in the caller's memory. It changes no value.
 struct Storage {
   int64_t row_stride = 0;  ///< In elements; 0 leaves it to the target.
   bool is_i32 = false;
@@ -15,7 +16,7 @@ struct Storage {
 
 namespace op {
 
-/// Given for each run, as `Bindings::inputs[slot]`.
+/// A tensor that is given for each run, as `Bindings::inputs[slot]`.
 struct Input {
   int slot = 0;
   DType dtype = DType::F32;  ///< F32, F16, BF16, Q8_0 or I64. What is given is rounded to it.
@@ -28,9 +29,9 @@ struct Input {
   Tensor evaluate(Evaluation& at) const;
 };
 
-/// Kept between runs under the node's name. See `Graph::updates`.
+/// A tensor that is kept between runs, under the node's name. See `Graph::updates`.
 struct State {
-  DType format = DType::F32;  ///< Of a Real one: F32, F16, BF16 or Q8_0.
+  DType format = DType::F32;  ///< If it is Real: F32, F16, BF16 or Q8_0.
   Storage storage{};
   Tensor start{};  ///< Zeros, if it is empty.
 
@@ -41,13 +42,13 @@ struct State {
   Tensor evaluate(Evaluation& at) const;
 };
 
-/// A checkpoint's weight, or a table that the program spelled out. Whatever depends on constants
-/// and numbers alone is computed once, in binary64, when a plan is loaded.
+/// A checkpoint's weight, or a table that the program spelled out. Whatever depends only on
+/// constants and numbers is computed once, in float64, when a plan is loaded.
 struct Constant {
   Tensor data;
   std::string weight_name{};  ///< Empty unless it came from a checkpoint.
 
-  /// Further weights like `data`, which stand below it. They stay in their files until loading.
+  /// More weights of the same shape, stacked below `data`. They stay in their files until loading.
   std::vector<Tensor> below{};
 
   Tensor whole() const;
@@ -61,7 +62,7 @@ struct Constant {
   Interval bounds(const Graph& graph, const Node& node, const BoundsOf& of) const;
 };
 
-/// A single literal that kernels have baked in. It is only ever an operand of Map.
+/// A literal that is compiled into the kernel. Outside a body, only a Map may read it.
 struct Number {
   double real = 0;
   int64_t integer = 0;  ///< The value, if the node's kind is Int.

@@ -1,4 +1,4 @@
-// A function of the items in one place.
+// A pointwise function of tensors.
 #pragma once
 
 #include "ir/ops/definition.h"
@@ -6,11 +6,11 @@
 
 namespace logos::op {
 
-/// (operands...). Each repeats to the result's shape, as in NumPy.
-/// Int operands of a Real result are converted. Int arithmetic wraps.
+/// (operands...). Each is broadcast to the result's shape, as in NumPy. Int operands of a Real
+/// result are converted, and Int arithmetic wraps.
 struct Map {
   Pointwise function;
-  bool waits_for_run = false;  ///< It is left to a kernel, even if it could be computed at loading.
+  bool waits_for_run = false;  ///< A kernel computes it, even if it could be computed at load time.
 
   static constexpr Traits kTraits{.takes_any_width = true};
   std::string_view name() const;

@@ -1,4 +1,4 @@
-// Matrix multiplication by weights, which may be packed, quantized or chosen among.
+// Matrix multiplication by weights, which may be packed, quantized, or one of several experts.
 #pragma once
 
 #include "ir/ops/definition.h"
@@ -6,10 +6,12 @@
 namespace logos {
 namespace op {
 
-/// (x, w [, experts [, pairs]]). x is m by heads * k, and the result m by heads * n. w is a stack
-/// of blocks, each k by n, or n by k if `out_by_in`. Head h uses block h, or the only one. Given
-/// `experts` (Int, m by heads) it uses the block that experts[row, h] names; then, if `out_by_in`,
-/// x may also be m by k, which all heads share. `pairs`, their SortPairs, changes no value.
+/// (x, w [, experts [, pairs]]). x is m by heads * k, and the result is m by heads * n. w is a
+/// stack of blocks, each k by n, or n by k if `out_by_in`. Head h uses block h, or the only block.
+///
+/// With `experts` (Int, m by heads), head h uses the block that experts[row, h] names. In that
+/// case, if `out_by_in`, x may also be m by k, and all the heads share it. `pairs` is the SortPairs
+/// of `experts`. It changes only the order of the work.
 struct Matmul {
   int64_t heads = 1;
   bool out_by_in = false;

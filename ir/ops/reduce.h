@@ -13,9 +13,11 @@ struct Reduce {
   Reduction reduction;
   Axes axes;
 
-  /// Then a tile of whole rows holds all that it needs. Otherwise it has a body.
+  /// Whether only the last axis is reduced, so a tile of whole rows suffices. If not, it has a
+  /// body.
   bool is_along_rows(const TensorType& type) const { return axes == 1U << (type.rank() - 1); }
 
+  /// The reduction as a body, whichever axes it has.
   std::shared_ptr<const Graph> formula(const Graph& graph, const Node& node) const;
   std::shared_ptr<const Graph> body(const Graph& graph, const Node& node) const;
 

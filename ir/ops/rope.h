@@ -5,8 +5,8 @@
 
 namespace logos::op {
 
-/// (x, cos, sin). Row r of each matrix uses row `first_row` + r of the tables. With no `first_row`
-/// the tables have a matrix's rows, or one row that repeats.
+/// (x, cos, sin). Row r of each matrix uses row `first_row` + r of the tables. With no `first_row`,
+/// the tables have as many rows as a matrix, or one row that is broadcast.
 struct Rope {
   int64_t head_width;
   std::optional<Position> first_row{};

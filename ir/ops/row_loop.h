@@ -1,4 +1,4 @@
-// A program's own recurrence, and the state that any recurrence leaves.
+// A recurrence that the program defines, and the state that any recurrent op leaves.
 #pragma once
 
 #include "ir/ops/definition.h"
@@ -12,8 +12,8 @@ namespace op {
 struct RowLoop {
   bool has_sequences = false;  ///< As for CausalConv.
 
-  /// The state is then a stack of 1 more than the most rows. Row t reads the t-th, and makes the
-  /// next.
+  /// If set, the state is a stack with one more entry than there can be rows. Row t reads entry t
+  /// and writes entry t + 1, so the backward pass has every state.
   bool keeps_states = false;
 
   static constexpr Traits kTraits{.is_costly = true, .is_recurrent = true, .is_unique = true};
@@ -25,8 +25,8 @@ struct RowLoop {
   std::vector<IndexUse> index_uses(const Graph& graph, const Node& node) const;
 };
 
-/// (a recurrent op) -> the next version of that node's state. It stands directly
-/// after that node.
+/// (a recurrent op) -> the next version of that node's state. It must come directly after that
+/// node.
 struct StateAfter {
   static constexpr Traits kTraits{.is_second_result = true, .is_unique = true};
   std::string_view name() const { return "state_after"; }
@@ -39,7 +39,7 @@ struct StateAfter {
 /// The optional operand of a recurrent op that names each row's state, or kNone.
 NodeId sequences_of(const Node& node);
 
-/// That operand, given the rows of one state.
+/// The range check for that operand, where one state has `rows` rows.
 IndexUse sequence_use(const Graph& graph, const Node& node, int64_t rows);
 
 }  // namespace logos

@@ -14,18 +14,6 @@ using namespace reference;
 
 namespace {
 
-double noise(int64_t seed, int64_t column) {
-  using Sample = op::Sample;
-  const uint64_t y = (static_cast<uint64_t>(seed) * Sample::kSeedFactor + column) * Sample::kKey;
-  uint64_t x = y;
-  for (int round = 0; round < Sample::kRounds; ++round) {
-    if (round > 0) x = (x << 32U) + (static_cast<int64_t>(x) >> 32);
-    x = x * x + y + (round % 2 == 0 ? 0 : Sample::kKey);
-  }
-  const auto bits = static_cast<double>(static_cast<int64_t>(x) >> (64 - Sample::kNoiseBits));
-  return std::ldexp(bits + 0.5, -Sample::kNoiseBits) + 0.5;
-}
-
 double least_kept_logit(const op::Sample& sample, Vector logits,
                         const std::function<double(double)>& weight_of) {
   std::erase_if(logits, [](double logit) { return std::isnan(logit); });
@@ -66,7 +54,9 @@ void draw(const op::Sample& sample, Operands operands, Tensor& out) {
       for (int64_t col = 0; col < cols; ++col) {
         const double weight = weight_of(x[col]);
         const bool is_dropped = x[col] < least || weight < sample.min_p;
-        x[col] = is_dropped ? 0 : weight / -std::log(noise(operands[1].int_at(row), col + 1));
+        x[col] = is_dropped
+                     ? 0
+                     : weight / -std::log(op::Sample::noise(operands[1].int_at(row), col + 1));
       }
     }
     out.set_int(row, first_maximum(as_row(x), 0, cols) + 1);

@@ -5,8 +5,8 @@
 
 namespace logos::op {
 
-/// (x [, start]). Each item combines x's along `axis` as far as its own place, after `start`, which
-/// has x's shape but for a length of 1 there. It is Int only if they are.
+/// (x [, start]). An inclusive scan of x along `axis`, beginning from `start`, which has x's shape
+/// but for a length of 1 on that axis. The result is Int only if both are.
 struct Scan {
   Reduction reduction;
   int axis;

@@ -3,20 +3,22 @@
 #include <utility>
 
 #include "ir/ops/defining.h"
-#include "ir/rings.h"
 
 namespace logos {
 
 using namespace reference;
 
 std::string op::SetRows::attributes(const Node& /*node*/) const {
-  return " first_row=" + to_string(first_row) + (adds ? " adds" : "");
+  return " first_row=" + to_string(first_row) + (adds ? " adds" : "") + (wraps ? " wraps" : "");
 }
 
 void op::SetRows::verify(const Check& check) const {
   check.takes(2, 3);
   check.position(first_row);
   check.int_column(scattered_rows_of(check.node), check.operand(1));
+  check.require(!wraps || (check.node.operands.size() == 2 && !adds && check.type.is_fixed() &&
+                           check.operand(1).rows() <= check.type.rows()),
+                "it cannot wrap around its table");
   check.require(check.type == check.operand(0), "it lacks its table's type");
   check.gives(check.kind_from_first(2), check.type, check.operand(1).cols());
 }
@@ -48,7 +50,7 @@ std::vector<IndexUse> op::SetRows::index_uses(const Graph& graph, const Node& no
 }
 
 std::vector<RowUse> op::SetRows::row_uses(const Graph& graph, const Node& node) const {
-  if (scattered_rows_of(node) != kNone || writes_to_ring(graph, node)) return {};
+  if (scattered_rows_of(node) != kNone || wraps) return {};
   return {{node.operands[0], first_row, graph[node.operands[1]].type.actual_rows(),
            node.type.actual_rows(), "writes"}};
 }
@@ -68,6 +70,10 @@ Interval op::Copy::bounds(const Graph& /*graph*/, const Node& node, const Bounds
 
 NodeId scattered_rows_of(const Node& node) {
   return node.is<op::SetRows>() && node.operands.size() > 2 ? node.operands[2] : kNone;
+}
+
+bool writes_to_ring(const Node& node) {
+  return node.is<op::SetRows>() && node.as<op::SetRows>().wraps;
 }
 
 }  // namespace logos

@@ -1,4 +1,4 @@
-// Writing rows into a table, and keeping a version that a write would destroy.
+// Writes of rows into a table, and the copy that preserves a version that a write would destroy.
 #pragma once
 
 #include "ir/ops/definition.h"
@@ -6,12 +6,18 @@
 namespace logos {
 namespace op {
 
-/// (table, x [, ids]) -> the next version of the table. x has its width; an Int x is converted for
-/// a Real table. If the table's format is narrower than F32, x is a Quantize to that format. Given
-/// `ids` (Int, one column), x's rows go in turn to the rows that they name.
+/// (table, x [, ids]) -> the next version of the table, with x's rows written from `first_row` on.
+/// Given `ids` (Int, one column), they go in turn to the rows that it names instead.
+///
+/// x has the table's width. An Int x is converted for a Real table, and for a low-precision table x
+/// must be a Quantize to the same format.
 struct SetRows {
   Position first_row;
-  bool adds = false;  ///< Each row is added to what is there. The table is not narrow.
+  bool adds = false;  ///< Each row is added to the old one. The table must not be low-precision.
+
+  /// The table is a ring buffer, so row r goes to (`first_row` + r) mod its rows. Then `first_row`
+  /// is never negative, x has no more rows than the table, and there are no `ids`.
+  bool wraps = false;
 
   static constexpr Traits kTraits{.is_a_store = true, .is_unique = true};
   std::string_view name() const { return "set_rows"; }
@@ -37,5 +43,8 @@ struct Copy {
 
 /// The operand that names the rows of a SetRows, or kNone. The node may be of any op.
 NodeId scattered_rows_of(const Node& node);
+
+/// Whether the node is a SetRows that wraps.
+bool writes_to_ring(const Node& node);
 
 }  // namespace logos

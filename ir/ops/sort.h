@@ -1,4 +1,4 @@
-// Ranking: the first maximum, and the best columns of each row in order.
+// Argmax, top-k, and the sorting of rows by expert.
 #pragma once
 
 #include "ir/ops/definition.h"
@@ -15,9 +15,9 @@ struct Argmax {
   Interval bounds(const Graph& graph, const Node& node, const BoundsOf& of) const;
 };
 
-/// (scores) -> Int, rows by `count`: each row's best columns, best first, ties to the lower. Only
-/// the `kept_groups` best of `groups` runs of columns take part, ranked by the sum of their
-/// `ranking` best.
+/// (scores) -> Int, rows by `count`: each row's best columns, best first, with ties to the lower
+/// column. The columns form `groups` equal groups, each ranked by the sum of its `ranking` best
+/// scores, and only the `kept_groups` best groups take part.
 struct TopK {
   int64_t count;
   int64_t groups = 1;

@@ -1,11 +1,12 @@
-// The mark by which a program shares a weight among processes.
+// The marker with which a program asks for tensor parallelism.
 #pragma once
 
 #include "ir/ops/definition.h"
 
 namespace logos::op {
 
-/// (x) -> x. Each rank is to hold only its own part of x along `axis`, in whole `unit`s.
+/// (x) -> x. Each rank is to hold only its own part of x along `axis`, which counts from 0. A part
+/// is a whole number of `unit`s, such as heads.
 struct Split {
   int64_t axis = 0;
   int64_t unit = 1;

@@ -312,12 +312,6 @@ View slicing(const TensorType& from, int64_t keep, int64_t skip, int64_t unit) {
 
 View rows_from(const Position& first) { return {View::Form::Rows, {{{{0}}, first}, {{{1}}}}}; }
 
-View reversing(const TensorType& type) {
-  View view{View::Form::Slice, same_places(type)};
-  view.map.back() = {{{type.rank() - 1, -1}}, {type.cols() - 1}};
-  return view;
-}
-
 View permuting(const TensorType& from, const TensorType& to, const std::vector<int>& axes) {
   std::vector<int> order = axes;
   std::erase(order, kNone);
@@ -364,6 +358,11 @@ std::optional<std::vector<int>> permutation_of(const Graph& graph, const Node& n
 
 bool is_view(const Node& node, View::Form form) {
   return node.is<View>() && node.as<View>().form == form;
+}
+
+NodeId before_reshapes(const Graph& graph, NodeId id) {
+  while (is_view(graph[id], View::Form::Reshape)) id = graph[id].operands[0];
+  return id;
 }
 
 }  // namespace logos

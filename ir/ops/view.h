@@ -1,4 +1,4 @@
-// Items in other places: slices, ranges of rows, transposes and reshapes.
+// Views, which only move items: slices, ranges of rows, transposes and reshapes.
 #pragma once
 
 #include <memory>
@@ -24,26 +24,28 @@ struct Index {
   int64_t modulus = 0;
 };
 
-/// (x). Each item is the one of x that `map` names.
+/// (x). Each item of the result is the item of x whose indices `map` gives.
 struct View {
-  /// What plans and class files call it. It changes no value.
+  /// The name under which plans and class files know the view. `map` alone defines its value.
   enum class Form : uint8_t { Slice, Rows, Transpose, Reshape };
   Form form;
 
-  /// For each of x's axes. With none, the rows and columns are x's, under another shape.
+  /// One index for each of x's axes. If it is empty, the view has x's rows and columns, and only
+  /// its shape differs.
   std::vector<Index> map{};
 
   /// If it only reorders axes: for each of x's, the result's axis, or kNone for one of length 1.
   std::optional<std::vector<int>> permutation(const TensorType& from, const TensorType& to) const;
 
-  /// Each aligned run of this many of the result's columns is an aligned run of x's.
+  /// The length of the aligned runs of the result's columns that are also contiguous and aligned in
+  /// x.
   int64_t run_of_columns(const TensorType& from, const TensorType& to) const;
 
-  /// Keeps x's stored type, unless that would cut its blocks.
+  /// Computes the view. The result keeps x's stored type, unless that would split its blocks.
   Tensor applied_to(const Tensor& x, const TensorType& from, const TensorType& to,
                     std::span<const int64_t> scalars) const;
 
-  /// Of the form Rows.
+  /// Only for the form Rows.
   const Position& first_row() const { return map.front().offset; }
 
   std::shared_ptr<const Graph> body(const Graph& graph, const Node& node) const;
@@ -62,24 +64,24 @@ struct View {
 
 }  // namespace op
 
-/// `keep` columns after the first `skip` of every `unit`.
+/// The view that skips `skip` columns and keeps `keep`, in every `unit` columns.
 op::View slicing(const TensorType& from, int64_t keep, int64_t skip, int64_t unit);
 
-/// As many rows of a matrix as the result has, from `first`.
+/// The view of consecutive rows of a matrix from `first`. The result's type says how many.
 op::View rows_from(const Position& first);
-
-/// Each row from its end to its start.
-op::View reversing(const TensorType& type);
 
 /// `axes` is as `View::permutation` gives it.
 op::View permuting(const TensorType& from, const TensorType& to, const std::vector<int>& axes);
 
-/// The same items in the same order. Nothing if that would cut or join a run-time size.
+/// Returns nothing if the reshape would split or merge an axis of run-time size.
 std::optional<op::View> reshaping(const TensorType& from, const TensorType& to);
 
-/// Of any node; nothing unless it is a View that only reorders axes.
+/// `View::permutation` for a node of any op. Returns nothing unless it only reorders axes.
 std::optional<std::vector<int>> permutation_of(const Graph& graph, const Node& node);
 
 bool is_view(const Node& node, op::View::Form form);
+
+/// Follows `id` back through any reshapes.
+NodeId before_reshapes(const Graph& graph, NodeId id);
 
 }  // namespace logos

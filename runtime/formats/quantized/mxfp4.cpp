@@ -8,7 +8,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "ir/deferred.h"
 #include "ir/formats.h"
 #include "runtime/system/files.h"
 
@@ -111,11 +110,11 @@ Tensor widened_if_inexact(const Tensor& tensor, const std::filesystem::path& fil
   const DType type = exact_type(runs, file, name);
   tensor.release_pages();
   if (type == DType::MXFP4) return tensor;
-  return deferred_tensor(type, tensor.rows(), tensor.cols(),
-                         [runs, tensor](std::byte* to) {
-                           write_bfloat16(runs, to);
-                           tensor.release_pages();
-                         })
+  return Tensor::deferred(type, tensor.rows(), tensor.cols(),
+                          [runs, tensor](std::byte* to) {
+                            write_bfloat16(runs, to);
+                            tensor.release_pages();
+                          })
       .shaped(tensor.shape());
 }
 

@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <cctype>
 
-#include "ir/deferred.h"
-
 namespace logos {
 namespace {
 
@@ -56,7 +54,7 @@ std::optional<Tensor> QuantizedWeights::weight(const std::string& name) const {
     int64_t rows = 1;
     for (size_t axis = 0; axis + 1 < encoded.shape.size(); ++axis) rows *= encoded.shape[axis];
     made_[member] =
-        deferred_tensor(*type, rows, encoded.shape.back(), std::bind_front(encoded.decode, *type))
+        Tensor::deferred(*type, rows, encoded.shape.back(), std::bind_front(encoded.decode, *type))
             .shaped(encoded.shape);
   }
   return made_.at(name);
