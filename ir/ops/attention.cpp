@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "ir/body.h"
 #include "ir/ops/defining.h"
@@ -16,7 +15,7 @@ using namespace reference;
 
 namespace {
 
-/// Every score of every query, and then a plain softmax.
+/// The reference for attention. It computes all of a query's scores, and then a plain softmax.
 class Attender {
  public:
   explicit Attender(const Evaluation& at)
@@ -27,16 +26,16 @@ class Attender {
         keys_(at.operand(1).from_end(2).actual().value(at.scalars)),
         score_(result_named(at.node.body.get(), "score")),
         mask_(result_named(at.node.body.get(), "mask")) {
-    size_t next = 3;
-    sinks_ = attention_.has_sinks ? &operands_[next++] : nullptr;
-    row_starts_ = attention_.has_row_starts ? &operands_[next++] : nullptr;
-    positions_ = attention_.has_positions ? &operands_[next++] : nullptr;
-    pages_ = attention_.page_rows != 0 ? &operands_[next] : nullptr;
+    const AttentionPlaces places = places_of(attention_);
+    if (attention_.has_sinks) sinks_ = &operands_[places.sinks];
+    if (attention_.has_row_starts) row_starts_ = &operands_[places.row_starts];
+    if (attention_.has_positions) positions_ = &operands_[places.positions];
+    if (attention_.page_rows != 0) pages_ = &operands_[places.pages];
     if (at.node.body) body_.emplace(at);
   }
 
   /// Adds one head's result to `sum`, and gives its log-sum-exp.
-  double attend(int64_t row, int64_t head, std::vector<double>& sum) {
+  double attend(int64_t row, int64_t head, Vector& sum) {
     const std::vector<Key> keys = scored_keys(row, head);
     double log_total = 0;
     if (attention_.normalizes) {
@@ -61,20 +60,15 @@ class Attender {
     double score;
   };
 
-  static std::vector<double> part(const Tensor& x, int64_t row, int64_t index, int64_t parts) {
-    std::vector<double> values(x.cols() / parts);
-    x.read_reals(row * x.cols() + index * std::ssize(values), values);
-    return values;
+  /// The part of a row of the keys or the values that belongs to a head's group.
+  Vector of_group(size_t table, int64_t row, int64_t head) const {
+    const Tensor& x = operands_[table];
+    const int64_t group = head / (attention_.heads / attention_.groups);
+    return read(x, row, group, x.cols() / attention_.groups);
   }
 
-  std::vector<double> of_group(size_t table, int64_t row, int64_t head) const {
-    return part(operands_[table], row, head / (attention_.heads / attention_.groups),
-                attention_.groups);
-  }
-
-  void add_value(std::vector<double>& sum, double weight, int64_t row, int64_t head) const {
-    const std::vector<double> value = of_group(2, row, head);
-    for (size_t index = 0; index < sum.size(); ++index) sum[index] += weight * value[index];
+  void add_value(Vector& sum, double weight, int64_t row, int64_t head) const {
+    add_scaled(sum, weight, of_group(2, row, head));
   }
 
   /// The first and last keys that the clauses let the query at key `n` see.
@@ -106,15 +100,13 @@ class Attender {
       body_->set(variable::kHead, head + 1);
       body_->set(variable::kQuery, n + 1);
     }
-    const std::vector<double> query = part(operands_[0], row, head, attention_.heads);
+    const Vector query = read(operands_[0], row, head, operands_[0].cols() / attention_.heads);
     const auto [first, last] = visible_keys(row, n);
     std::vector<Key> keys;
     for (int64_t key = first; key <= last; ++key) {
       if (body_) body_->set(variable::kKey, key + 1);
       if (body_ && mask_ != kNone && body_->value_of(mask_).real == 0) continue;
-      const std::vector<double> found = of_group(1, row_of(row, key), head);
-      double score =
-          std::inner_product(query.begin(), query.end(), found.begin(), 0.0) * attention_.scale;
+      double score = dot(query, of_group(1, row_of(row, key), head)) * attention_.scale;
       if (body_ && score_ != kNone) {
         body_->set(variable::kScore, Number{score});
         score = body_->value_of(score_).real;
@@ -127,14 +119,14 @@ class Attender {
   const op::Attention& attention_;
   std::span<const int64_t> scalars_;
   Operands operands_;
-  int64_t height_;  ///< Of each matrix of queries,
-  int64_t keys_;    ///< and of keys.
+  int64_t height_;  ///< The queries in each matrix of the batch.
+  int64_t keys_;    ///< The keys in each.
   NodeId score_;
   NodeId mask_;
-  const Tensor* sinks_;
-  const Tensor* row_starts_;
-  const Tensor* positions_;
-  const Tensor* pages_;
+  const Tensor* sinks_ = nullptr;
+  const Tensor* row_starts_ = nullptr;
+  const Tensor* positions_ = nullptr;
+  const Tensor* pages_ = nullptr;
   std::optional<Body> body_;
 };
 

@@ -22,7 +22,8 @@ struct Check {
   void takes(size_t count) const { takes(count, count); }
   void gives(Kind kind, const TensorType& rows_like, int64_t cols) const;
 
-  /// Returns Int if the first `count` operands, apart from the first `skipped`, are all Ints.
+  /// The kind that the result must have. It is Real if any of the first `count` operands is, apart
+  /// from the first `skipped`. Otherwise either kind will do, so this returns the node's own.
   Kind kind_from_first(size_t count, size_t skipped = 0) const;
 
   void position(const Position& position) const;

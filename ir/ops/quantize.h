@@ -5,8 +5,8 @@
 
 namespace logos::op {
 
-/// (x) -> Real: x rounded to F16, BF16 or Q8_0, and stored in that format. A load-time x may also
-/// become Q4_0 or Q5_0. No other op rounds a value to less than float32.
+/// (x) -> Real: x rounded to F16, BF16, Bool or Q8_0, and stored in that format. A load-time x may
+/// also become Q4_0 or Q5_0. No other op rounds a value to less than float32.
 struct Quantize {
   DType format;
 

@@ -58,6 +58,8 @@ TEST_CASE("different ops have different descriptions") {
       {rows_from({1, 0}), {}, real(2, 4)},
       {op::View{op::View::Form::Reshape}, {}, real(2, 6)},
       {op::View{op::View::Form::Reshape}, {}, real(6, 2)},
+      {op::SetRows{}, {}, real(2, 4)},
+      {op::SetRows{.first_row = {}, .wraps = true}, {}, real(2, 4)},
       {op::Rope{4}, {}, real(1, 4)},
       {op::Rope{4, Position{}}, {}, real(1, 4)},
       {op::Attention{}, {}, real(1, 4)},

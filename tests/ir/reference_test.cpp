@@ -1,4 +1,4 @@
-// Every expected value here was worked out by hand.
+// The expected values are small enough to check with mental arithmetic.
 #include <doctest/doctest.h>
 
 #include <cmath>
@@ -251,6 +251,12 @@ TEST_CASE("a write leaves the older version to its readers") {
   expect(b.run(b.add(op::Join{}, {old, written}, real(3, 2))), {-1, -1, -2, 7, -3, -3});
 }
 
+TEST_CASE("a write to a ring wraps around, where another is refused") {
+  const std::vector operands{column({1, 2, 3}), column({7, 8})};
+  expect(evaluate(op::SetRows{.first_row = {5}, .wraps = true}, operands, real(3, 1)), {8, 2, 7});
+  CHECK_THROWS_WITH(evaluate(op::SetRows{{5}}, operands, real(3, 1)), doctest::Contains("E0503"));
+}
+
 TEST_CASE("executables share state until it is reset") {
   Builder b;
   const ScalarId position = b.scalar("position", 3, 1);
@@ -278,7 +284,7 @@ TEST_CASE("a computed row number is checked as it is used") {
                        "error[E0504]: item 1 names row 3, but there are rows 1 to 2", Error);
 }
 
-TEST_CASE("a constant is computed in binary64, whatever else the graph holds") {
+TEST_CASE("a constant is computed in float64, whatever else the graph holds") {
   Builder b;
   b.input(row({1}));
   const NodeId weight = b.add(op::Constant{row({1, 2}).converted(DType::F16)}, {}, real(1, 2));
