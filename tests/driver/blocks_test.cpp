@@ -7,7 +7,6 @@
 
 #include "codegen/cpu/processor.h"
 #include "driver/compiler.h"
-#include "ir/deferred.h"
 #include "ir/formats.h"
 #include "ir/reference.h"
 
@@ -136,7 +135,7 @@ TEST_CASE("weights in blocks can be gathered from, and read by any op") {
 TEST_CASE("loading a deferred weight, or some of its rows, keeps no decoded copy") {
   const Tensor stored = random_blocks(DType::Q4_Z, 21);
   int decodings = 0;
-  const Tensor weight = deferred_tensor(DType::Q4_Z, 21, kDepth, [&](std::byte* to) {
+  const Tensor weight = Tensor::deferred(DType::Q4_Z, 21, kDepth, [&](std::byte* to) {
     std::memcpy(to, stored.bytes(), stored.byte_size());
     ++decodings;
   });
