@@ -12,6 +12,7 @@ fuzz_target(bundle driver)
 fuzz_target(config runtime)
 fuzz_target(gguf runtime)
 fuzz_target(hub_name runtime)
+fuzz_target(image runtime)
 fuzz_target(jinja runtime)
 fuzz_target(npy runtime)
 fuzz_target(program driver)
@@ -19,12 +20,15 @@ fuzz_target(quantized runtime)
 fuzz_target(request serve)
 fuzz_target(safetensors runtime)
 fuzz_target(tokenizer runtime)
+fuzz_target(tuning driver)
 
 # The levels that parse tell the fuzzer where they have been, and are worth optimising.
 if(LOGOS_SANITIZED)
   foreach(level ir runtime frontend serve)
     target_compile_options(logos_${level} PRIVATE -O1 -fsanitize=fuzzer-no-link)
   endforeach()
+  set_property(SOURCE ../driver/tuning/tuning_file.cpp ../driver/tuning/schedule_book.cpp
+    TARGET_DIRECTORY logos_driver APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 endif()
 
 # TSan cannot share objects with ASan, so the pool's tests are built again from their few sources.

@@ -171,11 +171,41 @@ def request_seeds() -> Iterator[bytes]:
     yield b'So \n<tool_call>\n{"name": "f", "arguments": {"x": 1}}\n</tool_call>\n<tool_call>{' * 3
 
 
+def image_seeds() -> Iterator[bytes]:
+    from PIL import Image
+
+    vit = {"image_processor_type": "ViTImageProcessor", "image_mean": [0.4, 0.5, 0.6]}
+    convnext = {"feature_extractor_type": "ConvNextFeatureExtractor", "crop_pct": 0.7}
+    configs: list[dict[str, Any]] = [
+        vit | {"size": {"height": 9, "width": 7}, "do_center_crop": True, "crop_size": [4, 5]},
+        vit | {"do_resize": False, "rescale_factor": 0.01, "image_std": 0.3},
+        convnext | {"size": {"shortest_edge": 8}, "resample": 3},
+    ]
+    kinds = [("PNG", mode) for mode in ("1", "P", "LA", "RGB", "RGBA", "I;16")]
+    kinds += [("JPEG", mode) for mode in ("L", "RGB", "RGB", "CMYK")]
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (7, 11), np.uint8))
+    for index, (kind, mode) in enumerate(kinds):
+        exif = Image.Exif()
+        exif[0x112] = index  # The orientation.
+        file = io.BytesIO()
+        noise.convert(mode).save(file, kind, exif=exif, progressive=index % 2 == 0)
+        yield json.dumps(configs[index % len(configs)]).encode() + b"\0" + file.getvalue()
+
+
+def tuning_seeds() -> Iterator[bytes]:
+    schedules = ["rows:1,cols:16,tiles:2", "rows:2,cols:8,tiles:1;rows:4,cols:32,tiles:3"]
+    schedules += ["rows:48,cols:64,depth:32,tiles:4,splits:2,hopper:1", "rows:1,cols:1,tiles:1"]
+    for first in range(len(schedules)):
+        entries = enumerate(schedules[first:] + schedules[:first])
+        yield "".join(f"{id:016x} {sizes} matmul_0\n" for id, sizes in entries).encode()
+
+
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "bundle": bundle_seeds,
     "config": config_seeds,
     "gguf": gguf_seeds,
     "hub_name": hub_name_seeds,
+    "image": image_seeds,
     "jinja": jinja_seeds,
     "npy": npy_seeds,
     "program": program_seeds,
@@ -183,4 +213,5 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "request": request_seeds,
     "safetensors": safetensors_seeds,
     "tokenizer": tokenizer_seeds,
+    "tuning": tuning_seeds,
 }

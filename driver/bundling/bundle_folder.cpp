@@ -1,13 +1,9 @@
 #include "driver/bundling/bundle_folder.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include "runtime/bundle_plan.h"
-#include "runtime/system/files.h"
 
 namespace logos {
 namespace {
@@ -44,26 +40,17 @@ std::vector<fs::path> names_in(const fs::path& ready) {
 }  // namespace
 
 BundleFolder::BundleFolder(fs::path path)
-    : path_(std::move(path)),
-      is_new_(make_folder(path_)),
-      lock_(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
-  flock(lock_, LOCK_EX);
-  try {
-    fs::remove_all(path_ / kDraft);
-    if (fs::exists(path_ / kReady / kPlanFile)) finish_killed_build();
-    fs::remove_all(path_ / kReady);
-    read_earlier_plan(path_ / kPlanFile);
-  } catch (...) {
-    close(lock_);
-    throw;
-  }
+    : path_(std::move(path)), is_new_(make_folder(path_)), lock_(path_) {
+  fs::remove_all(path_ / kDraft);
+  if (fs::exists(path_ / kReady / kPlanFile)) finish_killed_build();
+  fs::remove_all(path_ / kReady);
+  read_earlier_plan(path_ / kPlanFile);
 }
 
 BundleFolder::~BundleFolder() {
   std::error_code ignored;
   fs::remove_all(path_ / kDraft, ignored);
   if (is_new_) fs::remove(path_, ignored);  // Only if it is empty.
-  close(lock_);
 }
 
 void BundleFolder::read_earlier_plan(const fs::path& file) {

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/system/files.h"
+
 namespace logos {
 
 /// By path within the folder: the pieces of each file.
@@ -38,7 +40,7 @@ class BundleFolder {
 
   std::filesystem::path path_;
   bool is_new_;
-  int lock_;
+  FileLock lock_;
   std::map<std::string, std::string> built_;
   bool is_plan_damaged_ = false;
 };

@@ -1,12 +1,8 @@
 #include "driver/tuning/tuning_file.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
 #include <fstream>
 #include <sstream>
@@ -25,6 +21,9 @@ namespace fs = std::filesystem;
 
 constexpr int kVersion = 1;
 constexpr size_t kIdLength = 16;
+
+/// Every command that compiles reads the file. This is room for about 60,000 kernels.
+constexpr size_t kMostBytes = size_t{1} << 22U;
 
 /// Another build may still be in use, so its file is left for this long.
 constexpr std::chrono::days kLongestUnused{30};
@@ -66,24 +65,6 @@ std::optional<std::pair<std::string, TunedKernel>> entry_in(const std::string& l
   if (spell(kernel.schedules) != tasks) return std::nullopt;
   return std::pair(id, kernel);
 }
-
-/// Held from reading a file to replacing it. The system lets go of it if the process dies.
-class FileLock {
- public:
-  explicit FileLock(const fs::path& path)
-      : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
-    if (descriptor_ < 0) throw file_error(path, std::generic_category().message(errno));
-    // Where a file system has no locks, the worst case is that another process's entry is lost.
-    while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
-    }
-  }
-  ~FileLock() { close(descriptor_); }
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
-
- private:
-  int descriptor_;
-};
 
 }  // namespace
 
@@ -141,9 +122,9 @@ TunedKernels TuningFile::read(const NoteTaker& on_note) const {
   }
   std::string text;
   try {
-    text = read_file(path_);
+    text = read_file(path_, kMostBytes);
   } catch (const Error&) {
-    return ignore(path_, "cannot be read");
+    return ignore(path_, fmt::format("cannot be read, or has more than {} bytes", kMostBytes));
   }
   if (!text.starts_with(heading())) {
     return ignore(path_, "is ignored, since it is damaged or has another format, device or build");
@@ -175,6 +156,9 @@ void TuningFile::add(const TunedKernels& kernels) const {
   std::string text = heading();
   for (const auto& [id, kernel] : all)
     text += fmt::format("{} {} {}\n", id, spell(kernel.schedules), kernel.name);
+  if (text.size() > kMostBytes) {
+    throw file_error(path_, fmt::format("would have more than {} bytes; delete it", kMostBytes));
+  }
   write_file(path_, {text});
 
   for (const fs::path& file : other_builds()) {

@@ -5,7 +5,7 @@
 #include <array>
 #include <bit>
 
-#include "runtime/system/streamed_file.h"
+#include "runtime/system/files.h"
 
 namespace logos {
 namespace {

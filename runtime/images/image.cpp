@@ -28,7 +28,18 @@ using namespace std::string_view_literals;
 
 constexpr const char* kCutShort = "the file is cut short";
 
+constexpr size_t kMostFileBytes = size_t{1} << 29U;
+constexpr int64_t kLongestSide = 1'000'000;
+
+/// A progressive JPEG usually has about 10 scans. A scan can take a few bytes of the file, and
+/// still cost a pass over the whole image.
+constexpr int kMostScans = 100;
+
 Image blank_image(int64_t width, int64_t height) {
+  if (std::max(width, height) > kLongestSide) {
+    throw Error(fmt::format("has {} by {} pixels, and the limit is {} a side; scale it down", width,
+                            height, kLongestSide));
+  }
   if (width * height <= kMostPixels) return Image({width, height});
   throw Error(fmt::format("has {} by {} pixels, and the limit is {} in all; scale it down", width,
                           height, kMostPixels));
@@ -51,6 +62,8 @@ class JpegDecoder {
                               errors_.msg_code == JWRN_JPEG_EOF ? kCutShort : fault_.data()));
     }
     jpeg_create_decompress(&jpeg_);
+    progress_.progress_monitor = count_scans;
+    jpeg_.progress = &progress_;
     jpeg_mem_src(&jpeg_, reinterpret_cast<const uint8_t*>(file.data()), file.size());
     jpeg_save_markers(&jpeg_, JPEG_APP0 + 1, 0xFFFF);
     jpeg_read_header(&jpeg_, TRUE);
@@ -91,6 +104,14 @@ class JpegDecoder {
     }
   }
 
+  static void count_scans(j_common_ptr jpeg) {
+    auto& self = *static_cast<JpegDecoder*>(jpeg->client_data);
+    if (self.jpeg_.input_scan_number <= kMostScans) return;
+    fmt::format_to_n(self.fault_.data(), self.fault_.size() - 1, "it has more than {} scans",
+                     kMostScans);
+    std::longjmp(self.on_fault_, 1);
+  }
+
   /// Files hold CMYK inverted, as Adobe's programs write it.
   void mix_inks(int64_t y) {
     for (int64_t x = 0; x < image_.size.width; ++x) {
@@ -103,6 +124,7 @@ class JpegDecoder {
 
   jpeg_decompress_struct jpeg_{};
   jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
   std::jmp_buf on_fault_{};
   std::array<char, JMSG_LENGTH_MAX> fault_{};
   std::vector<uint8_t> inks_;
@@ -124,7 +146,13 @@ class PngDecoder {
     unread_ = file;
     if (setjmp(png_jmpbuf(png_)) != 0) throw Error("cannot be read as PNG: " + fault_);
     png_set_read_fn(png_, this, read);
+    // `blank_image` checks the size, with a clearer message than the library's.
+    png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    // These chunks are compressed, so each could take megabytes, and none affects the pixels.
+    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER,
+                                reinterpret_cast<png_const_bytep>("zTXt\0iTXt\0iCCP"), 3);
     png_read_info(png_, info_);
+    const size_t most_for_row = 2 * png_get_rowbytes(png_, info_) + kSpareRowBytes;
     image_ = blank_image(png_get_image_width(png_, info_), png_get_image_height(png_, info_));
     png_set_expand(png_);
     png_set_strip_16(png_);
@@ -133,9 +161,12 @@ class PngDecoder {
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
     for (int pass = 0; pass < passes; ++pass) {
-      for (int64_t y = 0; y < image_.size.height; ++y)
+      for (int64_t y = 0; y < image_.size.height; ++y) {
+        allowed_ = most_for_row;
         png_read_row(png_, image_.pixel(0, y), nullptr);
+      }
     }
+    allowed_ = SIZE_MAX;
     png_read_end(png_, info_);
 
     png_uint_32 size = 0;
@@ -145,6 +176,10 @@ class PngDecoder {
   }
 
  private:
+  /// With the last row, the library inflates all the pixel data that is left over, which can be a
+  /// thousand times the file's size. So one row may take only this much more than it should need.
+  static constexpr size_t kSpareRowBytes = 1 << 18;
+
   [[noreturn]] static void fail(png_structp png, const char* message) {
     static_cast<PngDecoder*>(png_get_error_ptr(png))->fault_ = message;
     png_longjmp(png, 1);
@@ -154,14 +189,17 @@ class PngDecoder {
   static void ignore(png_structp /*png*/, const char* /*message*/) {}
 
   static void read(png_structp png, png_bytep into, size_t size) {
-    std::string_view& unread = static_cast<PngDecoder*>(png_get_io_ptr(png))->unread_;
-    if (size > unread.size()) png_error(png, kCutShort);
-    std::memcpy(into, unread.data(), size);
-    unread.remove_prefix(size);
+    auto& self = *static_cast<PngDecoder*>(png_get_io_ptr(png));
+    if (size > self.unread_.size()) png_error(png, kCutShort);
+    if (size > self.allowed_) png_error(png, "it has far more pixel data than its size needs");
+    std::memcpy(into, self.unread_.data(), size);
+    self.unread_.remove_prefix(size);
+    self.allowed_ -= size;
   }
 
   std::string fault_;
   std::string_view unread_;
+  size_t allowed_ = SIZE_MAX;
   png_structp png_;
   png_infop info_;
   Image image_;
@@ -214,7 +252,7 @@ Image decode(std::string_view file, std::string& exif) {
 }  // namespace
 
 Image read_image(const std::filesystem::path& path) {
-  const std::string file = read_file(path);
+  const std::string file = read_file(path, kMostFileBytes);
   refuse_placeholder(path, file);
   try {
     std::string exif;

@@ -17,7 +17,6 @@
 
 #include "ir/files_read.h"
 #include "ir/mapping.h"
-#include "runtime/system/streamed_file.h"
 
 #if __has_feature(address_sanitizer)
 #include <sanitizer/asan_interface.h>
@@ -149,11 +148,14 @@ Error file_error(const fs::path& path, std::string_view fault) {
   return Error(fmt::format("{}: {}", path.string(), fault));
 }
 
-std::string read_file(const fs::path& path) {
+std::string read_file(const fs::path& path, size_t most_bytes) {
   const File file = open_to_read(path);
   std::string contents;
   std::array<char, 65536> block{};
   while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
+    if (count > most_bytes - contents.size()) {
+      throw file_error(path, fmt::format("has more than {} bytes, which is the limit", most_bytes));
+    }
     contents.append(block.data(), count);
   }
   if (std::ferror(file.get()) != 0) throw system_error(path, "read");
@@ -217,6 +219,17 @@ void refuse_placeholder(const fs::path& path, std::string_view contents) {
     throw file_error(path, "is a web page, not the file itself; download it again");
   }
 }
+
+FileLock::FileLock(const fs::path& path)
+    : descriptor_(open(path.c_str(),
+                       (fs::is_directory(path) ? O_RDONLY : O_RDWR | O_CREAT) | O_CLOEXEC,
+                       DEFFILEMODE)) {
+  if (descriptor_ == -1) throw system_error(path, "locked");
+  while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
+  }
+}
+
+FileLock::~FileLock() { close(descriptor_); }
 
 TemporaryFolder::TemporaryFolder() {
   std::string name = std::filesystem::temp_directory_path() / "logosc-XXXXXX";

@@ -173,6 +173,10 @@ TEST_CASE("tuning files are kept apart by device and build, and writers lose not
     for (const auto& [id, kernel] : file.read(nullptr))
       CHECK(kernel.schedules == kernels.at(id).schedules);
   }
+
+  folder.write(file.path().filename(), whole + std::string(size_t{1} << 22U, '\n'));
+  CHECK(file.read(take).empty());
+  CHECK(notes.back().find("more than 4194304 bytes") != std::string::npos);
 }
 
 }  // namespace

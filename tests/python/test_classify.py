@@ -139,6 +139,22 @@ def test_an_image_is_turned_upright(check, orientation, tmp_path):
     check(file)
 
 
+def chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+def grey_png(width, height, stream, before=b""):
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0))
+    return b"\x89PNG\r\n\x1a\n" + header + before + chunk(b"IDAT", stream) + chunk(b"IEND", b"")
+
+
+def test_compressed_text_is_skipped(check, tmp_path):
+    """Inflated, these chunks would take 7 GB."""
+    text = chunk(b"zTXt", b"key\0\0" + zlib.compress(b"a" * 7_000_000))
+    (tmp_path / "a.png").write_bytes(grey_png(1, 1, zlib.compress(b"\0\x07"), 990 * text))
+    check(tmp_path / "a.png", same_as=Image.new("L", (1, 1), 7))
+
+
 def test_bad_images(logosc, folder, tmp_path):
     def refusal(contents):
         (tmp_path / "bad").write_bytes(contents)
@@ -149,11 +165,15 @@ def test_bad_images(logosc, folder, tmp_path):
         whole = (tmp_path / name).read_bytes()
         assert "cut short" in refusal(whole[:30]) and "cut short" in refusal(whole[:-100])
     assert "cannot be read as PNG" in refusal(whole[:200] + b"damage" + whole[206:])
-    header = b"IHDR" + struct.pack(">II", 20_000, 20_000) + whole[24:29]
-    assert "the limit is" in refusal(
-        whole[:12] + header + struct.pack(">I", zlib.crc32(header)) + whole[33:]
-    )
+    assert "the limit is 134217728 in all" in refusal(grey_png(20_000, 20_000, b""))
+    assert "the limit is 1000000 a side" in refusal(grey_png(2_000_000, 1, b""))
+    assert "far more pixel data" in refusal(grey_png(1, 1, zlib.compress(bytes(1 << 20), 0)))
     assert "neither JPEG nor PNG" in refusal(b"GIF89a")
+
+    noise().save(tmp_path / "a.jpg", progressive=True)
+    whole = (tmp_path / "a.jpg").read_bytes()
+    first_scan = whole[whole.index(b"\xff\xda") :].split(b"\xff\xc4")[0]
+    assert "more than 100 scans" in refusal(whole.replace(first_scan, 101 * first_scan))
 
 
 @pytest.mark.parametrize(
@@ -163,6 +183,8 @@ def test_bad_images(logosc, folder, tmp_path):
         ({"resample": 1}, "resample = 1 is not supported"),
         ({"do_pad": True}, "do_pad = true is not supported"),
         ({"size": {"longest_edge": 9}}, "is not supported"),
+        ({"size": 2**64}, "a side must be from 1 to 8192"),
+        ({"size": json.loads("[" * 200 + "]" * 200)}, "nested more than 100 deep"),
         ({"do_center_crop": True, "crop_size": 17}, "padding is not supported"),
     ],
 )
