@@ -1,6 +1,5 @@
 #include "codegen/kernel_cache.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <llvm-c/Core.h>
 #include <llvm/ADT/StringExtras.h>
@@ -15,6 +14,7 @@
 #include <thread>
 
 #include "runtime/system/files.h"
+#include "runtime/system/home.h"
 
 namespace logos {
 namespace {
@@ -37,15 +37,9 @@ std::string identify_file(const fs::path& file) {
   return error ? "" : fmt::format("{} {} {}", file.string(), size, time.time_since_epoch().count());
 }
 
-/// The shared library that holds this code, such as Python's module. It is noted as it is loaded,
+/// The file that holds this code, which may be Python's module. It is noted as it is loaded,
 /// since a newer one may be installed while the process runs.
-const std::string kLibrary = []() noexcept {
-  Dl_info found{};
-  const bool is_named = dladdr(&kVersion, &found) != 0 && found.dli_fname != nullptr;
-  // For a program that holds the code itself, the name is only how it was started.
-  if (!is_named || !fs::path(found.dli_fname).has_extension()) return std::string();
-  return identify_file(found.dli_fname);
-}();
+const std::string kLibrary = []() noexcept { return identify_file(file_holding(&kVersion)); }();
 
 /// The program, that library, and the LLVM that is loaded. Empty if the program's file has been
 /// replaced since it started.

@@ -3,7 +3,7 @@
 
 #include "fuzz/support.h"
 #include "runtime/bundle.h"
-#include "runtime/bundle_plan.h"
+#include "runtime/bundles/plan.h"
 #include "runtime/system/home.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

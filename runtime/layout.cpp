@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
-#include <functional>
-#include <thread>
 
 #include "ir/indices.h"
 #include "ir/reference.h"
 #include "runtime/block_layout.h"
 #include "runtime/devices/thread_pool.h"
+#include "runtime/system/sharing.h"
 
 namespace logos {
 namespace {
@@ -21,12 +20,6 @@ constexpr int64_t kBytesWorthThreads = 1 << 18;
 
 /// A file's pages are let go each time this much is packed, so no large weight is in memory twice.
 constexpr int64_t kSlabBytes = 16 << 20;
-
-void in_parallel(int64_t shares, const std::function<void(int64_t)>& work) {
-  std::vector<std::jthread> helpers;
-  for (int64_t share = 1; share < shares; ++share) helpers.emplace_back(work, share);
-  work(0);
-}
 
 template <int64_t kElementSize>
 void pack_panel(const Tensor& tensor, const Buffer& buffer, int64_t first_col, std::byte* panel) {
@@ -61,7 +54,7 @@ void pack_panels(const Tensor& tensor, const Buffer& buffer, std::byte* bytes) {
   const int64_t slab = ceil_div(kSlabBytes, panel_bytes);
   for (int64_t first = 0; first < panels; first += slab) {
     const int64_t count = std::min(slab, panels - first);
-    in_parallel(shares, [&](int64_t share) {
+    share_out(shares, cores, [&](int64_t share) {
       for (int64_t panel = first + count * share / shares;
            panel < first + count * (share + 1) / shares; ++panel) {
         pack(tensor, buffer, panel * layout.panel_width, bytes + panel * panel_bytes);

@@ -8,6 +8,7 @@
 
 #include "codegen/cpu/emit.h"
 #include "codegen/kernel_cache.h"
+#include "codegen/listing.h"
 #include "codegen/llvm/toolchain.h"
 #include "runtime/system/sharing.h"
 
@@ -22,10 +23,10 @@ ObjectCode compile_object(std::span<const tile::Kernel> kernels, const Processor
 
   ObjectCode code;
   for (const tile::Kernel& kernel : kernels) {
-    code.scratch_bytes.push_back(emit_kernel(module, kernel, symbol_of(kernel), processor));
+    code.scratch_bytes.push_back(emit_kernel(module, kernel, entry_of(kernel), processor));
     if (!with_listings) continue;
     llvm::raw_string_ostream listing(code.listings.emplace_back());
-    module.getFunction(symbol_of(kernel))->print(listing);
+    module.getFunction(entry_of(kernel))->print(listing);
   }
   // Optimising the IR would add nothing to explicit vector code but time.
   machine.run_passes(owner, "no-op-module");
@@ -40,7 +41,7 @@ ObjectCode cached_object(const tile::Kernel& kernel, const Processor& processor,
   if (folder.empty()) return compile_object({&kernel, 1}, processor, false);
   const std::string key =
       fmt::format("{} {} {} {} {}\n{}\n{}", processor.triple, processor.name, processor.features,
-                  processor.has_bf16_dot, processor.first_level_cache, symbol_of(kernel),
+                  processor.has_bf16_dot, processor.first_level_cache, entry_of(kernel),
                   structural_key(kernel));
 
   // An entry holds the kernel's scratch bytes, and then the object.

@@ -17,8 +17,6 @@ struct ObjectCode {
   std::vector<int64_t> scratch_bytes;
 };
 
-inline std::string symbol_of(const tile::Kernel& kernel) { return "logos_" + kernel.name; }
-
 ObjectCode compile_object(std::span<const tile::Kernel> kernels, const Processor& processor,
                           bool with_listings);
 

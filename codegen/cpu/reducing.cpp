@@ -1,5 +1,7 @@
 #include "codegen/cpu/reducing.h"
 
+#include "codegen/reductions.h"
+
 namespace logos::cpu {
 namespace {
 
@@ -15,15 +17,9 @@ Value* lanes_from(VectorBuilder& builder, Value* vector, int first, int width) {
 }  // namespace
 
 Value* identity(VectorBuilder& builder, tile::Primitive primitive, Element element) {
-  const bool is_max = primitive == tile::Primitive::Max;
-  Value* scalar = nullptr;
-  if (element == Element::Int) {
-    scalar = builder.index(primitive == tile::Primitive::Add ? 0 : is_max ? INT64_MIN : INT64_MAX);
-  } else if (primitive == tile::Primitive::Add) {
-    scalar = llvm::ConstantFP::getZero(builder.getFloatTy());
-  } else {
-    scalar = llvm::ConstantFP::getInfinity(builder.getFloatTy(), is_max);
-  }
+  const tile::Constant value = tile::identity_of(primitive);
+  Value* scalar = element == Element::Int ? builder.index(value.integer)
+                                          : llvm::ConstantFP::get(builder.getFloatTy(), value.real);
   return builder.CreateVectorSplat(builder.processor().lanes, scalar);
 }
 

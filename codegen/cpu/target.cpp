@@ -4,6 +4,7 @@
 
 #include "codegen/cpu/library.h"
 #include "codegen/cpu/native.h"
+#include "codegen/listing.h"
 #include "codegen/llvm/toolchain.h"
 #include "runtime/devices/cpu_device.h"
 
@@ -64,7 +65,7 @@ Backend open(const TargetOptions& options) {
         for (const ObjectCode& code : std::span(codes).subspan(1)) linked.add(code.object);
         std::vector<KernelHandle> handles;
         for (size_t index = 0; index < kernels.size(); ++index) {
-          auto* function = linked.function<NativeKernel::Function>(symbol_of(kernels[index]));
+          auto* function = linked.function<NativeKernel::Function>(entry_of(kernels[index]));
           handles.push_back(device->add({function, codes[index].scratch_bytes.front()}));
         }
         return handles;

@@ -120,8 +120,7 @@ class AttendWriter {
 
   /// From the first key that any of the tile's queries sees to one past the last.
   std::pair<Value, Value> keys_seen() {
-    const Value count = rows_.axis.count == kNone ? writer_.integer(rows_.axis.size)
-                                                  : Value{&writer_, rows_.axis.count};
+    const Value count = writer_.count_of(rows_.axis);
     Value begin = writer_.integer(0);
     Value end = optional_.pages == kNone ? writer_.length(key_extent())
                                          : writer_.size(key_count(writer_.graph(), node_).offset);

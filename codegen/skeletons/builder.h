@@ -72,6 +72,11 @@ class Builder {
   /// of `size`.
   Range bounded(Value start, int64_t size, Value end, bool is_aligned = true);
 
+  /// How many of the axis's elements exist, as a scalar.
+  Value count_of(Axis axis) {
+    return axis.count == kNone ? integer(axis.size) : Value{this, axis.count};
+  }
+
   const Instruction& operator[](Value value) const { return values_[value.id]; }
 
   /// False once the loop that holds the value has ended.

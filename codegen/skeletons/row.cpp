@@ -88,8 +88,7 @@ void write_tiles(TaskWriter& writer) {
   const int64_t size = writer.graph()[ring->destination].type.rows();
   const Value first = writer.position(ring->destination, "first_row", ring->first_row);
   const Value room = size - (rows.start + first) % size;
-  const Value count =
-      rows.axis.count == kNone ? writer.integer(rows.axis.size) : Value{&writer, rows.axis.count};
+  const Value count = writer.count_of(rows.axis);
   const Value passes = select(room < count, writer.integer(2), writer.integer(1));
   writer.for_each(writer.integer(0), passes, 1, [&](Value pass) {
     const Value height = select(pass < 1, min(room, count), count - room);

@@ -15,6 +15,7 @@
 #include "codegen/spyre/masks.h"
 #include "codegen/spyre/signature.h"
 #include "codegen/spyre/spelling.h"
+#include "codegen/spyre/triton_writer.h"
 
 namespace logos::spyre {
 namespace {
@@ -23,63 +24,6 @@ using namespace tile;
 
 /// Index arithmetic is 32 bits wide unless a loaded number, or a constant this large, takes part.
 constexpr int64_t kLargeConstant = 1 << 24;
-
-std::string_view type_of(Element element) {
-  switch (element) {
-    case Element::Int: return "tl.int64";
-    case Element::Real: return "tl.float32";
-    case Element::Bool: return "tl.int1";
-  }
-  return "";
-}
-
-/// The expression, with {0}, {1} and {2} for its operands.
-std::string_view spelling_of(Primitive primitive, Element element) {
-  const bool is_real = element == Element::Real;
-  switch (primitive) {
-    case Primitive::Add: return "{0} + {1}";
-    case Primitive::Subtract: return "{0} - {1}";
-    case Primitive::Multiply: return "{0} * {1}";
-    case Primitive::Divide: return is_real ? "{0} / {1}" : "{0} // {1}";
-    case Primitive::Remainder: return "{0} % {1}";
-    case Primitive::Max: return is_real ? "tl.where({0} > {1}, {0}, {1})" : "tl.maximum({0}, {1})";
-    case Primitive::Min: return is_real ? "tl.where({0} < {1}, {0}, {1})" : "tl.minimum({0}, {1})";
-    case Primitive::ShiftRight: return "{0} >> {1}";
-    case Primitive::Less: return "{0} < {1}";
-    case Primitive::LessOrEqual: return "{0} <= {1}";
-    case Primitive::Equal: return "{0} == {1}";
-    case Primitive::BitAnd:
-    case Primitive::And: return "{0} & {1}";
-    case Primitive::Select: return "tl.where({0}, {1}, {2})";
-    case Primitive::ToReal: return "tl.cast({0}, tl.float32)";
-    case Primitive::ToInt: return "tl.cast({0}, tl.int64)";
-    case Primitive::Abs: return "tl.abs({0})";
-    case Primitive::Sqrt: return "tl.sqrt({0})";
-    case Primitive::Exp: return "tl.exp({0})";
-    case Primitive::Ln: return "tl.log({0})";
-    case Primitive::Sin: return "tl.sin({0})";
-    case Primitive::Cos: return "tl.cos({0})";
-  }
-  return "";
-}
-
-std::string sum_of(const std::string& a, const std::string& b) {
-  return a == "0" ? b : fmt::format("{} + {}", a, b);
-}
-
-std::string shape_of(Block block) { return fmt::format("[{}, {}]", block.rows, block.cols); }
-
-std::string dot_of(const std::vector<std::string>& operands) {
-  return fmt::format("tl.dot({}, input_precision=\"ieee\")", fmt::join(operands, ", "));
-}
-
-int log2_of(int64_t power) { return std::countr_zero(static_cast<uint64_t>(power)); }
-
-/// A block whose columns are being rearranged.
-struct Columns {
-  std::string name;
-  int64_t lanes;
-};
 
 /// The items of a descriptor's narrowest block.
 int64_t unit_of(const Layout& layout) { return kDescriptorBytes / size_of(layout.dtype); }
@@ -102,15 +46,15 @@ std::set<int> stored_off_grid(const Kernel& kernel) {
 /// The layout to pass for each parameter that marks a descriptor.
 using Layouts = std::map<std::string, std::string>;
 
-class PartPrinter : PartNames {
+class PartPrinter : PartNames, TritonWriter {
  public:
   PartPrinter(const Part& part, Marks marks, const Signature& signature,
               const std::set<int>& off_grid, Listing& out)
       : PartNames(part),
+        TritonWriter(out),
         marks_(std::move(marks)),
         signature_(signature),
         off_grid_(off_grid),
-        out_(out),
         factors_(known_factors(part)) {
     for (const auto& [dot, marked] : marks_.dots) {
       printed_with_a_dot_.insert({marked.load, marked.right_side, part_[dot].operands[1]});
@@ -410,15 +354,6 @@ class PartPrinter : PartNames {
     return "";
   }
 
-  /// A descriptor that holds the whole block, since IBM's lowering neither clips nor fills one.
-  std::string describe(const Table& table, const std::string& base, const std::string& row,
-                       const std::string& end_col, Block block) {
-    std::string name = fresh_name("d");
-    out_.line("{} = tl.make_tensor_descriptor({}, [{}, {}], [{}, 1], {})", name, base,
-              sum_of(row, std::to_string(block.rows)), end_col, table.stride_name, shape_of(block));
-    return name;
-  }
-
   /// IBM's Triton takes a layout from a constexpr parameter, and never from a literal.
   std::string layout_parameter(const Table& table, bool is_transposed) {
     const Mark mark = mark_of(table, is_transposed);
@@ -444,52 +379,8 @@ class PartPrinter : PartNames {
     }
   }
 
-  /// 0, 1, 2... in 32 bits, as one row or one column.
-  std::string lane_numbers(Block block) {
-    const int64_t lanes = block.rows * block.cols;
-    if (lanes == 1) return let("tl.full([1, 1], 0, tl.int32)");
-    const std::string numbers =
-        let("tl.make_tensor_descriptor({0}, [{1}], [1], [{1}]).load([0])", kLaneTable, lanes);
-    return let("tl.reshape({}, {})", numbers, shape_of(block));
-  }
-
-  /// The `lanes` columns from `offset` on, wrapping around at the block's edge.
-  std::string cut(Columns block, int64_t offset, int64_t lanes) {
-    while (block.lanes > lanes || offset != 0) {
-      const int64_t half = block.lanes / 2;
-      if (offset % half + lanes <= half) {
-        block = {let("deal({}, {})[{}]", block.name, half, offset / half), half};
-        offset %= half;
-      } else {
-        block.name = let("slide({0}, {0}, {1}, {2})", block.name, offset, log2_of(block.lanes));
-        offset = 0;
-      }
-    }
-    return block.name;
-  }
-
-  /// Equal pieces in a row, with repeats after them to fill `lanes`.
-  std::string side_by_side(std::vector<Columns> pieces, int64_t lanes) {
-    while (pieces[0].lanes < lanes) {
-      std::vector<Columns> pairs;
-      for (size_t first = 0; first < pieces.size(); first += 2) {
-        const Columns& left = pieces[first];
-        const Columns& right = pieces[std::min(first + 1, pieces.size() - 1)];
-        pairs.push_back(
-            {let("weave({}, {}, {})", left.name, right.name, left.lanes), 2 * left.lanes});
-      }
-      pieces = std::move(pairs);
-    }
-    return pieces[0].name;
-  }
-
   Columns as_columns(ValueId id, Direction direction) {
     return {turned(names_[id], direction), lanes_of(along(id, direction))};
-  }
-
-  /// Rows are rearranged as the columns of the transpose.
-  std::string turned(const std::string& name, Direction direction) {
-    return direction == Direction::Cols ? name : let("tl.trans({})", name);
   }
 
   /// A reshape numbers all of a table's elements.
@@ -515,22 +406,9 @@ class PartPrinter : PartNames {
     return text;
   }
 
-  std::string fresh_name(std::string_view prefix = "v") {
-    return fmt::format("{}{}", prefix, out_.next_number());
-  }
-
-  /// Prints an expression under a new name, and gives the name.
-  template <class... Values>
-  std::string let(fmt::format_string<Values...> format, Values&&... values) {
-    std::string name = fresh_name();
-    out_.line("{} = {}", name, fmt::format(format, std::forward<Values>(values)...));
-    return name;
-  }
-
   Marks marks_;
   const Signature& signature_;
   const std::set<int>& off_grid_;
-  Listing& out_;
   std::vector<int64_t> factors_;
   std::set<ValueId> literals_;
   std::set<ValueId> wide_;                ///< The scalars that have 64 bits.

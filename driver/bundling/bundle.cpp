@@ -12,8 +12,8 @@
 
 #include "codegen/cpu/processor.h"
 #include "driver/bundling/bundle_folder.h"
-#include "driver/reports/json.h"
-#include "runtime/bundle_plan.h"
+#include "driver/bundling/plan_json.h"
+#include "runtime/bundles/plan.h"
 #include "runtime/layout.h"
 
 namespace logos {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "runtime/bundle_plan.h"
+#include "runtime/bundles/plan.h"
 
 namespace logos {
 namespace {

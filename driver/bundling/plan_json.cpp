@@ -1,18 +1,16 @@
-// A bundle's plan.json, which runtime/bundle_plan.cpp reads.
+#include "driver/bundling/plan_json.h"
+
 #include <algorithm>
 #include <array>
 
-#include "driver/reports/json.h"
 #include "driver/reports/json_writing.h"
 #include "ir/indices.h"
-#include "runtime/bundle_plan.h"
+#include "runtime/bundles/plan.h"
 
 namespace logos {
 namespace {
 
 using namespace json_writing;
-
-constexpr int kVersionWithShapes = 3;
 
 bool is_product(const Position& position) {
   return position.scalar != kNone && (position.factor != 1 || !position.others.empty());
@@ -55,7 +53,7 @@ int version_of(const Plan& plan, const tile::Module& module) {
   };
   if (needs_shapes(plan) || has_products(plan, module) ||
       std::ranges::any_of(plan.graph.nodes, has_start))
-    return kVersionWithShapes;
+    return kFirstVersionWithShapes;
   const bool has_host_indices = std::ranges::any_of(plan.buffers, [](const Buffer& buffer) {
     return buffer.layout.dtype == DType::I32 || buffer.layout.counts_from_zero;
   });
@@ -176,11 +174,10 @@ class PlanWriter {
   }
 
   Json buffer(BufferId id) const {
-    constexpr std::array kRoles{"input", "state", "constant", "result", "temporary"};
     const Buffer& buffer = plan_.buffers[id];
     const Layout& layout = buffer.layout;
     Json json{{"name", buffer.node == kNone ? "" : name_of_node(plan_.graph[buffer.node])},
-              {"role", kRoles.at(static_cast<size_t>(buffer.role))},
+              {"role", kRoleNames.at(static_cast<size_t>(buffer.role))},
               {"written", buffer.written},
               {"bytes", layout.bytes()},
               {"layout",
@@ -194,7 +191,7 @@ class PlanWriter {
     if (buffer.role == Role::Input) {
       json["rows"] = value({plan_.graph[buffer.node].type.actual_rows()});
     }
-    if (version_ >= kVersionWithShapes && is_given_or_kept(buffer)) {
+    if (version_ >= kFirstVersionWithShapes && is_given_or_kept(buffer)) {
       json["shape"] = shape(plan_.graph[buffer.node].type);
     }
     if (buffer.slot != kNone) json["slot"] = buffer.slot;
@@ -215,7 +212,7 @@ class PlanWriter {
               {"buffer", plan_.buffer_of[result.node]},
               {"rows", value({type.actual_rows()})},
               {"cols", type.cols()}};
-    if (version_ >= kVersionWithShapes) json["shape"] = shape(type);
+    if (version_ >= kFirstVersionWithShapes) json["shape"] = shape(type);
     return json;
   }
 

@@ -1,4 +1,4 @@
-// Everything that logosc writes as JSON. docs/commands.md and docs/bundle.md give the keys.
+// The commands' reports as JSON. docs/commands.md gives the keys.
 #pragma once
 
 #include <map>
@@ -13,28 +13,6 @@
 #include "driver/reports/roofline.h"
 
 namespace logos {
-
-struct ModelFacts {
-  int64_t context;
-  int64_t block;
-  int64_t vocabulary;
-  std::string many_rows_plan{};
-};
-
-/// All that goes into a plan.json.
-struct PlanFile {
-  const CompilerOptions& options;
-  const Compiled& compiled;
-  const GeneratedCode& code;
-  std::string constants_file;
-  std::map<BufferId, int64_t> constant_offsets;
-  std::optional<ModelFacts> model;
-  std::vector<std::string> processor_features{};
-  std::map<std::string, std::string> checksums{};  ///< By file.
-  std::map<std::string, std::string> earlier_checksums{};
-};
-
-std::string to_json(const PlanFile& file);
 
 /// One program's graphs, as a single report. If there are rooflines, there is one for each.
 std::string to_json(const std::vector<Explanation>& explanations,

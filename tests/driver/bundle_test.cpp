@@ -15,7 +15,7 @@
 #include "codegen/simulate/simulator.h"
 #include "driver/bundling/bundle_folder.h"
 #include "runtime/bundle.h"
-#include "runtime/bundle_plan.h"
+#include "runtime/bundles/plan.h"
 #include "runtime/formats/tensor_file.h"
 #include "runtime/system/files.h"
 #include "tests/driver/comparison.h"

@@ -10,6 +10,7 @@
 #include <map>
 
 #include "codegen/cpu/native.h"
+#include "codegen/listing.h"
 #include "codegen/llvm/toolchain.h"
 #include "driver/callable.h"
 #include "runtime/devices/cpu_device.h"
@@ -85,7 +86,7 @@ Backend guarded_backend(const cpu::Processor& processor) {
         const LinkedObject& linked = objects.emplace_back(code.object);
         std::vector<KernelHandle> handles;
         for (size_t index = 0; index < kernels.size(); ++index) {
-          auto* function = linked.function<NativeKernel::Function>(cpu::symbol_of(kernels[index]));
+          auto* function = linked.function<NativeKernel::Function>(entry_of(kernels[index]));
           handles.push_back(device->add({function, code.scratch_bytes[index]}));
         }
         return handles;

@@ -1,10 +1,9 @@
-#include "runtime/bundle_plan.h"
+#include "runtime/bundles/plan.h"
 
 #include <fmt/format.h>
 #include <zlib.h>
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "ir/formats.h"
@@ -15,7 +14,6 @@ namespace logos {
 namespace {
 
 constexpr int64_t kNewestVersion = 3;
-constexpr int64_t kFirstVersionWithShapes = 3;
 
 /// More than any machine has, and little enough that no sum or product of sizes wraps.
 constexpr int64_t kMostBytes = int64_t{1} << 48;
@@ -215,11 +213,9 @@ class PlanReader {
   }
 
   BundlePlan::Buffer buffer(const Field& field) const {
-    constexpr std::array<std::string_view, 5> kRoles{"input", "state", "constant", "result",
-                                                     "temporary"};
     BundlePlan::Buffer buffer{};
     buffer.name = field["name"].text();
-    buffer.role = static_cast<Role>(field["role"].name_in(kRoles));
+    buffer.role = static_cast<Role>(field["role"].name_in(kRoleNames));
     buffer.layout = read_layout(field["layout"]);
     buffer.bytes = field["bytes"].integer(0, kMostBytes);
     if (buffer.bytes != buffer.layout.bytes()) {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "runtime/bundle.h"
-#include "runtime/bundle_plan.h"
+#include "runtime/bundles/plan.h"
 #include "runtime/devices/device.h"
 #include "runtime/system/files.h"
 

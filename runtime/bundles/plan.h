@@ -1,6 +1,7 @@
 // A bundle's plan.json, read and checked. docs/bundle.md gives the keys.
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -17,6 +18,11 @@ namespace logos {
 
 inline constexpr std::string_view kPlanFile = "plan.json";
 inline constexpr std::string_view kPlanFormat = "logosc-plan";
+inline constexpr int kFirstVersionWithShapes = 3;
+
+/// In the order of `Role`.
+inline constexpr std::array<std::string_view, 5> kRoleNames{"input", "state", "constant", "result",
+                                                            "temporary"};
 
 /// (scalar * others * factor + offset) / divisor, rounded up.
 struct PlanValue {

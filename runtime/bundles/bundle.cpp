@@ -8,8 +8,9 @@
 #include <optional>
 #include <utility>
 
-#include "runtime/bundle_code.h"
+#include "runtime/bundles/code.h"
 #include "runtime/layout.h"
+#include "runtime/transfers.h"
 
 namespace logos {
 namespace {
@@ -31,16 +32,13 @@ struct ActualShape {
     }
   }
 
+  /// A buffer's rows are as wide as a run-time width can be, so the unused columns are dropped.
+  Tensor applied_to(const Tensor& stored) const { return stored.with_columns(cols).shaped(axes); }
+
   std::vector<int64_t> axes;
   int64_t rows = 1;
   int64_t cols = 1;
 };
-
-/// The rows of a buffer lie as far apart as the most that a run-time width can be.
-Tensor stored_tensor(std::span<const std::byte> bytes, const Layout& layout,
-                     const ActualShape& shape) {
-  return gather_rows(bytes, layout, shape.rows).with_columns(shape.cols).shaped(shape.axes);
-}
 
 std::string spelled(const std::vector<int64_t>& axes) {
   return axes.empty() ? "one number" : fmt::to_string(fmt::join(axes, " by "));
@@ -193,9 +191,8 @@ class LoadedPlan {
     for (const BundlePlan::Result& result : plan_.results) {
       const Layout layout = as_stored(plan_.buffers[result.buffer].layout);
       const ActualShape shape(result.shape, scalars);
-      std::vector<std::byte> bytes(shape.rows * layout.row_bytes());
-      device_.read(memory_[result.buffer], bytes);
-      results[result.name] = stored_tensor(bytes, layout, shape);
+      results[result.name] =
+          shape.applied_to(download(device_, memory_[result.buffer], layout, shape.rows));
     }
     return results;
   }
@@ -281,7 +278,9 @@ class LoadedPlan {
       }
       bytes = starts_.at(id);
       bytes.resize(buffer.bytes);
-      if (layout.holds_ints()) check_items(id, stored_tensor(bytes, layout, shape), scalars);
+      if (layout.holds_ints()) {
+        check_items(id, shape.applied_to(gather_rows(bytes, layout, shape.rows)), scalars);
+      }
     }
     device_.write(memory_[id], bytes);
   }

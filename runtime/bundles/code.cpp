@@ -1,4 +1,4 @@
-#include "runtime/bundle_code.h"
+#include "runtime/bundles/code.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
