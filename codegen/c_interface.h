@@ -1,4 +1,4 @@
-// What the C headers and launchers of all targets have in common.
+// The parts of a bundle's C header and launcher that all targets share.
 #pragma once
 
 #include <string>
@@ -17,7 +17,8 @@ struct CHeader {
   std::string_view declarations;
 };
 
-/// It names each buffer and scalar, and says of each buffer whose it is and how it lies.
+/// Returns logos.h, which names each buffer and scalar, and describes each buffer's role and
+/// layout.
 std::string c_header(const Plan& plan, const CHeader& own);
 
 /// The line that defines `logos_buffer_bytes`.

@@ -14,13 +14,13 @@ std::filesystem::path user_cache_folder();
 /// One file of a cache. Whatever goes wrong with it costs only the time to compile again.
 class CacheEntry {
  public:
-  /// `key` holds all that affects the code, except for the compiler itself.
+  /// `key` must contain everything that affects the code, except the build of the compiler.
   CacheEntry(const std::filesystem::path& folder, std::string_view key);
 
   /// Nothing if the file is missing or is not exactly as it was written.
   std::optional<std::string> read() const;
 
-  /// Other runs see all of it or none. It also drops the entries that have gone unused.
+  /// Writes the entry atomically, and prunes entries that have not been used for a long time.
   void write(std::string_view contents) const;
 
  private:

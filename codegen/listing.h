@@ -1,4 +1,4 @@
-// Generated code as text: its lines, and a program's own words in it.
+// Helpers for printing generated code: indented lines, and comments that quote the user's program.
 #pragma once
 
 #include <fmt/format.h>
@@ -46,8 +46,8 @@ inline std::string entry_of(const tile::Kernel& kernel) { return "logos_" + kern
 /// The kernel's sentences, and then its classes.
 std::vector<std::string> heading_of(const tile::Kernel& kernel);
 
-/// A comment for each line, whatever it holds, in any language where `marker` starts one that
-/// ends with the line.
+/// Turns each line into a line comment that starts with `marker`. The text is escaped, so that it
+/// cannot end the comment or continue it onto the next line.
 std::string comments(std::string_view marker, const std::vector<std::string>& lines);
 
 }  // namespace logos

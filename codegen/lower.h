@@ -1,4 +1,4 @@
-// From a plan to tile programs.
+// Lowers a plan to tile programs, which are the same for every target.
 #pragma once
 
 #include "ir/limits.h"

@@ -13,8 +13,8 @@ std::string label_of(const Plan& plan, const Buffer& buffer);
 
 class Identifiers {
  public:
-  /// A letter and then letters, digits and underscores; never the same twice. It may be a keyword,
-  /// so emitters add a prefix.
+  /// Returns a C identifier that resembles `text`, and is never the same twice. It may be a
+  /// keyword, so emitters add a prefix.
   std::string make(const std::string& text);
 
  private:

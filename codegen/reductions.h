@@ -1,4 +1,4 @@
-// What every target's reductions start from.
+// The initial value of a reduction, for every target.
 #pragma once
 
 #include <limits>
@@ -7,7 +7,7 @@
 
 namespace logos::tile {
 
-/// The Real, and the Int, that changes nothing when a Reduce by `combine` takes it in.
+/// The identity element of `combine`, both as a Real and as an Int.
 constexpr Constant identity_of(Primitive combine) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   switch (combine) {

@@ -1,4 +1,4 @@
-// A target is a record of limits, an emitter and a launcher.
+// The interface that every target implements: its limits, its code generator, and its device.
 #pragma once
 
 #include <filesystem>
@@ -17,7 +17,7 @@
 
 namespace logos {
 
-/// How a step's launches are made.
+/// How the kernels of one run are launched.
 enum class Launching : uint8_t {
   Plain,
   Graph,       ///< Recorded once and replayed, where the target can; elsewhere plain.
@@ -41,7 +41,7 @@ struct GeneratedFile {
   bool is_text = true;
 };
 
-/// What `plan.json` says about a kernel on this target: its threads, its scratch memory.
+/// A kernel's properties in `plan.json`, such as its thread count or its scratch memory.
 using Fact = std::variant<int64_t, bool, std::string, std::vector<std::map<std::string, int64_t>>>;
 using KernelFacts = std::vector<std::pair<std::string, Fact>>;
 
@@ -55,17 +55,17 @@ struct Backend {
   std::shared_ptr<Device> device;
   std::function<std::vector<KernelHandle>(std::span<const tile::Kernel>)> load;
 
-  /// Makes one kernel of them all. The launcher knows each by its place.
+  /// Compiles all the kernels into one. The launcher identifies each by its index.
   std::function<Launcher(std::span<const tile::Kernel>)> load_megakernel{};
 };
 
-/// Why a target has no use for each of these ways to run a plan, or nothing if it has.
+/// For `explain`: why the target does not use each of these features. Empty if it does use it.
 struct Declines {
   std::string_view graph = "the target does not ask for it";
   std::string_view megakernel = graph;
   std::string_view host_cache = graph;
 
-  /// Where its limits rule these out.
+  /// These two are shown when the target's `Limits` rule them out.
   std::string_view packed_heads{};
   std::string_view split_keys{};
 };
@@ -78,13 +78,14 @@ struct Target {
   GeneratedCode (*emit)(const Plan& plan, const tile::Module& module, const TargetOptions& options);
   Backend (*open)(const TargetOptions& options);
 
-  /// For a target whose kernels may not fit: nothing if they do, or else the limits to plan with
-  /// next. It throws an Error, with the numbers, when there are none tighter.
+  /// Returns nothing if the kernels fit the target, and otherwise smaller limits to plan with. It
+  /// throws an Error if the limits cannot shrink any further. Null if kernels always fit.
   std::optional<Limits> (*tighten)(const tile::Module& module, Limits limits) = nullptr;
 
   Declines declines{};
 
-  /// The 16-bit formats in which a product of many rows is quicker if both its sides have it.
+  /// The 16-bit formats in which a matrix multiplication of many rows is faster when both operands
+  /// have that format.
   std::vector<DType> (*matched_formats)(const TargetOptions& options) = nullptr;
 };
 
@@ -94,10 +95,10 @@ std::span<const Target> all_targets();
 /// "reference", and then the name of each of those.
 std::vector<std::string> target_names();
 
-/// None for the reference, which is no Target.
+/// The named target's `matched_formats`. The reference is not a Target, and has none.
 std::vector<DType> matched_formats(std::string_view name, const TargetOptions& options);
 
-/// What a GPU's matrix units take.
+/// F16 and BF16, which a GPU's tensor cores take.
 std::vector<DType> both_half_formats(const TargetOptions& options);
 
 /// Throws an Error that lists the targets if there is none of this name.

@@ -16,7 +16,7 @@ struct BundleOptions {
   std::string cuda_driver = "libcuda.so.1";
 };
 
-/// It is for one thread at a time.
+/// Only one thread may use a Bundle at a time.
 class Bundle {
  public:
   using Tensors = std::map<std::string, Tensor>;
@@ -29,17 +29,17 @@ class Bundle {
   Bundle& operator=(Bundle&&) noexcept;
   ~Bundle();
 
-  /// Gives the results, which no later run changes. An input that is left out has the values that
-  /// it was built with, and a size that is left out follows from an input's shape. A tensor of
-  /// more than two axes is given with them all (see `Tensor::shaped`), and a `Real input` as a
-  /// tensor of one item. Results have their declared rank.
-  /// Ints count from 1, or from 0 where the program declares that.
+  /// Runs the plan, and returns copies of its results in their declared shapes. An input that is
+  /// left out has the values that it was built with, and a size that is left out is inferred from
+  /// an input's shape. A tensor with more than two axes must be passed with that shape (see
+  /// `Tensor::shaped`), and a `Real input` as a tensor of one element. Ints count from 1, unless
+  /// the program declares that they count from 0.
   Tensors run(const Tensors& inputs = {}, const Scalars& scalars = {});
 
   /// The same with a model's second plan, which takes a block of tokens and shares the state.
   Tensors run_many_rows(const Tensors& inputs, const Scalars& scalars);
 
-  /// Fills every State with zeros.
+  /// Restores every state to its initial values.
   void reset_state();
 
  private:

@@ -366,7 +366,7 @@ class PlanExecutable : public DeviceExecutable {
     }
   }
 
-  /// State must not be left half updated, and a card replays a whole step at once.
+  /// State must not be left half updated, and a GPU replays a whole step at once.
   bool can_stop_midway() const {
     return Interruptible::is_active() && plan_.graph.updates.empty() &&
            device_.shares_host_memory();

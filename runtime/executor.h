@@ -15,16 +15,17 @@
 
 namespace logos {
 
-/// What stays on a device from one run to the next, shared by all the plans that run there.
+/// The constants and states that stay on a device between runs. All the plans that run there share
+/// them.
 class Residence {
  public:
   explicit Residence(Device& device) : device_(device) {}
 
   Device& device() const { return device_; }
 
-  /// For each of the plan's buffers, its memory if it is a constant or a state. A constant is
-  /// computed and packed only the first time that any plan asks for it. A state lies in the
-  /// host's memory if that plan has it among `in_host`.
+  /// Returns the memory of each of the plan's constants and states, by buffer. A constant is
+  /// computed and packed only the first time that any plan needs it. A new state that is among
+  /// `in_host` is placed in pinned host memory.
   std::vector<Memory> load(const Plan& plan, const std::set<BufferId>& in_host = {});
 
   void reset_state();
@@ -54,10 +55,10 @@ struct FinishedStage {
   std::function<Tensor(NodeId)> read;
 };
 
-/// While it holds a function, stages run one at a time and it is called after each.
+/// If an observer is set, stages run one at a time, and it is called after each.
 using Observer = std::function<void(const FinishedStage&)>;
 
-/// How a module's launches reach the device.
+/// A module's kernels once they are on a device, and the function that launches them.
 struct Loaded {
   std::vector<KernelHandle> kernels;  ///< What the launcher calls each of the module's.
   Launcher launcher;
@@ -68,21 +69,22 @@ struct Loaded {
 using ResultMaker =
     std::function<std::byte*(size_t index, DType dtype, const std::vector<int64_t>& shape)>;
 
-/// What only a device with a queue can do besides `run`.
+/// Adds asynchronous runs, which only a device with a WorkQueue supports.
 class DeviceExecutable : public Executable {
  public:
-  /// Queues a run, and returns at once. If it `is_fed`, each input that has the name of a result
-  /// takes that result of the run before, on the device. What `bindings` has for such an input is
-  /// only checked, so it must be the greatest that can come. Otherwise the run is the first of a
-  /// new chain, and those not yet collected are forgotten.
+  /// Queues a run, and returns at once. If `is_fed`, each input that has the name of a result takes
+  /// that result of the previous run, without leaving the device, as a sampled token does. The
+  /// value in `bindings` for such an input is used only for bounds checks, so it must be the
+  /// greatest possible. If not `is_fed`, the run starts a new chain, and results that were not
+  /// collected are dropped.
   virtual void start(Bindings bindings, bool is_fed) = 0;
 
   /// Waits for the chain's oldest run that is not yet collected, and gives its first result.
   virtual Tensor collect() = 0;
 
-  /// Queues a run whose results stay on the device. The inputs in the slots `on_device` are
-  /// windows on its memory. The Ints of both count from where the graph declares. It waits only
-  /// for values that the host must check or convert.
+  /// Queues a run whose results stay on the device. The inputs whose slots are in `on_device` point
+  /// to device memory. Ints in both count from 0 or 1, as the graph declares. It blocks only for
+  /// values that the host must check or convert.
   virtual void run_in_place(Bindings bindings, const std::set<int>& on_device,
                             const ResultMaker& make_result) = 0;
 };

@@ -15,7 +15,7 @@ namespace {
 /// A band of this many rows of a panel stays in the first-level cache while it is filled.
 constexpr int64_t kBand = 128;
 
-/// A smaller tensor is packed before a thread could start.
+/// A smaller tensor can be packed in less time than a thread takes to start.
 constexpr int64_t kBytesWorthThreads = 1 << 18;
 
 /// A file's pages are let go each time this much is packed, so no large weight is in memory twice.

@@ -1,4 +1,4 @@
-// Moves tensors between the host's dense rows and a buffer's layout.
+// Converts between dense row-major tensors and the layouts of a plan's buffers.
 #pragma once
 
 #include <span>

@@ -7,9 +7,9 @@
 
 namespace logos::megakernel {
 
-/// The table's 64-bit words. Tasks are numbered through the calls in order. A block claims the next
-/// number, and waits until all those of earlier calls are finished. Whatever it waits for has been
-/// claimed by a block that runs, so any number of blocks will do.
+/// Indices of the table's 64-bit words. The tasks of all the calls are numbered in order. A block
+/// claims the next number, and waits until every task of the earlier calls has finished. Those
+/// tasks have all been claimed by running blocks, so no number of blocks can deadlock.
 inline constexpr int64_t kClaimed = 0;
 inline constexpr int64_t kFinished = 16;  ///< In a cache line of its own.
 inline constexpr int64_t kEntries = 32;
@@ -19,8 +19,8 @@ inline constexpr int64_t kEnd = 0;  ///< One past its last task.
 inline constexpr int64_t kKernel = 1;
 inline constexpr int64_t kParameters = 2;  ///< Its buffers' addresses, and then its arguments.
 
-/// `handle` is the megakernel, which takes the table. Each call's `kernel` is a place in it.
-/// Other ranks cannot be reached from within a launch, so each exchange starts a new one.
+/// `handle` is the megakernel, which takes the table, and each call's `kernel` is an index within
+/// it. A kernel cannot communicate with other ranks, so each exchange starts a new launch.
 Launcher launcher(Device& device, KernelHandle handle, int64_t entry_words, int64_t blocks);
 
 }  // namespace logos::megakernel

@@ -28,15 +28,16 @@ const Ranks& ranks();
 /// rank has died, is an Error.
 std::string from_first_rank(const std::string& text);
 bool on_any_rank(bool holds);
-Tensor sum_across_ranks(const Tensor& part);  ///< In binary64.
+Tensor sum_across_ranks(const Tensor& part);  ///< In float64.
 
-/// Gives `launcher` the calls in stretches, in each of which only the first may have exchanges.
+/// Splits the calls before each one that has exchanges, and passes each group to `launcher`.
 Launcher split_at_exchanges(Launcher launcher);
 
-/// `launcher`, stopped before each call's exchanges so that MPI can make them.
+/// Wraps `launcher` so that MPI performs each call's exchanges, on the host, before the call.
 Launcher exchanging_on_host(Device& device, Launcher launcher);
 
-/// For a process that ends well. If one ends without this, `mpirun` stops the others and says so.
+/// Call this on success. If a process exits without it, `mpirun` stops the others and reports a
+/// failure.
 void leave_ranks();
 
 }  // namespace logos

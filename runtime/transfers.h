@@ -6,7 +6,7 @@
 
 namespace logos {
 
-/// A tensor's storage for as long as the caller holds the tensor.
+/// A view of the tensor's storage, which does not keep the tensor alive.
 Memory borrow(const Tensor& tensor);
 
 void upload(Device& device, const Tensor& tensor, const Buffer& buffer, const Memory& memory);

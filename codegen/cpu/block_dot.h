@@ -1,4 +1,4 @@
-// The inner loops of products whose weights are panels of a block format.
+// The inner loops of matrix multiplications whose weights are quantized and packed in panels.
 #pragma once
 
 #include "codegen/cpu/blocks.h"
@@ -16,9 +16,9 @@ struct BlockProduct {
   Extent cols;
 };
 
-/// A Q8_0 left side is first rewritten as records, one for each row of each run, in the order that
-/// the inner loop takes them. Each holds the run's quants, its scale, and the sums that correct for
-/// the weights' zero or minimum.
+/// Q8_0 activations are first rewritten as records, in the order in which the inner loop reads
+/// them. A record holds one row's run of 32 quants, their scale, and the sums that correct for the
+/// weights' zero point or minimum.
 int64_t record_bytes(int64_t rows, int64_t depth);
 
 /// A place among the records of a left side that has `rows` rows.

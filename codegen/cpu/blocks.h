@@ -1,4 +1,4 @@
-// Buffers in a block format: decoding any tile of one, and encoding Q8_0.
+// Decodes tiles of a buffer in any block format, and encodes Q8_0.
 #pragma once
 
 #include "codegen/cpu/vectors.h"

@@ -1,4 +1,4 @@
-// Sums of products of bytes, by whichever instructions the processor has for them.
+// Int8 dot products, with the best instructions that the processor has for them.
 #pragma once
 
 #include "codegen/cpu/vectors.h"
@@ -9,16 +9,17 @@ namespace logos::cpu {
 /// All vectors here have 32-bit lanes of four bytes each.
 class ByteProducts {
  public:
-  /// `panels` holds each panel's steps of quants. Work that depends on them alone is done here,
-  /// once. If `is_reused`, more is done here and less in `sums`, and what it gives waits in memory,
-  /// which leaves the registers to the sums.
+  /// `panels` holds each panel's quants, with one vector for each step of four terms. Work that
+  /// depends only on the weights is done here, once. If `is_reused`, more work moves here from
+  /// `sums`, and its results are kept on the stack so that the registers are free for the
+  /// accumulators.
   ByteProducts(VectorBuilder& builder, const BlockFormat& format, const std::vector<Values>& panels,
                bool is_reused);
 
   /// What `sums` in effect adds to each weight, and its caller must take off again.
   static int bias(const Processor& processor, const BlockFormat& format);
 
-  /// They are signed and within 127.
+  /// Returns signed activations, from -127 to 127.
   using Activations = std::function<llvm::Value*(int row, int step)>;
 
   /// By row and then by panel: in each lane, the sum over all the steps of the four products of

@@ -1,4 +1,5 @@
-// The inner loops of products: the only code that is tuned to the processor.
+// The inner loops of matrix multiplications. Here the inner dimension is called the depth, and one
+// index along it is a term.
 #pragma once
 
 #include <array>
@@ -28,7 +29,8 @@ struct Product {
   /// Tiles of the result's shape that the task will read or write next.
   std::vector<Place> companions{};
 
-  /// If not null, Ints for each row and each term, whose sum says where in `left` that item is.
+  /// For a convolution's windows, which are never copied out: an offset for each row and one for
+  /// each term, whose sum locates that element in `left`. Otherwise null.
   llvm::Value* row_offsets = nullptr;
   llvm::Value* term_offsets = nullptr;
 };
@@ -50,7 +52,7 @@ void add_to_result(VectorBuilder& builder, const Product& product, const Cursor&
 std::vector<Place> clamped_rows(VectorBuilder& builder, const Place& place, llvm::Value* first,
                                 int count, const Extent& rows);
 
-/// The same of the left side; and the column, in each of those rows, that holds a term.
+/// `clamped_rows` for the left operand, and the column of those rows that holds a term.
 std::vector<Place> left_rows(VectorBuilder& builder, const Product& product, llvm::Value* first,
                              int count);
 llvm::Value* left_column(VectorBuilder& builder, const Product& product, llvm::Value* term);
@@ -61,16 +63,17 @@ Place panel_at(VectorBuilder& builder, Place place, llvm::Value* col);
 std::array<llvm::Value*, 2> read_panel_row(VectorBuilder& builder, const Place& panel,
                                            llvm::Value* row);
 
-/// One row is bound by memory, which serves several long runs at once faster than one, and short
-/// runs worst of all. So a tile's panels are cut into stretches, and `body` gets the first column
-/// of a panel from each. Any panels left over come one at a time.
+/// A single row's multiplication is limited by memory bandwidth, which is highest with several long
+/// sequential streams. So the panels are divided into a few streams, and `body` receives the first
+/// column of one panel from each. Any panels that are left over come one at a time.
 void for_streams(VectorBuilder& builder, const Extent& cols, int64_t panel_width,
                  int64_t panel_bytes, const std::function<void(const Values& cols)>& body);
 
-/// Asks for the `bytes` that a stream, now at `pointer`, will reach a little later.
+/// Prefetches the `bytes` that a stream, now at `pointer`, will reach a little later.
 void prefetch_stream(VectorBuilder& builder, llvm::Value* pointer, int64_t bytes);
 
-/// Whole register blocks are stored, even where the last is partly outside the tile.
+/// The extra rows that a result needs, because whole blocks of accumulators are stored even when
+/// the last one extends past the tile.
 int64_t spare_rows(const Processor& processor);
 
 /// Output columns lie across the lanes, and each left element is broadcast.

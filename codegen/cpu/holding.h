@@ -9,11 +9,11 @@
 
 namespace logos::cpu {
 
-/// By value.
+/// For each value of the part, whether it is held in scratch memory.
 std::vector<bool> held_tiles(const tile::Kernel& kernel, const tile::Part& part,
                              const Processor& processor);
 
-/// Whether a loop's next value of what it carries can overwrite the last, an element at a time.
+/// Whether the next value of a loop-carried tile can overwrite the current one, element by element.
 bool updates_in_place(const tile::Part& part, const std::vector<bool>& held, const tile::Loop& loop,
                       size_t which);
 
@@ -21,15 +21,15 @@ bool updates_in_place(const tile::Part& part, const std::vector<bool>& held, con
 /// a few rows against a transposed tile, which would cost more to transpose than to multiply.
 bool sums_across_lanes(const tile::Part& part, const tile::Instruction& dot);
 
-/// Whether a Dot of many rows transposes its right side itself, a slab at a time. The whole of a
-/// deep one would not fit the caches.
+/// Whether a Dot of many rows transposes its right operand itself, one cache-sized slab at a time.
+/// Transposing a long inner dimension all at once would overflow the caches.
 bool turns_by_slabs(const tile::Kernel& kernel, const tile::Part& part,
                     const tile::Instruction& dot, const Processor& processor);
 
-/// Whether a Gather's tile is in memory as it is, at two strides.
+/// Whether a Gather is just a load with a row stride and a column stride.
 bool is_strided_load(const tile::Part& part, const tile::Instruction& tile);
 
-/// Whether a transposed tile is large enough to be turned in registers, and not read item by item.
+/// Whether a tile is large enough to be transposed in registers, rather than element by element.
 bool is_turned_in_squares(const tile::Type& type);
 
 /// Whether a load is one of several, side by side, that take all of their buffer's columns.
@@ -43,7 +43,7 @@ const Layout* block_layout_of(const tile::Kernel& kernel, const tile::Instructio
 bool has_block_weights(const tile::Kernel& kernel, const tile::Part& part,
                        const tile::Instruction& dot);
 
-/// Whether its left side is whole blocks of Q8_0 as well, so that it can multiply bytes.
+/// Whether its left operand is also whole blocks of Q8_0, so that it can use int8 instructions.
 bool multiplies_bytes(const tile::Kernel& kernel, const tile::Part& part,
                       const tile::Instruction& dot);
 

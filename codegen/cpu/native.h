@@ -20,8 +20,8 @@ struct ObjectCode {
 ObjectCode compile_object(std::span<const tile::Kernel> kernels, const Processor& processor,
                           bool with_listings);
 
-/// The same without listings, as an object for each kernel, made on up to so many threads. Each
-/// comes from the cache in `folder` if it is there, and otherwise goes into it.
+/// Compiles each kernel to its own object, on up to `threads` threads and without listings. Objects
+/// are read from the cache in `folder` when possible, and are otherwise added to it.
 std::vector<ObjectCode> cached_objects(std::span<const tile::Kernel> kernels,
                                        const Processor& processor,
                                        const std::filesystem::path& folder, int threads);

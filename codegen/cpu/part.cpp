@@ -116,9 +116,9 @@ class PartEmitter : Evaluator {
     places_[id] = home;
   }
 
-  /// The next task of a scan or of a transpose writes the next rows, which are in no cache: a
-  /// step's weights have pushed a state out, and a turned tile's rows are too short to be seen as
-  /// streams.
+  /// How many rows ahead a store should prefetch. The next task of a scan or a transpose writes the
+  /// following rows, which will not be in cache: the weights have evicted a scan's state, and a
+  /// transposed tile's rows are too short for the hardware prefetcher.
   int64_t prefetch_lead(const Instruction& store) const {
     const Instruction& value = part_[store.operands[2]];
     const tile::Type& type = value.type;
@@ -152,7 +152,8 @@ class PartEmitter : Evaluator {
     });
   }
 
-  /// Where the left side is loaded, and so once for all the column tiles that it meets.
+  /// Writes a Q8_0 left operand's records where it is loaded, so that all the column tiles share
+  /// them.
   void emit_records(ValueId left) {
     const tile::Type& type = part_[left].type;
     for (const Instruction& dot : part_.values) {
@@ -231,7 +232,8 @@ class PartEmitter : Evaluator {
     multiply_by_panels(builder_, product, frame_.scratch);
   }
 
-  /// Its block's loads and stores of the same shape, up to the next Dot, whose places are known.
+  /// The loads and stores of the Dot's shape that follow it, up to the next Dot, and whose
+  /// addresses are already known. The Dot prefetches them.
   std::vector<Place> companions_of(const Instruction& dot) {
     std::vector<Place> places;
     for (const ValueId id : rest_of_block_) {
@@ -250,7 +252,8 @@ class PartEmitter : Evaluator {
     return places;
   }
 
-  /// Where tiles side by side take whole rows of a buffer, each has a share of the rows after them.
+  /// If tiles side by side cover whole rows of a buffer, this tile's share of the following rows,
+  /// for prefetching. Otherwise null.
   Value* upcoming_after(ValueId id) {
     const Instruction& load = part_[id];
     if (!load.is<tile::Load>() || held_[id] || !takes_whole_rows(kernel_, part_, load))

@@ -1,11 +1,11 @@
-// One part of a kernel: its tiles, as loops over vectors.
+// Lowers one part of a kernel from operations on tiles to loops over vectors.
 #pragma once
 
 #include "codegen/cpu/evaluator.h"
 
 namespace logos::cpu {
 
-/// Gives the scratch bytes used.
+/// Returns the bytes of scratch memory that the part uses.
 int64_t emit_part(VectorBuilder& builder, const tile::Kernel& kernel, const tile::Part& part,
                   const Frame& frame);
 

@@ -8,7 +8,7 @@ namespace logos::cpu {
 
 constexpr int64_t kCacheLine = 64;
 
-/// How products of bytes are summed.
+/// The instructions that are available for int8 dot products.
 enum class ByteProduct : uint8_t {
   Widened,    ///< With no instruction for it.
   Pairs,      ///< x86: pmaddubsw, and then pmaddwd.
@@ -30,11 +30,12 @@ struct Processor {
   /// Two vectors, which is what one load of BF16 weights decodes to.
   int panel_width() const { return 2 * lanes; }
 
-  /// A quarter of the registers is left for a product's operands.
+  /// A quarter of the registers is left for a matrix multiplication's operands.
   int accumulators() const { return registers * 3 / 4; }
 };
 
-/// The host's if `arch` is empty or "native", or else one of a few that stand for many.
+/// Describes the host if `arch` is empty or "native", and otherwise a generic processor such as
+/// x86-64-v3.
 Processor find_processor(const std::string& arch);
 
 }  // namespace logos::cpu

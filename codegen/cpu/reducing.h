@@ -1,14 +1,14 @@
-// The two ends of a reduction that is taken a vector at a time.
+// The first and last steps of a vectorized reduction.
 #pragma once
 
 #include "codegen/cpu/vectors.h"
 
 namespace logos::cpu {
 
-/// A vector of the number that changes nothing.
+/// The primitive's identity element in every lane.
 llvm::Value* identity(VectorBuilder& builder, tile::Primitive primitive, tile::Element element);
 
-/// A vector of one lane.
+/// Reduces the lanes, and returns the result as a vector of one lane.
 llvm::Value* combine_lanes(VectorBuilder& builder, tile::Primitive primitive, llvm::Value* vector);
 
 }  // namespace logos::cpu

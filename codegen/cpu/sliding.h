@@ -1,5 +1,6 @@
-// Loads that are a few columns apart, as a filter's taps are. Nearly every wide vector of each
-// would straddle two cache lines, so they are cut from two vectors that are loaded once.
+// Finds loads that are a few columns apart, like the taps of a convolution filter. With wide
+// vectors, nearly all such loads would straddle two cache lines, so two vectors are loaded once and
+// each tap is shuffled out of them.
 #pragma once
 
 #include <map>
@@ -16,12 +17,12 @@ struct Slide {
   int span;             ///< and the last of them.
 };
 
-/// For those among a block's own loads.
+/// The Slide of each such load that stands directly in `block`.
 std::map<tile::ValueId, Slide> slides_in(const tile::Kernel& kernel, const tile::Part& part,
                                          const std::vector<tile::ValueId>& block, int lanes);
 
-/// The products of a filter: each is only added to a sum, and has a factor from a buffer that the
-/// block reads several times.
+/// The multiplications of a filter, which become fused multiply-adds. Each has one use, and a
+/// factor from a buffer that the block reads several times.
 std::set<tile::ValueId> taps_in(const tile::Part& part, const std::vector<tile::ValueId>& block);
 
 }  // namespace logos::cpu

@@ -14,7 +14,7 @@ namespace logos::cpu {
 
 using Values = std::vector<llvm::Value*>;
 
-/// Where a tile lies. Strides are in elements.
+/// A tile's address and layout in memory. Strides are in elements.
 struct Place {
   llvm::Value* base = nullptr;
   DType dtype = DType::F32;
@@ -52,7 +52,7 @@ class VectorBuilder : public llvm::IRBuilder<> {
   llvm::Type* real_vector(int width) { return llvm::FixedVectorType::get(getFloatTy(), width); }
   llvm::Value* zeros(int width) { return llvm::Constant::getNullValue(real_vector(width)); }
 
-  /// From any byte.
+  /// An unaligned load.
   llvm::Value* load(llvm::Type* type, llvm::Value* pointer) {
     return CreateAlignedLoad(type, pointer, llvm::Align());
   }
@@ -74,13 +74,13 @@ class VectorBuilder : public llvm::IRBuilder<> {
       std::function<Values(llvm::Value* start, llvm::Value* count, const Values& carried)>;
   Values for_vectors(llvm::Value* total, int width, const Values& initial, const VectorBody& body);
 
-  /// The results of `count` computations that share nothing, with their instructions in turns. A
-  /// processor looks too short a way ahead to overlap long chains that come one after another.
+  /// Emits `count` independent computations with their instructions interleaved. A processor's
+  /// out-of-order window is too short to overlap long dependency chains that follow one another.
   Values interleaved(int count, const std::function<llvm::Value*(int)>& compute);
 
   llvm::Value* address(const Place& place, llvm::Value* row, llvm::Value* col);
 
-  /// Gives Reals or Ints. Lanes that do not exist hold anything.
+  /// Loads a vector and widens it to float32 or int64. Lanes past `at.count` are undefined.
   llvm::Value* read(const Place& place, const Cursor& at);
 
   /// The same for lanes that each have an offset of their own, in elements.
@@ -89,7 +89,7 @@ class VectorBuilder : public llvm::IRBuilder<> {
   /// Rounds to the place's type.
   void write(const Place& place, const Cursor& at, llvm::Value* vector);
 
-  /// Of as many vectors as each has lanes.
+  /// Transposes a square matrix, given as one vector for each row.
   Values transposed(Values vectors);
 
   /// On scalars or vectors alike.
@@ -100,11 +100,11 @@ class VectorBuilder : public llvm::IRBuilder<> {
 
   enum class CacheLevel : uint8_t { First, Second };
 
-  /// Any address will do: nothing is read from it yet.
+  /// The address need not be valid.
   void prefetch(llvm::Value* pointer, CacheLevel level = CacheLevel::First);
 
-  /// The same vector, in a register at this point. Left to itself, LLVM reorders a block of integer
-  /// sums until it no longer fits the registers.
+  /// Forces the vector into a register at this point. Otherwise LLVM reorders a block of integer
+  /// additions until it has to spill.
   llvm::Value* pinned(llvm::Value* vector);
 
   llvm::Type* stored_type(DType dtype);

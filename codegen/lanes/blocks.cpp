@@ -11,7 +11,7 @@ using enum Primitive;
 
 constexpr int64_t kWordBits = 32;
 
-/// Between 2^23 and 2^24 a binary32's low bits count ones. So an integer that is added to this
+/// Between 2^23 and 2^24 a float32's low bits count ones. So an integer that is added to this
 /// number's bits becomes a Real without a conversion, which a GPU does at a fraction of the rate.
 constexpr float kWholeNumbers = 0x1.8p23F;
 

@@ -1,4 +1,4 @@
-// Buffers in a block format: decoding any of them from its Planes, and encoding Q8_0.
+// Decodes a buffer in any block format from its Planes, and encodes Q8_0.
 #pragma once
 
 #include <functional>
@@ -30,8 +30,8 @@ class BlockBuffer {
   /// How many neighbouring elements have the same scale and minimum.
   int64_t group() const { return format_.group != 0 ? format_.group : format_.size; }
 
-  /// Encodes a step of `cols`, which deals whole blocks to neighbouring threads. They go to `row`,
-  /// if it exists, from `first_col` on.
+  /// Quantizes one step of `cols`, which must give whole blocks to neighbouring threads. If
+  /// `row_exists`, they are stored in `row` from `first_col` on.
   void encode(const Spread& cols, Value step,
               const std::function<Value(const Coordinate&)>& value_at, Offset row, Value row_exists,
               Value first_col);

@@ -1,5 +1,5 @@
-// Writes a lanes program. It folds what it can prove, shares repeated work, lifts each value as far
-// out of its loops as its section allows, and turns aligned runs of accesses into vector ones.
+// Builds a lanes program. It folds constants, reuses equal values, hoists each value out of as many
+// loops as its section allows, and vectorizes aligned runs of accesses.
 #pragma once
 
 #include <algorithm>
@@ -42,8 +42,8 @@ class Builder {
   Value task() const { return task_; }
   Value thread() const { return thread_; }
 
-  /// For the rest of this scope, `thread` gives a copy that no compiler can tell from a new value.
-  /// What was computed from the old one is then computed again, and not kept in registers till now.
+  /// For the rest of this scope, `thread` returns an opaque copy of the thread's index. Values that
+  /// derive from it are then recomputed, which frees the registers that would have kept them alive.
   void renew_thread();
 
   Value apply(Primitive primitive, std::vector<Value> operands, bool wraps = false);
@@ -77,7 +77,7 @@ class Builder {
   ArrayId declare(Space space, Type type, int64_t size, std::string name, DType dtype = DType::F32);
   ArrayId declare(Array array) { return declare_at(innermost(), std::move(array)); }
 
-  /// An instruction that stays where it is put.
+  /// Appends an instruction that is never hoisted or shared.
   Value perform(Instruction instruction) { return append(std::move(instruction), innermost()); }
 
   /// A read may be lifted out of any condition, so its offset must always be valid.

@@ -1,4 +1,4 @@
-// Matrix products on tensor cores.
+// Matrix multiplication on tensor cores.
 #pragma once
 
 #include <map>
@@ -8,7 +8,7 @@
 
 namespace logos::lanes {
 
-/// A side whose whole depth is in shared memory before its product begins.
+/// An operand whose whole inner dimension is in shared memory before the multiplication begins.
 struct StagedSide {
   Sheet sheet;
   Value slot;
@@ -18,10 +18,11 @@ using StagedSides = std::map<std::pair<tile::ValueId, Side>, StagedSide>;
 /// The window that holds all of a product's depth.
 int64_t whole_window(const Product& product);
 
-/// Whether one more product of the same left side, with no addend, can share their pass over it.
+/// Whether `other`, which has the same left operand and no addend, can share one pass over that
+/// operand with `products`.
 bool can_multiply_together(std::span<const Product> products, const Product& other);
 
-/// Computes Dots that have one left side into their homes.
+/// Computes Dots that share their left operand, and leaves each result in its Home.
 void multiply_fragments(std::span<const Product> products, const StagedSides& staged,
                         const Hardware& hardware);
 

@@ -16,14 +16,15 @@ enum class Home : uint8_t {
 struct Placement {
   Home home = Home::Nowhere;
 
-  /// Whether an element can only be had by its own thread: it is in registers, or is computed from
-  /// tiles that are. Such a tile is only ever read at its own shape, element by element.
+  /// Whether each element is available only to the thread that owns it, because the tile is in
+  /// registers or is computed from tiles that are. Such a tile can only be read elementwise, at its
+  /// own shape.
   bool is_private = false;
 };
 
-/// Which of a part's tiles are dealt to the threads as tensor cores deal their results. Each row
-/// then belongs to four neighbouring threads, so that a softmax between two products, or an
-/// epilogue after one, never leaves the registers.
+/// Says which tiles use the register layout of a tensor core's results, in which each row belongs
+/// to four neighbouring threads. A softmax between two matrix multiplications, or an epilogue after
+/// one, can then stay in registers.
 struct Fragments {
   int64_t rows = 0;  ///< Of the part's products, or 0 if they do not run on tensor cores.
   int64_t most_cols = 0;

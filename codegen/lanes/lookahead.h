@@ -1,5 +1,6 @@
-// Stages the sides of a loop's products ahead of time, as attention needs: its queries once, before
-// the loop, and each pass's keys and values during the pass before.
+// Software pipelining for a loop of matrix multiplications, such as attention's. The queries are
+// copied to shared memory once, before the loop, and each iteration copies the keys and values of
+// the next.
 #pragma once
 
 #include <functional>
@@ -13,7 +14,7 @@ class Lookahead {
  public:
   using ScalarSource = std::function<Value(tile::ValueId)>;
 
-  /// Writes what comes before the loop, and adds to `staged` the sides that it looks after.
+  /// Writes the loop's prologue, and adds to `staged` the operands that it will copy.
   Lookahead(Tiles& tiles, const tile::Instruction& loop, int64_t workspace_bytes,
             ScalarSource compute, StagedSides& staged);
 

@@ -1,4 +1,4 @@
-// From a tile program to a lanes program: the part of code generation that GPUs have in common.
+// Lowers a tile program to a lanes program (see program.h), which the PTX and Metal targets share.
 #pragma once
 
 #include <span>
@@ -13,8 +13,8 @@ namespace logos::lanes {
 /// The tiles that suit a block of threads.
 Limits block_limits();
 
-/// Nothing if each kernel can do with a block's shared memory; otherwise limits with smaller tiles.
-/// Throws an Error, with the numbers, if there are none.
+/// Returns nothing if every kernel fits a block's shared memory, and otherwise limits with smaller
+/// tiles. Throws an Error if the tiles cannot shrink any further.
 std::optional<Limits> tighten(std::span<const tile::Kernel> kernels, Limits limits,
                               const Hardware& hardware);
 

@@ -1,5 +1,6 @@
-// Tensor cores multiply 16-bit Reals exactly and sum in float32. So that nothing is rounded on the
-// way in, a wider Real goes in as several pieces whose sum it is, and every pair is multiplied.
+// Tensor cores multiply 16-bit numbers exactly, and accumulate in float32. To avoid rounding a
+// float32 operand, it is split into several 16-bit pieces that add up to it, and every pair of
+// pieces is multiplied.
 #pragma once
 
 #include <vector>
@@ -12,7 +13,7 @@ namespace logos::lanes {
 /// range.
 inline constexpr float kWeightScale = 0x1p15F;
 
-/// How a product's sides are cut.
+/// The format of the pieces, and how many each operand has.
 struct Pieces {
   explicit Pieces(const Product& product);
 
@@ -25,8 +26,8 @@ struct Pieces {
   bool scales_left = false;  ///< By `kWeightScale`.
 };
 
-/// The side, if it goes in as its quants. They are small integers, which BF16 holds, and their
-/// scales are applied to the sum over each group.
+/// The operand, if it is quantized and its quants are multiplied directly. They are small integers,
+/// which BF16 holds exactly, and each group's scale is applied to that group's sum.
 std::optional<StoredSide> quants_of(const Product& product, Side side);
 
 /// What is left of `x` after each of its pieces but the last, starting with `x` itself. A BF16

@@ -1,4 +1,4 @@
-// What a task can ask of memory while it still waits for the launches before its own.
+// Prefetches that a task can issue while it waits for earlier launches to finish.
 #pragma once
 
 #include <functional>
@@ -7,9 +7,9 @@
 
 namespace logos::lanes {
 
-/// If the part is bound by memory, has the cache fetch each tile whose place follows from the task
-/// and the arguments alone; in a loop, those of the first pass. `task` counts from the part's
-/// first, and `compute` gives the value of a scalar whose operands have theirs.
+/// If the part is limited by memory bandwidth, prefetches each tile whose address depends only on
+/// the task and the arguments. In a loop, it covers the first iteration. `task` counts from the
+/// part's first task, and `compute` evaluates a scalar whose operands are already known.
 void prefetch_loads(Tiles& tiles, Value task, const std::function<Value(tile::ValueId)>& compute);
 
 }  // namespace logos::lanes

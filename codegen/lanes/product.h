@@ -1,4 +1,5 @@
-// Matrix products on a block of threads: what the ways of computing one have in common.
+// What the GPU's ways of multiplying matrices have in common. A Product is one matrix
+// multiplication, its sides are its two operands, and its depth is the inner dimension.
 #pragma once
 
 #include <functional>
@@ -11,14 +12,14 @@
 
 namespace logos::lanes {
 
-/// Of 2-byte elements, what one load gives.
+/// The number of 16-bit elements in one vector load.
 inline constexpr int64_t kNarrowRun = kVectorBytes / 2;
 inline constexpr int64_t kRealBytes = 4;
 inline constexpr int64_t kRealRun = kVectorBytes / kRealBytes;
 
 enum class Side : uint8_t { Left, Right };
 
-/// A side that is a piece of a buffer, as it lies there.
+/// An operand that is loaded directly from a buffer.
 struct StoredSide {
   const tile::Instruction* load;
   int buffer;
@@ -26,7 +27,7 @@ struct StoredSide {
   bool along_depth;  ///< Whether the buffer's rows run along the product's depth.
 };
 
-/// A piece of a side's depth. The side's other axis is said to go across.
+/// A range of an operand's inner dimension. The operand's other axis is called `across`.
 struct Window {
   Side side;
   Value origin;
@@ -71,7 +72,7 @@ struct Product {
   /// BF16 or F16 if that holds each of the side's elements exactly, and otherwise F32.
   DType exact_format(Side side) const;
 
-  /// Deals the window's elements to the threads.
+  /// Distributes the window's elements over the threads.
   using WindowVisitor = std::function<void(const Coordinate& k, const Coordinate& across)>;
   void sweep(const Window& window, const WindowVisitor& visit) const;
 
@@ -99,8 +100,8 @@ Fragments fragments_of(const tile::Part& part, const Hardware& hardware);
 /// straight into registers. No barrier stands between the products, so their loads overlap.
 void stream_products(std::span<const Product> products, bool has_byte_dot);
 
-/// Both sides are staged in shared memory as binary32. Each thread accumulates a block of the
-/// result, or each warp a block of Matrices.
+/// Both operands are copied to shared memory as float32. Each thread accumulates a block of the
+/// result, or else each warp accumulates a block of Metal's 8 by 8 matrices.
 void multiply_staged(const Product& product, bool in_matrices);
 
 }  // namespace logos::lanes

@@ -62,7 +62,7 @@ struct Array {
   }
 };
 
-/// Constants and the next four stand in no block.
+/// Constants, and the next four instructions, belong to no block.
 struct Constant {
   float real = 0;
   int64_t integer = 0;
@@ -75,7 +75,7 @@ struct Argument {
 struct TaskIndex {};
 struct ThreadIndex {};
 
-/// Its For defines it.
+/// A loop's counter, which its For defines.
 struct Counter {};
 
 /// (operands...)
@@ -234,8 +234,8 @@ struct AwaitCopies {
   int pending;
 };
 
-/// On one element of a shared array of Ints, which tells when some StartBoxCopies have landed. It
-/// does so again and again, and its phase, which starts as 0, changes each time.
+/// An operation on an mbarrier: one element of a shared array of Ints, which reports when a set of
+/// StartBoxCopies has finished. It is reusable, and its phase, which starts as 0, flips each time.
 struct Signal {
   enum Kind : uint8_t {
     Create,   ///< (index), by one thread.
@@ -279,7 +279,7 @@ struct If {
   Block body{};
 };
 
-/// A stretch in which no thread reads what another writes. Barriers stand only between sections.
+/// Code in which no thread reads what another writes. Barriers are placed only between sections.
 struct Section {
   std::string purpose;
   Block body{};
@@ -319,7 +319,7 @@ struct Instruction {
 
 enum class MatrixUnits : uint8_t { None, Fragments, Matrices };
 
-/// What a program may use.
+/// The features of the GPU that a program may use.
 struct Hardware {
   int64_t shared_bytes;
   MatrixUnits matrix_units = MatrixUnits::None;  ///< Fragments come with StartCopy.

@@ -1,4 +1,5 @@
-// How the elements of a tile are dealt out to the threads of a block.
+// How the elements of a tile are distributed over the threads of a block. To deal an element is to
+// give it to a thread.
 #pragma once
 
 #include <functional>
@@ -40,7 +41,7 @@ struct Coordinate {
   Value slot;  ///< Among this thread's elements.
 };
 
-/// Both axes, over all the threads.
+/// The distribution of both axes of a tile over all the threads.
 struct Cover {
   Spread rows;
   Spread cols;
@@ -48,7 +49,7 @@ struct Cover {
   int64_t slots() const { return rows.slots() * cols.slots(); }
 };
 
-/// Registers can only be named in a loop that is unrolled in full.
+/// An array stays in registers only if the loops that index it are fully unrolled.
 enum class Unroll : uint8_t { Fully, Partly };
 
 int64_t power_of_two_above(int64_t value);
@@ -74,7 +75,8 @@ void for_each(Builder& builder, const Spread& spread, Unroll unroll, const Coord
 /// row * stride + col
 Offset flatten(Builder& builder, Offset row, int64_t stride, Offset col);
 
-/// A value that the threads along an axis each have a share of, combined as far as warps can.
+/// The result of reducing within each warp. An axis that spans several warps is left with several
+/// partial results, or copies.
 struct Combined {
   Value value;
   Value copy;       ///< Which of the axis's `copies_left` this is.

@@ -1,4 +1,5 @@
-// The tiles of one task as its threads see them: any element, wherever its tile is kept.
+// Gives a thread access to any element of a task's tiles, whether it is in registers, in shared
+// memory, or computed on demand.
 #pragma once
 
 #include <functional>
@@ -33,7 +34,7 @@ struct Storage {
   int64_t stride = 0;  ///< Between the rows of a shared array, if they are padded.
 };
 
-/// The way that the loads behind a tile run through memory.
+/// The direction in which the loads that feed a tile are contiguous in memory.
 struct Grain {
   tile::Direction direction = tile::Direction::Cols;
   int64_t vector_length = 4;
@@ -70,7 +71,8 @@ class Tiles {
   /// An axis that one thread has to itself, until it is dealt.
   Spread spread(const tile::Axis& axis) const;
 
-  /// It follows from the shape alone, so tiles of one shape meet in registers without moving.
+  /// The distribution depends only on the shape, so tiles of one shape can be combined in registers
+  /// without moving data.
   Cover cover(const tile::Type& type) const;
 
   /// For reading a tile. Unless registers tie its elements to threads, neighbouring threads take
@@ -82,7 +84,7 @@ class Tiles {
   Storage allocate(tile::ValueId id, Home home, std::string name);
   void fill(const Storage& storage, const tile::Type& type, const Producer& produce);
 
-  /// Gives the tile its home, and fills that in a section of its own.
+  /// Allocates the tile's storage, and fills it in a section of its own.
   void keep(tile::ValueId id, std::string name, std::string purpose, const Producer& produce);
 
  private:

@@ -64,7 +64,7 @@ class Functions {
   }
 
   /// sin(x + pi * half_turns), for any float. 1 / pi is taken in pieces of 28 bits, whose products
-  /// with a float are exact in binary64, so whole turns drop out of each with no error.
+  /// with a float are exact in float64, so whole turns drop out of each with no error.
   Value* sin(Value* x, double half_turns) {
     constexpr std::array kInversePi{0x1.45f306cp-2,  0x1.c9c8828p-30,  0x1.29fc274p-57,
                                     0x1.7d1f534p-85, 0x1.bb81b6cp-114, 0x1.4acc9ep-144,

@@ -1,4 +1,5 @@
-// LLVM's passes, back ends and linker. Its C interface serves, and is far quicker to compile.
+// Wraps LLVM's passes, back ends and JIT linker. It uses LLVM's C interface, whose headers are far
+// quicker to compile.
 #pragma once
 
 #include <llvm-c/Types.h>
@@ -53,7 +54,7 @@ class LinkedObject {
  public:
   explicit LinkedObject(std::string_view object);
 
-  /// Links another beside it.
+  /// Links another object into the same JIT.
   void add(std::string_view object);
 
   template <class Function>

@@ -17,8 +17,8 @@ enum class Arguments : uint8_t {
 /// Adds the program's kernel to the module.
 void emit_kernel(const lanes::Program& program, Arguments arguments, const IrModule& module);
 
-/// The name, parameters and sizes of the one kernel that runs any of the programs, which must be
-/// resident. Its buffer is the table of runtime/megakernel.h.
+/// The name, parameters and sizes of a megakernel, which can run any of the programs. They must
+/// have been lowered with `is_resident`. Its only buffer is the table of runtime/megakernel.h.
 lanes::Program megakernel_signature(std::span<const lanes::Program> programs);
 int64_t megakernel_entry_words(std::span<const lanes::Program> programs);
 void emit_megakernel(std::span<const lanes::Program> programs, const IrModule& module);

@@ -1,4 +1,4 @@
-// What PTX can do and LLVM has no name for.
+// PTX instructions for which LLVM has no intrinsic, as inline assembly.
 #pragma once
 
 #include <llvm/IR/IRBuilder.h>
@@ -13,12 +13,13 @@ namespace logos::ptx {
 /// An instruction with no operands, which no load or store may cross.
 void emit_text(llvm::IRBuilder<>& ir, std::string_view text);
 
-/// Warpgroups and the copy engine reach shared memory by another path than threads do.
+/// wgmma and TMA access shared memory through the async proxy, so they need this fence to be
+/// ordered with ordinary accesses.
 void emit_proxy_fence(llvm::IRBuilder<>& ir);
 
 llvm::Value* emit_exp(llvm::IRBuilder<>& ir, llvm::Value* x);
 
-/// How wgmma finds a matrix, which starts `side.further` elements after `place`.
+/// wgmma's descriptor for the matrix that starts `side.further` elements after `place`.
 llvm::Value* emit_descriptor(llvm::IRBuilder<>& ir, llvm::Value* place,
                              const lanes::SharedSide& side);
 

@@ -1,4 +1,4 @@
-// NVIDIA cards, through LLVM's NVPTX back end.
+// NVIDIA GPUs, through LLVM's NVPTX back end.
 #pragma once
 
 #include "codegen/lanes/program.h"
@@ -17,14 +17,14 @@ lanes::Hardware hardware(const TargetOptions& options);
 IrModule optimized_module(std::span<const lanes::Program> programs, const TargetOptions& options,
                           Arguments arguments = Arguments::AsParameters);
 
-/// Is given some kernels' IR, and the signature of each.
+/// Loads a module of kernels on a device, given the signature of each.
 using Loader = std::function<std::vector<KernelHandle>(IrModule, std::span<const lanes::Program>)>;
 
 /// Compiles for the options' architecture, and leaves the loading to `load`.
 Backend backend(const std::shared_ptr<Device>& device, const TargetOptions& options,
                 const Loader& load);
 
-/// Prints the IR, and has the card's driver compile it.
+/// Prints the IR, and has the GPU's driver compile it.
 Loader card_loader(const std::shared_ptr<CudaCard>& card, const TargetOptions& options);
 
 }  // namespace logos::ptx

@@ -25,7 +25,7 @@ struct Frame {
   std::function<void()> await_launches;
 };
 
-/// At the builder's place, which it leaves after the task.
+/// Emits the task at the builder's insertion point, and leaves that point after it.
 void emit_task(llvm::IRBuilder<>& ir, const lanes::Program& program, const Frame& frame);
 
 llvm::BasicBlock* new_block(llvm::IRBuilder<>& ir, const char* name);

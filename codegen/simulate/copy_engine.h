@@ -11,8 +11,9 @@
 
 namespace logos::simulate {
 
-/// For one block. A copy lands only when a thread waits for it, and until then its place holds
-/// NaNs. Each call gives what is wrong with it, or null. A signal is known by its place.
+/// Simulates one block's copies. A copy completes only when a thread waits for it, and its
+/// destination holds NaNs until then, which exposes a missing wait. Each call returns a description
+/// of its misuse, or null. A signal is identified by its address.
 class CopyEngine {
  public:
   struct Box {

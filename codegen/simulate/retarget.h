@@ -1,4 +1,5 @@
-// Makes a GPU's LLVM IR fit to run on the host, with the GPU's own operations as calls.
+// Rewrites a GPU's LLVM IR to run on the host. Each GPU-specific operation becomes a call to the
+// simulator.
 #pragma once
 
 #include <cstdint>

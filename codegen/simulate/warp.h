@@ -1,4 +1,5 @@
-// What the lanes of a warp do together. Each brings a record, and leaves with its results there.
+// Simulates the instructions that a whole warp executes together. Each lane passes a record with
+// its operands, and receives its results in the same record.
 #pragma once
 
 #include <array>

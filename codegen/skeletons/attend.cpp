@@ -345,9 +345,10 @@ class AttendWriter {
     return next;
   }
 
-  /// Counts, for each query and column, the values that it sees and that pull the sum up or down
-  /// without bound. A NaN does both. One product holds both counts, since neither can reach half of
-  /// `unit`.
+  /// Adds the infinities and NaNs among the values that each query sees. For each query and column,
+  /// it counts the values that are +inf and those that are -inf, and a NaN counts as both. One
+  /// matrix multiplication gives both counts, because the second is scaled by `unit`, and neither
+  /// can reach half of that.
   Running add_infinities(Running running, Keys keys) {
     // A task with a mask has one group.
     const Value value = group_tiles(keys.fetch, node_.operands[2], value_width_)[0];

@@ -1,4 +1,5 @@
-// Writes a body for one tile. Each variable is one number, or moves along the tile's axes.
+// Evaluates a body, which defines one element, for a whole tile. Each of its variables is either a
+// single number or a range along one of the tile's axes.
 #pragma once
 
 #include <map>
@@ -14,10 +15,10 @@ class BodyWriter {
   BodyWriter(TaskWriter& writer, const Node& owner, const Graph& body)
       : writer_(&writer), owner_(&owner), body_(&body) {}
 
-  /// For a window on a node that is its body.
+  /// For a tile of a node that is defined entirely by its body.
   BodyWriter(TaskWriter& writer, const Node& owner, const Window& window);
 
-  /// These give a writer in which one more variable is set.
+  /// These return a copy of the writer in which one more variable is set.
   BodyWriter with(int slot, Value value) const;
 
   /// `range` counts from 0, and the variable from 1.
@@ -26,7 +27,8 @@ class BodyWriter {
   /// Where the sequence's part of a RowLoop's state starts.
   BodyWriter with_state_from(Value row) const;
 
-  /// A scalar if it is an Int that no variable moves, and otherwise a tile that may repeat.
+  /// Returns a scalar for an Int that is the same throughout the tile. Otherwise it returns a tile,
+  /// which may need broadcasting.
   Value value_of(NodeId id);
 
  private:

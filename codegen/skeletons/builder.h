@@ -23,7 +23,7 @@ struct Value {
   std::optional<int64_t> known_integer() const;
 };
 
-/// Some rows or some columns: where they start, and how many there are.
+/// A range of rows or columns.
 struct Range {
   Value start;
   Axis axis{};
@@ -39,7 +39,7 @@ class Builder {
 
   Value integer(int64_t value);
   Value real(double value);
-  /// What changes nothing when `primitive` takes it in.
+  /// The identity element of `primitive`.
   Value identity(Primitive primitive, Element element);
   Value argument(int index);
   Value task_index(Direction direction);
@@ -58,7 +58,8 @@ class Builder {
   Value reduce(Primitive primitive, Value tile);
   Value dot(Value a, Value b, std::optional<Value> addend = std::nullopt);
 
-  /// `body` takes the index and the carried values, and gives the next ones. So does this, at last.
+  /// `body` takes the index and the loop-carried values, and returns their next values. The loop
+  /// returns their final values.
   Values loop(Value begin, Value end, int64_t step, const Values& initial,
               const std::function<Values(Value, const Values&)>& body);
 
@@ -82,7 +83,7 @@ class Builder {
   /// False once the loop that holds the value has ended.
   bool is_visible(Value value) const;
 
-  /// The part, without whatever no store needs.
+  /// Returns the part, with its dead code removed.
   Part finish() &&;
 
  private:

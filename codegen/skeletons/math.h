@@ -14,7 +14,7 @@ Value pointwise(Pointwise function, const std::vector<Value>& operands);
 /// A Number or Map node, given its operands in their own element types.
 Value apply_map(Builder& builder, const Node& node, std::vector<Value> operands);
 
-/// One column, with NaN for a row that holds one.
+/// The maximum of each row, as a column. A row that contains a NaN gives NaN.
 Value row_maxima(Value tile);
 
 }  // namespace logos::tile

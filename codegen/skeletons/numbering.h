@@ -5,8 +5,9 @@
 
 namespace logos::tile {
 
-/// C++ leaves open the order in which `a * b + c * d` makes its two products. Here each value
-/// stands just before its first use, and stores and loops keep their order.
+/// C++ does not specify which multiplication in `a * b + c * d` is evaluated first, so the order of
+/// a part's values would depend on the compiler that built logosc. This puts each value just before
+/// its first use. Stores and loops keep their order.
 Part renumbered(const Part& part);
 
 }  // namespace logos::tile

@@ -1,11 +1,12 @@
-// Finds the best of a row of candidates, for the ops of the Select skeleton.
+// Finds the greatest element of a row, for argmax, top-k and sampling. A candidate has a key, which
+// is compared, and a place, which is its index and breaks ties.
 #pragma once
 
 #include "codegen/skeletons/task_writer.h"
 
 namespace logos::tile {
 
-/// Stands for a place that is out of the running.
+/// The place of a candidate that has been excluded.
 inline constexpr int64_t kNowhere = int64_t{1} << 62;
 
 /// For each row, its greatest key and the least of the places that hold it.
@@ -27,10 +28,11 @@ Best next_after(const Best& last, Value keys, Value places);
 Best candidates_in(Value x, Value columns, int64_t width);
 Value column_of(Value place, int64_t width);
 
-/// What any candidate but the very least replaces: place 1.
+/// The initial value of a search: the lowest possible key, at place 1.
 Best no_best(TaskWriter& writer, Element element);
 
-/// The first best of `before` and of a row of `width` candidates, taken `step` at a time.
+/// The best of `before` and a row of `width` candidates, which are examined `step` at a time. The
+/// earliest wins a tie.
 Best best_in_steps(TaskWriter& writer, int64_t width, int64_t step, const Best& before,
                    const std::function<Best(Range)>& best_in);
 

@@ -26,7 +26,7 @@ void write_argmax(TaskWriter& writer) {
     const Value keys = writer.load(writer.buffer(task.partials[0]), row, cols);
     return best_of(keys, writer.load(writer.buffer(task.partials[1]), row, cols));
   };
-  // A prologue such as a rotation needs its row in one tile, with no run-time count.
+  // A prologue such as RoPE needs its row in one tile, with no run-time count.
   const int64_t step = task.schedule.tile_depth == width ? 0 : task.schedule.tile_depth;
   const auto scan_row = [&](Value row, const Builder::Values& before) {
     const Best best = best_in_steps(writer, width, step, {before[0], before[1]},

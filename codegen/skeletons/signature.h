@@ -1,4 +1,5 @@
-// A kernel's parameters, collected as its tasks ask for them, beside what one launch passes.
+// Collects a kernel's parameters as its tasks ask for them, along with the values that one launch
+// passes.
 #pragma once
 
 #include <map>
@@ -18,8 +19,8 @@ class Signature {
 
   int buffer(BufferId id);
 
-  /// Arguments are told apart by what they are for, never by their values: two positions that
-  /// happen to be equal in one run must not make a kernel of their own.
+  /// Arguments are identified by their purpose, never by their value. Otherwise two positions that
+  /// happened to be equal in one run would produce a different kernel.
   int argument(const std::string& purpose, int64_t owner, ArgumentValue value);
 
   /// An argument that nothing else shares.

@@ -1,6 +1,6 @@
-// Fills a skeleton's holes. A skeleton asks for a tile of any value; what the task computes is
-// written out on the spot, back to the values that it loads. That is all there is to a prologue or
-// an epilogue.
+// Fills in a skeleton with a task's ops. A skeleton can ask for a tile of any value, and gets the
+// code that computes it from the values in memory. Prologue and epilogue fusion need nothing more
+// than that.
 #pragma once
 
 #include <map>
@@ -28,7 +28,8 @@ class TaskWriter : public Builder {
   /// Whether the node's tiles are computed here, and not loaded.
   bool computes(NodeId id) const;
 
-  /// A tile of the node. An axis on which the node has one element is left to repeat.
+  /// A tile of the node. An axis on which the node has one element stays at size 1, and is
+  /// broadcast later.
   Value tile(NodeId id, const Window& window);
 
   /// The same, of some rows and columns of the node as a matrix.
@@ -38,7 +39,7 @@ class TaskWriter : public Builder {
   /// One item of a stored Int node, as a scalar.
   Value scalar_at(NodeId id, const Window& window);
 
-  /// The same for one that names rows, heads or the like: a scalar that counts from 0.
+  /// The same for an index, such as a row or a head. The result counts from 0.
   Value index_at(NodeId id, Value row, Value col);
 
   /// Gives a tile of the anchor, which the skeleton has computed, to the epilogue.
@@ -66,7 +67,7 @@ class TaskWriter : public Builder {
   /// Some rows and columns of a matrix, whose rows lie along this axis from the end.
   Window window_of(const TensorType& type, Range rows, Range cols, int row_axis);
 
-  /// Which run of `width` columns a column of `total` is in, and how far into it.
+  /// The quotient and remainder of `column` by `width`, in a row of `total` columns.
   std::pair<Value, Value> split(Value column, int64_t width, int64_t total);
 
   /// Loops over `total` elements, `step` at a time, or all at once if `step` is 0.
@@ -89,8 +90,8 @@ class TaskWriter : public Builder {
   /// Sets the grid's columns to the domain's column tiles, and loops over this task's.
   void for_column_tiles(const std::function<void(Range)>& body);
 
-  /// Where a task has some columns of each half of a head: those, and how far into the half they
-  /// are.
+  /// For RoPE on part of a head: the task's columns in each half of the head, and their offset
+  /// within the half.
   struct Halves {
     Range low;
     Range high;

@@ -1,12 +1,12 @@
-// Where a tile lies in a tensor of any rank.
+// The position of a tile in a tensor with any number of axes.
 #pragma once
 
 #include "codegen/skeletons/builder.h"
 
 namespace logos::tile {
 
-/// On one axis, the tile's item at i and j has the index start + i down + j across, from 0. The
-/// start may be a tile, of indices that follow no such rule.
+/// On one axis of the tensor, the tile's element (i, j) has the index `start + i * down + j *
+/// across`, counting from 0. For indices that follow no such rule, `start` is itself a tile.
 struct Coordinate {
   Value start;
   int64_t down = 0;
@@ -19,7 +19,8 @@ struct Window {
   Axis cols{};
   std::optional<Value> mask{};  ///< Where it is false, the indices may be out of range.
 
-  /// For a tensor that repeats to this one's shape. An axis along which nothing moves shrinks to 1.
+  /// The window on a tensor of `type` that is broadcast to this one's shape. An axis of the tile
+  /// along which no index changes shrinks to 1.
   Window fitted(const TensorType& type, Builder& builder) const;
 
   /// Every index that a coordinate gives.

@@ -1,4 +1,4 @@
-// What is known, before a run, about where a kernel's tiles start.
+// Finds, at compile time, how the starts of a kernel's tiles are aligned.
 #pragma once
 
 #include <vector>

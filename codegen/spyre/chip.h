@@ -17,7 +17,7 @@ inline constexpr int64_t kScratchpadBytes = 1600 * int64_t{1024};
 /// The unit in which data moves.
 inline constexpr int64_t kStickBytes = 128;
 
-/// A core reaches less than this from one base address.
+/// A core can address less than this many bytes from one base address.
 inline constexpr int64_t kSpanBytes = int64_t{256} << 20;
 
 /// A descriptor counts rows in 32 bits. This leaves room to step past the last.
@@ -26,7 +26,7 @@ inline constexpr int64_t kMostRows = int64_t{1} << 30;
 /// A tensor descriptor's block starts at a multiple of this, and is at least this wide.
 inline constexpr int64_t kDescriptorBytes = 16;
 
-/// The lanes that hold an axis. Triton wants a power of two, and 16 or more where it multiplies.
+/// The padded size of an axis. Triton requires a power of two, and at least 16 for `tl.dot`.
 constexpr int64_t lanes_of(const tile::Axis& axis) {
   constexpr uint64_t kFewestLanes = 16;
   if (axis.size == 1) return 1;

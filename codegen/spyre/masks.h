@@ -1,4 +1,4 @@
-// Keeps a block's padding out of sums, maxima and products.
+// Keeps a block's padding out of reductions and matrix multiplications.
 #pragma once
 
 #include "ir/tile.h"

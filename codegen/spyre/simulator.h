@@ -13,8 +13,8 @@ struct Simulation {
   bool last_core_first;
 };
 
-/// Starts simulator.py, which plays the card: it owns the memory and runs the launches. Throws an
-/// Error that says what to install if its Python is missing.
+/// Starts simulator.py, which acts as the device: it owns the memory and runs the launches. If its
+/// Python environment is missing, the Error says what to install.
 Backend open_simulator(const Simulation& simulation);
 
 }  // namespace logos::spyre

@@ -1,4 +1,4 @@
-// What `logosc build` leaves: a target's code, plan.json and the constants. See docs/bundle.md.
+// Writes a bundle: a target's code, plan.json and the constants. See docs/bundle.md.
 #pragma once
 
 #include <filesystem>
@@ -9,8 +9,8 @@
 
 namespace logos {
 
-/// Both give the files that they wrote. They write the whole bundle or nothing, and replace no file
-/// but those that are as an earlier build left them.
+/// Both overloads return the paths that they wrote. They write the whole bundle or nothing, and
+/// overwrite only unmodified files from an earlier build.
 std::vector<std::filesystem::path> write_bundle(const Compiler& compiler, const Trace& trace,
                                                 const std::filesystem::path& folder);
 

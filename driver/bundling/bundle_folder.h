@@ -1,4 +1,4 @@
-// Puts a bundle's files into a folder that may hold others, all of them or none.
+// Writes a bundle's files, all or none, into a folder that may hold other files.
 #pragma once
 
 #include <filesystem>
@@ -14,7 +14,7 @@ namespace logos {
 /// By path within the folder: the pieces of each file.
 using BundleFiles = std::map<std::string, std::vector<std::string_view>>;
 
-/// While it lives, other builds into the folder wait.
+/// Holds a lock on the folder, so that other builds into it wait.
 class BundleFolder {
  public:
   /// Creates the folder, and finishes or discards what a build that was killed left there.

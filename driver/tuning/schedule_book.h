@@ -13,7 +13,7 @@
 
 namespace logos {
 
-/// A kernel's: one for each of its tasks.
+/// A kernel's schedules, with one for each of its tasks.
 using Schedules = std::vector<Schedule>;
 
 Schedules schedules_of(const Stage& stage);
@@ -37,7 +37,8 @@ std::string short_digest(std::string_view text);
 /// the default schedules, this identifies a kernel in any graph, whatever its name there.
 std::vector<std::string> kernel_ids(const Compiled& compiled);
 
-/// Such a launch finishes the one before it, whose schedule decides its own.
+/// A merge combines the partial results of the launch before it, and follows that launch's
+/// schedule.
 inline bool is_merge(const Stage& stage) { return stage.tasks.front().phase == Phase::Merge; }
 
 struct TunedKernel {
@@ -72,7 +73,7 @@ class ScheduleBook {
   /// schedule is an Error if it was given, and is dropped with a note if it was tuned.
   void apply(Compiled& compiled, const FusionOptions& fusion, const Replan& replan);
 
-  /// What is wrong, if a given schedule has matched none of the kernels so far.
+  /// An error message, if a schedule that the user gave has not matched any kernel so far.
   std::optional<std::string> unused() const;
 
  private:
@@ -84,7 +85,7 @@ class ScheduleBook {
     bool is_used = false;
   };
 
-  /// What is wanted for one launch that is no merge.
+  /// The schedules that are wanted for one launch, which is not a merge.
   struct Choice {
     std::string id;
     std::string name;

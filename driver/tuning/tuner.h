@@ -15,11 +15,12 @@ struct Workload {
   std::string name;  ///< "prompt", "token"; empty for a program.
   Graph graph;
 
-  /// The first is timed. Results are compared on each in turn, so the others have ragged sizes.
+  /// The first run is timed. Results are compared on every run, so the others use sizes that do not
+  /// divide into tiles.
   std::vector<Bindings> runs;
 };
 
-/// At its largest sizes. Throws an Error if the program branches on a tensor.
+/// The program at its largest run-time sizes. Throws an Error if it branches on a tensor.
 Workload program_workload(const Program& program, const Environment& environment);
 
 /// The step for one token, and the step for a whole block of a prompt.
@@ -49,7 +50,7 @@ struct TuneOptions {
   double budget = 60;  ///< In seconds, from when the weights are loaded.
   Progress on_progress{};
 
-  /// Told of each kernel whose search has reached a verdict, so that it can be kept at once.
+  /// Called as soon as a kernel's search ends, so that its result survives an interruption.
   std::function<void(const KernelTuning&)> on_tuned{};
 
   /// For tests: these stand in for the wall clock, for a launch's measured time, and for the value
@@ -59,8 +60,8 @@ struct TuneOptions {
   std::function<Tensor(const FinishedStage&, NodeId)> value_of{};
 };
 
-/// One for each distinct kernel, the costliest first. All of it runs on an engine of its own, so no
-/// caller's state is touched.
+/// Returns a result for each distinct kernel, the slowest first. The search uses an engine of its
+/// own, so it does not touch the caller's state.
 std::vector<KernelTuning> tune(const Compiler& compiler, const std::vector<Workload>& workloads,
                                const TuneOptions& options);
 

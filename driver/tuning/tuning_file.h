@@ -8,7 +8,7 @@
 
 namespace logos {
 
-/// Of the sources that decide how fast a kernel runs. The build generates it.
+/// A hash of the sources that affect a kernel's speed. The build generates this function.
 const char* source_digest();
 
 /// "AMD EPYC 7B13 (znver3), 2 threads". Throws an Error, with the reason, if the target has no
@@ -41,8 +41,8 @@ class TuningFile {
   std::filesystem::path path_;
 };
 
-/// What has been kept for these options' device. If the target has never been tuned, this costs one
-/// look for a folder, and opens no device.
+/// The tuned schedules for the device that these options select. If the target has never been
+/// tuned, this only checks for a folder, and opens no device.
 TunedKernels tuned_kernels_for(const CompilerOptions& options, const NoteTaker& on_note);
 
 }  // namespace logos

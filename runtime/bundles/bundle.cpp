@@ -17,7 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The caller's Ints are those in the buffer, wherever they count from.
+/// A bundle's caller passes and receives Ints as they are stored, so none are shifted to count from
+/// 1.
 Layout as_stored(Layout layout) {
   layout.counts_from_zero = false;
   return layout;

@@ -57,7 +57,7 @@ bool starts_early(std::string_view text, const std::string& symbol) {
 
 std::vector<KernelHandle> load_ptx(CudaCard& card, const BundlePlan& plan) {
   const std::string text(map_bundle_file(plan, kPtx).view());
-  // Code for sm_80 runs on every card that the runtime opens.
+  // Code for sm_80 runs on every GPU that the runtime opens.
   if (text.find("\n.target sm_90a") != std::string::npos && card.capability() != 90) {
     throw file_error(path_of(plan, kPtx),
                      fmt::format("is for sm_90a alone, and this card is sm_{}; build it with "

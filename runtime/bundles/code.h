@@ -1,4 +1,4 @@
-// Puts a bundle's kernels on this machine's processor or card, if they are for it.
+// Loads a bundle's kernels on this machine's CPU or GPU, after checking that they can run there.
 #pragma once
 
 #include <functional>
@@ -12,13 +12,14 @@
 
 namespace logos {
 
-/// A file that the plan names. It is an Error if it does not have the plan's checksum.
+/// Maps a file that the plan names. Throws an Error if its checksum is not the one in the plan.
 MappedFile map_bundle_file(const BundlePlan& plan, const std::string& name);
 
 struct BundleDevice {
   std::shared_ptr<Device> device;
 
-  /// Gives a handle for each of a plan's kernels, good for as long as this function lives.
+  /// Returns a handle for each of a plan's kernels. The handles are valid while this function
+  /// object exists.
   std::function<std::vector<KernelHandle>(const BundlePlan&)> load;
 };
 

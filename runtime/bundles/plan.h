@@ -67,7 +67,7 @@ struct BundlePlan {
   struct Kernel {
     std::string symbol;
     int64_t scratch_bytes = 0;  ///< On the CPU.
-    int64_t threads = 0;        ///< On a card.
+    int64_t threads = 0;        ///< On a GPU.
     int64_t dynamic_shared_bytes = 0;
     std::vector<TensorMap> tensor_maps{};
   };
@@ -117,7 +117,7 @@ struct BundlePlan {
   std::vector<IndexBound> index_bounds;
 };
 
-/// Every index and size of the result is in range. Any fault is an Error that names `path`.
+/// Checks that every index and size is in range. Any fault is an Error that names `path`.
 BundlePlan parse_bundle_plan(std::string_view text, const std::filesystem::path& path);
 
 /// The CRC-32 of the pieces, one after another, in eight hexadecimal digits.

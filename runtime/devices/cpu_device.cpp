@@ -76,7 +76,8 @@ class IdlePools {
   std::vector<std::unique_ptr<ThreadPool>> abandoned_;
 };
 
-/// Runs with equal digests do the same work, or else one of them is run on the wrong threads once.
+/// Identifies a run by its kernels and arguments. A collision only gives one run the wrong number
+/// of threads.
 uint64_t digest_of(std::span<const Call> calls) {
   uint64_t digest = 1;
   const auto add = [&](uint64_t number) { digest = (digest + number) * 0x9E3779B97F4A7C15; };
@@ -116,7 +117,7 @@ Memory CpuDevice::allocate(int64_t bytes) {
   return memory;
 }
 
-/// A tile's rows lie in as many small pages, which are more than the processor can remember.
+/// With small pages, each row of a tile could be in its own page, and they would overflow the TLB.
 Memory CpuDevice::allocate_scratch(int64_t bytes) {
   return bytes < kHugePage ? HostDevice::allocate(bytes) : huge_pages(bytes);
 }

@@ -19,7 +19,7 @@ struct NativeKernel {
 
 class CpuDevice : public HostDevice {
  public:
-  /// It runs on so many threads, unless the caller has `LentThreads`.
+  /// Kernels run on `threads` threads, unless the caller has `LentThreads`.
   explicit CpuDevice(int threads) : threads_(threads) {}
 
   KernelHandle add(NativeKernel kernel);
@@ -40,7 +40,7 @@ class CpuDevice : public HostDevice {
   std::vector<Memory> scratch_;  ///< By thread.
   int64_t scratch_bytes_ = 0;    ///< The most that any kernel needs.
 
-  /// Digests of the runs that were last too brief to be worth a second thread.
+  /// Hashes of the runs that were too short, last time, to be worth a second thread.
   std::array<uint64_t, 64> brief_{};
 
   // Kept from one run to the next, so that a run allocates nothing.

@@ -58,7 +58,7 @@ class Card : public CudaCard {
     return {{std::bit_cast<std::byte*>(address), free}, bytes};
   }
 
-  /// The card sees pinned memory at the host's own address.
+  /// The GPU sees pinned memory at the host's own address.
   Memory allocate_in_host(int64_t bytes) override {
     void* address = nullptr;
     const Status status = driver_->call("cuMemAllocHost_v2", &address, std::max<size_t>(bytes, 1));
@@ -70,7 +70,7 @@ class Card : public CudaCard {
     return {std::static_pointer_cast<std::byte>(driver_->owned(address, "cuMemFreeHost")), bytes};
   }
 
-  /// `data` may be pinned, and then the card would read it only after this has returned.
+  /// `data` may be pinned, and then the GPU would read it only after this has returned.
   void write(const Memory& memory, std::span<const std::byte> data) override {
     if (data.size() <= kMostStagedBytes) {
       return stream_.copy(memory.address.get(), std::vector(data.begin(), data.end()));

@@ -1,4 +1,4 @@
-// This rank's NVIDIA card, through the CUDA driver, which is sought only when this is called.
+// This rank's NVIDIA GPU. The CUDA driver is loaded at run time, and only when a GPU is opened.
 #pragma once
 
 #include <memory>
@@ -14,7 +14,8 @@ class CudaCard : public Gpu {
   virtual int capability() const = 0;
 };
 
-/// It loads PTX, and is for one thread at a time. Every failure of the driver is an Error.
+/// The device loads PTX, and only one thread may use it at a time. Every driver failure is an
+/// Error.
 std::shared_ptr<CudaCard> open_cuda(const std::string& driver_library = "libcuda.so.1",
                                     const std::string& nccl_library = "libnccl.so.2");
 

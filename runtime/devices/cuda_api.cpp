@@ -60,7 +60,7 @@ Driver::Driver(const std::string& path) : library_(load_driver(path)) {
   if (const Status status = call("cuInit", 0U); status != 0) {
     throw unusable("CUDA cannot start: " + describe(status));
   }
-  // A launcher may show each rank all of the machine's cards, or only its own.
+  // A launcher may show each rank all of the machine's GPUs, or only its own.
   int cards = 0;
   check("cuDeviceGetCount", &cards);
   if (cards > 1 && ranks().count_here > cards) {

@@ -1,4 +1,4 @@
-// The little of the CUDA driver's interface that is used, so that building needs no CUDA.
+// Declares the few parts of the CUDA driver's API that logosc uses, so that it builds without CUDA.
 #pragma once
 
 #include <array>
@@ -19,7 +19,7 @@ using Handle = void*;      // CUcontext, CUmodule, CUfunction, CUstream, CUgraph
 /// CUDA 12.3, the first whose graphs let a launch start early.
 inline constexpr int kLeastVersionForEarlyNodes = 12030;
 
-/// The library, and the card's primary context. Whatever it has given out keeps it alive.
+/// The driver library and the GPU's primary context. Every resource that it returns keeps it alive.
 class Driver : public std::enable_shared_from_this<Driver> {
  public:
   explicit Driver(const std::string& path);
@@ -54,7 +54,8 @@ class Driver : public std::enable_shared_from_this<Driver> {
 
   std::string describe(Status status) const;
 
-  /// The function called `release` is given the handle when its last copy goes.
+  /// Wraps a handle, and passes it to the driver function named `release` when the last copy is
+  /// destroyed.
   std::shared_ptr<void> owned(Handle handle, const char* release) const;
 
   /// The module of this PTX.
@@ -65,7 +66,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
  private:
   [[noreturn]] void fail(const char* name, Status status) const;
 
-  /// A context is current for one thread, and only until other code there chooses its own.
+  /// The current context is per thread, and other libraries may change it, so every call sets it.
   void enter() const noexcept {
     if (context_ != nullptr) set_current_(context_);
   }

@@ -1,4 +1,4 @@
-// The order of a card's work, on a stream of its own or on one that a caller lends.
+// Queues a GPU's work, on a stream of its own or on one that a caller lends.
 #pragma once
 
 #include <functional>
@@ -10,7 +10,8 @@
 
 namespace logos::cuda {
 
-/// Temporaries and state serve every run, so work on one stream waits for that on the one before.
+/// All runs share their temporaries and state, so after a change of stream, the new stream waits
+/// for the work on the old one.
 class Stream : public WorkQueue {
  public:
   explicit Stream(const Driver& driver);
@@ -35,7 +36,8 @@ class Stream : public WorkQueue {
   std::optional<Handle> lent_;
   bool is_own_latest_ = true;
 
-  /// Recorded as a stream is left, since a caller's may be gone by the time of the next work.
+  /// An event that is recorded on leaving a stream, because a caller's stream may be destroyed
+  /// before the next run.
   std::shared_ptr<void> left_;
 };
 

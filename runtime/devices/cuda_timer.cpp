@@ -3,7 +3,7 @@
 namespace logos::cuda {
 namespace {
 
-/// An idle card would stamp the first event at once, and then count the host's time to launch. This
+/// An idle GPU would stamp the first event at once, and then count the host's time to launch. This
 /// kernel keeps it busy until both events and the launch are in the queue. Unlike a wait for the
 /// host's signal, it also ends under tools that make each launch block.
 constexpr const char* kDelay = R"(.version 8.0

@@ -1,4 +1,4 @@
-// Times launches by the card's own clock.
+// Times launches by the GPU's own clock.
 #pragma once
 
 #include <functional>

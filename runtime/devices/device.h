@@ -1,4 +1,4 @@
-// Where compiled kernels run: the host's cores, a card, or a simulator.
+// Where compiled kernels run: the host's cores, a GPU, or a simulator.
 #pragma once
 
 #include <cstddef>
@@ -17,13 +17,13 @@ struct Memory {
   int64_t bytes = 0;
 };
 
-/// A smaller result is not worth a place in memory from `allocate_in_host`.
+/// Smaller results are not worth copying through pinned memory from `allocate_in_host`.
 inline constexpr int64_t kLeastPinnedResult = 64 << 10;
 
 /// A device's own number for a kernel that it has loaded.
 using KernelHandle = int;
 
-/// Every rank's first `bytes` of `own` come to `all`, one after another in the ranks' order.
+/// An all-gather: `all` receives the first `bytes` of every rank's `own`, in rank order.
 struct Exchange {
   const Memory* own;
   const Memory* all;
@@ -36,7 +36,7 @@ struct Call {
   std::vector<int64_t> arguments;
   int64_t tasks = 0;  ///< Of all its parts together.
 
-  /// Memory that the kernel finds by addresses in its buffers.
+  /// Memory that the kernel accesses through pointers stored in its buffers.
   std::vector<const Memory*> reached{};
 
   std::vector<Exchange> exchanges{};  ///< These come before the kernel.
@@ -57,7 +57,7 @@ struct CallerStream {
   uintptr_t handle = 0;
 };
 
-/// What a device can do if it works through a queue while the host goes on.
+/// The operations of a device that works asynchronously, such as a CUDA stream.
 class WorkQueue {
  public:
   virtual ~WorkQueue() = default;
@@ -86,8 +86,8 @@ class Device {
   /// For values that are written before they are read. A simulator fills it with NaNs.
   virtual Memory allocate_scratch(int64_t bytes) { return allocate(bytes); }
 
-  /// Zeros in the host's own memory, which the device copies to and from at its best speed. A
-  /// CUDA card's kernels can also use it as they use its own.
+  /// Zeroed host memory, pinned if that makes copies faster. CUDA kernels can also access it
+  /// directly.
   virtual Memory allocate_in_host(int64_t bytes);
 
   /// Both copy from the start of the block, and wait for the calls that went before.
@@ -97,7 +97,8 @@ class Device {
   /// Whether a kernel can be given any host address, so that tensors need no copying.
   virtual bool shares_host_memory() const { return false; }
 
-  /// Whether it carries out a call's exchanges. If not, they must be made between its runs.
+  /// Whether the device performs a call's exchanges itself. If not, the host performs them between
+  /// runs.
   virtual bool reaches_other_ranks() const { return false; }
 
   /// Runs the calls in order, and returns when they are done.
@@ -114,7 +115,8 @@ class Device {
   /// it has one, and otherwise by the host's.
   virtual double time(const std::function<void()>& work);
 
-  /// For calls that come again and again with other arguments. It must not outlive the device.
+  /// A launcher for calls that repeat with different arguments, which CUDA records as a graph. It
+  /// must not outlive the device.
   virtual Launcher replayer();
 };
 

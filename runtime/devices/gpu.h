@@ -9,9 +9,8 @@
 
 namespace logos {
 
-/// A buffer of 16-bit Reals as Hopper's copy engine (TMA) reads it: in boxes of `kBoxCols` columns,
-/// which it leaves in shared memory with the 128-byte swizzle, and with zeros for what lies
-/// outside.
+/// Describes a 16-bit buffer to Hopper's TMA. It copies boxes of `kBoxCols` columns to shared
+/// memory with the 128-byte swizzle, and fills in zeros outside the buffer.
 struct TensorMap {
   static constexpr int64_t kBoxCols = 64;
   static constexpr int64_t kMostBoxRows = 256;
@@ -41,7 +40,7 @@ struct GpuEntry {
 
 class Gpu : public Device {
  public:
-  /// The product's, such as "NVIDIA H100 80GB HBM3".
+  /// The GPU's model, such as "NVIDIA H100 80GB HBM3".
   virtual std::string name() const = 0;
 
   virtual std::vector<KernelHandle> load(const std::string& text,

@@ -18,11 +18,13 @@ struct OpenMp {
   static std::optional<OpenMp> used_by(const std::string& library);
 };
 
-/// While it lives, it decides where the CPU kernels that this thread starts will run.
+/// While this object exists, it chooses the threads for any CPU kernels that the current thread
+/// starts.
 class LentThreads {
  public:
-  /// They run on `threads` members of the lender's `team`. logosc starts as many threads of its own
-  /// if there is no `openmp`, if the team is too small, or if a fork has left the team behind.
+  /// Kernels run on `threads` members of the lender's OpenMP team, whose size is `team`. logosc
+  /// uses as many threads of its own instead if there is no `openmp`, if the team is too small, or
+  /// after a fork.
   LentThreads(std::optional<OpenMp> openmp, int team, int threads);
   ~LentThreads();
   LentThreads(const LentThreads&) = delete;

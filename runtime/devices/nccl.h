@@ -1,4 +1,4 @@
-// Exchanges between the ranks' cards, which NCCL puts in a stream like any launch.
+// All-gathers between the ranks' GPUs, which NCCL queues on a stream like any launch.
 #pragma once
 
 #include <string>
@@ -10,7 +10,7 @@ namespace logos {
 
 class Nccl {
  public:
-  /// Waits until every rank has come, each with its own card's context current.
+  /// Blocks until every rank has called it. Each must have its own GPU's context current.
   explicit Nccl(const std::string& path);
   ~Nccl();
   Nccl(const Nccl&) = delete;

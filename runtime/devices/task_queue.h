@@ -1,4 +1,4 @@
-// Hands the tasks of a list of stages to whichever threads come for them.
+// A lock-free queue that hands out the tasks of a sequence of stages to any threads that ask.
 #pragma once
 
 #include <array>
@@ -10,14 +10,14 @@
 
 namespace logos {
 
-/// A wait is usually the end of one short task. Past this many looks, the core is offered to
-/// others.
+/// A thread usually waits only for one short task to end, so it spins this many times before it
+/// yields.
 inline constexpr int kSpinsBeforeYield = 256;
 
 void wait_a_moment(int& spins);
 
-/// A stage waits for its tasks and never for the threads, so a thread that the system has set aside
-/// holds nobody up unless it is in the middle of a task.
+/// A stage ends when its tasks have ended, whichever threads ran them. So a thread that has been
+/// descheduled delays the others only if it is in the middle of a task.
 class TaskQueue {
  public:
   using Clock = std::chrono::steady_clock;
@@ -25,14 +25,14 @@ class TaskQueue {
   /// It must not throw.
   using Work = std::function<void(size_t stage, int64_t task, int thread)>;
 
-  /// No task starts before all those of earlier stages have ended. Every stage has at least one.
-  /// What was posted before must have ended. Each of `threads` starts on its own share of a stage,
-  /// so that it meets the same rows as in the last one, which are still in its cache.
+  /// No task starts until all the tasks of earlier stages have ended. Every stage must have a task,
+  /// and the previous post must have ended. Each of `threads` starts on its own share of a stage,
+  /// so that it gets the same rows as in the previous stage, which are still in its cache.
   void post(std::span<const int64_t> tasks_by_stage, const Work& work, int threads);
 
   bool is_running() const { return running_; }
 
-  /// Says whether there was one.
+  /// Returns false if no task was ready.
   bool run_one_task(int thread);
 
   /// Runs tasks, and returns when the last stage has ended.

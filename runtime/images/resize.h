@@ -1,4 +1,4 @@
-// Pillow's antialiased resizing, to the last bit, since models were trained and are judged with it.
+// Pillow's antialiased resizing, bit for bit, because models are trained and evaluated with it.
 #pragma once
 
 #include "runtime/images/image.h"
@@ -7,8 +7,8 @@ namespace logos {
 
 enum class Resampling : uint8_t { Bilinear, Bicubic };
 
-/// The `middle` of the image when it is resized to `size`, which is no smaller. The rest is never
-/// made: for a long thin image it would be vast.
+/// Resizes the image to `size`, and returns a central crop of size `middle`. Only the crop is
+/// computed, because the resized whole of a long, thin image could be enormous.
 Image resized_and_cropped(const Image& image, ImageSize size, ImageSize middle,
                           Resampling resampling);
 

@@ -1,4 +1,4 @@
-// Reading JSON files. Only the runtime's own sources include this: the library is slow to compile.
+// Reads JSON files. The JSON library is slow to compile, so only source files should include this.
 #pragma once
 
 #include <filesystem>

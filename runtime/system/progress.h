@@ -1,4 +1,4 @@
-// How long work tells a waiting user that it is going on.
+// A callback through which slow work reports its progress.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// A library that is sought only when it is needed, so that logosc runs on machines without it.
+// Loads a shared library at run time, so that logosc also runs on machines that lack it.
 #pragma once
 
 #include <map>
@@ -7,7 +7,7 @@
 
 namespace logos {
 
-/// It is never closed: such libraries have threads of their own.
+/// The library is never unloaded, because it may have started threads.
 class SharedLibrary {
  public:
   /// If it cannot be loaded, the Error begins with `when_missing`.
