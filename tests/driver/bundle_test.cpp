@@ -409,6 +409,22 @@ TEST_CASE("released bundles of both versions still run") {
 }
 #endif
 
+// This one is for `ptx`, whose code is text, so it runs on any processor. It is never built again.
+TEST_CASE("a stored bundle of version 3 still runs") {
+  fresh_card(LOGOS_STAND_IN_DRIVER).runs_text = true;
+  Bundle bundle(fs::path(LOGOS_SOURCE_DIR) / "tests/driver/released_bundles/version_3",
+                {.cuda_driver = LOGOS_STAND_IN_DRIVER});
+  Tensor x(DType::F32, 4, 2);
+  for (int index = 0; index < 8; ++index) x.set_real(index, index);
+  // X is `count` by 2 by 2, and Y is X times [[1, 2], [3, 4]].
+  const Tensor y = bundle.run({{"X", x.shaped({2, 2, 2})}}).at("Y");
+  REQUIRE(y.shape() == std::vector<int64_t>{2, 2, 2});
+  for (int64_t row = 0; row < 4; ++row) {
+    CHECK(y.real_at(2 * row) == x.real_at(2 * row) + 3 * x.real_at(2 * row + 1));
+    CHECK(y.real_at(2 * row + 1) == 2 * x.real_at(2 * row) + 4 * x.real_at(2 * row + 1));
+  }
+}
+
 TEST_CASE("a bundle for other hardware is refused") {
   const ScratchFolder folder;
   build(folder.path(), "msl");
