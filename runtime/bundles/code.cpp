@@ -60,7 +60,7 @@ std::vector<KernelHandle> load_ptx(CudaCard& card, const BundlePlan& plan) {
   // Code for sm_80 runs on every GPU that the runtime opens.
   if (text.find("\n.target sm_90a") != std::string::npos && card.capability() != 90) {
     throw file_error(path_of(plan, kPtx),
-                     fmt::format("is for sm_90a alone, and this card is sm_{}; build it with "
+                     fmt::format("is for sm_90a alone, and this GPU is sm_{}; build it with "
                                  "--arch sm_80",
                                  card.capability()));
   }
@@ -85,7 +85,7 @@ BundleDevice open_card(const BundlePlan& plan, const std::string& driver) {
     const std::shared_ptr<CudaCard> card = open_cuda(driver);
     return {card, [card](const BundlePlan& each) { return load_ptx(*card, each); }};
   } catch (const Error& fault) {
-    throw file_error(plan.path, "is for an NVIDIA card, but " + fault.message());
+    throw file_error(plan.path, "is for an NVIDIA GPU, but " + fault.message());
   }
 }
 

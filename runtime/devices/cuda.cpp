@@ -50,7 +50,7 @@ class Card : public CudaCard {
     const Status status = driver_->call("cuMemAlloc_v2", &address, std::max<size_t>(bytes, 1));
     if (status != 0) {
       throw Error(
-          fmt::format("the card cannot give {} bytes: {}", bytes, driver_->describe(status)));
+          fmt::format("the GPU cannot give {} bytes: {}", bytes, driver_->describe(status)));
     }
     const auto free = [driver = driver_, address](std::byte*) {
       driver->release("cuMemFree_v2", address);

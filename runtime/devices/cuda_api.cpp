@@ -64,7 +64,7 @@ Driver::Driver(const std::string& path) : library_(load_driver(path)) {
   int cards = 0;
   check("cuDeviceGetCount", &cards);
   if (cards > 1 && ranks().count_here > cards) {
-    throw Error(fmt::format("this machine has {} ranks and {} cards; each rank needs its own",
+    throw Error(fmt::format("this machine has {} ranks and {} GPUs; each rank needs its own",
                             ranks().count_here, cards));
   }
   ordinal_ = cards > 1 ? ranks().index_here : 0;
@@ -72,7 +72,7 @@ Driver::Driver(const std::string& path) : library_(load_driver(path)) {
   check("cuDeviceGetAttribute", &major_, kCapabilityMajor, device_);
   check("cuDeviceGetAttribute", &minor_, kCapabilityMinor, device_);
   if (major_ < kLeastCapability) {
-    throw unusable(fmt::format("the card has compute capability {}, and 8 is needed", major_));
+    throw unusable(fmt::format("the GPU has compute capability {}, and 8 is needed", major_));
   }
   set_current_ = library_.function<Status(Handle)>("cuCtxSetCurrent");
   check("cuDevicePrimaryCtxRetain", &context_, device_);

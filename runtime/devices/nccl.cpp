@@ -18,12 +18,12 @@ constexpr int kBytes = 0;                // ncclInt8
 template <class... Arguments>
 void Nccl::check(const char* name, Arguments... arguments) const {
   if (const int status = library_.call(name, arguments...); status != 0) {
-    throw Error(fmt::format("{} failed: {}; each rank needs a card of its own", name,
+    throw Error(fmt::format("{} failed: {}; each rank needs a GPU of its own", name,
                             library_.call<const char*>("ncclGetErrorString", status)));
   }
 }
 
-Nccl::Nccl(const std::string& path) : library_(path, "ranks on cards need NCCL") {
+Nccl::Nccl(const std::string& path) : library_(path, "ranks on GPUs need NCCL") {
   UniqueId id{};
   if (ranks().index == 0) check("ncclGetUniqueId", &id);
   from_first_rank({id.begin(), id.end()}).copy(id.data(), id.size());

@@ -264,7 +264,7 @@ Output (X matmul W) matmul W as "Y".
   CHECK(driver.launches.back().may_start_early);
   driver.capability = 89;
   CHECK(refusal(folder.path()) ==
-        Contains("kernels.ptx: is for sm_90a alone, and this card is sm_89"));
+        Contains("kernels.ptx: is for sm_90a alone, and this GPU is sm_89"));
 }
 
 TEST_CASE_FIXTURE(ScratchFolder, "a model's two plans share their state") {

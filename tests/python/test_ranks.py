@@ -182,7 +182,7 @@ def test_more_ranks_than_cards_are_refused(mpirun, checkpoint, stand_in_card):
     """Even if the launcher does not say which ranks share a machine, as srun does not."""
     command = mpirun(3, "score", checkpoint(SIX_KEY_HEADS), "--tokens=1,2", "--target=ptx")
     command[3:3] = ["env", "-u", "MPI_LOCALRANKID", "-u", "MPI_LOCALNRANKS"]
-    assert b"3 ranks and 2 cards" in finished(command, env=stand_in_card).stderr
+    assert b"3 ranks and 2 GPUs" in finished(command, env=stand_in_card).stderr
 
 
 def test_a_task_of_srun_never_runs_alone(logosc, root):
