@@ -338,10 +338,11 @@ def fault_in(seed, target="cpu"):
     return None
 
 
-def main(count, target="cpu", first=0):
+def check_many(fault_in, count, target="cpu", first=0, *numbers):
+    """Prints the fault of each seed that has one, and says whether any did."""
     faults = 0
     for seed in range(int(first), int(first) + int(count)):
-        if fault := fault_in(seed, target):
+        if fault := fault_in(seed, target, *map(int, numbers)):
             print(fault, flush=True)
             faults += 1
     print(f"{faults} of {count} programs disagree on {target}")
@@ -349,4 +350,4 @@ def main(count, target="cpu", first=0):
 
 
 if __name__ == "__main__":
-    raise SystemExit(main(*sys.argv[1:]))
+    raise SystemExit(check_many(fault_in, *sys.argv[1:]))

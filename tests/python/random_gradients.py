@@ -9,7 +9,7 @@ of 2 checks second derivatives too.
 import sys
 
 import logosc
-from any_rank_programs import MOST_ITEMS, MOST_ITEMS_ON_SPYRE, Program
+from any_rank_programs import MOST_ITEMS, MOST_ITEMS_ON_SPYRE, Program, check_many
 from gradient_checks import Derivatives
 
 
@@ -28,15 +28,5 @@ def fault_in(seed, target="cpu", order=1):
     return None
 
 
-def main(count, target="cpu", first=0, order=1):
-    faults = 0
-    for seed in range(int(first), int(first) + int(count)):
-        if fault := fault_in(seed, target, int(order)):
-            print(fault, flush=True)
-            faults += 1
-    print(f"{faults} of {count} programs disagree on {target}")
-    return faults != 0
-
-
 if __name__ == "__main__":
-    raise SystemExit(main(*sys.argv[1:]))
+    raise SystemExit(check_many(fault_in, *sys.argv[1:]))

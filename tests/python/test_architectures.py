@@ -3,13 +3,12 @@
 Each takes seconds, so they take turns. With LOGOS_ALL=1, all of them run.
 """
 
-import os
-
 import logosc  # noqa: F401
 import pytest
 import torch
 from architectures import ARCHITECTURES, build, error_of
 from chains import CHAINS
+from gradient_checks import slice_of
 
 TRAINED = [
     *("resnet", "resnext", "mobilenet_v3", "unet", "unet3d", "convnext"),
@@ -17,26 +16,22 @@ TRAINED = [
 ]
 
 
-def in_turn(names, count):
-    if os.environ.get("LOGOS_ALL"):
-        return list(names)
-    turns = len(names) // count
-    return list(names)[int(os.environ.get("LOGOS_TURN", 0)) % turns :: turns]
-
-
 def compiled(model):
     torch._dynamo.reset()
     return torch.compile(model, backend="logosc", fullgraph=True)
 
 
-@pytest.mark.parametrize("name", in_turn(ARCHITECTURES, 2) + in_turn(CHAINS, 10))
+@pytest.mark.parametrize(
+    "name",
+    slice_of([*ARCHITECTURES], len(ARCHITECTURES) // 2) + slice_of([*CHAINS], len(CHAINS) // 10),
+)
 @torch.no_grad()
 def test_results(name):
     model, inputs = build((ARCHITECTURES | CHAINS)[name])
     assert error_of(compiled(model)(*inputs), model(*inputs)) < 1e-4
 
 
-@pytest.mark.parametrize("name", in_turn(TRAINED, 1))
+@pytest.mark.parametrize("name", slice_of(TRAINED, len(TRAINED)))
 def test_gradients(name):
     model, inputs = build(ARCHITECTURES[name])
 
