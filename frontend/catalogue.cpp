@@ -149,10 +149,8 @@ Words names_in(std::string_view pytorch) {
 Words words_of(const Phrase& phrase) {
   if (phrase.role == Role::Slice) return {"slice", ":"};
   if (phrase.elements.empty()) return {words_in(phrase.form)[0]};
-  Words words;
-  for (const Element& element : phrase.elements)
-    words.insert(words.end(), element.spellings.begin(), element.spellings.end());
-  return words;
+  const std::set<std::string> words = phrase.words();
+  return {words.begin(), words.end()};
 }
 
 struct Query {

@@ -1,4 +1,5 @@
-// Every phrase that a program can use with no `## Use`, with its meaning and examples.
+// The list of phrases that need no `## Use`, with their meanings and examples. `logosc phrases`
+// searches it, and docs/phrases.md is generated from it.
 #pragma once
 
 #include <filesystem>
@@ -14,8 +15,9 @@ class Thesaurus;
 class Catalogue {
  public:
   struct Example {
-    std::string text;     ///< An expression, or sentences with their periods.
-    std::string pytorch;  ///< Its value, or for a sentence what X then holds. May be empty.
+    std::string text;  ///< An expression, or sentences with their periods.
+    /// The same in PyTorch, or empty. For a sentence, it is the value that X then holds.
+    std::string pytorch;
   };
 
   /// A definition of the prelude, or a built-in phrase with its other spellings.
@@ -31,13 +33,13 @@ class Catalogue {
 
   explicit Catalogue(const std::filesystem::path& stdlib);
 
-  /// Those of one subject stand together.
+  /// Every entry, grouped by subject.
   Entries all() const;
 
-  /// The entries that have the words of `query`, best first. It may be a name such as `np.cumsum`.
+  /// The entries that match `text`, best first. It is English words, or a name such as `np.cumsum`.
   Entries find(std::string_view text) const;
 
-  /// What `query` most likely misspells, or nothing.
+  /// The known word that `query` most likely misspells, or an empty string.
   std::string nearest_word(std::string_view query) const;
 
  private:
@@ -54,7 +56,7 @@ std::string listing_of(const Catalogue::Entries& entries);
 /// Each entry with all its wordings and examples.
 std::string details_of(const Catalogue::Entries& entries);
 
-/// In Markdown, for docs/phrases.md and docs/from-numpy.md.
+/// The Markdown tables of docs/phrases.md and docs/from-numpy.md.
 std::string phrase_tables(const Catalogue::Entries& entries);
 std::string pytorch_tables(const Catalogue::Entries& entries);
 

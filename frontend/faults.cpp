@@ -69,7 +69,7 @@ constexpr auto kWordings = std::to_array<Wording>({
     {WrongShape, "E0303", "{0} must be {1}, but it is {2}"},
     {CannotRepeat, "E0304", "the shapes {0} and {1} do not match",
      "counting from the last, their axes must be equal in length, unless one of the two is 1, "
-     "which repeats"},
+     "which is broadcast"},
     {InnerSizes, "E0305", "the inner sizes differ: {0} has {1} columns, but {2} has {3} {4}"},
     {DoesNotDivide, "E0306", "{0} cannot be shared equally among {1}"},
     {RowsOutOfRange, "E0307", "{0} outside {1}, whose rows are 1 to {2}"},
@@ -123,7 +123,7 @@ constexpr auto kWordings = std::to_array<Wording>({
     {MissingWeight, "E0705", "the checkpoint has no weight \"{0}\""},
     {WrongWeight, "E0706", "the weight \"{0}\" must be {1}, but it is {2}"},
     {UnboundWeight, "E0707", "the program never uses {0}",
-     "use each weight, or dismiss it with `Ignore the weights ending in \"...\".`"},
+     "use each weight, or skip it with `Ignore the weights ending in \"...\".`"},
     {NoCheckpoint, "E0708", "the weight \"{0}\" needs a checkpoint, and none was given",
      "name a model, and give this file with `--program`"},
     {UnusedSetting, "E0710", "{0} never reads the setting \"{1}\""},

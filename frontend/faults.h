@@ -1,4 +1,5 @@
-// Every fault that the front end can find. Their codes and wording are in faults.cpp.
+// The errors that the front end can report, which the code calls faults. faults.cpp has each one's
+// code and message.
 #pragma once
 
 #include <fmt/base.h>
@@ -87,6 +88,7 @@ enum class Fault : uint8_t {
   UnreadSetting,
 };
 
+/// Fills the fault's message and help with `arguments`.
 Diagnostic diagnose_with(Fault fault, const Span& span, fmt::format_args arguments);
 
 template <class... Arguments>
@@ -99,12 +101,13 @@ bool is_one_of(const Diagnostic& diagnostic, const std::vector<Fault>& faults);
 /// The code of every fault.
 std::vector<std::string_view> fault_codes();
 
-/// Abandons one sentence. Whoever catches it goes on to look for independent faults.
+/// Thrown to abandon one sentence. The catcher goes on to the next, so that one compilation reports
+/// every independent error.
 struct Failure : std::exception {
   explicit Failure(Diagnostic found, bool ends_program = false)
       : diagnostic(std::move(found)), is_final(ends_program) {}
   Diagnostic diagnostic;
-  bool is_final;  ///< The program itself says that what follows makes no sense.
+  bool is_final;  ///< The trace stops here, as after a failed `Assert` or a `Refuse`.
 };
 
 template <class... Arguments>
@@ -112,14 +115,15 @@ template <class... Arguments>
   throw Failure(diagnose(fault, span, arguments...));
 }
 
-/// The candidate that `word` most likely misspells, or nothing.
+/// The candidate that `word` most likely misspells, or an empty string.
 std::string nearest(std::string_view word, const std::vector<std::string>& candidates);
 
 /// `diagnostic`, with "did you mean" as its help if a candidate is near.
 Diagnostic suggesting(Diagnostic diagnostic, std::string_view word,
                       const std::vector<std::string>& candidates);
 
-/// "rows" and "columns" for a matrix, and otherwise "places on axis 3".
+/// What a message calls the positions along an axis: "rows" or "columns" for a matrix, and
+/// otherwise "places on axis 3".
 std::string axis_noun(int rank, int axis);
 
 std::string lowercase(std::string_view text);
@@ -127,7 +131,7 @@ std::string lowercase(std::string_view text);
 /// The source text that `span` marks, in backquotes, shortened if it is long.
 std::string quoted(const Span& span);
 
-/// A token in backquotes; or, as "U+200E", a character that cannot be seen.
+/// The token in backquotes. An invisible character is given by its code point, such as "U+200E".
 std::string quoted_token(std::string_view token);
 
 }  // namespace logos::frontend

@@ -87,11 +87,6 @@ void check_shapes_first(const Program& program, const Environment& environment) 
   }
 }
 
-bool has_offers(const Error& error) {
-  return std::ranges::any_of(error.diagnostics(),
-                             [](const Diagnostic& fault) { return !fault.offers.empty(); });
-}
-
 std::vector<NamedTensor> run_whole(const Program& program, const Environment& environment,
                                    Engine& engine) {
   check_shapes_first(program, environment);
@@ -163,7 +158,6 @@ std::vector<NamedTensor> run_program(const Program& program, const Environment& 
   try {
     return run_whole(program, environment, engine);
   } catch (const Error& error) {
-    if (!has_offers(error)) throw;
     throw with_checked_offers(error, program, environment);
   }
 }
@@ -173,10 +167,9 @@ Trace trace_program(const Program& program, const Environment& environment) {
 }
 
 std::map<std::string, std::string> own_modules_of(const Program& program) {
-  const std::string library = (program.stdlib / "").lexically_normal().string();
   std::map<std::string, std::string> texts;
   for (const Module& module : program.modules) {
-    if (&module == &program.modules.front() || !module.path.starts_with(library))
+    if (&module == &program.modules.front() || !program.is_in_library(module.path))
       texts[module.path] = fmt::to_string(fmt::join(module.start.source->lines, "\n"));
   }
   return texts;
@@ -187,7 +180,6 @@ TrainingTrace trace_for_training(const Program& program, const Environment& envi
   try {
     return trace_whole(program, environment, unused_results);
   } catch (const Error& error) {
-    if (!has_offers(error)) throw;
     throw with_checked_offers(error, program, environment);
   }
 }

@@ -1,4 +1,5 @@
-// One function of a program as a graph of its own, for the classes that are rewrite rules.
+// Traces a single function into a graph. A fusion class that is a rewrite rule is made of such
+// functions.
 #pragma once
 
 #include <string>
@@ -12,18 +13,20 @@ namespace logos {
 /// The names of the file's own functions.
 std::vector<std::string> functions_of(const Program& program);
 
-/// A tensor of that type, or a Real.
+/// An argument is an input tensor of the given type, or a Real constant.
 using Argument = std::variant<TensorType, double>;
 
-/// Small tensors, of `rank` axes unless the heading says otherwise, and Reals that all differ.
+/// Makes up arguments for the function: small tensors, with `rank` axes unless its heading gives a
+/// shape, and Reals that all differ.
 std::vector<Argument> example_arguments(const Program& program, const std::string& function,
                                         int rank, uint32_t seed);
 
-/// Its Inputs are the tensors, in order, whose run-time sizes are among `scalars`.
+/// The graph has an Input for each tensor argument, in order. `scalars` must declare their run-time
+/// sizes.
 Graph trace_function(const Program& program, const std::string& function,
                      const std::vector<Argument>& arguments, const std::vector<Scalar>& scalars);
 
-/// In lower case, and in order.
+/// The names of the function's parameters, in lower case.
 std::vector<std::string> parameters_of(const Program& program, const std::string& function);
 
 }  // namespace logos

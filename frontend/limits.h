@@ -11,7 +11,8 @@ namespace limit {
 
 inline constexpr int kErrors = 20;
 
-inline constexpr int64_t kTextBytes = int64_t{1} << 26U;  ///< Of a file too.
+/// The most bytes in a text, or in a source file.
+inline constexpr int64_t kTextBytes = int64_t{1} << 26U;
 inline constexpr int kNesting = 100;
 inline constexpr int kTermsInPhrase = 500;
 inline constexpr int kPhraseDepth = 400;
@@ -21,13 +22,18 @@ inline constexpr int64_t kMatchingStepsPerTerm = 1'000;
 inline constexpr int kCallDepth = 2'000;
 inline constexpr int64_t kEndlessSentences = 1'000'000;
 inline constexpr int64_t kListItems = int64_t{1} << 26U;
-inline constexpr int64_t kTextBytesPerItem = 32;  ///< What a text counts for in a list.
+/// A text in a list counts as one more item for each 32 bytes.
+inline constexpr int64_t kTextBytesPerItem = 32;
 
 inline constexpr int kOps = 1'000'000;
 inline constexpr int kFormulaSteps = 1'000;
 inline constexpr int kFormulaTensors = 24;
+/// The most terms that nested sums and maxima may take for one item. No processor could finish
+/// more.
+inline constexpr int64_t kFoldTerms = int64_t{1} << 48U;
 
-/// Of a count or a position, so that no sum of them, nor a product with an item's size, wraps.
+/// The largest count or position. It is small enough that neither a sum of them nor a size in bytes
+/// can overflow.
 inline constexpr int64_t kCount = int64_t{1} << 36U;
 
 }  // namespace limit

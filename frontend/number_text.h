@@ -7,7 +7,7 @@
 
 namespace logos::frontend {
 
-/// Each gives nothing unless all of the text is one decimal number within the type's range.
+/// Each returns nullopt unless the whole text is one decimal number within the type's range.
 std::optional<int64_t> parse_int(const std::string& text);
 std::optional<double> parse_real(const std::string& text);
 

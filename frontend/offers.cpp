@@ -113,6 +113,8 @@ class Checker {
 
 Error with_checked_offers(const Error& error, const Program& program,
                           const Environment& environment) {
+  const auto has_offers = [](const Diagnostic& fault) { return !fault.offers.empty(); };
+  if (std::ranges::none_of(error.diagnostics(), has_offers)) return error;
   std::vector<Diagnostic> faults = error.diagnostics();
   Checker checker(program, environment);
   for (Diagnostic& fault : faults) checker.keep_those_that_compile(fault);

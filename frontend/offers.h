@@ -1,11 +1,13 @@
-// Keeps only those of a refusal's offers that compile, with the program's own names and shapes.
+// An error may suggest rewritten sentences, called offers, which the user sees after `try:`. This
+// file checks them by compiling the program with each one.
 #pragma once
 
 #include "frontend/frontend.h"
 
 namespace logos::frontend {
 
-/// An offer that is refused in its turn gives way to that refusal's offers.
+/// Returns `error` with only the offers that compile. If an offer is itself ambiguous, the offers
+/// of that second error are tried in its place.
 Error with_checked_offers(const Error& error, const Program& program,
                           const Environment& environment);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cctype>
 #include <span>
-#include <sstream>
 
 #include "frontend/reading/prelude.h"
 #include "frontend/reading/program.h"
@@ -41,7 +40,7 @@ Template words_template(const Phrase& phrase, size_t begin, size_t end) {
 }
 
 Template call_template(const Phrase& phrase) {
-  Template result{"", {phrase.form.substr(0, phrase.form.find('(') + 1)}, {}, {}};
+  Template result{"", {phrase.call_name() + '('}, {}, {}};
   for (const Slot& slot : phrase.slots) {
     result.holes.push_back(slot.name);
     result.words.emplace_back(&slot == &phrase.slots.back() ? "" : ", ");
@@ -180,7 +179,7 @@ std::vector<Template> built_in_templates(const std::filesystem::path& stdlib) {
       {"Return VALUE", {"Return ", "."}, {"VALUE"}, Place::SentenceStart},
       {"Break", {"Break."}, {}, Place::SentenceStart}};
   add_templates(built_in_vocabulary(), "", templates);
-  add_templates(Prelude::of(stdlib).vocabulary(), "", templates);
+  add_templates(Prelude::of(stdlib).vocabulary(), "prelude", templates);
   return templates;
 }
 

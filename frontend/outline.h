@@ -11,7 +11,8 @@
 
 namespace logos {
 
-/// A phrase, or an optional clause of one, as it is typed: words[0], holes[0], words[1] and so on.
+/// A completion for a phrase or one of its clauses. Its text alternates words[0], holes[0],
+/// words[1] and so on, where a hole is a placeholder for an operand.
 struct Template {
   enum class Place : uint8_t { SentenceStart, WithinSentence, Anywhere };
 
@@ -22,7 +23,7 @@ struct Template {
   std::filesystem::path module{};  ///< Empty for what is built in.
 };
 
-/// With the prelude's.
+/// The completions of the built-in sentences and phrases, and of the prelude's.
 std::vector<Template> built_in_templates(const std::filesystem::path& stdlib);
 
 /// The phrases that a file defines, and those of the modules that it uses. Each heading is read on
@@ -30,7 +31,7 @@ std::vector<Template> built_in_templates(const std::filesystem::path& stdlib);
 std::vector<Template> templates_of(const Source& source, const std::filesystem::path& stdlib,
                                    const DraftFinder& draft_of = {});
 
-/// The sentence that is being typed at this byte of a line, up to there. Nothing in prose, a
+/// The start of the sentence that is being typed at this byte of a line. It is nullopt in prose, a
 /// heading, a comment or a text.
 std::optional<std::string> sentence_before(const Source& source, int line, size_t offset);
 
@@ -40,7 +41,7 @@ std::vector<int> use_lines(const Source& source);
 /// The line of the first heading that stands above code.
 int first_code_line(const Source& source);
 
-/// A variable or a parameter of the file itself.
+/// Where a variable or a parameter of the file is declared and used.
 struct NameUses {
   std::string name;
   Span declaration;
@@ -49,7 +50,7 @@ struct NameUses {
 
 std::vector<NameUses> names_of(const Program& program);
 
-/// The faults that reading alone has found. A trace reports them again, among its own.
+/// The errors that are known before tracing. A trace reports them again, along with its own.
 const std::vector<Diagnostic>& reading_faults(const Program& program);
 
 }  // namespace logos

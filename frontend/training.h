@@ -1,4 +1,4 @@
-// What a caller that trains a program from outside, such as PyTorch, needs of the front end.
+// The front end's interface for a caller that runs the training loop itself, such as PyTorch.
 #pragma once
 
 #include <map>
@@ -15,15 +15,17 @@ inline std::string gradient_name(const std::string& name) { return "gradient of 
 
 struct TrainingTrace {
   Trace trace;
-  std::vector<NamedTensor> parameters;  ///< What each of the program's own starts from.
+  std::vector<NamedTensor> parameters;  ///< The initial value of each parameter that it declares.
 };
 
-/// As `trace_program`. `Environment::gradients_of` may name parameters too. No gradient arrives for
-/// `unused_results`: zeros in its place would turn an infinite slope into a NaN.
+/// Like `trace_program`, but `Environment::gradients_of` may also name parameters. The
+/// `unused_results` get no gradient input, because zeros times an infinite derivative would give
+/// NaN.
 TrainingTrace trace_for_training(const Program& program, const Environment& environment,
                                  const std::set<std::string>& unused_results);
 
-/// By path, the texts of the file itself and of its modules, less the standard library's.
+/// The source text of the file and of each module that it uses, by path. The standard library's
+/// modules are left out.
 std::map<std::string, std::string> own_modules_of(const Program& program);
 
 }  // namespace logos

@@ -1,4 +1,4 @@
-// Reads, traces and compiles an open file, to say what is wrong with it and what it became.
+// Parses, traces and compiles an open file, to find its errors and the text for its hovers.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@
 
 namespace logos::lsp {
 
-/// With the protocol's numbers.
+/// The values are the protocol's DiagnosticSeverity.
 enum class Severity : uint8_t { Error = 1, Information = 3 };
 
 struct RelatedPlace {
@@ -27,17 +27,19 @@ struct Problem {
   std::string code;
   std::string message;
   std::vector<RelatedPlace> related{};
-  std::vector<Edit> fixes{};  ///< Each puts an offer in place of the faulty sentence; best first.
+  /// Each replaces the sentence by one of the error's offers, best first.
+  std::vector<Edit> fixes{};
 };
 
-/// Markdown, for a hover over any of the ranges. The first remark that holds a position is meant.
+/// The Markdown to show on a hover over any of the ranges. If several remarks cover a position, the
+/// first is shown.
 struct Remark {
   std::vector<Range> ranges;
   std::string text;
 };
 
-/// Each is called whenever more is known, with all that is known. So an analysis that is cut short
-/// has said what it could.
+/// Each callback gets the complete list so far, whenever it grows. So an analysis that times out
+/// has still reported what it found.
 struct Listener {
   std::function<void(const std::vector<Problem>&)> on_problems;
   std::function<void(const std::vector<Remark>&)> on_remarks;

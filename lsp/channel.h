@@ -1,4 +1,5 @@
-// Messages in the protocol's framing, from the editor or from a worker process.
+// Sends and receives messages with the protocol's Content-Length framing, to and from the editor
+// and the worker process.
 #pragma once
 
 #include <cstdint>
@@ -28,12 +29,12 @@ class Inbox {
   std::string unread_;
 };
 
-/// Waits until one of the two can receive, and gives it; the first, if both can. The second may be
-/// null.
+/// Waits until either inbox has bytes to read, and returns it. The first has priority, and the
+/// second may be null.
 Inbox& wait_for_either(Inbox& first, Inbox* second);
 
-/// A job in a copy of this process. However long it runs or however it fails, it can be ended at
-/// once, and it leaves nothing behind.
+/// Runs a job in a forked process, so that it can be killed at any time and a crash cannot harm the
+/// server.
 class Worker {
  public:
   enum class Ending : uint8_t { Finished, OutOfTime, Failed };
@@ -46,7 +47,7 @@ class Worker {
 
   Inbox& inbox() { return inbox_; }
 
-  /// For when the inbox has closed.
+  /// Reaps the process. Call it once the inbox has closed.
   Ending wait();
 
  private:

@@ -1,4 +1,4 @@
-// The phrases that could go on from what has been typed.
+// Completion: finds the phrases that could continue what has been typed.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,7 @@ namespace logos::lsp {
 
 struct Completion {
   std::string form;
-  std::string origin;  ///< "built in", or the module's name.
+  std::string origin;  ///< "built in", "prelude", or the module's name.
   std::string typed;   ///< What the edit replaces.
   Edit edit;
   std::optional<Edit> use{};  ///< The `## Use` heading that the file still lacks for it.
@@ -22,8 +22,8 @@ class Completer {
  public:
   Completer();
 
-  /// Best first. With `as_snippets` an edit is the whole phrase, with a placeholder for each hole;
-  /// otherwise it is the words before the first hole.
+  /// Returns the completions, best first. With `as_snippets`, an edit is the whole phrase with a
+  /// placeholder for each operand. Otherwise it is the words before the first operand.
   std::vector<Completion> complete(const Document& document, Position position,
                                    const DraftFinder& draft_of, bool as_snippets) const;
 

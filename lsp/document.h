@@ -41,7 +41,7 @@ class Document {
 
   bool holds(const Span& span) const { return span.source && span.source->path == path(); }
 
-  /// These count a byte order mark, which the editor has in its text and the compiler drops.
+  /// These two allow for a byte order mark, which the editor counts and the compiler drops.
   Range range_of(const Span& span) const;
   Range range_of_line(int line) const;
 

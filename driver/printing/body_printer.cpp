@@ -7,7 +7,6 @@
 #include <cmath>
 
 #include "driver/printing/tidy_body.h"
-#include "frontend/limits.h"
 
 namespace logos::printing {
 namespace {
@@ -19,12 +18,6 @@ using Bounds = BodyPrinter::Bounds;
 constexpr int64_t kMostInlineSteps = 32;
 constexpr int64_t kMostSentenceSteps = 24;
 constexpr int64_t kMostRepeatedSteps = 4;
-
-std::optional<Position> moved(const Bounds& bounded, double most) {
-  if (!bounded.at_most || std::abs(most) > static_cast<double>(frontend::limit::kCount))
-    return std::nullopt;
-  return Position{bounded.at_most->offset + static_cast<int64_t>(most), bounded.at_most->scalar};
-}
 
 }  // namespace
 
@@ -93,25 +86,9 @@ Bounds BodyPrinter::bounds_of(NodeId id) const {
     const Scalar& scalar = outer_.scalars[value.scalar];
     return {Interval::of(scalar.min + value.offset, scalar.max + value.offset), value};
   }
-  const Pointwise function = node.as<op::Map>().function;
-  std::vector<Interval> intervals;
-  for (const NodeId operand : node.operands) intervals.push_back(bounds_of(operand).interval);
-  Bounds bounds{interval_of(function, intervals)};
-  const Bounds a = bounds_of(node.operands.front());
-  const Bounds b = bounds_of(node.operands.back());
-  if (bounds.interval.is_within(-frontend::limit::kCount, frontend::limit::kCount)) {
-    if (function == Add)
-      bounds.at_most = a.at_most ? moved(a, b.interval.high) : moved(b, a.interval.high);
-    if (function == Subtract) bounds.at_most = moved(a, -b.interval.low);
-  }
-  return bounds_[id] = bounds;
-}
-
-bool BodyPrinter::stays_inside(NodeId index, const Extent& extent) const {
-  const Bounds bounds = bounds_of(index);
-  const bool is_bounded = extent.is_fixed() || (bounds.at_most && bounds.at_most->offset <= 0 &&
-                                                bounds.at_most->scalar == extent.scalar);
-  return bounds.interval.is_within(1, is_bounded ? extent.size : 1);
+  std::vector<Bounds> operands;
+  for (const NodeId operand : node.operands) operands.push_back(bounds_of(operand));
+  return bounds_[id] = frontend::bounds_of_map(node.as<op::Map>().function, operands);
 }
 
 int64_t BodyPrinter::steps_in(NodeId id, std::map<NodeId, int64_t>& known) const {
@@ -214,7 +191,7 @@ Words BodyPrinter::item(const Node& node) {
   std::vector<std::string> indices;
   bool is_inside = true;
   for (const NodeId index : node.operands) {
-    is_inside &= stays_inside(index, table.type.shape[indices.size()]);
+    is_inside &= bounds_of(index).is_inside(table.type.shape[indices.size()]);
     indices.push_back(step(index).at(Binding::Choice));
   }
   std::string source = table.name;
@@ -243,8 +220,7 @@ Words BodyPrinter::fold(NodeId id) {
     const NodeId first = body_[id].operands[0];
     const NodeId last = body_[id].operands[1];
     const std::string ends = fmt::format("from {} to {}", step(first).atom(), step(last).atom());
-    const Bounds bounds{{bounds_of(first).interval.low, bounds_of(last).interval.high},
-                        bounds_of(last).at_most};
+    const Bounds bounds = frontend::bounds_between(bounds_of(first), bounds_of(last));
     ranges.push_back(bind(body_[id].as<op::Fold>().slot, free_index(), bounds) + ' ' + ends);
   }
   const Words term = kind == Kind::Real ? as_real(scope(id)) : scope(id);

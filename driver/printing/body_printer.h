@@ -1,14 +1,15 @@
-// A body as a formula of single numbers.
+// Prints an op's body as a LOGOS formula.
 #pragma once
 
 #include <optional>
 
 #include "driver/printing/page.h"
+#include "frontend/tracing/bounds.h"
 #include "ir/body.h"
 
 namespace logos::printing {
 
-/// A run-time number, given the name of each scalar.
+/// Prints a run-time number, such as `tokens - 1`. `scalars` has the name of each scalar.
 Words position_words(const Position& position, const std::vector<std::string>& scalars);
 
 /// A tensor that a body reads.
@@ -19,14 +20,10 @@ struct Table {
 
 class BodyPrinter {
  public:
-  /// What the front end will be able to prove of an Int; see frontend/tracing/ranges.cpp.
-  struct Bounds {
-    Interval interval{};
-    std::optional<Position> at_most{};
-  };
+  using Bounds = frontend::Bounds;
 
-  /// `tables` are by an Item's operand. A function that is too long for one sentence gets a name
-  /// from `stem`.
+  /// `tables` maps an Item's operand number to its tensor. A formula that is too long for one
+  /// sentence becomes a function, whose name starts with `stem`.
   BodyPrinter(Page& page, const Graph& outer, const std::vector<std::string>& scalars,
               const Graph& body, std::map<int, Table> tables, std::string stem);
 
@@ -48,9 +45,9 @@ class BodyPrinter {
 
   bool is_free(const std::string& name) const;
   Bounds bounds_of(NodeId id) const;
-  bool stays_inside(NodeId index, const Extent& extent) const;
 
-  /// Inline, or as the call of a function in which the steps that are shared have names.
+  /// Prints a step inline or, if it is long, as a call of a new function that names its shared
+  /// steps.
   Words scope(NodeId root);
   std::vector<NodeId> steps_to_name(NodeId root) const;
   int64_t steps_in(NodeId id, std::map<NodeId, int64_t>& known) const;

@@ -15,8 +15,6 @@ namespace {
 /// a reader.
 constexpr int64_t kMostItemsSpelled = int64_t{1} << 18;
 
-std::string_view kind_clause(Kind kind) { return kind == Kind::Int ? " of Int" : ""; }
-
 /// `a batch (2) by n tensor of Real` becomes `a 2 by n tensor of Real`.
 std::string without_axis_names(std::string type) {
   for (size_t open = 0; (open = type.find(" (")) != std::string::npos;) {

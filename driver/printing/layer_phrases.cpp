@@ -4,13 +4,10 @@
 #include <algorithm>
 
 #include "driver/printing/printer.h"
+#include "driver/reports/wording.h"
 
 namespace logos::printing {
 namespace {
-
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 std::string across(int64_t heads) { return heads == 1 ? "" : " across " + counted(heads, "head"); }
 

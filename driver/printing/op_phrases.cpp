@@ -98,7 +98,7 @@ std::string Printer::index_names(int count) {
 }
 
 Words Printer::filled(const TensorType& type, const Words& item) {
-  const std::string_view kind = type.kind == Kind::Int ? " of Int" : "";
+  const std::string_view kind = kind_clause(type.kind);
   if (type.rank() == 0) {
     return page_.single(
         {fmt::format("the tensor [{}]{}", item.text, kind), Binding::Phrase, type.kind});
@@ -151,7 +151,7 @@ Words Printer::formula(NodeId id, const Graph& body) {
         printer.bind_axis(variable::of_axis(place), printer.free_index(), whole.from_end(place)));
   }
   const Words words{fmt::format("a {} tensor{} whose item at {} is {}", shape(whole),
-                                type.kind == Kind::Int ? " of Int" : "", fmt::join(indices, ", "),
+                                kind_clause(type.kind), fmt::join(indices, ", "),
                                 printer.words_of(root).text)};
   return type.rank() == 0 ? page_.single(words) : words;
 }

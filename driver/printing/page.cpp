@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 
+#include "frontend/faults.h"
 #include "ir/unicode.h"
 
 namespace logos::printing {
@@ -153,9 +154,7 @@ bool Page::is_keyword(const std::string& name) {
       "and", "at",   "axes",    "axis",    "be",      "by",   "else",  "false", "from",      "in",
       "is",  "its",  "keeping", "largest", "mutable", "not",  "of",    "or",    "otherwise", "over",
       "row", "rows", "sum",     "the",     "to",      "true", "where", "with"};
-  std::string word = name;
-  for (char& letter : word) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  return kWords.contains(word);
+  return kWords.contains(frontend::lowercase(name));
 }
 
 bool Page::has_keyword_as_name() const { return std::ranges::any_of(taken_, is_keyword); }

@@ -1,4 +1,5 @@
-// The text of a program as it is written: its names, literals, operators and lines.
+// The text of the program that is being printed. It hands out unique names, and formats literals,
+// operators and lines.
 #pragma once
 
 #include <map>
@@ -11,22 +12,26 @@
 
 namespace logos::printing {
 
-/// From the loosest to the tightest. A phrase of words always gets parentheses as an operand.
+/// Precedence, loosest first. A phrase made of words is always parenthesized when it is an operand.
 enum class Binding : uint8_t { Phrase, Choice, Comparison, Sum, Product, Sign, Atom };
 
+/// A printed expression.
 struct Words {
   std::string text{};
   Binding binding = Binding::Phrase;
   Kind kind = Kind::Real;
 
-  /// In parentheses, unless it binds at least so tightly.
+  /// The text, in parentheses if it binds more loosely than `least`.
   std::string at(Binding least) const { return binding < least ? '(' + text + ')' : text; }
   std::string atom() const { return at(Binding::Atom); }
 };
 
+/// What follows `tensor` in a declaration. Real is the default, and needs no words.
+inline std::string_view kind_clause(Kind kind) { return kind == Kind::Int ? " of Int" : ""; }
+
 Words integer(int64_t value);
 
-/// Ints as Reals. Reals stay as they are.
+/// Converts an Int expression to a Real. A Real one is returned unchanged.
 Words as_real(const Words& words);
 
 /// A text literal that gives exactly `text`, so that no part of it is read as code.
@@ -48,16 +53,17 @@ class Page {
   bool is_taken(const std::string& name) const { return taken_.contains(name); }
   bool has_keyword_as_name() const;
 
-  /// Exact, also for what has no literal.
+  /// Prints a Real exactly. Infinity and NaN have no literal, so they become named constants.
   Words real(double value);
 
-  /// `operands` are not all plain numbers.
+  /// Prints an elementwise op. At least one operand must be a tensor or a formula's variable.
   Words pointwise(Pointwise function, Kind kind, std::vector<Words> operands);
 
-  /// A tensor of one item, as one with no axes.
+  /// Converts a tensor with one item to a tensor with no axes.
   Words single(const Words& tensor);
 
-  /// `words` have no period. `remark` holds nothing of a user's but names.
+  /// Appends a sentence, and adds its period. `remark` becomes a comment and is not escaped, so it
+  /// must hold no text from the user except names.
   void sentence(const std::string& words, const std::string& remark = "");
   void blank_line();
   void define(const std::string& heading, const std::vector<std::string>& sentences);

@@ -1,4 +1,4 @@
-// Writes a graph's nodes as sentences, in their order.
+// Prints a graph as LOGOS sentences, in the order of its nodes.
 #pragma once
 
 #include "driver/printing/body_printer.h"
@@ -7,13 +7,14 @@
 
 namespace logos::printing {
 
-/// What a graph does not say about how its program meets the caller.
+/// How the original program declared its inputs, which its graph does not record.
 struct Interface {
   bool says_input = true;          ///< If not, its inputs are plain tensors, and zeros by default.
   std::set<std::string> sizes{};   ///< The other scalars are Int inputs.
   std::set<std::string> inputs{};  ///< Those that say `input`, even if no node reads them.
   std::set<std::string> plain_tensors{};
-  std::set<int> spelled_slots{};  ///< Of the Input nodes whose values are part of the program.
+  /// The Inputs that hold the program's literals, and so are printed as literals.
+  std::set<int> spelled_slots{};
   const Checkpoint* checkpoint = nullptr;
 };
 
@@ -24,7 +25,7 @@ class Printer {
   std::string program() &&;
 
  private:
-  /// The words that give a node: its name, or a phrase that still waits for its one reader.
+  /// How to refer to a node: by its name, or by a phrase that will be inlined into its only reader.
   struct Spelling {
     Words words{};
     std::optional<Table> before_reshaping{};  ///< So that two reshapes in a row are one.
@@ -92,8 +93,8 @@ class Printer {
   std::vector<std::string> scalars_;
   std::vector<Spelling> spellings_;
   std::vector<int> uses_;
-  std::vector<NodeId> last_reader_;       ///< Past the last node, for a result.
-  std::set<NodeId> waiting_;              ///< Those whose phrase no sentence has yet.
+  std::vector<NodeId> last_reader_;  ///< Past the last node, for a result.
+  std::set<NodeId> waiting_;         ///< The nodes whose phrase has not yet been put in a sentence.
   std::map<NodeId, std::string> wanted_;  ///< A result's name, for a node that has none.
   std::set<NodeId> state_versions_;       ///< On the way from a State to its update.
   std::set<std::string> interface_names_;

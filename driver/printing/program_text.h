@@ -1,4 +1,4 @@
-// A graph as a LOGOS program that gives the same values.
+// Prints a graph as a LOGOS program that computes the same values, for `--emit logos`.
 #pragma once
 
 #include <string>
@@ -7,8 +7,8 @@
 
 namespace logos {
 
-/// `trace` is of `program` in `environment`, which tell its inputs from the tensors that it spells
-/// out. Throws an Error, with the reason, for a graph that no program can say.
+/// `trace` must come from `program` and `environment`, which distinguish its inputs from its
+/// literals. Throws an Error, with the reason, if no LOGOS program can express the graph.
 std::string to_logos(const Trace& trace, const Program& program, const Environment& environment);
 
 /// For a trace whose Input nodes are all declared inputs, as a model's are. `checkpoint` may be

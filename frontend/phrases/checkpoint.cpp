@@ -143,10 +143,10 @@ void add_checkpoint_phrases(Vocabulary& vocabulary) {
              call.outside().ignore_settings_starting_with(call.text("START"));
              return {};
            })
-      .about("Dismisses settings by a prefix. One that is never read is otherwise an error.",
+      .about("Ignores settings by a prefix. One that is never read is otherwise an error.",
              R"(Ignore the settings starting with "summary_".)");
   vocabulary.add("Ignore the settings <NAMES>", Level::Sentence, ignore_settings)
-      .about("Dismisses settings, or whole objects, by name.",
+      .about("Ignores settings, or whole objects, by name.",
              R"(Ignore the settings ["vision_config", "image_size"].)");
   vocabulary
       .add("the weight <NAME>",
@@ -169,7 +169,7 @@ void add_checkpoint_phrases(Vocabulary& vocabulary) {
              call.outside().ignore_weights("", call.text("END"));
              return {};
            })
-      .about("Dismisses weights by a suffix. One that is never named is otherwise an error.",
+      .about("Ignores weights by a suffix. One that is never named is otherwise an error.",
              R"(Ignore the weights ending in ".mask".)");
   vocabulary
       .add("Ignore the weights starting with <START>", Level::Sentence,
@@ -177,7 +177,7 @@ void add_checkpoint_phrases(Vocabulary& vocabulary) {
              call.outside().ignore_weights(call.text("START"), "");
              return {};
            })
-      .about("Dismisses weights by a prefix.", R"(Ignore the weights starting with "vision.".)");
+      .about("Ignores weights by a prefix.", R"(Ignore the weights starting with "vision.".)");
 }
 
 }  // namespace logos::frontend

@@ -1,15 +1,12 @@
-// The sentences that set, show and assert, and the table of all built-in phrases.
+// The sentences that set, show and assert.
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <climits>
 #include <filesystem>
 #include <fstream>
 
-#include "frontend/limits.h"
 #include "frontend/phrases/phrases.h"
 #include "ir/files_read.h"
-#include "ir/unicode.h"
 
 namespace logos::frontend {
 namespace {
@@ -24,7 +21,7 @@ Value read_reals(Call& call) {
   if (type.kind != Kind::Real) call.fail_type("W", "a tensor of Real");
   const std::string& path = call.text("PATH");
   Tensor data(DType::F64, type.rows(), type.cols());
-  const std::string wanted = fmt::format("{} binary64 numbers", data.size());
+  const std::string wanted = fmt::format("{} float64 numbers", data.size());
   std::error_code error;
   const auto size = static_cast<int64_t>(std::filesystem::file_size(path, error));
   if (!error && size != data.byte_size()) {
@@ -39,45 +36,6 @@ Value read_reals(Call& call) {
   call.interpreter().assign(call.operand("W"), local_tensor(call, data.shaped(sizes_of(type))),
                             call.expr());
   return {};
-}
-
-Value bytes_of_file(Call& call) {
-  const std::string& path = call.text("PATH");
-  const auto refuse = [&](const std::string& reason) {
-    call.fail(Fault::BadDataFile, "PATH", {}, path,
-              fmt::format("from 1 to {} bytes", limit::kTextBytes), reason);
-  };
-  std::error_code error;
-  const auto size = static_cast<int64_t>(std::filesystem::file_size(path, error));
-  if (error) refuse("it cannot be read");
-  if (size == 0 || size > limit::kTextBytes) refuse(fmt::format("it has {}", size));
-  call.builder().check_size({{size}}, call.expr().span);
-  note_file_read(path);
-  std::string bytes(size, '\0');
-  if (!std::ifstream(path, std::ios::binary).read(bytes.data(), size)) refuse("it cannot be read");
-  Tensor data(DType::I64, size, 1);
-  for (int64_t index = 0; index < size; ++index)
-    data.set_int(index, static_cast<unsigned char>(bytes[index]));
-  return local_tensor(call, std::move(data));
-}
-
-Value text_of_bytes(Call& call) {
-  call.int_tensor("X");
-  const TensorRef& tensor = call.fixed_tensor("X");
-  const Tensor* data = call.builder().contents(tensor);
-  if (data == nullptr) return Unknown{tensor->origin};
-  std::string bytes;
-  for (int64_t index = 0; index < data->size(); ++index) {
-    const int64_t byte = data->int_at(index);
-    if (byte < 0 || byte > UCHAR_MAX) {
-      call.fail(Fault::WrongType, "X", {}, call.label("X"), "bytes, from 0 to 255",
-                fmt::format("a tensor that holds {}", byte));
-    }
-    bytes += static_cast<char>(byte);
-  }
-  std::string text = unicode::repaired(bytes);
-  check_text_size(text.size(), call.expr().span);
-  return Text(std::move(text));
 }
 
 /// Records the operand E as a result, and says whether it is to be printed.
@@ -169,28 +127,13 @@ void add_commands(Vocabulary& vocabulary) {
   vocabulary.add("Refuse <*REASON>", Level::Sentence, refuse)
       .about("Stops with that error.", R"(Refuse "this model has no experts".)");
 
-  vocabulary.start_subject("New tensors");
-  vocabulary.add("the bytes of the file <PATH>", bytes_of_file)
-      .about("A column of Ints from 0 to 255.", R"(the bytes of the file "seven.bin")");
-  vocabulary.add("the text with the bytes <X>", text_of_bytes)
-      .about("The Text that these Ints spell in UTF-8.",
-             "the text with the bytes (the tensor [72, 105] of Int)");
-}
-
-const Vocabulary& built_in_vocabulary() {
-  static const Vocabulary kBuiltIn = [] {
-    Vocabulary vocabulary;
-    // `Set row P of T` comes before `Set X`, which would read the row as a value.
-    for (const auto add :
-         {add_operators, add_pointwise_phrases, add_item_phrases, add_shape_phrases, add_commands,
-          add_declarations, add_checkpoint_phrases, add_product_phrases, add_layer_phrases,
-          add_attention_phrases, add_recurrent_phrases, add_expert_phrases, add_numerics_phrases,
-          add_gradient_phrases, add_formula_phrases, add_reduction_phrases}) {
-      add(vocabulary);
-    }
-    return vocabulary;
-  }();
-  return kBuiltIn;
+  vocabulary.start_subject("Defining phrases");
+  vocabulary
+      .add("<X> is given", Level::Comparison,
+           [](Call& call) { return !is<std::monostate>(call.lazy("X")); })
+      .about("Whether the sentence had the optional clause of this parameter.",
+             "Show X nudged.\n## To (A: a tensor) nudged [by (step: Real)]:\n    If step is "
+             "given:\n        Return A + step.\n    Return A.");
 }
 
 }  // namespace logos::frontend

@@ -1,10 +1,7 @@
-// Where tensors come from: declarations, literals, random numbers, and a program's interface.
+// The phrases that declare a program's interface: its inputs, sizes, state and outputs.
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-#include <numbers>
-#include <random>
 #include <utility>
 
 #include "frontend/phrases/phrases.h"
@@ -13,24 +10,7 @@
 namespace logos::frontend {
 namespace {
 
-DType stored_type(Kind kind) { return kind == Kind::Int ? DType::I64 : DType::F64; }
-
 TensorType declared_type(Call& call) { return call.type("SHAPE", call.kind("KIND")); }
-
-TensorType fixed_type(Call& call) {
-  const TensorType type = declared_type(call);
-  for (const Extent& extent : type.shape) {
-    if (!extent.is_fixed())
-      call.interpreter().require_known(length_of(extent), call.operand("SHAPE").span);
-  }
-  return type;
-}
-
-/// Data has no names for its axes.
-TensorRef typed(TensorRef tensor, const TensorType& type) {
-  tensor->type.shape = type.shape;
-  return tensor;
-}
 
 /// The name that `Let` gives to a part of the interface.
 std::string declared_name(Call& call, std::string_view what, bool needs_entry = true) {
@@ -302,116 +282,15 @@ Value output(Call& call) {
   return {};
 }
 
-Value literal(Call& call) {
-  if (is<TensorRef>(call.lazy("ROWS")) && !call.has("KIND")) return call.lazy("ROWS");
-  if (call.kind("KIND") == Kind::Real) call.take_as_real("ROWS");
-  const Kind kind = call.kind("KIND");
-  const auto refuse = [&](std::string_view found) {
-    call.fail(Fault::WrongType, "ROWS", {}, "a tensor's rows",
-              fmt::format("lists of {}s, all of one length", kind == Kind::Int ? "Int" : "number"),
-              found);
-  };
-  std::vector<int64_t> shape;
-  std::vector<const List*> rows{&call.list("ROWS")};
-  while (true) {
-    shape.push_back(std::ssize(rows[0]->items()));
-    if (shape.back() == 0) refuse("empty");
-    if (std::ranges::any_of(
-            rows, [&](const List* row) { return std::ssize(row->items()) != shape.back(); }))
-      refuse("ragged");
-    if (!is<ListRef>(rows[0]->items()[0])) break;
-    for (const List* outer : std::exchange(rows, {})) {
-      for (const Value& inner : outer->items()) {
-        if (!is<ListRef>(inner)) refuse("ragged");
-        rows.push_back(std::get<ListRef>(inner).get());
-      }
-    }
-  }
-  if (shape.size() == 1) shape.insert(shape.begin(), 1);
-  if (shape.size() > kMostAxes)
-    fail(Fault::PastLimit, call.expr().span, kMostAxes, "axes in a tensor");
-
-  Tensor data = Tensor(stored_type(kind), std::ssize(rows), shape.back()).shaped(shape);
-  int64_t index = 0;
-  for (const List* row : rows) {
-    for (const Value& given : row->items()) {
-      const Value item = call.interpreter().taken_as_number(given);
-      if (is<Unknown>(item))
-        call.interpreter().fail_on_unknown(std::get<Unknown>(item), call.expr().span);
-      if (is<int64_t>(item)) {
-        data.set_int(index++, std::get<int64_t>(item));
-      } else if (is<double>(item) && kind == Kind::Real) {
-        data.set_real(index++, std::get<double>(item));
-      } else {
-        refuse("a list that holds " + call.builder().describe(item));
-      }
-    }
-  }
-  return local_tensor(call, std::move(data));
-}
-
-/// The Int that is `share` of the way through the range. A large end may round to outside it.
-int64_t int_between(int64_t low, int64_t high, double share) {
-  const auto first = static_cast<double>(low);
-  const double drawn = first + std::floor(share * (static_cast<double>(high) - first + 1));
-  return drawn >= 0x1p63 ? high : std::clamp(static_cast<int64_t>(drawn), low, high);
-}
-
-/// The standard's distributions differ between libraries, and a seed must not.
-Value random_tensor(Call& call) {
-  const TensorType type = fixed_type(call);
-  std::mt19937_64 bits(call.has("S") ? call.integer("S") : call.interpreter().fresh_seed());
-  const auto uniform = [&] { return std::ldexp(static_cast<double>(bits() >> 11U), -53); };
-  // Rounded to binary32, the numbers are the same on every target.
-  Tensor data(type.kind == Kind::Int ? DType::I64 : DType::F32, type.rows(), type.cols());
-  const auto fill = [&](const auto& draw) {
-    for (int64_t index = 0; index < data.size(); ++index) data.set_real(index, draw());
-  };
-  if (type.kind == Kind::Int) {
-    if (!call.has("LO")) {
-      fail(Fault::Malformed, call.expr().span, "`from LO to HI` for random Ints", "no range");
-    }
-    const int64_t low = call.integer("LO");
-    const int64_t high = call.integer("HI");
-    if (high < low) call.fail_range("HI", "at least the lower bound");
-    for (int64_t index = 0; index < data.size(); ++index) {
-      data.set_int(index, int_between(low, high, uniform()));
-    }
-  } else if (call.has("LO")) {
-    const double low = call.real("LO");
-    const double high = call.real("HI");
-    if (high < low) call.fail_range("HI", "at least the lower bound");
-    fill([&] { return low + uniform() * (high - low); });
-  } else {
-    fill([&] {
-      const double radius = std::sqrt(-2 * std::log(1 - uniform()));
-      return radius * std::cos(2 * std::numbers::pi * uniform());
-    });
-  }
-  data = std::move(data).shaped(sizes_of(type));
-  // A training loop draws anew in each pass, and an engine keeps every constant that it has met.
-  Builder& builder = call.builder();
-  const bool is_amid_training =
-      builder.can_run() && call.interpreter().declares_inputs() && builder.takes_gradients();
-  return typed(
-      is_amid_training ? builder.input(std::move(data)) : local_tensor(call, std::move(data)),
-      type);
-}
-
-Value sequence(Call& call) {
-  const int64_t first = call.integer("FIRST", -limit::kCount, limit::kCount);
-  const int64_t last = call.integer("LAST", first, first + limit::kListItems);
-  call.builder().check_size({{last - first + 1}}, call.expr().span);
-  Tensor data(call.kind("KIND") == Kind::Int ? DType::I64 : DType::F64, 1, last - first + 1);
-  for (int64_t index = 0; index < data.size(); ++index) data.set_int(index, first + index);
-  return call.builder().constant(std::move(data));
-}
-
 }  // namespace
 
-TensorRef local_tensor(Call& call, Tensor data) {
-  if (call.interpreter().spells_constants()) return call.builder().constant(std::move(data));
-  return call.builder().input(std::move(data));
+TensorType fixed_type(Call& call) {
+  const TensorType type = declared_type(call);
+  for (const Extent& extent : type.shape) {
+    if (!extent.is_fixed())
+      call.interpreter().require_known(length_of(extent), call.operand("SHAPE").span);
+  }
+  return type;
 }
 
 void add_declarations(Vocabulary& vocabulary) {
@@ -470,19 +349,6 @@ void add_declarations(Vocabulary& vocabulary) {
   vocabulary.add("Output <*X> [as <NAME>]" + storage, Level::Sentence, output)
       .about("Makes X a result. Once there is one, only outputs and state are results.",
              R"(Output X + Y as "Total".)");
-
-  vocabulary.start_subject("New tensors");
-  vocabulary.add("the tensor <ROWS> [of <:KIND>]", literal)
-      .about("Those items, with an axis for each level of lists. A flat list is one row.",
-             "the tensor [[1, 2], [3, 4]] => torch.tensor([[1, 2], [3, 4]])");
-  vocabulary
-      .add("a random <%SHAPE> tensor [of <:KIND>] [from <#LO> to <#HI>] [with seed <#S>]",
-           random_tensor)
-      .about("Standard normal draws, or uniform ones over a range. Every run gives the same.",
-             "a random 2 by 3 tensor from 0 to 1 with seed 7");
-  vocabulary.add("the numbers from <#FIRST> to <#LAST> [of <:KIND>]", sequence)
-      .about("One row that counts up by 1, with both its ends.",
-             "the numbers from 0 to 3 => torch.arange(4)[None]");
 }
 
 }  // namespace logos::frontend

@@ -1,4 +1,4 @@
-// Norms and rotation, and work among ranks.
+// The phrases for norms, RoPE, and work that is split among ranks.
 #include <fmt/format.h>
 
 #include "frontend/limits.h"
@@ -7,7 +7,8 @@
 namespace logos::frontend {
 namespace {
 
-/// Where the words that say how to cut the tensor go: before the epsilon, or else at the end.
+/// The sentence with `reading`, such as " per row", put before the epsilon or else at the phrase's
+/// end.
 std::string with_reading(Call& call, std::string_view reading) {
   std::string phrase = text_at(call.expr().span);
   const size_t epsilon =
@@ -118,19 +119,20 @@ void add_layer_phrases(Vocabulary& vocabulary) {
           "whole] "
           "[with epsilon <#E>]",
           norm_of(Rms))
-      .about("Each row over its root mean square, times W. Epsilon is 1e-6 by default.",
+      .about("Each row divided by its root mean square, times W. Epsilon is 1e-6 by default.",
              "rmsnorm of X with weight V => F.rms_norm(X, (7,), V[0], 1e-6)");
   vocabulary
       .add("l2norm of <X> [across <#H> heads|head] [per row] [as a whole] [with epsilon <#E>]",
            norm_of(L2))
-      .about("Each row over the root of its sum of squares plus epsilon.",
+      .about("Each row divided by sqrt(its sum of squares + epsilon).",
              "l2norm of X per row with epsilon 0 => F.normalize(X)");
   vocabulary
       .add("layernorm of <X> [with weight <W> [and bias <B>]] [with epsilon <#E>]", norm_of(Layer))
       .about("Each row with a mean of 0 and a population variance of 1, times W, plus B.",
              "layernorm of X with weight V and bias B => F.layer_norm(X, (7,), V[0], B[0], 1e-6)");
   vocabulary.add("softmax of <X>", norm_of(Softmax))
-      .about("exp of each item over the sum of those in its row.", "softmax of X => X.softmax(-1)");
+      .about("The softmax of each row: exp(X) divided by its row sums.",
+             "softmax of X => X.softmax(-1)");
   vocabulary.start_subject("Several processes");
   vocabulary.add("the rank", [](Call& call) { return call.outside().environment().rank; })
       .about("This process's number under `mpirun`, from 1.", "the rank");
@@ -158,7 +160,7 @@ void add_layer_phrases(Vocabulary& vocabulary) {
   vocabulary
       .add("rope of <X> with cos <RC> and sin <RS> [from position <#P>] [across <#H> heads|head]",
            rope)
-      .about("RoPE: each head turns its pairs of columns (i, i + half) by the tables' angles.",
+      .about("RoPE: rotates each head's pairs of columns (i, i + half) by the tables' angles.",
              "rope of (X joined with Y) with cos V and sin B => torch.hstack([X * V - Y * B, X * B "
              "+ Y * V])");
 }

@@ -1,4 +1,4 @@
-// Rounding to narrower formats, and the two ops that make up for what rounding loses.
+// Rounding to low-precision formats, and two ops that reduce or recover the rounding error.
 #include <bit>
 
 #include "frontend/phrases/phrases.h"

@@ -15,7 +15,7 @@
 namespace logos::frontend {
 namespace {
 
-/// Nothing stands for an overflow.
+/// It is nullopt after an overflow.
 using IntResult = std::optional<int64_t>;
 
 IntResult checked_add(int64_t a, int64_t b) {
@@ -102,11 +102,6 @@ void check_unambiguous(Call& call) {
     last = *std::ranges::find_if(last->operands | std::views::reverse, std::identity{});
   offer_enclosing(diagnostic, call.builder().sentence(), covering(last->span, call.expr().span));
   throw Failure(std::move(diagnostic));
-}
-
-bool holds_ints(const Value& value) {
-  return is<TensorRef>(value) ? std::get<TensorRef>(value)->type.kind == Kind::Int
-                              : is<int64_t>(value);
 }
 
 /// Within a formula `/` by a fixed Int is as it is for scalars. Otherwise it gives Reals.
@@ -211,7 +206,8 @@ Value apply(const Arithmetic& arithmetic, Call& call) {
   return arithmetic.on_reals(to_real(left), to_real(right));
 }
 
-/// Between matrices the word may mean either product. It means the one that the shapes allow.
+/// `times` may mean elementwise or matrix multiplication. The shapes decide, and if both fit it is
+/// refused.
 Value times(Call& call) {
   const auto is_whole = [](const Value& value) { return is<TensorRef>(value) && !is_term(value); };
   if (!is_whole(call.value("A")) || !is_whole(call.value("B"))) return apply(kMultiply, call);
@@ -227,11 +223,12 @@ Value times(Call& call) {
     Call product = call.as_phrase(matmul);
     return matmul.meaning(product);
   }
-  // A reduction's result that meets its source is no factor of a matrix product.
+  // Multiplying a tensor by a reduction's result is taken to be elementwise.
   if (call.application().says_items || call.tensor("B")->with_all_axes)
     return apply(kMultiply, call);
-  Diagnostic diagnostic = diagnose(Fault::TwoReadings, call.expr().span,
-                                   "these shapes allow a matrix product, and one item by item");
+  Diagnostic diagnostic =
+      diagnose(Fault::TwoReadings, call.expr().span,
+               "these shapes allow a matrix multiplication and an elementwise one");
   for (const char* words : {"matmul", "*"})
     offer_operator(diagnostic, call.builder().sentence(), call.expr(), words);
   throw Failure(std::move(diagnostic));
@@ -256,7 +253,7 @@ Value product_of_factors(Builder& builder, const Value& base, int64_t exponent) 
 }
 
 Value power(Call& call) {
-  // Up to here, products of Reals are as good as `pow`, and far cheaper.
+  // Up to this exponent, repeated multiplication is as accurate as `pow`, and far cheaper.
   constexpr double kMostFactors = 4;
   if (is<TensorRef>(call.value("A"))) call.take_as_real("B");
   call.take_alike({"A", "B"});
@@ -366,16 +363,18 @@ void add_arithmetic(Vocabulary& vocabulary) {
   };
   vocabulary.start_subject("Arithmetic and comparisons");
   vocabulary.add("<A> + <B>", Level::Sum, add_values)
-      .about("The sum, item by item. It also joins texts.", "X + U => X + U");
+      .about("Elementwise addition. It also joins texts.", "X + U => X + U");
   vocabulary.add("<A> plus <B>", Level::Sum, add_values).also("X plus Y => X + Y");
   vocabulary.add("<A> - <B>", Level::Sum, subtract_values)
-      .about("The difference, item by item.", "X - C => X - C");
+      .about("Elementwise subtraction.", "X - C => X - C");
   vocabulary.add("<A> minus <B>", Level::Sum, subtract_values).also("X minus Y => X - Y");
   vocabulary.add("<A> * <B>", Level::Product, of(kMultiply))
-      .about("The product, item by item.", "X * Y => X * Y");
+      .about("Elementwise multiplication.", "X * Y => X * Y");
   vocabulary.add("<A> times <B>", Level::Product, times)
-      .about("The product, item by item. It is refused where `matmul` would fit too.",
-             "X times 3 => X * 3");
+      .about(
+          "Elementwise or matrix multiplication, whichever the shapes allow. If they allow both, "
+          "it is refused.",
+          "X times 3 => X * 3");
   vocabulary.add("<A> / <B>", Level::Product, of(kDivide))
       .about("The quotient. Of two plain Ints it is truncated, unless a Real is needed.",
              "X / P => X / P")
@@ -390,7 +389,7 @@ void add_arithmetic(Vocabulary& vocabulary) {
   vocabulary.add("<A> mod|modulo <B>", Level::Product, of(kRemainder))
       .also("Labels mod 2 => Labels.fmod(2)");
   vocabulary.add("<A> ** <B>", Level::Power, power)
-      .about("A to the power B, item by item.", "X ** 2 => X ** 2");
+      .about("A to the power B, elementwise.", "X ** 2 => X ** 2");
   vocabulary.add("pow(<A>, <B>)", power).also("pow(P, Y) => P.pow(Y)");
   vocabulary.add("- <X>", Level::Sign, negate).about("X with the opposite sign.", "-X => -X");
   vocabulary.add("max(<A>, <B>)", of(kLarger))

@@ -1,4 +1,5 @@
-// The built-in phrases, one file for each family.
+// The built-in phrases. Each file in this folder adds one family, and phrases.cpp puts them in
+// order.
 #pragma once
 
 #include "frontend/reading/phrase.h"
@@ -13,6 +14,7 @@ void add_pointwise_phrases(Vocabulary& vocabulary);
 void add_item_phrases(Vocabulary& vocabulary);
 void add_commands(Vocabulary& vocabulary);
 void add_declarations(Vocabulary& vocabulary);
+void add_literal_phrases(Vocabulary& vocabulary);
 void add_checkpoint_phrases(Vocabulary& vocabulary);
 void add_shape_phrases(Vocabulary& vocabulary);
 void add_layer_phrases(Vocabulary& vocabulary);
@@ -21,7 +23,7 @@ void add_recurrent_phrases(Vocabulary& vocabulary);
 void add_expert_phrases(Vocabulary& vocabulary);
 void add_numerics_phrases(Vocabulary& vocabulary);
 void add_formula_phrases(Vocabulary& vocabulary);
-void add_product_phrases(Vocabulary& vocabulary);
+void add_matmul_phrases(Vocabulary& vocabulary);
 void add_reduction_phrases(Vocabulary& vocabulary);
 void add_gradient_phrases(Vocabulary& vocabulary);
 
@@ -30,7 +32,7 @@ void add_formula_primitives(Vocabulary& vocabulary);
 void add_slice_primitives(Vocabulary& vocabulary);
 void add_gradient_primitives(Vocabulary& vocabulary);
 
-/// An item of the tensor in the slot X, as a term. `place` has the words of its indices.
+/// A term that reads the tensor in the slot X at `indices`. `place` has their source, for errors.
 TensorRef item_term(Call& call, const std::vector<const Expr*>& place,
                     const std::vector<Value>& indices);
 
@@ -38,7 +40,7 @@ TensorRef item_term(Call& call, const std::vector<const Expr*>& place,
 int64_t index_at(const Value& whole, const Expr& lookup, const std::vector<int64_t>& place,
                  Interpreter& interpreter);
 
-/// The numbers in its brackets.
+/// Evaluates the indices of `X[i, j, k]`.
 std::vector<int64_t> place_in(const Expr& lookup, Interpreter& interpreter);
 
 /// A variable that counts the rows of a matrix, or of each in a stack.
@@ -49,7 +51,7 @@ TensorRef advance_state(Call& call, const Op& op, std::vector<TensorRef> operand
                         const TensorType& state_type, const TensorType& type,
                         std::shared_ptr<const Graph> body = nullptr);
 
-/// `function` of the tensors and numbers in `slots`. The tensors repeat to one shape.
+/// Applies `function` elementwise to the tensors and numbers in `slots`, which must broadcast.
 TensorRef map_slots(Call& call, Pointwise function, const std::vector<Call::SlotName>& slots);
 
 /// For a function of the slot X that keeps Ints; see `Interpreter::note_as_real`.
@@ -62,7 +64,8 @@ Value subtract_values(Call& call);
 /// The lengths that the list in a slot holds.
 Shape shape_in(Call& call, Call::SlotName slot);
 
-/// The same for different axes of the tensor in `of`. They count from 1, and the result from 0.
+/// The distinct axes of the tensor in `of` that the list in a slot holds. They count from 1 there,
+/// and from 0 in the result.
 std::vector<int> axes_in(Call& call, Call::SlotName slot, Call::SlotName of);
 
 bool are_equal(const Value& left, const Value& right);
@@ -70,8 +73,13 @@ bool are_equal(const Value& left, const Value& right);
 /// Gives the name or the item in `target` the value that `source` gave.
 void set_place(Call& call, const Expr& target, Value value, const Expr& source);
 
-/// Data that the program spelled out. It is a constant in a program that declares its inputs, so
-/// that what a kernel takes stays as declared.
+/// The type that the slots SHAPE and KIND state. It fails on a run-time size.
+TensorType fixed_type(Call& call);
+/// `tensor`, with the names that `type` gives its axes. A Tensor's data has no such names.
+TensorRef typed(TensorRef tensor, const TensorType& type);
+
+/// A tensor for data that the program has written out. If the program declares its inputs, this is
+/// a constant, so that the compiled program takes no further ones.
 TensorRef local_tensor(Call& call, Tensor data);
 
 }  // namespace logos::frontend

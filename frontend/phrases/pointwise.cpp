@@ -256,11 +256,11 @@ void add_pointwise_phrases(Vocabulary& vocabulary) {
 
   vocabulary.start_subject("Arithmetic and comparisons");
   vocabulary.add("<A> hadamard <B>", Level::Product, hadamard)
-      .about("The product, item by item.", "X hadamard Y => X * Y");
+      .about("Elementwise multiplication.", "X hadamard Y => X * Y");
   vocabulary.add("<X> scaled by <#C>", Level::Product, scaled)
       .about("X times one number.", "X scaled by 1 / 4 => X * 0.25");
   vocabulary.add("<X> capped at <#C>", Level::Product, capped)
-      .about("A soft limit: C tanh(X / C).", "X capped at 2 => 2 * (X / 2).tanh()");
+      .about("Soft-capping: C tanh(X / C).", "X capped at 2 => 2 * (X / 2).tanh()");
   vocabulary.add("<X> shifted right by <#S>", Level::Product, shifted_right)
       .about("An arithmetic shift of the bits of Ints.",
              "Labels shifted right by 1 => Labels >> 1");

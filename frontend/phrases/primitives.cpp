@@ -168,12 +168,6 @@ const Vocabulary& primitive_vocabulary() {
     vocabulary.add("words_for(<X?>)", words_for);
     vocabulary.start_subject("Defining phrases");
     vocabulary
-        .add("<X> is given", Level::Comparison,
-             [](Call& call) { return !is<std::monostate>(call.lazy("X")); })
-        .about("Whether the sentence had the optional clause of this parameter.",
-               "Show X nudged.\n## To (A: a tensor) nudged [by (step: Real)]:\n    If step is "
-               "given:\n        Return A + step.\n    Return A.");
-    vocabulary
         .add("Refuse <REASON> {offering | unless it adds <+ADDS>} <OTHERS>", Level::Sentence,
              refuse_with_offers)
         .about("Refuses the caller's words, and offers those of the others that compile.",

@@ -5,7 +5,7 @@
 
 namespace logos::frontend {
 
-/// Faults go to `program.faults`.
+/// Fills in `function` from its text, and adds any errors to `program.faults`.
 void read_function(const FunctionText& text, Scope scope, Function& function, Program& program);
 
 }  // namespace logos::frontend

@@ -112,9 +112,7 @@ Likeness::Likeness(const Scope& scope)
     : scope_(scope), thesaurus_(Prelude::of(scope.stdlib).thesaurus()) {
   for (const Vocabulary* vocabulary : scope.all_vocabularies()) {
     for (const Phrase& phrase : vocabulary->phrases()) {
-      std::set<std::string> words;
-      for (const Element& element : phrase.elements)
-        words.insert(element.spellings.begin(), element.spellings.end());
+      const std::set<std::string> words = phrase.words();
       for (const std::string& word : words) ++uses_[word];
       if (!words.empty() && !phrase.is_aside() && phrase.level != Level::Sentence)
         phrases_.push_back(&phrase);

@@ -1,4 +1,5 @@
-// Which phrases a run of terms resembles, by the words that they share.
+// Finds the phrases that resemble a sentence that cannot be read, so that its error can suggest
+// them.
 #pragma once
 
 #include <map>
@@ -18,15 +19,15 @@ class Likeness {
   /// Whether it is a word that is neither a name nor in any phrase.
   bool is_unknown(const std::string& word) const;
 
-  /// The name or word that an unknown word most likely misspells, or nothing.
+  /// The name or word that an unknown word most likely misspells, or an empty string.
   std::string respelled(const std::string& word) const;
 
-  /// How much a word says: the fewer phrases have it, the more. Nothing for a name, a number or a
-  /// bracket, which no offer may lose.
+  /// How informative a word is: the fewer phrases have it, the higher its weight. It is nullopt for
+  /// a name, a number or a bracket, which a suggestion must keep.
   std::optional<double> weight_of(const std::string& word) const;
 
-  /// Phrases with all of the terms' names and numbers in their slots, by the weight of the words
-  /// that they lose.
+  /// Phrases with the sentence's names and numbers filled into their slots. The key is the weight
+  /// of the words that each one drops, so the best comes first.
   std::multimap<double, std::string> rewordings(std::span<const Term> given) const;
 
  private:

@@ -1,4 +1,4 @@
-// Undoes the typography of a sentence that is to be read freely.
+// Normalizes a sentence's spelling and punctuation before a free reading.
 #pragma once
 
 #include <functional>

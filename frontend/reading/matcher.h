@@ -1,4 +1,4 @@
-// Matches a run of terms against the phrases in scope.
+// The expression parser. It matches a run of terms against the phrases in scope.
 #pragma once
 
 #include <filesystem>
@@ -20,30 +20,31 @@ struct Scope {
 
   const Phrase* function_named(const Term& word) const;
 
-  /// With the prelude, which comes after the program's own and before the built-in ones.
+  /// `vocabularies` plus the prelude's, which ranks after the program's own and before the built-in
+  /// one.
   std::vector<const Vocabulary*> all_vocabularies() const;
 };
 
-/// The furthest that matching got, and what would have let it go on.
+/// The furthest point that a failed match reached, and what it expected there.
 struct Obstacle {
   Span span{};
   std::string found{};  ///< Empty at the end of the terms.
   std::vector<std::string> expected{};
-  std::vector<const Phrase*> phrases{};  ///< Those that were under way.
+  std::vector<const Phrase*> phrases{};  ///< The phrases that were partly matched.
 };
 
-/// Reads all of `terms` as one value or, at Level::Sentence, as one command. A word that names no
-/// variable becomes a Name without one, if that is the only reading. Throws a Failure otherwise.
+/// Reads all of `terms` as one value or, at Level::Sentence, as one command, or throws a Failure.
+/// If the only reading takes an unknown word for a name, the result has a Name with no variable.
 ///
-/// An exact reading comes first: the very words of the program's own phrases and the built-in ones.
-/// Only if there is none does a free reading load the prelude, and allow synonyms, filler and
-/// clauses in any order. So no addition to the prelude changes what an exact sentence means.
+/// The exact reading is tried first: the program's own phrases and the built-in ones, word for
+/// word. Only if that fails does the free reading load the prelude, and allow synonyms, filler and
+/// clauses in any order. So adding to the prelude never changes what an exact sentence means.
 const Expr* match(std::span<const Term> terms, Level level, const Scope& scope, Program& program);
 
 /// Whether `match` would read them with no unknown name.
 bool can_match(std::span<const Term> terms, Level level, const Scope& scope);
 
-/// Says why `terms` cannot be read, and what they nearly are.
+/// Makes the error for terms that cannot be read, with the phrases that nearly fit.
 Diagnostic explain_mismatch(std::span<const Term> terms, const Obstacle& obstacle,
                             const Scope& scope);
 

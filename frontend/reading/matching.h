@@ -1,6 +1,7 @@
-// The matcher's insides. Any word may be a name, so one run of terms can start in several ways. The
-// matcher keeps, for each place, every reading that starts there, at most one for each end: the
-// cheapest, and of those the first. A clause goes to the innermost phrase that can take it.
+// The matcher's internals: a memoized top-down parser for an ambiguous grammar. Any word may be a
+// name, so a run of terms can have several readings. For each start and end, the matcher keeps the
+// cheapest reading, or the first of those that cost the same. A clause goes to the innermost phrase
+// that can take it.
 #pragma once
 
 #include <deque>
@@ -15,7 +16,7 @@
 
 namespace logos::frontend {
 
-/// What each liberty of a free reading costs. An exact reading costs nothing.
+/// What each variation costs in a free reading (docs/english.md). An exact reading costs nothing.
 namespace cost {
 inline constexpr int kArticle = 1;
 inline constexpr int kComma = 1;
@@ -35,11 +36,13 @@ inline bool is_own(const Phrase& phrase) {
   return phrase.function != nullptr && !phrase.function->is_in_prelude();
 }
 
+/// One way to read the terms from some start up to `end`.
 struct Reading {
   const Expr* expr;
   size_t end;
   Level level = Level::Operand;
-  bool is_symbolic = true;  ///< No words join its parts, so it can be a phrase's last number.
+  /// It has operators but no connecting words, so it can be the number that ends a phrase.
+  bool is_symbolic = true;
   int cost = 0;
 };
 using Readings = std::vector<Reading>;
@@ -57,14 +60,14 @@ struct Attempt {
   std::map<std::pair<const Terms*, size_t>, Terms> rejoined{};
   int depth = 0;
   int64_t steps_left = limit::kMatchingSteps;
-  std::deque<Expr> expressions{};  ///< Of every reading, though only one is kept.
+  std::deque<Expr> expressions{};  ///< Owns the nodes of every reading, including those that lose.
 };
 
 class Matcher {
  public:
   Matcher(std::span<const Term> terms, Attempt& attempt);
 
-  /// Null if the terms are no one phrase.
+  /// Reads all the terms as one phrase. Returns null if that is not possible.
   const Expr* whole(Level level);
 
  private:
@@ -77,16 +80,18 @@ class Matcher {
     size_t first_word = start;
     uint64_t clauses = 0;
     std::vector<const Expr*> asides{};
-    int telling_words = 0;  ///< Of its own so far, not counting those as common as `the`.
+    /// How many of its own words have matched, not counting common ones such as `the`.
+    int telling_words = 0;
 
-    /// An element and a place, with the least cost of getting there. From there the phrase has the
-    /// same ends however it got there, so trying again would only make the search exponential.
+    /// The least cost at which each element has been reached at each position. The rest of the
+    /// match does not depend on the way there, so trying it again would only make the search
+    /// exponential.
     std::map<std::tuple<size_t, size_t, bool>, int> tried{};
   };
 
   /// How far a Partial has got.
   struct Progress {
-    size_t index;  ///< Of the next element.
+    size_t index;  ///< The index of the next element of the pattern.
     size_t position;
     int cost = 0;
     const Reading* last = nullptr;  ///< The operand that ends at `position`, if one does.
@@ -135,7 +140,7 @@ class Matcher {
   Readings slot_readings(const Partial& partial, const Progress& progress);
   void finish(const Partial& partial, const Progress& progress);
 
-  // matching_freely.cpp: the liberties of a free reading.
+  // matching_freely.cpp: the variations that a free reading allows.
   void find_senses();
   static bool could_match(const Phrase& phrase, const std::set<std::string>& words);
   const Sense* sense_at(size_t position, std::string_view word) const;
@@ -183,7 +188,7 @@ class Matcher {
 
   // Only a free reading has these.
   std::vector<std::vector<Sense>> senses_;  ///< For each position, and for the end.
-  std::vector<const Phrase*> candidates_;   ///< Whose words are all somewhere in the terms.
+  std::vector<const Phrase*> candidates_;   ///< The phrases whose words all occur in the terms.
   std::map<size_t, Readings> asides_;
   bool says_items_ = false;
 };

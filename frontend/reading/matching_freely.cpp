@@ -1,4 +1,4 @@
-// The liberties of a free reading. Each is said here once, and serves every phrase.
+// The variations that a free reading allows. Each is implemented once, and applies to every phrase.
 #include <algorithm>
 #include <functional>
 
@@ -69,7 +69,7 @@ bool Matcher::could_match(const Phrase& phrase, const std::set<std::string>& wor
   return is_reached.back();
 }
 
-/// The longest.
+/// The longest run of terms at `position` that means `word`, or null.
 const Sense* Matcher::sense_at(size_t position, std::string_view word) const {
   const Sense* found = nullptr;
   if (position >= senses_.size()) return found;

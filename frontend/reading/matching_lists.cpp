@@ -121,7 +121,7 @@ const Readings& Matcher::lists(Takes takes, size_t start, bool is_closed, bool i
   const auto [entry, is_first] = lists_.try_emplace({takes, start, is_closed, is_leading});
   if (!is_first) return entry->second;
   Readings found;
-  std::set<size_t> ends;
+  std::map<size_t, int> least_cost;  // By where a list ends.
   std::vector<Items> pending{{{}, start}};
   const bool is_free_shape = is_free() && takes == Takes::Shape;
   // `a tensor of shape (2, 3)`.
@@ -132,9 +132,11 @@ const Readings& Matcher::lists(Takes takes, size_t start, bool is_closed, bool i
     const Items before = std::move(pending.back());
     pending.pop_back();
     for (Items& items : items_at(takes, before.end, is_closed, is_leading && before.end == start)) {
-      if (!ends.insert(items.end).second) continue;
-      items.exprs.insert(items.exprs.begin(), before.exprs.begin(), before.exprs.end());
       items.cost += before.cost;
+      const auto [least, is_new_end] = least_cost.try_emplace(items.end, items.cost);
+      if (!is_new_end && least->second <= items.cost) continue;
+      least->second = items.cost;
+      items.exprs.insert(items.exprs.begin(), before.exprs.begin(), before.exprs.end());
       const Expr* list = make({span_of(start, items.end), ListLiteral{}, items.exprs});
       found.push_back({list, items.end, Level::Operand, true, items.cost});
       // `a 2 by 12 matrix`.

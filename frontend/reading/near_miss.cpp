@@ -93,12 +93,7 @@ class NearMiss {
 
  private:
   static std::set<std::string> words_of(const Phrase& phrase) {
-    std::set<std::string> words;
-    if (phrase.elements.empty()) words.insert(phrase.form.substr(0, phrase.form.find('(')));
-    for (const Element& element : phrase.elements) {
-      words.insert(element.spellings.begin(), element.spellings.end());
-    }
-    return words;
+    return phrase.elements.empty() ? std::set{phrase.call_name()} : phrase.words();
   }
 
   bool is_variable(const Term& term) const { return scope_.variables.contains(term.text); }

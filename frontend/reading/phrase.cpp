@@ -20,6 +20,13 @@ std::vector<std::string> openings_of(const Phrase& phrase, const std::string& ke
 
 }  // namespace
 
+std::set<std::string> Phrase::words() const {
+  std::set<std::string> words;
+  for (const Element& element : elements)
+    words.insert(element.spellings.begin(), element.spellings.end());
+  return words;
+}
+
 Phrase& Vocabulary::add(std::string_view pattern, Level level, Meaning meaning) {
   Phrase phrase{.form = "", .level = level, .meaning = std::move(meaning), .subject = subject_};
   parse_pattern(pattern, phrase);
@@ -30,7 +37,7 @@ Phrase& Vocabulary::add(Phrase phrase) {
   Phrase& added = phrases_.emplace_back(std::move(phrase));
   added.rank = phrases_.size();
   if (added.elements.empty()) {
-    by_name_.emplace(added.form.substr(0, added.form.find('(')), &added);
+    by_name_.emplace(added.call_name(), &added);
   } else if (is_indexed_ && !added.is_aside()) {
     index_words(added);
   }

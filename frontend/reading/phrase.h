@@ -1,4 +1,5 @@
-// Phrases: the templates that runs of words are matched against, built in or a program's own.
+// A phrase is a pattern of words and slots, such as `<X> matmul <W>`, with a meaning. A Vocabulary
+// is an indexed table of phrases.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +22,7 @@ namespace logos::frontend {
 class Call;
 struct Function;
 
-/// How tightly a phrase holds its operands, loosest first.
+/// A phrase's precedence, loosest first.
 enum class Level : uint8_t {
   Sentence,
   Choice,
@@ -36,6 +37,7 @@ enum class Level : uint8_t {
   Operand,
 };
 
+/// A place for an operand. In a pattern, a mark before the slot's name says what it takes.
 struct Slot {
   enum class Takes : uint8_t {
     Operand,     ///< `<X>`: whatever binds more tightly than the phrase itself.
@@ -78,7 +80,7 @@ struct Element {
   };
 
   Kind kind = Kind::Word;
-  std::vector<std::string> spellings{};  ///< Of a word: `head|heads`.
+  std::vector<std::string> spellings{};  ///< A word's spellings, as in `head|heads`.
   std::string shown{};                   ///< The first of those as it is written, or a slot's name.
   int slot = 0;
   Slot::Takes takes = Slot::Takes::Operand;
@@ -106,7 +108,8 @@ enum class Role : uint8_t {
 
 using Meaning = std::function<Value(Call&)>;
 
-/// What a phrase tells the one around it. Such a phrase's own value is its subject, unchanged.
+/// A phrase such as `each row of X` or `X where C` leaves X unchanged, and only points the phrase
+/// around it at some axes or items. See tracing/focus.cpp.
 enum class Points : uint8_t { Nothing, Axes, KeptAxes, Selection };
 
 struct Phrase {
@@ -117,33 +120,41 @@ struct Phrase {
   std::vector<Slot> slots{};
   Meaning meaning{};
   const Function* function = nullptr;  ///< In place of a meaning, for a program's own phrase.
-  size_t rank = 0;  ///< Of two in one vocabulary that both fit, the lower is meant.
+  /// Its position in its vocabulary. If two phrases both match, the earlier one wins.
+  size_t rank = 0;
 
-  // An aside, such as `along axis 2` or `where Mask is 1`, is a phrase that points and has no
-  // words for its subject. It may stand among the words of any phrase that has a slot for it.
+  // An aside is a phrase that points and leaves its subject implied, such as `along axis 2` or
+  // `where Mask is 1`. It may stand anywhere among the words of a phrase that has a slot for it.
   Points points = Points::Nothing;
   int axes_slot = kNone;
   int selection_slot = kNone;
   int implied_slot = kNone;   ///< It takes the subject of the phrase around this one.
-  bool is_adjective = false;  ///< Of an aside that only stands before a noun, as in `row sums`.
+  bool is_adjective = false;  ///< This aside stands only before a noun, as in `row sums`.
 
-  // Of a built-in phrase, for `logosc phrases`. A function has these in its comments.
+  // A built-in phrase's documentation, for `logosc phrases`. A prelude function has it in its
+  // comments.
   std::string_view subject{};
   std::string_view summary{};
   std::string example{};
 
-  /// `use` is an expression, or sentences with their periods. After ` => ` may come its value
-  /// in PyTorch, which for a sentence is what X then holds. docs/phrases.md declares the tensors.
+  /// Documents the phrase. The example `use` is an expression, or sentences with their periods. It
+  /// may end in ` => ` and the same value in PyTorch, which for a sentence is what X then holds.
+  /// docs/phrases.md declares the tensors that it may use.
   Phrase& about(std::string_view what, std::string use) {
     summary = what;
     return also(std::move(use));
   }
 
-  /// For another spelling of the phrase that was added just before.
+  /// Documents the phrase as another spelling of the one that was added just before it.
   Phrase& also(std::string use) {
     example = std::move(use);
     return *this;
   }
+
+  /// For a phrase that is called with parentheses, and so has no elements: `max` for `max(A, B)`.
+  std::string call_name() const { return form.substr(0, form.find('(')); }
+  /// Every spelling of every word in the pattern, in lower case.
+  std::set<std::string> words() const;
 
   bool is_aside() const { return points != Points::Nothing && implied_slot != kNone; }
   bool is_infix() const {
@@ -162,7 +173,8 @@ std::vector<std::string> first_words_of(const Phrase& phrase);
 
 class Vocabulary {
  public:
-  /// The phrases of one that is not indexed are found only by a free reading.
+  /// Without an index, only a free reading can find the phrases. That keeps the prelude quick to
+  /// load.
   explicit Vocabulary(bool is_indexed = true) : is_indexed_(is_indexed) {}
 
   Phrase& add(Phrase phrase);
@@ -177,7 +189,7 @@ class Vocabulary {
   /// The phrases whose first word is `keyword`, with or without an operand before it.
   const std::vector<const Phrase*>& phrases_at(const std::string& keyword) const;
 
-  /// Those of them whose other words, as far as their next slot, start `terms` too.
+  /// The phrases whose words, up to their next slot, match the start of `terms`.
   std::vector<const Phrase*> phrases_opening(std::span<const Term> terms) const;
 
   /// The phrases that have the same words as this one, as far as its next slot.
@@ -199,16 +211,18 @@ class Vocabulary {
   std::unordered_map<std::string, std::vector<const Phrase*>> by_keyword_;
   std::unordered_map<std::string, const Phrase*> by_name_;
 
-  /// Each start of an opening is a key too, so that a search knows when to stop.
+  /// By the words before a phrase's next slot. Every prefix is a key too, so that a search knows
+  /// when to stop.
   std::unordered_map<std::string, std::vector<const Phrase*>> by_opening_;
 
-  /// The second word is empty where anything may follow.
+  /// The words before and after each binder. The second is empty where anything may follow.
   std::set<std::pair<std::string, std::string>> around_binders_;
 };
 
 const Vocabulary& built_in_vocabulary();
 
-/// What the prelude is built on. Programs see its phrases in a free reading, but not its functions.
+/// The primitives that the prelude is written with. A program can use those that are phrases, in a
+/// free reading, but not those that are called with parentheses.
 const Vocabulary& primitive_vocabulary();
 
 }  // namespace logos::frontend

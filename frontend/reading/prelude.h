@@ -11,7 +11,8 @@
 
 namespace logos::frontend {
 
-/// Loading it reads only the headings, so that it takes a few milliseconds however large it grows.
+/// Loading parses only the headings, so it takes a few milliseconds. A function's body is read when
+/// it is first called.
 class Prelude {
  public:
   struct Definition {

@@ -20,8 +20,8 @@ struct Expr;
 
 struct Type {
   Base base = Base::Real;
-  const Type* element = nullptr;     ///< Of a list or a tensor, if it is stated.
-  std::vector<const Expr*> shape{};  ///< Of a tensor, if it is stated.
+  const Type* element = nullptr;     ///< The item type of a list or a tensor, if it is stated.
+  std::vector<const Expr*> shape{};  ///< A tensor's shape, if it is stated.
 };
 
 struct Name {
@@ -31,18 +31,20 @@ struct Name {
 
 struct ListLiteral {};
 
-/// pieces[0], the first operand, pieces[1] and so on.
+/// A text with values in braces. It alternates pieces[0], the first operand, pieces[1] and so on.
 struct Interpolation {
   std::vector<std::string> pieces;
   std::vector<std::optional<int>> decimals;
 };
 
+/// A use of a phrase. The `ends_in` fields and `open_slot` say what the phrase ends in, unless a
+/// parenthesis closes it. They are used to find sentences that are ambiguous to a person.
 struct Application {
   const Phrase* phrase = nullptr;
   uint64_t clauses = 0;            ///< A bit for each clause that is present.
-  bool ends_in_number = false;     ///< And no parenthesis closes it off.
-  bool ends_in_attention = false;  ///< Likewise.
-  int open_slot = kNone;           ///< Likewise, the operand that it ends in.
+  bool ends_in_number = false;     ///< As `X scaled by 2` does.
+  bool ends_in_attention = false;  ///< So a clause after it could be the attention's.
+  int open_slot = kNone;           ///< The slot of the operand that it ends in.
   bool is_enclosed = false;        ///< By parentheses, or by a comma after it.
   bool is_free = false;            ///< The sentence was read freely.
   bool says_items = false;         ///< It has words such as `elementwise` or `each entry`.
@@ -63,7 +65,8 @@ struct Expr {
       form;
   std::vector<const Expr*> operands{};  ///< One for each slot of a phrase; null if it is absent.
   int depth = 1;
-  bool lacks_subject = false;  ///< It has a Pronoun for which it has no antecedent itself.
+  /// It holds a Pronoun whose antecedent must come from the phrase around it.
+  bool lacks_subject = false;
 
   template <class Form>
   const Form* as() const {
@@ -99,7 +102,7 @@ struct Statement;
 
 struct Block {
   std::vector<Statement> statements;
-  std::vector<VariableId> variables;  ///< Those that end with it.
+  std::vector<VariableId> variables;  ///< The variables that go out of scope at its end.
 };
 
 struct Let {
@@ -119,7 +122,8 @@ struct If {
 struct While {
   const Expr* condition;
   Block body;
-  bool can_end = true;  ///< If not, a condition that holds once holds for ever.
+  /// False if nothing in the body can change the condition or leave the loop.
+  bool can_end = true;
 };
 
 struct Repeat {
@@ -149,7 +153,8 @@ struct VariableInfo {
   Span span;
   const Type* type = nullptr;
 
-  /// These count the statements of the function's outermost block.
+  /// Where it is last used and where it is changed, as indices of statements in the function's
+  /// outermost block.
   size_t last_use = 0;
   std::vector<size_t> changed_by{};
 };
@@ -184,7 +189,8 @@ struct Function {
   std::vector<VariableInfo> variables{};
   Block body{};
 
-  /// Only the prelude's functions have this. It reads the rest, the first time that it is called.
+  /// Set only for the prelude's functions. It reads the parameters and the body, the first time
+  /// that it is called.
   std::function<void()> read{};
 
   bool is_in_prelude() const { return static_cast<bool>(read); }
@@ -211,6 +217,12 @@ struct Program {
   /// Names and phrases that could not be read. They are reported along with the faults that
   /// tracing the other sentences finds.
   std::vector<Diagnostic> faults;
+
+  /// Whether the file at `path` is part of the standard library.
+  bool is_in_library(const std::filesystem::path& path) const {
+    return !stdlib.empty() &&
+           path.lexically_normal().string().starts_with((stdlib / "").lexically_normal().string());
+  }
 };
 
 }  // namespace logos

@@ -76,7 +76,7 @@ class Repairer {
     std::erase_if(known, [&](const std::string& piece) { return likeness_.is_unknown(piece); });
     consider(text_of(known));
 
-    // The fewer of its telling words an offer loses, the likelier it is to be what was meant.
+    // The fewer informative words an offer drops, the likelier it is to be what was meant.
     std::multimap<double, std::string> others;
     add_edits(pieces, others);
     if (known != pieces) add_edits(known, others);
@@ -178,7 +178,8 @@ class Repairer {
     return is_one_call ? parts[0].substr(1, parts[0].size() - 2) : text_of(parts);
   }
 
-  /// One with a name starts with a comma, as a clause does.
+  /// Translates one argument of a call. A keyword argument becomes a clause, marked by a leading
+  /// comma.
   std::string argument(const Terms& item, bool counts_from_zero) const {
     if (item.size() < 3 || item[1].text != "=") {
       const std::string text = translated(item, counts_from_zero);

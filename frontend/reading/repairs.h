@@ -1,4 +1,4 @@
-// Other words for a phrase that cannot be read.
+// Suggests rewordings for a sentence that cannot be read.
 #pragma once
 
 #include <span>
@@ -9,7 +9,8 @@
 
 namespace logos::frontend {
 
-/// Texts that can be read, the likeliest first. Whether their shapes fit is not known yet.
+/// Rewordings that parse, the likeliest first. frontend/offers.h later checks that they also
+/// compile.
 std::vector<std::string> repairs_of(std::span<const Term> terms, Level level, const Scope& scope);
 
 }  // namespace logos::frontend

@@ -93,7 +93,8 @@ class SentenceReader {
     return read(terms_, {.scope = scope_, .program = program_, .any_word_is_name = true});
   }
 
-  /// By the reading that gets further.
+  /// The error for a sentence that cannot be read, from whichever of the exact and free readings
+  /// got further.
   Diagnostic mismatch() {
     Attempt exact{.scope = scope_, .program = program_, .binders = binders_};
     Attempt free = freely();

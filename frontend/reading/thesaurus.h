@@ -1,4 +1,4 @@
-// Other ways to say the words that phrases are written in.
+// The synonyms, plurals and filler words of the free reading, from stdlib/prelude/words.md.
 #pragma once
 
 #include <cstdint>
@@ -15,14 +15,15 @@ namespace logos::frontend {
 
 using Words = std::vector<std::string>;
 
-/// One way to take some of a sentence's terms.
+/// One interpretation of the terms from some position up to `end`, as words that phrases are
+/// written in.
 struct Sense {
   Words words;
   size_t end;
   int cost;  ///< 0 for the very word that was typed.
 };
 
-/// Classes of words that add nothing, as the table of words names them.
+/// The kinds of filler word, which a free reading may skip, by their names in words.md.
 namespace filler {
 inline constexpr std::string_view kArticle = "(article)";
 inline constexpr std::string_view kAnywhere = "(anywhere)";
@@ -34,10 +35,11 @@ class Thesaurus {
  public:
   Thesaurus() = default;
 
-  /// Each row of a Markdown table has some words, and then other ways to say them.
+  /// Reads a Markdown table. Each row has the words that phrases use, and then their synonyms.
   explicit Thesaurus(const Source& table);
 
-  /// Those that start at `position`. `is_name` has an entry for each term; a name is only itself.
+  /// The senses that start at `position`. `is_name` marks the terms that are variables, which have
+  /// no synonyms.
   std::vector<Sense> senses_at(std::span<const Term> terms, size_t position,
                                const std::vector<bool>& is_name) const;
 
@@ -45,7 +47,7 @@ class Thesaurus {
   const std::set<std::string>& words() const { return words_; }
 
  private:
-  /// Each start of a wording is a key too, so that a search knows when to stop.
+  /// By synonym. Every prefix of one is a key too, so that a search knows when to stop.
   std::unordered_map<std::string, std::vector<Words>> meanings_;
   std::set<std::string> words_;
 };
@@ -53,7 +55,7 @@ class Thesaurus {
 /// The word, in the singular and the plural, and with its American spelling.
 Words forms_of(const std::string& word);
 
-/// Of a sense that is digits, or digits and `th`.
+/// The number that a sense spells, as `3` or as `3th`, which is how every ordinal is normalized.
 std::optional<int64_t> cardinal_of(const Sense& sense);
 std::optional<int64_t> ordinal_of(const Sense& sense);
 

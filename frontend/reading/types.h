@@ -8,7 +8,7 @@
 
 namespace logos::frontend {
 
-/// The R, the C and so on of `a R by C tensor`; none for another type.
+/// The terms of each length in `a R by C tensor`. The result is empty for any other type.
 std::vector<std::span<const Term>> dimensions_in(const Terms& terms);
 
 /// Reads a type without dimensions at `position`, and moves past it. Null if there is none.

@@ -1,4 +1,4 @@
-// Tells a file's code from its prose.
+// A LOGOS file is Markdown. This finds the sections that hold code, and leaves the prose out.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,7 @@ struct Section {
   enum class Kind : uint8_t { Main, Function, Use };
 
   Kind kind;
-  int line;          ///< The heading's.
+  int line;          ///< The line of the heading, from 1.
   std::string code;  ///< From the heading's line on, with the Markdown blanked out.
 };
 
@@ -30,7 +30,7 @@ std::vector<Section> code_sections(const Source& source);
 /// In a file with no `## Main`, a line that was likely meant as one.
 std::optional<Span> misspelled_main(const std::shared_ptr<const Source>& source);
 
-/// Straight or curly.
+/// Both straight and curly quotation marks count.
 bool starts_with_quotation_mark(std::string_view text);
 
 }  // namespace logos::frontend

@@ -1,4 +1,5 @@
-// A file as the grammar sees it: sections, sentences, and runs of terms that have no meaning yet.
+// The syntax tree: a file's functions and sentences. An expression is still a flat run of terms,
+// because it takes the table of phrases to group them (reading/matcher.h).
 #pragma once
 
 #include <cstdint>
@@ -15,18 +16,20 @@ struct Section;
 struct Term;
 using Terms = std::vector<Term>;
 
+/// A word, an operator, a literal, or a pair of brackets with all that is inside.
 struct Term {
   enum class Kind : uint8_t { Word, Operator, Number, Text, Parentheses, Brackets, Stray };
 
   Kind kind = Kind::Word;
   Span span;
   std::string text{};
-  std::string keyword{};  ///< All but a text or a bracket, in lower case, as phrases match it.
+  /// The text in lower case, as phrases match it. It is empty for a text literal or a bracket.
+  std::string keyword{};
 
   /// What stands between the commas of a bracket, or in the braces of a text.
   std::vector<Terms> items{};
 
-  /// A text is pieces[0], items[0], pieces[1] and so on.
+  /// A text literal alternates pieces[0], items[0], pieces[1] and so on.
   std::vector<std::string> pieces{};
   std::vector<std::optional<int>> decimals{};  ///< For each item of a text.
 };
@@ -73,7 +76,7 @@ FunctionText parse_function(const Section& section, const std::shared_ptr<const 
 /// A run of terms that stands in no file. Empty if its brackets do not match.
 Terms parse_terms(const std::string& text);
 
-/// Whether no space parts the two.
+/// Whether `right` starts exactly where `left` ends.
 inline bool touch(const Span& left, const Span& right) {
   return left.end_line == right.line && left.end_column == right.column;
 }

@@ -49,14 +49,21 @@ NodeId BodyMaker::node_of(const TermRef& term) {
     if (slot == slots_.end()) fail(Fault::DependsOnIndex, span_, "be used outside its own formula");
     return nodes_[term] = BodyBuilder(body_).variable(slot->second);
   }
+  const double outer_terms = terms_;
   if (auto* fold = std::get_if<op::Fold>(&node.op)) {
     fold->slot = variable::kFirstCounter + folds_++;
     if (fold->slot >= variable::of_axis(kMostAxes)) {
       fail(Fault::PastLimit, span_, folds_ - 1, "sums and maxima in a formula");
     }
-    if (!ranges_.of(operands[0]).interval.is_within(-limit::kCount, limit::kCount) ||
-        !ranges_.of(operands[1]).interval.is_within(-limit::kCount, limit::kCount)) {
+    const Interval first = ranges_.of(operands[0]).interval;
+    const Interval last = ranges_.of(operands[1]).interval;
+    if (!first.is_within(-limit::kCount, limit::kCount) ||
+        !last.is_within(-limit::kCount, limit::kCount)) {
       fail(Fault::PastLimit, span_, limit::kCount, "for the ends of a range; clamp them");
+    }
+    terms_ *= std::max(last.low - first.high + 1, 1.0);
+    if (terms_ > static_cast<double>(limit::kFoldTerms)) {
+      fail(Fault::PastLimit, span_, limit::kFoldTerms, "terms in the sums or maxima of one item");
     }
     slots_[operands.back()] = fold->slot;
     operands = operands.first(3);
@@ -66,6 +73,7 @@ NodeId BodyMaker::node_of(const TermRef& term) {
     item->operand = operand_for(*term);
   }
   for (const TermRef& operand : operands) node.operands.push_back(node_of(operand));
+  terms_ = outer_terms;
   return nodes_[term] = body_.add(std::move(node));
 }
 

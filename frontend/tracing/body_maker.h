@@ -1,4 +1,4 @@
-// From terms to the body of an op.
+// Turns a formula's terms (terms.h) into the graph that is an op's body.
 #pragma once
 
 #include <map>
@@ -9,7 +9,8 @@ namespace logos::frontend {
 
 class BodyMaker {
  public:
-  /// The tensors that the terms read are added to `operands`, but for the stand-in `state`.
+  /// Each tensor that the formula reads is appended to `operands`. The exception is `state`, the
+  /// placeholder for a loop's state.
   BodyMaker(const Builder& builder, std::vector<TensorRef>& operands, Span span,
             TensorRef state = nullptr)
       : ranges_(builder),
@@ -18,13 +19,15 @@ class BodyMaker {
         span_(std::move(span)),
         state_(std::move(state)) {}
 
+  /// Says which of the body's variables, such as `variable::kRow`, a term stands for.
   void bind(const TensorRef& variable, int slot) { slots_[variable->term] = slot; }
-  /// Infers the ranges that it leaves open, and fails if a read may then leave its tensor.
+  /// Adds a result to the body. It infers the ranges that the formula leaves open, and fails if a
+  /// read may be out of bounds.
   void add_result(const std::string& name, const Value& value);
 
   Ranges& ranges() { return ranges_; }
 
-  /// Null if it has no results.
+  /// Returns the body, or null if it has no results.
   std::shared_ptr<const Graph> finish() &&;
 
  private:
@@ -40,6 +43,7 @@ class BodyMaker {
   std::map<TermRef, int> slots_;
   std::map<TermRef, NodeId> nodes_;
   int folds_ = 0;
+  double terms_ = 1;  ///< How many terms the folds around the current step are sure to take.
 };
 
 }  // namespace logos::frontend

@@ -27,11 +27,6 @@ struct Mark {
   std::optional<Node> weight;
 };
 
-bool is_int(const Value& operand) {
-  const auto* tensor = std::get_if<TensorRef>(&operand);
-  return tensor != nullptr ? (*tensor)->type.kind == Kind::Int : is<int64_t>(operand);
-}
-
 bool is_constant(const Value& operand) {
   return !is<TensorRef>(operand) || std::get<TensorRef>(operand)->is_constant;
 }
@@ -249,7 +244,7 @@ TensorRef Builder::map(Pointwise function, const std::vector<Value>& operands) {
 TensorRef Builder::map_aligned(Pointwise function, const std::vector<Value>& operands) {
   const bool gives_int =
       info(function).keeps_int &&
-      std::ranges::all_of(std::span(operands).subspan(conditions_of(function)), is_int);
+      std::ranges::all_of(std::span(operands).subspan(conditions_of(function)), holds_ints);
   const TensorType type =
       TensorType::of(gives_int ? Kind::Int : Kind::Real, common_shape(operands).value_or(Shape{}));
   // Shifts, divisions and clamps of Ints need fixed numbers, and a map of constants has to stay a

@@ -1,4 +1,5 @@
-// Builds the graph lazily, and runs what there is of it when a value is needed.
+// Records tensor ops in a graph. When the program needs a tensor's value, it runs the graph so far
+// and starts a new one.
 #pragma once
 
 #include <map>
@@ -17,17 +18,19 @@ namespace logos::frontend {
 
 struct Expr;
 
-/// The operands as they meet item by item. A reduction's result lines up with a tensor that has as
-/// many axes as its source had, wherever the lost ones were.
+/// Prepares operands for broadcasting. A reduction's result gets its dropped axes back, with a
+/// length of 1, where that makes it line up with the tensor that was reduced, as in `X minus the
+/// mean of each row`.
 std::vector<Value> aligned(std::vector<Value> operands);
 
-/// What the tensors among them repeat to; nothing if they cannot.
+/// The shape that the tensors among the operands broadcast to, or nullopt if they do not.
 std::optional<Shape> common_shape(const std::vector<Value>& operands);
 
-/// How many ops of each sort have been asked for. It tells what sort of phrase asked.
+/// Counts the ops that have been recorded, by kind. The difference across a phrase shows whether it
+/// is elementwise, only moves data, or does more, wherever it is defined.
 struct Work {
-  int64_t maps = 0;    ///< Item by item.
-  int64_t others = 0;  ///< Not counting those that only move items.
+  int64_t maps = 0;    ///< Elementwise ops.
+  int64_t others = 0;  ///< Ops that are neither elementwise nor only move data.
   int64_t moves = 0;
 
   Work operator-(const Work& other) const {
@@ -46,14 +49,15 @@ class Builder {
   /// How Real data on the host is stored.
   DType real_type() const { return real_type_; }
 
-  /// The sentence that new nodes come from. Its span is the program's, which outlives this.
+  /// The sentence that new nodes are attributed to. The span is kept by reference, so it must be
+  /// the program's own.
   const Span& sentence() const { return *sentence_; }
   void set_sentence(const Span& span) { sentence_ = &span; }
 
-  /// The program's own sentence that has called into a module, or null.
+  /// Sets the sentence of the main file that has called into a module, or null outside such a call.
   void set_caller(std::shared_ptr<const Span> caller) { caller_ = std::move(caller); }
 
-  /// Sets the phrase that new numbers come from, and gives the one before.
+  /// Sets the built-in phrase that is being evaluated, and returns the previous one. See `number`.
   const Expr* exchange_phrase(const Expr* phrase) { return std::exchange(phrase_, phrase); }
 
   /// The same for the program's own phrase that has called into the prelude.
@@ -61,39 +65,40 @@ class Builder {
 
   const Work& work() const { return work_; }
 
-  /// Zeros, in the type that such data has on the host.
+  /// A tensor of zeros, with the dtype that the host uses for this type.
   Tensor zeros(const TensorType& type) const;
 
   /// Data that the program holds. It enters the graph as an Input when an op first reads it.
   TensorRef input(Tensor data, const std::string& name = "", DType format = DType::F32);
   TensorRef constant(Tensor data, const std::string& weight_name = "");
 
-  /// An Input of a traced program whose contents the program cannot look at.
+  /// An Input whose contents the program cannot look at, because it is given anew for each run.
   TensorRef opaque_input(const TensorType& type, Tensor data, const std::string& name, DType format,
                          const Storage& storage);
 
   RunTimeInt add_scalar(Scalar scalar, int64_t value);
   const Scalar& scalar(ScalarId id) const { return graph().scalars[id]; }
-  /// With each run-time size at the value that it is bound to.
+  /// Returns `type` with each run-time size replaced by its current value.
   TensorType as_bound(TensorType type) const;
 
   TensorRef add(Op op, const std::vector<TensorRef>& operands, const TensorType& type,
                 std::shared_ptr<const Graph> body = nullptr);
 
-  /// Each operand is a tensor, an Int or a Real. They repeat as in NumPy, and must be able to.
+  /// Adds an elementwise op. Each operand is a tensor, an Int or a Real. The caller must have
+  /// checked that they broadcast.
   TensorRef map(Pointwise function, const std::vector<Value>& operands);
 
   /// Fails at `span` if a tensor of this shape would be past the limit.
   void check_size(const Shape& shape, const Span& span) const;
 
-  /// Fails at `span` unless a tensor of this type can be stored so.
+  /// Fails at `span` unless a tensor of this type can be stored in `format`.
   static void check_format(DType format, const TensorType& type, bool is_weight, const Span& span);
 
-  /// A Quantize, unless the format is F32, which asks for nothing.
+  /// Rounds to `format` with a Quantize node. For F32 it returns `tensor` itself.
   TensorRef round(const TensorRef& tensor, DType format);
 
-  /// So many rows of `table` as `type` has. In training, once `first` has moved, their numbers are
-  /// an input, so that a loop over batches is not planned again for each.
+  /// Reads as many rows of `table` as `type` has. In training, once `first` has changed, the row
+  /// numbers become an input, so that a loop over batches is not planned again for each batch.
   TensorRef read_rows(const TensorRef& table, Position first, const TensorType& type);
 
   /// The next version of `table`. The rows are rounded to its format, and go where `write` says or
@@ -110,20 +115,21 @@ class Builder {
   /// The result's axes are the tensor's, in this order. Those that are left out have a length of 1.
   TensorRef reorder(const TensorRef& tensor, const std::vector<int>& axes);
 
-  /// Without these axes, which have a length of 1, though it remembers where they were.
+  /// Removes these axes, whose length is 1. The result remembers where they were; see `aligned`.
   TensorRef drop_axes(const TensorRef& tensor, Axes axes);
 
-  /// From now on, keeps what `gradient` needs.
+  /// Starts to record the tape, which `gradient` needs.
   void record_history() { history_ = std::make_unique<History>(); }
   bool takes_gradients() const { return history_ != nullptr; }
 
-  /// Of one Real, with respect to a tensor of Reals.
+  /// The gradient of a single Real with respect to a tensor of Reals.
   TensorRef gradient(const TensorRef& loss, const TensorRef& tensor);
 
   /// The same items, with the gradient that op::OwnGradient gives for these further operands.
   TensorRef with_own_gradient(const TensorRef& tensor, const std::vector<TensorRef>& operands = {});
 
-  /// For a tensor whose value goes on as a plain number.
+  /// Notes that the tensor's value has been used as a plain number. A gradient through it would be
+  /// incomplete, and is refused with `reason`.
   void lose_track_of(const TensorRef& tensor, const std::string& reason);
 
   /// Gives a tensor that has no name yet, and its node, this one.
@@ -132,17 +138,18 @@ class Builder {
   /// The tensor's contents, running the graph if need be. Null if it cannot be run.
   const Tensor* contents(const TensorRef& tensor);
 
-  /// Of an Int tensor, whatever the inputs. What an input holds today proves nothing.
+  /// The bounds of an Int tensor that hold for any inputs, and not only for the current ones.
   Interval interval_of(const TensorRef& tensor);
 
-  /// Whether the tensor is one that `check_bindings` can look into.
+  /// Whether the tensor is an input or a constant, perhaps reshaped, so that `check_bindings` can
+  /// check its values before a run.
   bool is_given(const TensorRef& tensor) const;
 
   /// Runs the graph. Every tensor that is still referred to then has its contents on the host.
   void flush();
 
-  /// Flushes a graph that a loop has made long, so that memory and compile time stay bounded, or
-  /// that holds a whole step of training.
+  /// Flushes if a loop has made the graph long, so that memory and compile time stay bounded. It
+  /// also flushes after each whole step of training.
   void flush_if_long();
 
   /// The graph as it is run or returned: pruned, rewritten and verified.
@@ -153,14 +160,15 @@ class Builder {
   const Graph& graph() const { return nodes_.graph(); }
   Bindings& bindings() { return bindings_; }
 
-  /// "T by 576", and "a T by 576 tensor of Real".
+  /// For messages: "T", "T by 576", and "a T by 576 tensor of Real".
   std::string spelled(const Extent& extent) const;
   std::string shape_of(const TensorType& type) const;
   std::string describe(const TensorType& type) const;
   std::string describe(const Value& value) const;
 
  private:
-  /// A site, a phrase, one of its maps, and which operand of that.
+  /// Where a number is used: the call into the prelude, the built-in phrase, the op, and the
+  /// operand.
   using NumberPlace = std::tuple<const Expr*, const Expr*, Pointwise, size_t>;
 
   /// The bits of the first number in a place, and whether another has stood there since.
@@ -171,11 +179,11 @@ class Builder {
     bool changes_with(uint64_t bits) { return has_changed |= bits != first; }
   };
 
-  /// Part of its kernel until its place has held another value, and from then on an input, so
-  /// that a loop does not compile a kernel for each pass.
+  /// A scalar operand. It is a constant in the kernel until a different value is seen in the same
+  /// place, and from then on an input, so that a loop does not compile a kernel for each pass.
   TensorRef number(const op::Number& value, Kind kind, const NumberPlace& place);
 
-  /// The same for operands that line up as they stand.
+  /// `map`, for operands that `aligned` has already prepared.
   TensorRef map_aligned(Pointwise function, const std::vector<Value>& operands);
 
   void check_widths(const Node& node, const std::vector<TensorRef>& operands) const;

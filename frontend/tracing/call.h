@@ -1,4 +1,5 @@
-// What a built-in phrase sees of its sentence: operands by slot, checked as they are taken.
+// The arguments of a built-in phrase. Its meaning asks for each operand by the name of its slot,
+// and the accessor checks the type and reports any error at the operand's words.
 #pragma once
 
 #include <optional>
@@ -37,21 +38,22 @@ class Call {
   const Expr& operand(SlotName slot) const { return *expr_.operands[index_of(slot)]; }
   std::string label(SlotName slot) const { return quoted(operand(slot).span); }
 
-  /// The operand as it is, with a pending Int still pending.
+  /// The operand's value, without running the graph for a PendingInt.
   Value& lazy(SlotName slot);
 
-  /// The operand, which may be Unknown or a run-time Int. Those below may not.
+  /// The operand's value, which may be Unknown or a run-time Int. `known`, and the typed accessors
+  /// after it, refuse those.
   const Value& value(SlotName slot);
 
-  /// A deferred operand as a number within a formula, where the names in these slots stand for
-  /// these variables. `kind` is what it goes into.
+  /// Evaluates a deferred operand as a formula's term. `binders` pairs each slot that holds a name
+  /// with the variable that the name stands for. `kind` is the type that the result will have.
   Value term(SlotName slot, const std::vector<std::pair<SlotName, TensorRef>>& binders,
              std::vector<NamedValue> bound = {}, Kind kind = Kind::Real);
 
   /// A run-time Int becomes a term, and other values stay as they are.
   Value as_term(const Value& value) const;
 
-  /// The operand goes into a Real, so a division of Ints within it does not truncate.
+  /// Marks the operand as used for a Real, so that a division of Ints within it does not truncate.
   void take_as_real(SlotName slot);
 
   /// The same for all of them, if any is a Real.
@@ -68,16 +70,16 @@ class Call {
   const TensorRef& tensor(SlotName slot);
   const TensorRef& int_tensor(SlotName slot);
 
-  /// A positive Int of a tensor's size at most; `otherwise` where the slot is not filled.
+  /// An Int from 1 to `limit::kCount`, or `otherwise` if the slot is not filled.
   int64_t count(SlotName slot, int64_t otherwise = 1);
 
-  /// A Real that is not negative.
+  /// A finite Real that is not negative, or `otherwise` if the slot is not filled.
   double magnitude(SlotName slot, double otherwise);
 
   /// A tensor with no run-time size.
   const TensorRef& fixed_tensor(SlotName slot);
 
-  /// A tensor of exactly two axes. One of fewer is given more, of length 1.
+  /// A tensor with exactly two axes. One with fewer gets leading axes of length 1.
   const TensorRef& matrix(SlotName slot);
 
   /// The same for at least this many axes.
@@ -96,7 +98,8 @@ class Call {
   Extent extent(const Value& length, const Expr& source) const;
   Extent extent(SlotName slot) { return extent(lazy(slot), operand(slot)); }
 
-  /// Given `items`, one length may be -1, which stands for whatever makes that many.
+  /// The type whose shape is in a slot. If `items` is given, one length may be -1, and is then
+  /// inferred, as in NumPy's reshape.
   TensorType type(SlotName shape, Kind kind, int64_t items = 0);
 
   /// The kind that a type slot names; Real where it is not filled.
@@ -114,8 +117,8 @@ class Call {
   /// An Int tensor that the op will check against `count` itself, or that cannot be outside it.
   TensorRef indices(SlotName slot, int64_t count);
 
-  /// That extent of a tensor over `by`, which must divide it. `among` says what `by` is, as
-  /// "{} experts" or "pages of {}", in an error that marks the slot `marked`.
+  /// Divides a tensor's row, column or item count by `by`, which must leave no remainder. The error
+  /// marks the slot `marked`, and describes `by` with `among`, such as "{} experts".
   int64_t divided(SlotName slot, Measure extent, int64_t by, fmt::format_string<int64_t&> among,
                   SlotName marked);
 
@@ -130,10 +133,10 @@ class Call {
   /// Makes `version` the value of the variable in a slot that the phrase changes.
   void replace(SlotName slot, const TensorRef& version);
 
-  /// Fails unless the two tensors repeat to one shape.
+  /// Fails unless the two tensors broadcast to one shape, and in only one way.
   void check_repeats(SlotName left, SlotName right);
 
-  /// Marks `slot`, and says where the tensors in `involved` came from.
+  /// Throws an error that marks `slot`, with a note on where each tensor in `involved` came from.
   template <class... Arguments>
   [[noreturn]] void fail(Fault fault, SlotName slot, const std::vector<SlotName>& involved,
                          const Arguments&... arguments) {
@@ -157,7 +160,7 @@ class Call {
   std::vector<Value> values_;
 };
 
-/// Int if both are.
+/// Int if both tensors hold Ints, and otherwise Real.
 inline Kind common_kind(const TensorRef& left, const TensorRef& right) {
   return left->type.kind == Kind::Int ? right->type.kind : Kind::Real;
 }

@@ -1,4 +1,5 @@
-// Refuses a sentence that a careful reader would likely group otherwise than the grammar does.
+// Refuses a sentence that a person would probably group differently from the grammar, such as `the
+// norm of X - Y`. The check needs the operands' shapes, so it runs during tracing.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,7 +10,8 @@
 namespace logos::frontend {
 namespace {
 
-/// What a phrase did to its operand.
+/// What a phrase did to its operand: nothing of note, an elementwise function, a reduction, or
+/// another op on the whole tensor.
 enum class Sort : uint8_t { Plain, Function, Summary, Whole };
 
 const Phrase* phrase_of(const Expr& expr) {
@@ -80,11 +82,11 @@ class Doubts {
                                                    "scaled", "%", "mod", "where"}));
   }
 
-  bool is_matrix_product() const {
+  bool is_matmul() const {
     return phrase_.function == nullptr && interpreter_.outcome_of(expr_)->own.others > 0;
   }
 
-  /// Whether `inner`, which ends in an operand, seems to take in this operator too.
+  /// Whether a reader would take this operator to be part of the last operand of `inner`.
   bool seems_to_reach(const Expr& inner) const {
     const Sort sort = sort_of(&inner);
     const Phrase& phrase = *phrase_of(inner);
@@ -102,14 +104,13 @@ class Doubts {
     if (phrase_.level == Level::Power) return true;
     if (phrase.elements.size() == 2) return false;  // `twice X plus Y`.
     // `the largest of X minus the smallest of X`.
-    if (sort_of(right_) == sort && !is_matrix_product()) return false;
-    if (sort == Sort::Summary && items_of(right_) < items_of(open_operand(inner)) &&
-        !is_matrix_product()) {
+    if (sort_of(right_) == sort && !is_matmul()) return false;
+    if (sort == Sort::Summary && items_of(right_) < items_of(open_operand(inner)) && !is_matmul()) {
       return false;
     }
     if (is_free_) return true;
     // Otherwise the rule of `relu of X plus Y` holds, but for what mathematics writes unbracketed.
-    if (is_matrix_product()) return !has_word(phrase_, {"matmul"});
+    if (is_matmul()) return !has_word(phrase_, {"matmul"});
     if (sort == Sort::Summary) return phrase_.level != Level::Choice;
     return (has_word(phrase, {"abs", "exp"}) && subtracts(phrase_)) ||
            (has_word(phrase, {"sqrt", "ln"}) && phrase_.level == Level::Sum) ||
@@ -132,12 +133,12 @@ class Doubts {
       offer_enclosing(diagnostic, sentence_, covering(open_operand(*inner)->span, expr_.span));
     offer_enclosing(diagnostic, sentence_, left_.span);
     const Sort sort = sort_of(reaching[0]);
-    const bool is_likely_narrow =
+    const bool likely_applies_first =
         sort != Sort::Summary && phrase_.level == Level::Product &&
         (sort_of(right_) == Sort::Summary ||
-         (sort == Sort::Function && !is_matrix_product() && items_of(right_) > 1) ||
-         (sort == Sort::Whole && is_matrix_product() && phrase_of(*reaching[0])->function));
-    if (is_likely_narrow && !diagnostic.offers.empty())
+         (sort == Sort::Function && !is_matmul() && items_of(right_) > 1) ||
+         (sort == Sort::Whole && is_matmul() && phrase_of(*reaching[0])->function));
+    if (likely_applies_first && !diagnostic.offers.empty())
       std::ranges::rotate(diagnostic.offers, diagnostic.offers.end() - 1);
     throw Failure(std::move(diagnostic));
   }

@@ -115,13 +115,9 @@ void Interpreter::run_entry() {
 /// A fault within the standard library is shown at the sentence that called it, since that is where
 /// it can be mended.
 void Interpreter::point_at_program(Diagnostic& diagnostic) {
-  const std::string library = (program_.stdlib / "").lexically_normal().string();
   const auto is_in_library = [&](const Span& span) {
-    return !library.empty() && span.source && span.source != entry_.span.source &&
-           std::filesystem::path(span.source->path)
-               .lexically_normal()
-               .string()
-               .starts_with(library);
+    return span.source && span.source != entry_.span.source &&
+           program_.is_in_library(span.source->path);
   };
   if (is_in_library(diagnostic.span)) {
     while (!calls_.empty() && is_in_library(*calls_.back())) calls_.pop_back();

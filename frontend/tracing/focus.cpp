@@ -1,6 +1,6 @@
-// Which axes and which items a phrase works on. `each row of X`, `along axis 2` and `where C` say
-// so once, for every phrase. What they point at rises through the item-by-item phrases around
-// them, as in `the sum of the squares of each row of X`, until one phrase takes it.
+// Works out which axes and items a phrase applies to: its *focus*. Words such as `each row of X`,
+// `along axis 2` and `where C` set it, in the same way for every phrase. It passes outwards through
+// elementwise phrases, as in `the sum of the squares of each row of X`, until a phrase uses it.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -188,7 +188,7 @@ void Interpreter::check_focus_passes(const Expr& expr, Outcome& outcome) const {
   }
   const TensorType& type = tensor_in(outcome.value)->type;
   const TensorType& before = tensor_in(frame_->outcomes.at(focus.source).value)->type;
-  // A norm or a product keeps the rows apart anyway.
+  // A norm or a matrix multiplication treats each row separately anyway.
   const bool keeps_rows = focus.axes == std::vector<int64_t>{-1} && type.has_rows_of(before);
   if (!focus.selection &&
       (phrase.axes_slot != kNone || focus.is_spent || focus.axes->empty() || keeps_rows)) {
@@ -199,7 +199,8 @@ void Interpreter::check_focus_passes(const Expr& expr, Outcome& outcome) const {
   fail_on_unused(focus, phrase);
 }
 
-/// Of the operands, and then of the asides, which have the last word.
+/// The focus for a phrase. It comes from the operands, unless an aside such as `along axis 2`
+/// overrides it.
 Focus Interpreter::focus_for(const Expr& expr) {
   const Phrase& phrase = *expr.as<Application>()->phrase;
   Focus focus = focus_of_operands(expr);
@@ -253,7 +254,8 @@ void Interpreter::check_pairing(const Expr& expr) const {
   throw Failure(std::move(diagnostic));
 }
 
-/// Gives the axes that the result is to lose, if any.
+/// Passes the focus to the function's `Axes` and `Selection` parameters. Returns the axes that the
+/// result must drop, if any.
 std::optional<Axes> Interpreter::bind_focus(const Expr& expr, const Focus& focus, Frame& frame) {
   const Phrase& phrase = *expr.as<Application>()->phrase;
   const TensorRef subject = subject_among(frame.variables);

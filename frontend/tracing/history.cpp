@@ -100,8 +100,9 @@ void History::lose_track_of(const TensorRef& tensor, const Note& why) {
     ancestor->lost_track = tensor->lost_track;
 }
 
-/// A living tensor needs its past only if a gradient could go through it to another. A weight that
-/// has been trained and replaced ends the past too, or a training loop would keep all its steps.
+/// A live tensor needs the steps behind it only if a gradient could pass through them to another
+/// live tensor. A parameter that has been differentiated and then replaced is *spent*, and the tape
+/// is cut there too, or a training loop would keep every step.
 void History::forget() {
   backward_.reset();
   entries_.resize(tape_.nodes.size());

@@ -1,5 +1,6 @@
-// How each tensor came about, for a program that takes gradients. The graph cannot say: it merges
-// and simplifies its nodes, and it starts again whenever it has run.
+// The tape for reverse-mode differentiation. Each op that the program records is one *step* on it.
+// The graph cannot serve as the tape, because it merges and simplifies nodes, and starts again
+// whenever it has run.
 #pragma once
 
 #include <map>
@@ -15,17 +16,18 @@ namespace logos::frontend {
 
 class History {
  public:
-  /// What there is of a value on the tape. If there is nothing, it can be computed again.
+  /// Where a step's value can be found. If it is in none of these places, it is recomputed.
   struct Entry {
     std::weak_ptr<TensorCell> cell{};
     NodeId node = kNone;  ///< In the graph that is being built.
-    TensorRef kept{};     ///< Its items, which outlive its cell.
+    TensorRef kept{};     ///< A copy of its data, which outlives the cell.
 
     /// Whether a gradient has been taken with respect to it, and of which loss last.
     bool is_differentiated = false;
     std::weak_ptr<TensorCell> loss{};
 
-    /// If its past has been dropped, the tensors that a gradient could have reached through it.
+    /// If the steps behind it have been dropped, the tensors that a gradient could have reached
+    /// through them.
     std::vector<std::weak_ptr<TensorCell>> cut_off{};
   };
 
@@ -36,18 +38,19 @@ class History {
   void record(const TensorRef& tensor, Node node);
   void record_source(const TensorRef& tensor);
 
-  /// A step of `tensor`'s shape. Both must be on the tape.
+  /// Adds the gradient of `loss` with respect to `tensor` to the tape, and returns its step. Both
+  /// must be on the tape.
   NodeId gradient(const TensorRef& loss, const TensorRef& tensor, const Span& sentence);
 
-  /// No gradient will be given for the living tensors that this one depends on.
+  /// Refuses any later gradient with respect to this tensor or the live tensors that it depends on.
   void lose_track_of(const TensorRef& tensor, const Note& why);
 
   /// Whether a loss has been differentiated since the graph last ran, and may be again.
   bool is_amid_gradients() const { return backward_ && !loss_.expired(); }
   bool has_ended_gradients() const { return backward_ && loss_.expired(); }
 
-  /// Before the graph runs, drops all that no later gradient can need. After it, keeps the values
-  /// that it gave.
+  /// Before the graph runs, `forget` drops the steps that no later gradient can need. Afterwards,
+  /// `keep_values` saves the computed values of those that remain.
   void forget();
   void keep_values();
 
@@ -55,7 +58,7 @@ class History {
   /// The steps that a gradient could reach from this one, which comes first.
   std::vector<NodeId> ancestry(NodeId step) const;
 
-  /// Also those behind a past that has been dropped.
+  /// The live tensors that a step depends on, including those behind dropped steps.
   std::set<TensorRef> living_ancestors(NodeId step);
 
   Graph tape_;

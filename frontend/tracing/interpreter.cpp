@@ -276,7 +276,7 @@ Value Interpreter::as_real(const Expr& expr, Value value) const {
 }
 
 int64_t Interpreter::fresh_seed() {
-  // Far from the small seeds that people choose.
+  // The first seed is 0. The others are far from the small seeds that people choose.
   constexpr uint64_t kStep = 0x9E3779B97F4A7C15;
   return static_cast<int64_t>(kStep * seeds_taken_++);
 }

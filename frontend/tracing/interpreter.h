@@ -20,7 +20,7 @@ namespace logos::frontend {
 
 struct Variable {
   Value value;
-  bool is_computed = false;  ///< Neither a literal nor a declaration.
+  bool is_computed = false;  ///< Its value is neither a literal nor a declaration.
   bool is_read = false;
   bool is_changed = false;
   bool is_argument = false;  ///< A tensor that was passed in, and not as state.
@@ -59,19 +59,20 @@ class NamedValues {
   std::map<std::string, size_t> places_;
 };
 
-/// What part of a tensor a sentence has pointed at, as `each row of X` does.
+/// The axes or items that a sentence has picked out, as `each row of X` and `X where C` do. See
+/// focus.cpp.
 struct Focus {
   std::optional<std::vector<int64_t>> axes{};  ///< From 1, or from -1 at the end. Empty for all.
   bool keeps_axes = false;
-  bool is_spent = false;  ///< A phrase has taken the axes, but left the shape as it was.
+  bool is_spent = false;  ///< A phrase such as a softmax has used the axes, and kept the shape.
   TensorRef selection{};
   const Expr* source = nullptr;
 };
 
-/// What a part of the current sentence gave, if that was a tensor.
+/// The tensor that a subexpression of the current sentence gave, and the ops that it recorded.
 struct Outcome {
   Value value;
-  Work total{};  ///< With its operands'.
+  Work total{};  ///< Including the ops of its operands.
   Work own{};
   Focus focus{};
 };
@@ -106,19 +107,22 @@ class Interpreter {
   Value evaluate_with(const Expr& expr, const std::vector<NamedValue>& bound,
                       bool as_formula = true);
 
-  /// For what a state starts from. The tensors that it spells out are known at loading.
+  /// Evaluates a state's initial value. Literal tensors in it become constants, which are known
+  /// when the program is loaded.
   Value evaluate_start(const Expr& expr);
   bool spells_constants() const { return declares_inputs_ || starts_under_way_ > 0; }
 
-  /// `/` truncates Ints, unless the quotient goes on into a Real. That is known only later, so
-  /// arithmetic that has truncated leaves a note of what it gives in Reals; an empty one clears it.
+  /// `/` truncates Ints, unless the quotient is then used as a Real, which is only known later. So
+  /// arithmetic that has truncated also records the value that it would have in Reals. Passing
+  /// nullopt clears that record.
   void note_as_real(const Expr& expr, std::optional<Value> value);
   std::optional<Value> noted_as_real(const Expr& expr) const;
 
-  /// `value`, which `expr` has just given, for a place that takes Reals or lists of them.
+  /// Replaces `value`, which `expr` has just given, by its untruncated form, if one was recorded.
   Value as_real(const Expr& expr, Value value) const;
 
-  /// For a random tensor that names no seed. Each run gives the same ones, and none twice.
+  /// The seed for a random tensor that gives none. Every run produces the same sequence, with no
+  /// repeats.
   int64_t fresh_seed();
 
   /// Null unless `expr` is part of the sentence that is being evaluated, and has given a tensor.
@@ -127,30 +131,33 @@ class Interpreter {
   /// The phrase that called the innermost function.
   const Expr* current_call() const { return frame_->call; }
 
-  /// The innermost call under way that is not the prelude's own.
+  /// The innermost call in progress that was not made by the prelude.
   const Expr* own_call() const;
 
   bool is_in_formula() const { return formula_depth_ > 0; }
 
-  /// A value that is known and of `base`. `role` says in an error what it was for.
+  /// Evaluates `expr`, which must give a known value of type `base`. `role` describes it in an
+  /// error, as in "a condition".
   Value evaluate_as(Base base, const Expr& expr, std::string_view role);
 
-  /// `value`, with a pending Int computed. Where nothing can run, it becomes Unknown.
+  /// Runs the graph if `value` is a PendingInt, and returns the Int. If nothing can run, the result
+  /// is Unknown.
   Value settled(Value value);
 
-  /// `value`, with a tensor of no axes as the number that it holds, or as a Bool; or Unknown.
+  /// Turns a tensor with no axes into the number that it holds, or into a Bool. If nothing can run,
+  /// the result is Unknown.
   Value looked_at(Value value, bool as_truth = false);
 
-  /// The same for a number that goes on into arithmetic, where no gradient follows it.
+  /// The same, for a number that is used in further arithmetic. No gradient can pass through it.
   Value taken_as_number(Value value);
 
   /// One item by its flat index from 0. Where gradients are taken, a Real stays in the graph.
   Value item_at(const TensorRef& tensor, int64_t index);
 
-  /// The tensor's contents. Where nothing can run they are null, and the tensor is a result.
+  /// The tensor's data. If nothing can run, it returns null and makes the tensor a result.
   const Tensor* contents(const TensorRef& tensor);
 
-  /// As `Show` prints it; nothing where it is not known.
+  /// The value as `Show` prints it, or nullopt if it is not known.
   std::optional<std::string> to_text(const Value& value);
 
   /// The variable that `expr` names, about to be changed in part.
@@ -243,10 +250,11 @@ class Interpreter {
   // doubts.cpp
   void check_reading(const Expr& expr) const;
 
-  /// A fault in `the inverse of A times B` may come from how its parts were grouped.
+  /// Suggests other parentheses for an expression that failed, since an error in `the inverse of A
+  /// times B` may come from how it was grouped.
   static void offer_regroupings(const Expr& expr, const Span& sentence, Diagnostic& fault);
 
-  // texts.cpp
+  // interpolation.cpp
   Value interpolate(const Expr& expr, const Interpolation& text);
   bool append_text(const Value& value, std::string& text, size_t most_bytes);
 

@@ -1,4 +1,4 @@
-// Hands a program its inputs, settings and weights, and knows afterwards which it never took.
+// Gives a program its inputs, settings and weights, and reports afterwards any that it never used.
 #pragma once
 
 #include <map>
@@ -26,10 +26,10 @@ class Outside {
   void declare(const std::string& name) { declared_inputs_.insert(name); }
   bool is_declared(const std::string& name) const { return declared_inputs_.contains(name); }
 
-  /// Keeps an input as it was given, if its gradient is wanted. The program may replace or drop it.
+  /// Remembers an input whose gradient is wanted, since the program may later replace or drop it.
   void keep_for_gradient(const std::string& name, const TensorRef& input);
 
-  /// A loop may declare one input many times.
+  /// The inputs kept under this name. There are several if a loop declared it more than once.
   std::vector<TensorRef> kept_inputs(const std::string& name) const;
 
   /// What the command line gives for `name`. Unless `as_text`, "3" is an Int and "true" a Bool.
@@ -40,19 +40,19 @@ class Outside {
 
   void set_default(const std::string& name, Value value) { defaults_[name] = std::move(value); }
 
-  /// Null if the program has given none.
+  /// The default that the program has given a setting, or null.
   const Value* default_of(const std::string& name) const;
 
   /// From now on this object of the configuration is searched before its top level.
   void look_under(const std::string& object) { prefixes_ = {object + '.', ""}; }
 
-  /// Dismisses a setting of the checkpoint, and all that is within it.
+  /// Lets a setting of the checkpoint, and any nested within it, go unread.
   void ignore_setting(const std::string& name) { ignored_settings_.insert(name); }
   void ignore_settings_starting_with(const std::string& start) { ignored_starts_.insert(start); }
 
   bool has_weight(const std::string& name) const;
 
-  /// Each weight is one tensor, however often it is asked for.
+  /// A weight of the checkpoint. Asking for a name again gives the same tensor.
   TensorRef weight(const std::string& name, const Span& span);
 
   void ignore_weights(const std::string& prefix, const std::string& suffix);

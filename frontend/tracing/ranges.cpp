@@ -12,33 +12,6 @@
 namespace logos::frontend {
 namespace {
 
-using enum Pointwise;
-
-/// The run-time bound of a sum with a number, or of the smaller of two.
-std::optional<Position> bound_of(Pointwise function, const Bounds& a, const Bounds& b) {
-  if (function == Min) {
-    if (!a.at_most || !b.at_most) return a.at_most ? a.at_most : b.at_most;
-    const bool is_first_tighter =
-        a.at_most->scalar == b.at_most->scalar && a.at_most->offset < b.at_most->offset;
-    return is_first_tighter ? a.at_most : b.at_most;
-  }
-  if (function == Max) {
-    // A row count is at least 1.
-    const std::optional<Position> bound = b.interval.high <= 1   ? a.at_most
-                                          : a.interval.high <= 1 ? b.at_most
-                                                                 : std::nullopt;
-    return bound ? std::optional(Position{std::max<int64_t>(bound->offset, 0), bound->scalar})
-                 : bound;
-  }
-  const auto moved = [](const Bounds& bounded, double most) -> std::optional<Position> {
-    if (!bounded.at_most || std::abs(most) > static_cast<double>(limit::kCount))
-      return std::nullopt;
-    return Position{bounded.at_most->offset + static_cast<int64_t>(most), bounded.at_most->scalar};
-  };
-  if (function == Add) return a.at_most ? moved(a, b.interval.high) : moved(b, a.interval.high);
-  return function == Subtract ? moved(a, -b.interval.low) : std::nullopt;
-}
-
 const TermRef* open_end_of(const BodyTerm& index) {
   const bool is_open = std::holds_alternative<op::Input>(index.op) && !index.operands.empty() &&
                        index.operands[1]->is_open_end();
@@ -64,33 +37,18 @@ Bounds Ranges::derived(const BodyTerm& term) {
   if (const auto* fold = std::get_if<op::Fold>(&term.op)) {
     return {fold->reduction == op::Reduction::Max ? of(term.operands[2]).interval : Interval{}};
   }
-  const Bounds first = of(term.operands.front());
-  const Bounds last = of(term.operands.back());
   if (std::holds_alternative<op::Input>(term.op))
-    return {{first.interval.low, last.interval.high}, last.at_most};
-  const Pointwise function = std::get<op::Map>(term.op).function;
-  std::vector<Interval> intervals;
-  for (const TermRef& operand : term.operands) intervals.push_back(of(operand).interval);
-  const Interval interval = interval_of(function, intervals);
-  const bool may_wrap =
-      !interval.is_within(-limit::kCount, limit::kCount) && function != Min && function != Max;
-  return {interval, may_wrap ? std::nullopt : bound_of(function, first, last)};
-}
-
-bool Ranges::stays_inside(const Use& use) {
-  const Bounds index = of(use.index());
-  const Extent& extent = use.extent();
-  if (extent.is_fixed()) return index.interval.is_within(1, extent.size);
-  const bool is_bounded =
-      index.at_most && index.at_most->scalar == extent.scalar && index.at_most->offset <= 0;
-  return index.interval.low >= 1 && (is_bounded || index.interval.high <= 1);
+    return bounds_between(of(term.operands.front()), of(term.operands.back()));
+  std::vector<Bounds> operands;
+  for (const TermRef& operand : term.operands) operands.push_back(of(operand));
+  return bounds_of_map(std::get<op::Map>(term.op).function, operands);
 }
 
 Axes Ranges::axes_to_check(const BodyTerm& item) {
   Axes axes = 0;
   const TensorType& type = item.table->type;
   for (int axis = 0; axis < type.rank(); ++axis) {
-    if (stays_inside({&item, axis})) continue;
+    if (of(item.operands[axis]).is_inside(type.shape[axis])) continue;
     axes |= 1U << axis;
     if (item.is_padded) continue;
     const Interval interval = of(item.operands[axis]).interval;
@@ -144,8 +102,8 @@ std::optional<Extent> Ranges::longest_inside(const TermRef& open_end,
                                              const std::vector<Use>& uses) {
   const auto fits = [&](const Extent& length) {
     settle(open_end, length);
-    const bool is_inside =
-        std::ranges::all_of(uses, [&](const Use& use) { return stays_inside(use); });
+    const bool is_inside = std::ranges::all_of(
+        uses, [&](const Use& use) { return of(use.index()).is_inside(use.extent()); });
     lengths_.erase(open_end);
     known_.clear();
     return is_inside;

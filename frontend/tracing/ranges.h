@@ -1,35 +1,31 @@
-// How far each index of a formula runs, and whether its reads then stay inside their tensors.
+// Infers the range of each index in a formula, and checks that every read is in bounds.
 #pragma once
 
 #include <map>
 #include <optional>
 #include <vector>
 
+#include "frontend/tracing/bounds.h"
 #include "frontend/tracing/builder.h"
 #include "frontend/tracing/terms.h"
 
 namespace logos::frontend {
 
-/// What is known of an Int: fixed bounds, and perhaps one that is given at run time.
-struct Bounds {
-  Interval interval{};
-  std::optional<Position> at_most{};
-};
-
 class Ranges {
  public:
   explicit Ranges(const Builder& builder) : builder_(builder) {}
 
-  /// Settles what open ends it can. An index that stands alone in brackets takes that axis's
-  /// length, and any other runs as far as keeps every read inside its tensor.
+  /// Infers the last value of each index that states none. An index that stands alone in brackets
+  /// takes that axis's length. Any other runs as far as it can with every read in bounds.
   void infer(const TermRef& root);
 
-  /// Fails if nothing has settled it.
+  /// The inferred length of an index. Fails if `infer` found none.
   const Extent& length_to(const TermRef& open_end) const;
 
   Bounds of(const TermRef& term);
 
-  /// Those on which an Item may leave its tensor. Fails if there are any, unless it is padded.
+  /// The axes on which a read may be out of bounds. Fails if there are any, unless the tensor is
+  /// padded.
   Axes axes_to_check(const BodyTerm& item);
 
  private:
@@ -43,7 +39,6 @@ class Ranges {
   };
 
   Bounds derived(const BodyTerm& term);
-  bool stays_inside(const Use& use);
   void settle(const TermRef& open_end, const Extent& length);
   void take_lengths(const std::vector<Use>& uses);
   std::optional<Extent> longest_inside(const TermRef& open_end, const std::vector<Use>& uses);

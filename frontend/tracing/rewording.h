@@ -1,4 +1,5 @@
-// The sentences that a refusal offers. frontend/offers.h then drops those that do not compile.
+// Adds offers to an error: rewritten sentences that the user may have meant. frontend/offers.h
+// later drops those that do not compile.
 #pragma once
 
 #include <string>
@@ -18,7 +19,7 @@ void offer_enclosing(Diagnostic& diagnostic, const Span& sentence, const Span& p
 void offer_operator(Diagnostic& diagnostic, const Span& sentence, const Expr& infix,
                     std::string_view words);
 
-/// With 1 added to each whole number that is not negative.
+/// Adds 1 to each non-negative integer in `text`, which turns NumPy's axis numbers into ours.
 std::string with_numbers_from_one(std::string_view text);
 
 }  // namespace logos::frontend

@@ -1,4 +1,5 @@
-// The numbers within a formula. They stay apart from the graph until they become an op's body.
+// A formula's scalar expressions, called terms. They form a tree outside the graph until BodyMaker
+// turns them into an op's body.
 #pragma once
 
 #include <memory>
@@ -14,34 +15,35 @@ struct Expr;
 using TermRef = std::shared_ptr<const BodyTerm>;
 
 struct BodyTerm {
-  Op op;  ///< One of a body's, or an Item with no operands for a table.
+  Op op;  ///< An op that a body may hold. A table has an Item with no operands.
   Kind kind = Kind::Int;
 
-  /// A Fold's fourth is its counter. A variable's, if it has any, are the ends of its range.
+  /// A Fold has its range's two ends, its term and its counter. A variable has the ends of its
+  /// range, or none.
   std::vector<TermRef> operands{};
-  TensorRef table{};  ///< That an Item reads.
+  TensorRef table{};  ///< The tensor that an Item reads.
 
-  /// What is known of an Int as it is made. Ranges knows more.
+  /// An Int's bounds, as far as they are known before Ranges has inferred the indices' ranges.
   Interval interval{};
-  std::optional<Position> at_most{};  ///< Of a term with no operands.
+  std::optional<Position> at_most{};  ///< A run-time upper bound, for a term with no operands.
 
-  /// The words of an Item, and of each of its indices; or the name of an index whose last value
-  /// this is, and which is yet to be inferred.
+  /// For errors: the source of an Item's tensor and of its indices. For an open end, `source` is
+  /// the index's name.
   const Expr* source = nullptr;
   std::vector<const Expr*> index_sources{};
   int depth = 1;
-  int most_steps = 1;     ///< No fewer than the terms that it is made of.
+  int most_steps = 1;     ///< An upper bound on the number of distinct terms in it.
   bool is_truth = false;  ///< It is only ever 1 or 0.
 
-  /// Of a table, which is a padded tensor or the stand-in for a loop's state. It is not a number,
-  /// but can be indexed to give one.
+  /// A table is a padded tensor, or the placeholder for a loop's state. It is not a number, but can
+  /// be indexed to give one.
   bool is_table = false;
-  bool is_padded = false;  ///< Of an Item too.
+  bool is_padded = false;  ///< Set on a padded table, and on an Item that reads one.
 
   bool is_open_end() const { return source != nullptr && std::holds_alternative<op::RunTime>(op); }
 };
 
-/// All that it is made of, each once, from left to right. The first is itself.
+/// The root and all the terms within it, each once, from left to right.
 std::vector<TermRef> terms_in(const TermRef& root);
 
 /// Fails at `span` if the term is too deep or too large.
@@ -49,8 +51,9 @@ TensorRef term_cell(BodyTerm term, const Span& span);
 
 /// A variable from `first` to `last`, of which `most` is the greatest value.
 TensorRef counting_term(int64_t first, const Position& last, int64_t most, const Span& span);
-/// A variable between two terms. `open_end` is the last value of an index that states none.
+/// A variable that counts between two terms.
 TensorRef counting_term(const TermRef& first, const TermRef& last, const Span& span);
+/// A placeholder for the last value of an index that states no range. Ranges infers it.
 TermRef open_end(const Expr& name);
 
 TensorRef real_variable(const Span& span);
@@ -59,7 +62,8 @@ TensorRef run_time_term(const Position& value, const Scalar& scalar, const Span&
 /// A term, a single number or a Bool as a term. Anything else fails at `span`.
 TermRef term_of(const Value& value, const Span& span);
 
-/// Int if the function and the operands allow, unless `kind` is Real.
+/// Applies an elementwise function. The result is an Int if the function and the operands allow,
+/// unless `kind` is Real.
 TensorRef map_terms(Pointwise function, const std::vector<Value>& operands, const Span& span,
                     Kind kind = Kind::Int);
 

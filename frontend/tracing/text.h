@@ -14,14 +14,14 @@ class Text {
 
   const std::string& str() const { return data_->bytes; }
 
-  /// These count code points, the second from 0.
+  /// Both count code points, and `index` starts at 0.
   int64_t length() const;
   Text character(int64_t index) const;
 
  private:
   struct Data {
     std::string bytes;
-    std::vector<uint32_t> starts{};  ///< Of each code point; empty if each is one byte.
+    std::vector<uint32_t> starts{};  ///< The offset of each code point. It is empty for ASCII.
   };
   std::shared_ptr<const Data> data_;
 };

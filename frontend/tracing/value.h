@@ -31,19 +31,20 @@ struct TensorCell {
   DType format = DType::F32;  ///< What the program has rounded it to, and rounds its writes to.
 
   bool is_given_from_zero = false;  ///< An input that counts from 0 outside the program.
-  Interval interval{};  ///< Of Ints that have been computed: what was known of them before.
+  Interval interval{};  ///< For computed Ints, the bounds that were proved before the graph ran.
 
-  /// Of a reduction's result: the same items, with an axis of length 1 where each was taken away.
+  /// For a reduction's result, the same tensor with the reduced axes kept at a length of 1.
   std::shared_ptr<TensorCell> with_all_axes{};
   std::weak_ptr<TensorCell> reduced_from{};
 
-  NodeId step = kNone;  ///< On the tape, if the program takes gradients.
+  NodeId step = kNone;  ///< Its place on the tape, if the program takes gradients.
 
-  /// Where something that depends on it left the tape, so that its gradient would lack a part.
+  /// If set, a value that depends on this tensor was used as a plain number here, so its gradient
+  /// would be incomplete.
   std::shared_ptr<const Note> lost_track{};
 
-  /// If set, the cell is no tensor but a number within a formula. It passes for a 1 by 1 tensor, so
-  /// that the item-by-item phrases apply to it.
+  /// If set, the cell is a formula's term. It poses as a 1 by 1 tensor, so that the elementwise
+  /// phrases apply to it.
   std::shared_ptr<const BodyTerm> term{};
 };
 using TensorRef = std::shared_ptr<TensorCell>;
@@ -81,7 +82,8 @@ class List {
 
   std::optional<Base> element{};  ///< Set where the program states it.
 
-  /// A copy whose `element` is stated, kept so that a loop of calls does not make it each time.
+  /// A cached copy with its items converted to a stated type, so that repeated calls convert them
+  /// only once.
   ListRef converted{};
 
  private:
@@ -89,8 +91,8 @@ class List {
   void account_for(const Value& item, const Span& span);
 
   std::vector<Value> items_;
-  int64_t weight_ = 0;  ///< Its items and theirs, as if none were shared.
-  int depth_ = 1;       ///< At least how deeply lists nest in this one.
+  int64_t weight_ = 0;  ///< The number of items, including nested ones, as if none were shared.
+  int depth_ = 1;       ///< An upper bound on how deeply lists nest in this one.
 };
 
 template <class T>
@@ -104,10 +106,15 @@ inline bool is_term(const Value& value) {
   return is<TensorRef>(value) && std::get<TensorRef>(value)->term;
 }
 
-/// Of a number, a term or a tensor.
+/// Whether a number, a term or a tensor is of Reals; and below, of Ints.
 inline bool holds_reals(const Value& value) {
   const auto* tensor = std::get_if<TensorRef>(&value);
   return tensor != nullptr ? (*tensor)->type.kind == Kind::Real : is<double>(value);
+}
+
+inline bool holds_ints(const Value& value) {
+  const auto* tensor = std::get_if<TensorRef>(&value);
+  return tensor != nullptr ? (*tensor)->type.kind == Kind::Int : is<int64_t>(value);
 }
 
 /// The value of an Int or a Real.
@@ -119,12 +126,12 @@ TensorRef tensor_in(const Value& value);
 /// An Int, or a run-time one.
 Value length_of(const Extent& extent);
 
-/// Whether it is a tensor of no axes, which passes for a number.
+/// Whether it is a tensor with no axes, which may be used as a number.
 inline bool is_single(const Value& value) {
   return is<TensorRef>(value) && std::get<TensorRef>(value)->type.rank() == 0;
 }
 
-/// The list, unshared so that it can be changed.
+/// Copies the list if it is shared, so that the caller can change it.
 List& owned(ListRef& list);
 
 /// Whether `value` is of `base`. An Int becomes a Real where a Real is wanted.

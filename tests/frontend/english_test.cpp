@@ -56,9 +56,22 @@ TEST_CASE("a program's own phrase means the same in a free reading, whatever its
   }
 }
 
+TEST_CASE("a list of names stays a list, though its words could spell one phrase") {
+  CHECK(output_of("Let permute be the tensor [1, 2].\n"
+                  "Show the concatenation of permute and permute along axis 2.") ==
+        "[1, 2, 1, 2]\n");
+}
+
 TEST_CASE("an exact sentence needs no prelude") {
   CHECK_NOTHROW(
       trace_program(*parse_text("## Main\n" + kTensors + "Show relu of X plus Y.", "", {}), {}));
+}
+
+TEST_CASE("a language model's modules need no prelude, which would take as long again to load") {
+  for (const char* module : {"layers", "attention", "rotation", "decoder", "experts"}) {
+    const auto program = parse_file(kStdlib / (module + std::string(".lg")), {});
+    for (const Diagnostic& fault : program->faults) FAIL_CHECK(Error(fault).what());
+  }
 }
 
 TEST_CASE("a sentence with two likely readings is refused, and both are offered") {

@@ -93,8 +93,8 @@ def scope_of(word, sentence):
 
 
 @pytest.fixture(scope="module")
-def built_in_forms(logosc):
-    """Every built-in sentence and phrase that the server can complete."""
+def forms(logosc):
+    """The sentences and phrases that the server can complete, by where they are defined."""
     file = {"uri": "file:///a.lg", "version": 1, "text": "## Main\nShow "}
     _, *lists = replies(
         logosc,
@@ -112,7 +112,10 @@ def built_in_forms(logosc):
         status=1,
     )
     items = [item for each in lists for item in each["result"]["items"]]
-    return [item["label"] for item in items if item["detail"] == "built in"]
+    return {
+        origin: [item["label"] for item in items if item["detail"] == origin]
+        for origin in ("built in", "prelude")
+    }
 
 
 def test_a_program_is_highlighted():
@@ -183,22 +186,20 @@ def test_the_parsers_keywords_are_highlighted(root):
     ] == []
 
 
-def test_the_word_that_follows_an_operand_is_highlighted(built_in_forms, root):
-    words = {found[1] for form in built_in_forms if (found := re.match(r"[A-Z]+ (\w+)", form))}
+def test_the_word_that_follows_an_operand_is_highlighted(forms):
     # The prelude's words are everyday ones, such as `batch`, which programs use as names too.
-    sources = "".join(file.read_text() for file in (root / "frontend" / "phrases").glob("*.cpp"))
-    words &= set(re.findall(r'"<[^>]+> \W?(\w+)', sources))
+    words = {found[1] for form in forms["built in"] if (found := re.match(r"[A-Z]+ (\w+)", form))}
     assert "matmul" in words
     assert [word for word in words if "keyword" not in scope_of(word, f"Show A {word} B.")] == []
 
 
-def test_every_listed_word_is_the_languages(built_in_forms, logosc, tmp_path):
+def test_every_listed_word_is_the_languages(forms, logosc, tmp_path):
     lists = {
         rule["name"]: found[1].split("|")
         for rule in GRAMMAR["repository"]["phrase"]["patterns"]
         if (found := re.fullmatch(r"\(\?i\)\\b\((.*)\)\\b", rule.get("match", "")))
     }
-    known = set(re.findall(r"\w+", " ".join(built_in_forms).lower()))
+    known = set(re.findall(r"\w+", " ".join(forms["built in"] + forms["prelude"]).lower()))
     listed = lists["keyword.control.logos"] + lists["keyword.operator.word.logos"]
     assert set(listed) - known == {"modulo"}
 

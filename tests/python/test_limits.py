@@ -15,9 +15,12 @@ SECONDS = 30
 IS_SANITIZED = "ASAN_OPTIONS" in os.environ
 
 TENSOR = "Let X be a 2 by 2 tensor of Real.\n"
+DOUBLING = """## To f (x: Real, n: Int):
+Return x + 1 where n is 0 otherwise f(x, n - 1) * f(x, n - 1).
+"""
+IMAGE = "Let X be a 1 by 1 by 8 by 8 tensor.\nLet F be a 1 by 1 by 3 by 3 tensor.\n"
 LONG_TEXT = 'Let s be "ab".\nRepeat for i from 1 to 20: Set s to s + s.\n'
 SHARED_LIST = "Let xs be [1].\nRepeat for i from 1 to 60: Set xs to [xs, xs].\n"
-AMBIGUOUS = "## To (a: Int) w (b: Int) w (c: Int) w (d: Int) w (e: Int) w (f: Int):\nReturn a.\n"
 
 PAST_A_LIMIT = {
     "nested blocks": "".join(" " * depth + "If true:\n" for depth in range(2000)),
@@ -31,6 +34,9 @@ PAST_A_LIMIT = {
     "items in a list": SHARED_LIST + "Show xs is xs.",
     "bytes in a text": LONG_TEXT + "While true: Set s to s + s.",
     "items in a tensor": "Let X be a 4294967296 by 4294967296 tensor of Real.",
+    "axes in a tensor": "Let X be a 1" + " by 1" * 8 + " tensor.",
+    "steps in a formula": "Show a 2 tensor whose item at i is f(i, 12).\n" + DOUBLING,
+    "terms in the sums": "Show the sum over i from 1 to 2**25, j from 1 to 2**25 of 1.",
 }
 
 
@@ -59,6 +65,26 @@ def test_a_program_past_a_limit_is_told_which(capped, limit):
     assert "E0406" in message
     assert limit in message.splitlines()[0]
     assert len(message) < 2000
+
+
+@pytest.mark.parametrize(
+    ("phrase", "reason"),
+    [
+        ("X padded by 2 ** 35 on every side", "items in a tensor"),
+        ("X tiled 2 ** 35 by 2 ** 35", "items in a tensor"),
+        ("X tiled 2 ** 62 by 2 ** 62", "overflow"),
+        ("X with each entry repeated 2 ** 35 times along axis 4", "items in a tensor"),
+        ("X upsampled by 2 ** 35", "items in a tensor"),
+        ("conv2d of X with F, padding 2 ** 35", "items in a tensor"),
+        ("conv2d of X with F, dilation 2 ** 35", "does not fit"),
+        ("max pool of X with kernel size 2 ** 35", "does not fit"),
+        ("the moving average of X with a window of 9 along axis 4", "does not fit"),
+        ("the diagonal of X with offset 8", "has no diagonal"),
+        ("the numbers from 1 to 2 ** 26 + 1", f"from 1 to {2**26}"),
+    ],
+)
+def test_a_huge_pad_repeat_or_window_is_refused(capped, phrase, reason):
+    assert reason in capped(f"{IMAGE}Show {phrase}.", status=1).stderr.splitlines()[0]
 
 
 def test_a_loop_that_is_unrolled_for_ever_is_refused(capped):

@@ -1,4 +1,4 @@
-// Matrix products.
+// The phrases for matrix multiplication.
 #include <fmt/format.h>
 
 #include <array>
@@ -9,7 +9,8 @@
 namespace logos::frontend {
 namespace {
 
-/// Whether every row of X meets one fixed matrix.
+/// Whether W is one matrix of fixed size, so that the tuned Matmul op applies. Otherwise it is a
+/// Contract.
 bool is_by_a_weight(Call& call) {
   const TensorType& weight = call.tensor("W")->type;
   return call.has("H") || (weight.rank() == 2 && weight.is_fixed() &&
@@ -21,17 +22,17 @@ const TensorRef& weight_of(Call& call) {
   return call.matrix("W");
 }
 
-/// X's rows, with the weight's axis for columns.
-TensorType product_type(Call& call, const Extent& columns, int64_t heads) {
+/// The result has X's rows, and its columns come from the weight.
+TensorType result_type(Call& call, const Extent& columns, int64_t heads) {
   const TensorRef& x = call.with_axes("X", 1);
   TensorType type = with_kind(x->type, common_kind(x, call.tensor("W")));
   type.shape.back() = heads == 1 ? columns : Extent{call.product(heads, columns.size)};
   return type;
 }
 
-/// As NumPy's matmul: on the last two axes, with those before them repeating. `inner` is the place,
-/// from the end, of W's axis that is summed.
-Value batched_product(Call& call, int inner) {
+/// NumPy's matmul: it multiplies the last two axes, and broadcasts the others. `inner` is W's
+/// summed axis, counted from the end.
+Value batched_matmul(Call& call, int inner) {
   const std::array<TensorRef, 2> sides{call.with_axes("X", 1), call.with_axes("W", 1)};
   const TensorType& x = sides[0]->type;
   const TensorType& w = sides[1]->type;
@@ -68,7 +69,7 @@ Value batched_product(Call& call, int inner) {
 }
 
 Value matmul(Call& call) {
-  if (!is_by_a_weight(call)) return batched_product(call, 2);
+  if (!is_by_a_weight(call)) return batched_matmul(call, 2);
   const TensorRef& x = call.tensor("X");
   const TensorRef& weight = weight_of(call);
   if (x->type.cols() != weight->type.rows()) {
@@ -81,11 +82,11 @@ Value matmul(Call& call) {
   const int64_t heads = call.count("H");
   call.head_width("X", heads);
   return call.builder().add(op::Matmul{heads}, {x, weight},
-                            product_type(call, weight->type.shape[1], heads));
+                            result_type(call, weight->type.shape[1], heads));
 }
 
 Value projected(Call& call) {
-  if (!is_by_a_weight(call)) return batched_product(call, 1);
+  if (!is_by_a_weight(call)) return batched_matmul(call, 1);
   const TensorRef& x = call.tensor("X");
   const TensorRef& weight = weight_of(call);
   const int64_t heads = call.count("H");
@@ -97,7 +98,7 @@ Value projected(Call& call) {
   }
   call.divided("W", Measure::Rows, heads, "{} heads", "H");
   return call.builder().add(op::Matmul{heads, /*out_by_in=*/true}, {x, weight},
-                            product_type(call, weight->type.shape[0], 1));
+                            result_type(call, weight->type.shape[0], 1));
 }
 
 Value projected_in_each_head(Call& call) {
@@ -106,12 +107,12 @@ Value projected_in_each_head(Call& call) {
   const int64_t width = call.head_width("X", heads);
   const TensorRef& weight = call.tensor_shaped("W", with_width(weight_of(call)->type, width));
   return call.builder().add(op::Matmul{heads, /*out_by_in=*/true}, {x, weight},
-                            product_type(call, weight->type.shape[0], heads));
+                            result_type(call, weight->type.shape[0], heads));
 }
 
 }  // namespace
 
-void add_product_phrases(Vocabulary& vocabulary) {
+void add_matmul_phrases(Vocabulary& vocabulary) {
   vocabulary.start_subject("Linear algebra");
   vocabulary.add("<X> matmul <W> [across <#H> heads|head]", Level::Product, matmul)
       .about("Matrix multiplication. Earlier axes are a batch, as in NumPy.",
