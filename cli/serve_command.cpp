@@ -91,6 +91,11 @@ void serve_encoder(const Arguments& arguments, const Compiler& compiler, serve::
   if (arguments.context != 0 || arguments.block != 0 || !arguments.chat_format.empty()) {
     throw UsageError("--context, --block and --chat-format are for a language model");
   }
+  if (arguments.temperature || arguments.top_k || arguments.top_p || arguments.min_p ||
+      arguments.repetition_penalty || arguments.sample_seed) {
+    throw UsageError(
+        "an encoder does not sample, so the sampling options are for a language model");
+  }
   const std::unique_ptr<Engine> engine = compiler.make_engine();
   const std::unique_ptr<Embedder> embedder = load_embedder(arguments, compiler);
   run(server, *serve::make_embedding_service(*embedder, *engine, http.model_name, http.capacity),

@@ -20,7 +20,7 @@ void try_parsing(const Parse& parse, std::string_view body) {
 
 /// The content and the calls, when the reply comes `piece` bytes at a time.
 std::string read_reply(std::string_view reply, size_t piece) {
-  serve::ToolCallReader reader(3);
+  serve::ToolCallReader reader(3, std::make_shared<serve::StringParameters>());
   std::vector<serve::ToolCall> calls;
   std::string found;
   for (size_t at = 0; at < reply.size(); at += piece) {

@@ -14,7 +14,8 @@ int64_t count_characters(std::string_view text) {
 Choice::Choice(const Tokenizer& tokenizer, const Settings& settings, const Prompt& prompt,
                const Tokens& tokens)
     : is_scored_(settings.alternatives.has_value()), stream_(tokenizer, settings.stops) {
-  if (settings.most_tool_calls != 0) calls_.emplace(settings.most_tool_calls);
+  if (settings.most_tool_calls != 0)
+    calls_.emplace(settings.most_tool_calls, settings.string_parameters);
   if (settings.echoes) prepare_echo(tokenizer, prompt, tokens);
 }
 

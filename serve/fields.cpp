@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 
 #include "serve/limits.h"
@@ -10,8 +11,17 @@
 namespace logos::serve {
 namespace {
 
-/// Before parsing, because copying or printing a value recurses as deep as it is nested.
-void check_size(std::string_view text, const std::string& what) {
+bool is_integer_over_64_bits(std::string_view number) {
+  const auto overflows = [&](auto value) {
+    const auto [end, fault] = std::from_chars(number.begin(), number.end(), value);
+    return end == number.end() && fault == std::errc::result_out_of_range;
+  };
+  return number.starts_with('-') ? overflows(int64_t{}) : overflows(uint64_t{});
+}
+
+/// This comes before parsing, because copying or printing a value recurses as deep as it is nested,
+/// and because the library rounds an integer that is too large to a float.
+void check_limits(std::string_view text, const std::string& what) {
   const auto limit = [&](int64_t count, int64_t most, const char* things) {
     if (count <= most) return;
     throw Refusal(Status::BadRequest, fmt::format("{} has more than {} {}", what, most, things));
@@ -19,10 +29,18 @@ void check_size(std::string_view text, const std::string& what) {
   std::vector<int64_t> keys;  // Of each open object or list.
   int64_t values = 0;
   bool is_in_string = false;
+  size_t string_start = 0;
+  std::string_view last_string;
+  std::string_view parameter;  // The outermost object's current key.
   for (size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
     if (letter == '"') {
       is_in_string = !is_in_string;
+      if (is_in_string) {
+        string_start = at + 1;
+      } else {
+        last_string = text.substr(string_start, at - string_start);
+      }
     } else if (is_in_string) {
       if (letter == '\\') ++at;
     } else if (letter == '[' || letter == '{') {
@@ -31,7 +49,17 @@ void check_size(std::string_view text, const std::string& what) {
       limit(++values, kMostJsonValues, "values");
     } else if (letter == ',') {
       limit(++values, kMostJsonValues, "values");
+    } else if (letter == '-' || (letter >= '0' && letter <= '9')) {
+      const std::string_view number =
+          text.substr(at, text.find_first_not_of("0123456789+-.eE", at) - at);
+      if (is_integer_over_64_bits(number)) {
+        const std::string fault = "has an integer of more than 64 bits";
+        if (!parameter.empty()) throw bad_parameter(std::string(parameter), fault);
+        throw Refusal(Status::BadRequest, fmt::format("{} {}", what, fault));
+      }
+      at += number.size() - 1;
     } else if (!keys.empty()) {
+      if (letter == ':' && keys.size() == 1) parameter = last_string;
       if (letter == ':') limit(++keys.back(), kMostJsonKeys, "keys in one object");
       if (letter == ']' || letter == '}') keys.pop_back();
     }
@@ -43,7 +71,7 @@ Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json
 }  // namespace
 
 Json parse_json(std::string_view text, const std::string& what) {
-  check_size(text, what);
+  check_limits(text, what);
   try {
     return Json::parse(text);
   } catch (const Json::parse_error& fault) {

@@ -107,8 +107,8 @@ class LanguageService : public Service {
                     "this is a language model, and embeddings need an encoder, such as BERT");
     }
     if (endpoint == Endpoint::Chat) {
-      ChatRequest request = parse_chat_request(body);
-      return start(request.settings, {encode(request)}, true, has_left);
+      const ChatRequest request = parse_chat_request(body);
+      return start(request.settings, {encode(request.conversation)}, true, has_left);
     }
     const CompletionRequest request = parse_completion_request(body);
     return start(request.settings, request.prompts, false, has_left);
@@ -158,26 +158,39 @@ class LanguageService : public Service {
     return text.substr(0, text.find("\nhelp: "));
   }
 
-  Tokens encode(ChatRequest& request) const try {
+  Tokens encode(const Conversation& conversation) const try {
     if (!chat_) {
       throw bad_parameter("messages",
                           "cannot be used, as the model has no usable chat template; use "
                           "/v1/completions, or start the server with --chat-format");
     }
-    const std::vector<Passage> passages = chat_->spell(request.conversation);
+    const std::vector<Passage> passages = chat_->spell(conversation);
     std::string text;
     for (const Passage& passage : passages) text += passage.text;
     check_text_bytes(std::ssize(text), context_, "messages");
-    if (!request.conversation.tools.is_null()) {
-      request.conversation.tools = nullptr;
-      if (renders_as(request.conversation, text)) {
-        throw bad_parameter("tools", "is not supported by this model's chat template",
-                            "unsupported_parameter");
-      }
-    }
+    check_nothing_is_dropped(conversation, text);
     return tokenizer_.encode_passages(passages);
   } catch (const Error& error) {
     throw bad_parameter("messages", "is refused by the chat template: " + without_paths(error));
+  }
+
+  /// A template that knows nothing of tools renders the same `text` without them.
+  void check_nothing_is_dropped(const Conversation& conversation, const std::string& text) const {
+    const auto refuse_if_unused = [&](const Conversation& without, const std::string& parameter) {
+      if (!renders_as(without, text)) return;
+      throw bad_parameter(parameter, "is not supported by this model's chat template",
+                          "unsupported_parameter");
+    };
+    if (!conversation.tools.is_null()) {
+      refuse_if_unused({conversation.messages, nullptr, conversation.variables}, "tools");
+    }
+    Conversation without_calls = conversation;
+    std::string parameter;
+    for (size_t index = 0; index < conversation.messages.size(); ++index) {
+      if (without_calls.messages[index].erase("tool_calls") == 0) continue;
+      parameter = fmt::format("messages[{}].tool_calls", index);
+    }
+    if (!parameter.empty()) refuse_if_unused(without_calls, parameter);
   }
 
   bool renders_as(const Conversation& conversation, const std::string& text) const try {

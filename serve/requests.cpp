@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "runtime/text/stop_strings.h"
@@ -170,13 +171,29 @@ Json read_message(const Field& field) {
   return message;
 }
 
-void check_tool(const Field& field) {
+bool allows_string(const Json& schema) {
+  const auto has_any = [&](const char* key, const auto& test) {
+    return schema.contains(key) && std::any_of(schema[key].begin(), schema[key].end(), test);
+  };
+  // Iterating over a value that is not a list gives the value itself.
+  return has_any("type", [](const Json& type) { return type == "string"; }) ||
+         has_any("enum", [](const Json& value) { return value.is_string(); }) ||
+         has_any("anyOf", allows_string) || has_any("oneOf", allows_string);
+}
+
+void read_tool(const Field& field, StringParameters& strings) {
   Fields tool(field);
   tool.allow_only("type", R"(["function"])");
   Fields function(tool.require("function"));
-  function.require("name").text();
+  std::set<std::string>& own_strings = strings[function.require("name").text()];
   if (const auto description = function.find("description")) description->text();
-  if (const auto parameters = function.find("parameters")) parameters->object();
+  if (const auto parameters = function.find("parameters")) {
+    if (const auto properties = Fields(*parameters).find("properties")) {
+      for (const auto& [key, schema] : properties->value.items()) {
+        if (allows_string(schema)) own_strings.insert(key);
+      }
+    }
+  }
   function.allow_only("strict", "[false]");  // Sampling is not constrained to a schema.
   tool.finish();
 }
@@ -187,10 +204,12 @@ void read_tools(Fields& fields, ChatRequest& request) {
   const bool allows_several = fields.flag("parallel_tool_calls", true);
   const auto tools = fields.find("tools");
   if (!tools) return;
-  for (const Field& tool : tools->items()) check_tool(tool);
+  const auto strings = std::make_shared<StringParameters>();
+  for (const Field& tool : tools->items()) read_tool(tool, *strings);
   if (tools->value.empty() || (choice && choice->text() == "none")) return;
   request.conversation.tools = tools->value;
   request.settings.most_tool_calls = allows_several ? kMostCount : 1;
+  request.settings.string_parameters = strings;
 }
 
 Json read_template_variables(const Field& field) {

@@ -9,6 +9,7 @@
 
 #include "runtime/formats/generation_config.h"
 #include "runtime/text/chat.h"
+#include "serve/tool_calls.h"
 
 namespace logos::serve {
 
@@ -33,6 +34,7 @@ struct Settings {
   bool streams = false;
   bool streams_usage = false;
   int64_t most_tool_calls = 0;  ///< At 0, a reply is not searched for them.
+  std::shared_ptr<const StringParameters> string_parameters{};  ///< Of the tools.
 };
 
 struct ChatRequest {

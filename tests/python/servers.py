@@ -15,10 +15,16 @@ from test_models import LLAMA, byte_tokenizer, randomize
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 END = "<|im_end|>"
+TAGGED = [
+    "<function=add>\n<parameter=a>\n1\n</parameter>\n<parameter=b>\n 2\n\n</param",
+    'eter>\n<parameter=c>\n[{"d": null}]\n</parameter><parameter=e>True</parameter>',
+    "<parameter=f>\nnot JSON\n</parameter>\n</function>",
+]
+HUGE = '{"name": "add", "arguments": {"a": 18446744073709551617}}'
 PIECES = [
     *("<tool_call>", "</tool_call>", "<tool", "_call>\n", "\n</tool_", "call>", " \n", "\n\n"),
     *('{"name": "add", "argu', 'ments": {"a": 1, "b": "é"}}', '{"name": "now"}', "{oops"),
-    *("One", " two", " three", " four"),
+    *("One", " two", " three", " four", *TAGGED, HUGE),
 ]
 EURO = [bytes([byte]) for byte in "€".encode()]
 

@@ -12,7 +12,7 @@ import openai
 import pytest
 import test_embed
 import torch
-from servers import END, EURO, Server, scripted, write_checkpoint
+from servers import END, EURO, HUGE, TAGGED, Server, scripted, write_checkpoint
 from test_models import expected_logits
 from transformers import AutoTokenizer
 
@@ -20,12 +20,17 @@ plain = test_embed.plain
 
 CONTEXT = 512
 HELLO = [{"role": "user", "content": "Hello"}]
-ADD = {"name": "add", "description": "Adds.", "parameters": {"type": "object", "required": ["a"]}}
+TYPES = {"a": {"type": "integer"}, "b": {"anyOf": [{"type": "string"}]}}
+ADD = {"name": "add", "description": "Adds.", "parameters": {"type": "object", "properties": TYPES}}
 TOOLS = [{"type": "function", "function": ADD}]
 ADD_CALL = ["<tool", "_call>\n", '{"name": "add", "argu', 'ments": {"a": 1, "b": "é"}}']
 ADD_CALL += ["\n</tool_", "call>"]
 NOW_CALL = ["<tool_call>", '{"name": "now"}', "</tool_call>"]
 ADDED, NOW = ("add", {"a": 1, "b": "é"}), ("now", {})
+TAGGED_CALL = ["<tool_call>", "\n\n", *TAGGED, "</tool_call>"]
+UNTAGGED = ("add", {"a": 1, "b": " 2\n", "c": [{"d": None}], "e": True, "f": "not JSON"})
+UNCLOSED_CALL = ["<tool_call>", *TAGGED[:2], "</tool_call>"]
+HUGE_CALL = ["<tool_call>", HUGE, "</tool_call>"]
 
 
 @pytest.fixture(scope="module")
@@ -220,6 +225,9 @@ def test_a_text_ends_at_the_end_token_or_the_context(complete, chat, tokenizer):
         ([*NOW_CALL, *ADD_CALL], {"max_tokens": 5}, "<tool_call>\n", [NOW], "length"),
         (["One", " \n", "<tool"], {}, "One \n<tool", [], "stop"),
         (["<tool_call>", "{oops", "</tool_call>"], {}, "<tool_call>{oops</tool_call>", [], "stop"),
+        (TAGGED_CALL, {}, None, [UNTAGGED], "tool_calls"),
+        (UNCLOSED_CALL, {}, "".join(UNCLOSED_CALL), [], "stop"),
+        (HUGE_CALL, {}, "".join(HUGE_CALL), [], "stop"),  # A float would round its argument.
         (NOW_CALL, {"tool_choice": "none"}, "".join(NOW_CALL), [], "stop"),
     ],
 )

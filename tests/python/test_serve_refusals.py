@@ -14,7 +14,7 @@ from servers import Server
 from test_models import change_json
 from test_serve import CONTEXT, HELLO, TOOLS
 
-folder, server = test_serve.folder, test_serve.server
+folder, server, plain = test_serve.folder, test_serve.server, test_serve.plain
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 LEAST = {CHAT: {"messages": HELLO, "max_tokens": 1}, COMPLETIONS: {"prompt": "a", "max_tokens": 1}}
@@ -33,6 +33,8 @@ WRONG = {
         ({"top_logprobs": 2},),
         ({"max_completion_tokens": 2}, "max_tokens"),
         ({"chat_template_kwargs": {"messages": []}},),
+        ({"chat_template_kwargs": {"opening": 2**64}},),
+        ({"tools": [{"function": {"name": "f", "parameters": {"minimum": -(2**63) - 1}}}]},),
         ({"messages": []},),
         ({"messages": None},),
         ({"messages": [IMAGE]}, "messages[0].content[0].type"),
@@ -87,6 +89,7 @@ def test_nulls_and_the_apis_defaults_pass(server):
     shared = {"user": "me", "n": 1.0, "stop": [], "logit_bias": {}, "top_p": 1, "unheard_of": None}
     chat = {"response_format": {"type": "text"}, "store": False, "tools": [], "tool_choice": "auto"}
     chat |= {"logprobs": False, "top_logprobs": 0, "modalities": ["text"], "audio": None}
+    chat |= {"chat_template_kwargs": {"large": [2**64 - 1, -(2**63), 1e30, "1" * 30]}}
     for path, more in ((CHAT, chat), (COMPLETIONS, {"best_of": 1, "suffix": None, "echo": False})):
         assert server.ask(path, LEAST[path] | shared | more)[0] == 200
 
@@ -142,6 +145,11 @@ def test_an_outside_address_needs_a_key(logosc, tmp_path, host):
     assert "secret" not in said("a secret", 2)
 
 
+def test_an_encoder_takes_no_sampling_options(logosc, plain):
+    said = logosc("serve", plain[0], "--port=0", "--temperature=1", status=2).stderr
+    assert "does not sample" in said
+
+
 def test_a_port_in_use_is_an_error(logosc, server, folder):
     assert "in use" in logosc("serve", folder, "--port", server.port, status=1).stderr
 
@@ -168,6 +176,9 @@ def test_a_key_and_a_models_own_settings(pytestconfig, folder, tmp_path):
         assert text() != text(temperature=0) == text(top_p=0)
         status, reply = server.ask(CHAT, LEAST[CHAT] | {"tools": TOOLS}, bearer)
         assert (status, reply["error"]["param"]) == (400, "tools")
+        called = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": ""}}]}
+        status, reply = server.ask(CHAT, {"messages": [*HELLO, called]}, bearer)
+        assert (status, reply["error"]["param"]) == (400, "messages[1].tool_calls")
         assert "secret" not in server.greeting + server.said()
 
 
