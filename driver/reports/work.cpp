@@ -25,9 +25,14 @@ void count_product(const Plan& plan, Scalars scalars, const Task& task, NodeId i
 void count_attention(const Graph& graph, Scalars scalars, const Node& node, Work& work) {
   const auto& attention = node.as<op::Attention>();
   const int64_t widths = graph[node.operands[0]].type.cols() + node.type.cols();
+  // Axes before the last two are a batch, and a query sees only the keys of its own sequence.
+  const auto length_of = [&](const Node& of) {
+    return of.type.from_end(2).actual().value(scalars);
+  };
+  const int64_t queries = length_of(node);
   for (int64_t row = 0; row < node.type.actual_rows().value(scalars); ++row) {
-    int64_t keys = attention.first_query.value(scalars) + row + 1;
-    if (attention.sees_all_keys) keys = graph[node.operands[1]].type.actual_rows().value(scalars);
+    int64_t keys = attention.first_query.value(scalars) + row % queries + 1;
+    if (attention.sees_all_keys) keys = length_of(graph[node.operands[1]]);
     if (attention.window != 0) keys = std::min(keys, attention.window);
     if (attention.chunk != 0) keys = (keys - 1) % attention.chunk + 1;
     work.flops += 2 * keys * widths;
@@ -56,7 +61,8 @@ void count_contraction(Scalars scalars, const Node& node, Work& work) {
     if (part.is<op::Fold>()) within = std::max<int64_t>(within, 1) * terms_of(body, scalars, part);
     terms.push_back(within);
   }
-  const int64_t items = node.type.actual_rows().value(scalars) * node.type.cols();
+  const int64_t items =
+      node.type.actual_rows().value(scalars) * node.type.from_end(1).actual().value(scalars);
   work.flops += 2 * items * std::ranges::max(terms);
 }
 

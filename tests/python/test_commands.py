@@ -270,6 +270,16 @@ def test_verify_draws_rows_and_positions_that_exist(logosc, write):
         assert "agrees" in logosc("verify", program, "--seed", seed).stdout
 
 
+@pytest.mark.parametrize(("kind", "start", "pairs"), [("full", "", 25), ("causal", " from 1", 15)])
+def test_bench_counts_attention_within_each_sequence(logosc, tmp_path, kind, start, pairs):
+    (tmp_path / "batch.lg").write_text(f"""## Main
+Let Q be a 3 by 5 by 8 tensor of Real.
+Let Y be {kind} attention of Q over Q and Q with 2 heads 2 groups{start}.
+""")
+    run = json.loads(logosc("bench", tmp_path / "batch.lg", "--json", "--threads=1").stdout)["run"]
+    assert run["flops"] == 2 * 3 * pairs * (8 + 8)
+
+
 def test_bench_profiles_a_program(logosc, layer):
     run = json.loads(logosc("bench", layer, "--json").stdout)["run"]
     assert run["seconds"] > 0 and run["flops"] == 2 * 3 * 20 * 7
