@@ -11,12 +11,12 @@
 
 namespace logos {
 
-/// All the launches of one kernel in one run. Only products and attention count as work.
+/// All the launches of one kernel in one run. work.h says what counts as work.
 struct KernelProfile {
   std::string name;
   int64_t launches = 0;
   double seconds = 0;
-  int64_t weight_bytes = 0;  ///< The right sides of its products.
+  int64_t weight_bytes = 0;  ///< The right operands of its matrix multiplications.
   int64_t flops = 0;
 };
 

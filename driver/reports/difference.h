@@ -11,7 +11,7 @@ struct Difference {
   int64_t index = 0;
 };
 
-/// Of the elements that binary32 can hold.
+/// Of the elements that float32 can hold.
 double largest_magnitude(const Tensor& tensor);
 
 /// The share is of `least_scale` where that is larger.

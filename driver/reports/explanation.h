@@ -53,7 +53,7 @@ struct CopyReport {
   int times = 1;
 };
 
-/// Tensors of one sentence that are rounded to a format narrower than binary32.
+/// Tensors of one sentence that are rounded to a low-precision format.
 struct RoundingReport {
   std::string tensor;
   DType format;

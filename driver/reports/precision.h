@@ -1,4 +1,4 @@
-// What each rounding to a narrower format costs in the results.
+// What each rounding to a low-precision format costs in the results.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,5 @@
-// The options that ask for narrower formats, as a pass that writes each rounding into the graph.
+// Applies --weights, --activations, --cache and --fast, by writing each rounding to a low-precision
+// format into the graph.
 #pragma once
 
 #include <optional>
@@ -8,16 +9,16 @@
 namespace logos {
 
 struct Numerics {
-  std::optional<DType> weights{};      ///< Of each product's constant right side.
-  std::optional<DType> activations{};  ///< Of each product's left side.
+  std::optional<DType> weights{};      ///< Of the weights of matrix multiplications.
+  std::optional<DType> activations{};  ///< Of their left operands.
   std::optional<DType> cache{};        ///< Of the keys and values that attention reads.
 
-  /// Unless the two above say otherwise: Q8_0 activations for the products whose weights are in a
-  /// block format, and an F16 cache.
+  /// Unless the two above say otherwise, the KV cache is F16, and a matrix multiplication whose
+  /// weights are in a block format has Q8_0 activations.
   bool fast = false;
 
-  /// `fast` also gives a product of many rows the format of its weights, and many queries that of
-  /// their keys, if it is one of these.
+  /// With `fast`, a matrix multiplication of many rows rounds them to its weights' format, and
+  /// attention rounds many queries to its keys' format, if that format is one of these.
   std::vector<DType> matched_formats{};
 
   bool asks_for_any() const { return weights || activations || cache || fast; }
@@ -31,7 +32,7 @@ struct RoundingCounts {
   int fast = 0;
 };
 
-/// The graph with a Quantize node or a narrow table for each rounding, which it adds to `counts`.
+/// The graph with a Quantize node or a low-precision tensor for each rounding, counted in `counts`.
 /// What the program itself rounds is left as it is. Throws an Error that names a tensor which
 /// cannot have its format.
 Graph with_numerics(const Graph& graph, const Numerics& numerics, RoundingCounts& counts);
@@ -39,11 +40,11 @@ Graph with_numerics(const Graph& graph, const Numerics& numerics, RoundingCounts
 /// A warning for each option that was given and has rounded nothing.
 std::vector<Diagnostic> idle_options(const Numerics& numerics, const RoundingCounts& counts);
 
-/// Has each of a program's graphs rounded, and warns in the end of the options that were idle.
+/// Makes tracing round each of a program's graphs, and then warn of any option that had no effect.
 void apply_numerics(const Numerics& numerics, Environment& environment);
 
-/// Whether a product widens weights from a block format to multiply them by binary32 values, which
-/// is the work that `fast` saves.
+/// Whether a matrix multiplication decodes weights from a block format to multiply them by float32
+/// values, which is the work that `fast` saves.
 bool widens_block_weights(const Graph& graph);
 
 }  // namespace logos
