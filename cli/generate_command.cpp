@@ -142,25 +142,44 @@ Continuation continue_one(Sequence& sequence, const Tokens& prompt, const Prompt
       generate(sequence, prompt, rule, [&](int64_t token) { transcript.add(token); }));
 }
 
-std::vector<Continuation> continue_all(Batch& batch, const std::vector<Tokens>& prompts,
-                                       const Prompter& prompter, SamplingRule sampling) {
+/// Prompts for which the program gives different graphs, as with longrope, take turns as batches.
+std::vector<Continuation> continue_all(Model& model, Engine& engine,
+                                       const std::vector<Request>& requests,
+                                       const Prompter& prompter,
+                                       const std::function<Model(int64_t)>& model_for_length) {
+  std::vector<int64_t> lengths;
+  for (const Request& request : requests) lengths.push_back(std::ssize(request.prompt));
+  const std::vector<std::vector<size_t>> groups = model.group_prompts(lengths);
+
   const Interruption interruption;
-  const StopRule rule = prompter.stop_rule();
-  std::vector<Request> requests;
-  for (const Tokens& prompt : prompts) {
-    requests.push_back({prompt, rule.max_tokens, rule.end_tokens, sampling});
-    ++sampling.seed;
+  std::vector<Transcript> transcripts(requests.size(), {prompter, /*streams=*/false});
+  std::vector<Continuation> results(requests.size());
+  double prompt_seconds = 0;
+  double decode_seconds = 0;
+  for (const std::vector<size_t>& group : groups) {
+    std::optional<Model> own;
+    if (groups.size() > 1) {
+      own.emplace(model_for_length(lengths[group.front()]));
+      engine.reset_state();
+    }
+    Batch batch(own ? *own : model, engine);
+    std::vector<Request> members;
+    for (const size_t index : group) members.push_back(requests[index]);
+    const auto emit = [&](size_t member, int64_t token) {
+      transcripts[group[member]].add(token);
+      return !transcripts[group[member]].has_stopped();
+    };
+    const std::vector<Generation> done = generate(batch, members, emit, Interruption::has_happened);
+    for (size_t member = 0; member < group.size(); ++member) {
+      results[group[member]] = transcripts[group[member]].finish(done[member]);
+    }
+    prompt_seconds += done.front().prompt_seconds;
+    decode_seconds += done.front().decode_seconds;
   }
-  std::vector<Transcript> transcripts(prompts.size(), {prompter, /*streams=*/false});
-  const std::vector<Generation> generations = generate(
-      batch, requests,
-      [&](size_t index, int64_t token) {
-        transcripts[index].add(token);
-        return !transcripts[index].has_stopped();
-      },
-      rule.is_interrupted);
-  std::vector<Continuation> results;
-  for (Transcript& each : transcripts) results.push_back(each.finish(generations[results.size()]));
+  for (Continuation& result : results) {
+    result.generation.prompt_seconds = prompt_seconds;
+    result.generation.decode_seconds = decode_seconds;
+  }
   return results;
 }
 
@@ -243,8 +262,10 @@ void generate_command(const Arguments& arguments) {
   }
   options.sequences = std::max<int64_t>(1, std::ssize(prompts));
   options.prompt_length = options.tokens_needed;
-  prompter.stop_after(arguments.max_tokens ? *arguments.max_tokens
-                                           : config.max_tokens(options.prompt_length));
+  const auto max_tokens_after = [&](int64_t prompt_length) {
+    return arguments.max_tokens ? *arguments.max_tokens : config.max_tokens(prompt_length);
+  };
+  prompter.stop_after(max_tokens_after(options.prompt_length));
   // A model's own limit can be huge, so the cache grows in full only for the user's.
   options.tokens_wanted =
       options.tokens_needed +
@@ -255,9 +276,19 @@ void generate_command(const Arguments& arguments) {
 
   const std::unique_ptr<Engine> engine = compiler.make_engine();
   if (prompts.size() > 1) {
-    Batch batch(model, *engine);
-    const SamplingRule rule{sampling, seed_of(arguments, sampling)};
-    return print_results(arguments, prompts, continue_all(batch, prompts, prompter, rule), model);
+    SamplingRule rule{sampling, seed_of(arguments, sampling)};
+    std::vector<Request> requests;
+    for (const Tokens& prompt : prompts) {
+      requests.push_back(
+          {prompt, max_tokens_after(std::ssize(prompt)), prompter.stop_rule().end_tokens, rule});
+      ++rule.seed;
+    }
+    const auto model_for_length = [&](int64_t length) {
+      options.prompt_length = length;
+      return Model(folder, options);
+    };
+    return print_results(arguments, prompts,
+                         continue_all(model, *engine, requests, prompter, model_for_length), model);
   }
   Sequence sequence(model, *engine, seed_of(arguments, sampling));
   sequence.on_reading = progress_bar("Reading the prompt");

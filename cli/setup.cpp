@@ -115,16 +115,6 @@ Environment make_environment(const Arguments& arguments) {
   return environment;
 }
 
-/// A target knows its own architectures.
-void check_arch(const CompilerOptions& options) {
-  if (options.target == "reference") throw UsageError("--arch needs --target cpu, ptx or spyre");
-  try {
-    find_target(options.target).limits(options.target_options);
-  } catch (const Error& error) {
-    throw UsageError(error.message());
-  }
-}
-
 }  // namespace
 
 const FusionClass& named_class(const Registry& registry, const std::string& id) {
@@ -146,7 +136,6 @@ std::map<std::string, std::string> given_settings(const Arguments& arguments) {
 
 Compiler make_compiler(const Arguments& arguments) {
   CompilerOptions options = options_with_book(arguments);
-  if (!arguments.arch.empty()) check_arch(options);
   if (!arguments.required.empty() && arguments.target == "reference") {
     throw UsageError("--require needs a target with kernels, and the reference has none");
   }
@@ -217,7 +206,7 @@ bool names_model(const Arguments& arguments) {
 ModelOptions model_options(const Arguments& arguments) {
   ModelOptions options{arguments.program, make_environment(arguments), arguments.context};
   if (arguments.block != 0) options.block = arguments.block;
-  for (const char* name : {"context", "block", "count", "position", "prompt_length"}) {
+  for (const char* name : kModelSettings) {
     if (!options.environment.settings.contains(name)) continue;
     throw UsageError(
         fmt::format("a model's {} cannot be given by --set; see --context and --block", name));
@@ -244,7 +233,7 @@ void suggest_fast(const Arguments& arguments, Model& model) {
 
 Trace trace_subject(const Arguments& arguments) {
   if (names_model(arguments)) {
-    Model model(find_model(arguments.subject), model_options(arguments));
+    Model model(model_files(arguments), model_options(arguments));
     return model.trace(arguments.many_rows ? ModelStep::LastRow : ModelStep::OneRow);
   }
   const LoadedProgram loaded = load_program(arguments);

@@ -22,6 +22,12 @@ std::shared_ptr<ScheduleBook> schedule_book(const NamedOptions& named,
   return book;
 }
 
+/// Each target knows its own architectures, and refuses any other.
+void check_arch(const CompilerOptions& options) {
+  if (options.target == "reference") throw Error("--arch needs --target cpu, ptx or spyre");
+  find_target(options.target).limits(options.target_options);
+}
+
 }  // namespace
 
 CompilerOptions compiler_options(const NamedOptions& named) {
@@ -34,6 +40,7 @@ CompilerOptions compiler_options(const NamedOptions& named) {
                                              .cache_in_host = named.cache_in == "host",
                                              .may_flush_subnormals = named.fast},
                           .fusion = {named.fuse, {named.disabled.begin(), named.disabled.end()}}};
+  if (!named.arch.empty()) check_arch(options);
   options.class_folders.insert(options.class_folders.end(), named.class_folders.begin(),
                                named.class_folders.end());
   if (const std::filesystem::path cache = user_cache_folder();

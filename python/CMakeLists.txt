@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(logosc_python STABLE_ABI NB_SUPPRESS_WARNINGS core.cpp pytorch.cpp)
+nanobind_add_module(logosc_python STABLE_ABI NB_SUPPRESS_WARNINGS core.cpp models.cpp pytorch.cpp)
 target_link_libraries(logosc_python PRIVATE logos_driver)
 target_compile_options(logosc_python PRIVATE -Wall -Wextra)
 target_compile_definitions(logosc_python PRIVATE LOGOS_VERSION="${PROJECT_VERSION}")

@@ -3,6 +3,14 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <array>
@@ -26,6 +34,8 @@ struct LongWork {
   nb::gil_scoped_release released;
   Interruptible interruptible{check_signals};
 };
+
+using WithoutGil = nb::call_guard<LongWork>;
 
 template <class Work>
 auto without_gil(const Work& work) {

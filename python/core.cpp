@@ -1,32 +1,15 @@
-// logosc._core: the driver's classes, for the package's own Python. That has checked the options,
-// made each tensor dense, and let only one thread at a time into an object.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
-#include <nanobind/stl/variant.h>
-#include <nanobind/stl/vector.h>
-
+// logosc._core, and its bindings for programs. The package's Python has already checked the options
+// and made each tensor dense, and it lets only one thread at a time into an object.
 #include <algorithm>
-#include <set>
 
 #include "driver/callable.h"
 #include "driver/models/pass.h"
-#include "driver/models/predictor.h"
-#include "driver/named_options.h"
-#include "driver/reports/json.h"
-#include "driver/transforms/plan_schedules.h"
 #include "frontend/training.h"
 #include "ir/formats.h"
+#include "models.h"
 #include "pytorch.h"
 #include "runtime/formats/checkpoint.h"
-#include "runtime/formats/generation_config.h"
-#include "runtime/text/chat_session.h"
-#include "runtime/text/stop_strings.h"
+#include "setup.h"
 
 namespace logos::python {
 namespace {
@@ -38,9 +21,6 @@ using Array = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 using ArrayAnywhere = nb::ndarray<nb::ro, nb::c_contig>;
 using ArraysByName = std::map<std::string, Array>;
 using TextsByPath = std::map<std::string, std::string>;
-using Tokens = std::vector<int64_t>;
-
-using WithoutGil = nb::call_guard<LongWork>;
 
 /// A read-only view, for as long as the array lives.
 template <class AnyArray>
@@ -56,81 +36,12 @@ TensorsByName views_of(const ArraysByName& arrays) {
   return tensors;
 }
 
-nb::object to_python(const Tensor& tensor, bool for_torch) {
-  if (for_torch) return PyTorch::instance().tensor_from(tensor);
-  // NumPy has no bfloat16.
-  return exported<nb::numpy>(tensor.dtype() == DType::BF16 ? tensor.converted(DType::F32) : tensor);
-}
-
 nb::dict to_python(const std::vector<NamedTensor>& results, bool for_torch) {
   nb::dict tensors;
-  for (const auto& [name, tensor] : results) tensors[name.c_str()] = to_python(tensor, for_torch);
+  for (const auto& [name, tensor] : results)
+    tensors[name.c_str()] = tensor_to_python(tensor, for_torch);
   return tensors;
 }
-
-/// What the options ask for, and the warnings that have come of it.
-class Setup {
- public:
-  explicit Setup(const nb::dict& options) {
-    const auto get = [&]<class T>(const char* name, T otherwise) {
-      return options.contains(name) ? nb::cast<T>(options[name]) : otherwise;
-    };
-    const auto text = [&](const char* name) { return get(name, std::string()); };
-
-    const NamedOptions named{
-        .target = get("target", options_.target),
-        .arch = text("arch"),
-        .launch = text("launch"),
-        .cache_in = text("cache_in"),
-        .threads = get("threads", 0),
-        .simulate = get("simulate", false),
-        .reverse_threads = false,
-        .kernel_cache = get("kernel_cache", true),
-        .fuse = get("fuse", true),
-        .disabled = get("disable", std::vector<std::string>()),
-        .class_folders = get("classes", std::vector<fs::path>()),
-        .weights = text("weights_as"),
-        .activations = text("activations_as"),
-        .cache = text("cache_as"),
-        .fast = get("fast", false),
-        .tuning = get("tuning", true),
-        .on_note = [warnings = warnings_](const std::string& text) { warnings->insert(text); }};
-    options_ = compiler_options(named);
-
-    environment_.settings = get("settings", environment_.settings);
-    environment_.keep = get("keep", environment_.keep);
-    entry_ = text("entry");
-    environment_.warn = [warnings = warnings_](const Diagnostic& warning) {
-      warnings->insert(render(warning));
-    };
-    apply_numerics(numerics_of(named), environment_);
-  }
-
-  Compiler compiler() const {
-    static const auto kBuiltIn = Compiler({}).registry();
-    Compiler compiler(options_, options_.class_folders.size() == 1 ? kBuiltIn : nullptr);
-    check_schedules(options_, *compiler.registry());
-    return compiler;
-  }
-
-  Environment environment(const Program* program = nullptr) const {
-    Environment environment = environment_;
-    if (!entry_.empty()) {
-      environment.entry = entry_;
-    } else if (program != nullptr && !entries_of(*program).empty()) {
-      environment.entry = entries_of(*program).front();
-    }
-    return environment;
-  }
-
-  std::vector<std::string> warnings() const { return {warnings_->begin(), warnings_->end()}; }
-
- private:
-  CompilerOptions options_;
-  Environment environment_;
-  std::string entry_;
-  std::shared_ptr<std::set<std::string>> warnings_ = std::make_shared<std::set<std::string>>();
-};
 
 /// A parsed program, with the checkpoint that it reads, if any.
 struct Parsed {
@@ -138,16 +49,16 @@ struct Parsed {
   std::shared_ptr<const Checkpoint> checkpoint;
 
   Parsed(const std::string& path, const std::optional<std::string>& text,
-         const std::optional<std::string>& model, const TextsByPath& modules)
-      : checkpoint(model ? open_checkpoint(find_model(*model)) : nullptr) {
+         const std::optional<std::string>& model, const TextsByPath& modules) {
+    const fs::path folder = model ? find_model(*model) : "";
+    if (model) checkpoint = open_checkpoint(folder);
     if (text) {
       program = parse_text(*text, path, stdlib_folder(), [&](const fs::path& module) {
         const auto found = modules.find(module.string());
         return found == modules.end() ? std::nullopt : std::optional(found->second);
       });
     } else if (checkpoint && path.empty()) {
-      const PassModel whole(find_model(*model), {}, 0);
-      program = whole.program();
+      program = one_pass_program_for(*checkpoint, folder, "");
     } else {
       program = parse_file(path, stdlib_folder());
     }
@@ -159,12 +70,6 @@ struct Parsed {
     return environment;
   }
 };
-
-std::string report(const Compiler& compiler, const Graph& graph, const std::string& title,
-                   bool as_json) {
-  const Explanation explanation = explain(compiler, graph, title);
-  return as_json ? to_json(std::vector{explanation}) : to_string(explanation);
-}
 
 nb::dict run(const Parsed& parsed, const Setup& setup, const ArraysByName& inputs,
              const nb::callable& show, bool for_torch) {
@@ -278,7 +183,7 @@ nb::list results_of(const Callable& callable) {
 nb::dict weights_of(const Callable& callable, bool for_torch) {
   nb::dict weights;
   for (const auto& [name, tensor] : callable.weights())
-    weights[name.c_str()] = to_python(tensor, for_torch || tensor.dtype() == DType::BF16);
+    weights[name.c_str()] = tensor_to_python(tensor, for_torch || tensor.dtype() == DType::BF16);
   return weights;
 }
 
@@ -367,111 +272,6 @@ void bind_programs(nb::module_& module) {
       .def("explain", explain, WithoutGil());
 }
 
-void bind_models(nb::module_& module) {
-  module.def("find_model", find_model, WithoutGil());
-  module.def("end_tokens", end_tokens, WithoutGil());
-  const nb::class_<op::Sample> sample(module, "Sampling");
-  const auto sampling = [](const GenerationConfig& self, std::optional<double> temperature,
-                           std::optional<int64_t> top_k, std::optional<double> top_p,
-                           std::optional<double> min_p, std::optional<double> penalty) {
-    return self.sampling({temperature, top_k, top_p, min_p, penalty});
-  };
-  nb::class_<GenerationConfig>(module, "GenerationConfig")
-      .def(nb::init<>())
-      .def(nb::init<fs::path>())
-      .def("sampling", sampling, "temperature"_a.none(), "top_k"_a.none(), "top_p"_a.none(),
-           "min_p"_a.none(), "penalty"_a.none())
-      .def("max_tokens", &GenerationConfig::max_tokens);
-
-  const auto construct = [](Predictor* self, const fs::path& folder, const Setup& setup,
-                            const std::optional<fs::path>& program, int64_t context,
-                            int64_t block) {
-    new (self) Predictor(setup.compiler(), folder,
-                         {.program = program.value_or(""),
-                          .environment = setup.environment(),
-                          .context = context,
-                          .block = block});
-  };
-  const auto advance = [](Predictor& self, const Tokens& text, const op::Sample& sampling,
-                          uint64_t seed) { return self.advance(text, sampling, seed); };
-  const auto logits = [](Predictor& self, const Tokens& text, bool for_torch) {
-    return to_python(without_gil([&] { return self.logits(text); }), for_torch);
-  };
-  const auto explain = [](const Predictor& self, const std::string& title, bool as_json,
-                          bool many_rows) {
-    const Trace& trace = self.model().trace(many_rows ? ModelStep::LastRow : ModelStep::OneRow);
-    return report(self.compiler(), trace.graph, title, as_json);
-  };
-  nb::class_<Predictor>(module, "Predictor")
-      .def("__init__", construct, "folder"_a, "setup"_a, "program"_a.none(), "context"_a, "block"_a,
-           WithoutGil())
-      .def("context", [](const Predictor& self) { return self.model().context(); })
-      .def("advance", advance, WithoutGil())
-      .def("logits", logits)
-      .def("start_batch", &Predictor::start_batch, nb::rv_policy::reference, WithoutGil())
-      .def("explain", explain, WithoutGil());
-}
-
-void bind_batch(nb::module_& module) {
-  const auto add = [](Batch& self, const Tokens& prompt, int64_t max_tokens, const Tokens& ends,
-                      const op::Sample& sampling, uint64_t seed) {
-    return self.add({prompt, max_tokens, ends, {sampling, seed}});
-  };
-  const auto step = [](Batch& self) {
-    std::vector<std::pair<RequestId, std::optional<int64_t>>> tokens;
-    for (const Report& report : self.step()) {
-      if (report.failure) throw Error(*report.failure);
-      if (report.token) tokens.emplace_back(report.request, report.token->token);
-      if (report.stop) tokens.emplace_back(report.request, std::nullopt);
-    }
-    return tokens;
-  };
-  nb::class_<Batch>(module, "Batch")
-      .def("add", add, WithoutGil())
-      .def("step", step, WithoutGil())
-      .def("cancel", &Batch::cancel)
-      .def("is_idle", &Batch::is_idle);
-}
-
-void bind_text(nb::module_& module) {
-  nb::class_<Tokenizer>(module, "Tokenizer")
-      .def(nb::init<fs::path>(), WithoutGil())
-      .def("encode", &Tokenizer::encode)
-      .def("encode_prompt", &Tokenizer::encode_prompt)
-      .def("encode_plain",
-           [](const Tokenizer& self, const std::string& text) {
-             return self.encode_passages(std::array{Passage{text}});
-           })
-      .def("decode", [](const Tokenizer& self, const Tokens& ids) { return self.decode(ids); });
-  module.def("check_stop_strings", check_stop_strings);
-  nb::class_<StoppingStream>(module, "StoppingStream")
-      .def(nb::init<Tokenizer, std::vector<std::string>>())
-      .def("push", &StoppingStream::push)
-      .def("finish", &StoppingStream::finish)
-      .def("has_stopped", &StoppingStream::has_stopped);
-
-  const auto render = [](const ChatFormat& self, const std::string& json) {
-    return self.render(parse_conversation(json));
-  };
-  const auto encode = [](const ChatFormat& self, const Tokenizer& tokenizer,
-                         const std::string& json) {
-    return self.encode(tokenizer, parse_conversation(json));
-  };
-  nb::class_<ChatFormat>(module, "ChatFormat")
-      .def(nb::init<fs::path, std::string>())
-      .def("render", render, WithoutGil())
-      .def("encode", encode, WithoutGil())
-      .def("end_tokens", &ChatFormat::end_tokens);
-  const auto after = [](const ChatSession& self, const Tokens& reply, const std::string& user) {
-    return self.after(reply, user);
-  };
-  nb::class_<ChatSession>(module, "ChatSession")
-      .def(nb::init<ChatFormat, Tokenizer, std::optional<std::string>>(), "format"_a, "tokenizer"_a,
-           "system"_a.none())
-      .def("after", after, WithoutGil())
-      .def("prompt", &ChatSession::prompt);
-}
-
 }  // namespace
 }  // namespace logos::python
 
@@ -479,9 +279,8 @@ NB_MODULE(_core, module) {
   // What a daemon thread or another library still holds at exit is no leak of ours.
   nanobind::set_leak_warnings(false);
   module.attr("__version__") = LOGOS_VERSION;
+  module.attr("TARGETS") = logos::target_names();
   logos::python::bind_errors(module);
   logos::python::bind_programs(module);
   logos::python::bind_models(module);
-  logos::python::bind_batch(module);
-  logos::python::bind_text(module);
 }

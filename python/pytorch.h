@@ -49,4 +49,11 @@ nb::object exported(const Tensor& tensor) {
       .cast();
 }
 
+/// A PyTorch tensor, or else a NumPy array.
+inline nb::object tensor_to_python(const Tensor& tensor, bool for_torch) {
+  if (for_torch) return PyTorch::instance().tensor_from(tensor);
+  // NumPy has no bfloat16.
+  return exported<nb::numpy>(tensor.dtype() == DType::BF16 ? tensor.converted(DType::F32) : tensor);
+}
+
 }  // namespace logos::python

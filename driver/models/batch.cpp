@@ -53,10 +53,6 @@ void Batch::cancel(RequestId request) {
   running_.erase(job);
 }
 
-int64_t Batch::waiting() const {
-  return std::ranges::count_if(waiting_, [](const Job& job) { return !job.cached_tokens; });
-}
-
 std::vector<Report> Batch::step() {
   // Prompts come first, which fills the batch, but those running wait for at most two blocks.
   const bool is_decoding_due = !running_.empty() && read_since_decoding_ >= model_.block();

@@ -20,7 +20,7 @@ struct Request {
   std::vector<int64_t> end_tokens{};
   SamplingRule sampling{};
 
-  /// If it is set, tokens are scored, each with this many of the likeliest in its place.
+  /// If it is set, each token comes with its log probability and this many likeliest alternatives.
   std::optional<int64_t> alternatives{};
   bool scores_prompt = false;
 };
@@ -32,7 +32,7 @@ struct Report {
   RequestId request;
   int64_t cached_tokens = 0;  ///< Of the prompt: those that were not computed again.
 
-  /// The next of the prompt's tokens, from its second on, if the prompt is scored.
+  /// If the prompt is scored, the prompt tokens that this step scored. The first has no score.
   std::vector<ScoredToken> prompt{};
   std::optional<ScoredToken> token{};  ///< The next token, unless that is an end token.
 
@@ -40,7 +40,7 @@ struct Report {
   std::optional<StopReason> stop{};
   std::optional<std::string> failure{};
 
-  bool has_read_prompt = false;  ///< The step read some of the prompt, and decoded for no other.
+  bool has_read_prompt = false;  ///< This was a prefill step, and not a decode step.
 };
 
 class Places;
@@ -65,9 +65,6 @@ class Batch {
   void cancel(RequestId request);
 
   bool is_idle() const { return waiting_.empty() && running_.empty(); }
-
-  /// The requests that have not started.
-  int64_t waiting() const;
 
   /// Reads one block of one prompt, or else gives each running request its next token.
   std::vector<Report> step();

@@ -18,11 +18,9 @@ bool take(int64_t token, bool is_full, const StopRule& rule, Generation& generat
     generation.stop = reason;
     return false;
   };
-  generation.unread.reset();
   if (rule.max_tokens == 0) return stop(StopReason::MaxTokens);
   if (std::ranges::count(rule.end_tokens, token) != 0) return stop(StopReason::EndToken);
   emit(token);
-  generation.unread = token;
   if (generation.decode_steps + 1 == rule.max_tokens) return stop(StopReason::MaxTokens);
   if (is_full) return stop(StopReason::ContextFull);
   if (rule.is_interrupted()) return stop(StopReason::Interrupted);

@@ -13,9 +13,6 @@ struct Generation {
   double prompt_seconds = 0;  ///< Neither time includes compiling.
   double decode_seconds = 0;
   int64_t decode_steps = 0;
-
-  /// The last token that was given, if the model has not read it.
-  std::optional<int64_t> unread{};
 };
 
 struct StopRule {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <utility>
 
 #include "driver/compiler.h"
@@ -86,7 +87,7 @@ NodeId tokens_input(const Graph& graph) {
 
 int64_t vocabulary_of(const Graph& graph) { return graph[graph.results.front().node].type.cols(); }
 
-/// Steps share their state, but a program may branch so that only one of them narrows it.
+/// Steps share their state, but a program may branch so that only one of them rounds it.
 void check_same_formats(const Graph& step, const Graph& other) {
   std::map<std::string_view, DType> formats;
   for (const Graph* graph : {&other, &step}) {
@@ -202,10 +203,7 @@ void Model::check_room(int64_t length) const {
                           length, context_));
 }
 
-const Trace& Model::program_trace(int64_t block) {
-  if (const auto known = program_traces_.find(block); known != program_traces_.end()) {
-    return known->second;
-  }
+Environment Model::environment_for(int64_t block) const {
   Environment environment = environment_;
   if (block == 0) {
     environment.settings["count"] = "1";
@@ -213,6 +211,34 @@ const Trace& Model::program_trace(int64_t block) {
     environment.settings["block"] = std::to_string(block);
   }
   environment.optional_settings.insert("count");
+  return environment;
+}
+
+std::vector<std::vector<size_t>> Model::group_prompts(const std::vector<int64_t>& lengths) {
+  program_trace(0);  // This shows whether the program reads the length at all.
+  std::map<int64_t, size_t> group_of_length;
+  std::map<std::string, size_t> group_of_graph;
+  for (const int64_t length : std::set(lengths.begin(), lengths.end())) {
+    std::string graph;
+    if (reads_prompt_length_) {
+      Environment environment = environment_for(0);
+      environment.settings[kPromptLength] = std::to_string(std::min(length, context_));
+      graph = to_string(trace_program(*program_, environment).graph);
+    }
+    group_of_length[length] = group_of_graph.emplace(graph, group_of_graph.size()).first->second;
+  }
+  std::vector<std::vector<size_t>> groups(group_of_graph.size());
+  for (size_t index = 0; index < lengths.size(); ++index) {
+    groups[group_of_length[lengths[index]]].push_back(index);
+  }
+  return groups;
+}
+
+const Trace& Model::program_trace(int64_t block) {
+  if (const auto known = program_traces_.find(block); known != program_traces_.end()) {
+    return known->second;
+  }
+  Environment environment = environment_for(block);
   environment.on_int_setting = [this](const std::string& name, int64_t) {
     if (name == kPromptLength) reads_prompt_length_ = true;
   };

@@ -1,11 +1,10 @@
 // A language model: a checkpoint, and the LOGOS program of its family.
 //
-// The program is given the settings "context" (the cache's rows), "block" (the most tokens in a
-// step) and "prompt_length". It takes the scalar `position` (the first token's, from 1) and the Int
-// tensor `Tokens`
+// The program takes the scalar `position` (the first token's, from 1) and the Int tensor `Tokens`
 // (`count` by 1, each an id plus 1), and gives `Logits` (`count` by the vocabulary).
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -16,6 +15,10 @@
 #include "runtime/system/progress.h"
 
 namespace logos {
+
+/// The settings that a Model gives its program, so a user cannot. docs/models.md explains them.
+inline constexpr std::array kModelSettings{"context", "block",    "longest_block",
+                                           "count",   "position", "prompt_length"};
 
 struct ModelOptions {
   std::filesystem::path program{};  ///< Empty means the standard library's for its `model_type`.
@@ -29,14 +32,14 @@ struct ModelOptions {
 
   int64_t block = 512;
 
-  /// How many tokens are read before the first is generated, or 0 if that is not known. The
-  /// longrope rotation depends on it.
+  /// How many tokens are read before the first is generated, or 0 if that is not known. RoPE of
+  /// the type longrope depends on it.
   int64_t prompt_length = 0;
 
   /// If set, every step but AllRows and Batch gives the next token in place of logits.
   std::optional<op::Sample> sampling{};
 
-  int64_t sequences = 1;  ///< That a Batch holds.
+  int64_t sequences = 1;  ///< How many requests a Batch runs at once.
 };
 
 /// The graphs of a model.
@@ -74,6 +77,10 @@ class Model {
   /// Whether a step that has been traced depends on the options' `prompt_length`.
   bool reads_prompt_length() const { return reads_prompt_length_; }
 
+  /// Sorts prompts of these lengths into groups that can share a batch, because the program gives
+  /// the same graph for each of a group's lengths. A group lists indices into `lengths`.
+  std::vector<std::vector<size_t>> group_prompts(const std::vector<int64_t>& lengths);
+
   /// Throws an Error unless this many tokens fit the context.
   void check_room(int64_t length) const;
 
@@ -86,6 +93,7 @@ class Model {
  private:
   /// For at most `block` tokens, or for exactly one if that is 0.
   const Trace& program_trace(int64_t block);
+  Environment environment_for(int64_t block) const;
   Trace batch_trace();
 
   std::unique_ptr<Checkpoint> checkpoint_;

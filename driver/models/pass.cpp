@@ -15,17 +15,21 @@ bool runs_in_one_pass(const fs::path& folder, const ModelOptions& options) {
   return !takes_tokens(*program_for(*open_checkpoint(folder), folder, options.program));
 }
 
+std::shared_ptr<const Program> one_pass_program_for(const Checkpoint& checkpoint,
+                                                    const fs::path& folder, const fs::path& given) {
+  std::shared_ptr<const Program> program = program_for(checkpoint, folder, given);
+  if (!takes_tokens(*program)) return program;
+  throw Error(
+      "this is a language model, and neither an encoder nor a vision model\n"
+      "help: see `logosc generate` and `logosc score`");
+}
+
 PassModel::PassModel(const fs::path& folder, const ModelOptions& options, int64_t batch)
     : checkpoint_(open_checkpoint(folder)),
-      program_(program_for(*checkpoint_, folder, options.program)),
+      program_(one_pass_program_for(*checkpoint_, folder, options.program)),
       environment_(options.environment),
       takes_mask_(declares(*program_, "attention_mask")),
       takes_types_(declares(*program_, "token_type_ids")) {
-  if (takes_tokens(*program_)) {
-    throw Error(
-        "this is a language model, and neither an encoder nor a vision model\n"
-        "help: see `logosc generate` and `logosc score`");
-  }
   environment_.checkpoint = checkpoint_.get();
   const auto offer = [&](const std::string& name, const std::string& value) {
     environment_.settings.try_emplace(name, value);

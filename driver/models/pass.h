@@ -16,6 +16,11 @@ namespace logos {
 /// Whether the model's program takes no `Tokens`, as a language model's does.
 bool runs_in_one_pass(const std::filesystem::path& folder, const ModelOptions& options);
 
+/// As `program_for`, but a language model's program is an Error.
+std::shared_ptr<const Program> one_pass_program_for(const Checkpoint& checkpoint,
+                                                    const std::filesystem::path& folder,
+                                                    const std::filesystem::path& given);
+
 class PassModel {
  public:
   /// Of `options`, it takes the program and the environment. `batch` is the most samples in a pass,

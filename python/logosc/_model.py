@@ -168,10 +168,9 @@ class Model(TakesTurns):
         context = 0 if context is None else _as_rows("context", context)
         program = None if program is None else as_path("program", program)
         known = checked(options, Options)
-        if {"context", "block", "count", "position"} & set(known.get("settings", ())):
-            raise ValueError("a model's context, block, count and position are not settings")
-        if "prompt_length" in known.get("settings", ()):
-            raise ValueError("a model's prompt_length follows from the prompt")
+        for name in _core.MODEL_SETTINGS:
+            if name in known.get("settings", ()):
+                raise ValueError(f"a model's {name} is not a setting; see context and block")
         self._title = as_path("model", model)
         self._format_name = as_text("chat_format", chat_format)
         self._ignores_generation_config = as_flag(
@@ -224,7 +223,10 @@ class Model(TakesTurns):
             self._reply_to(f"prompt[{index}]", each, draws.for_prompt(index))
             for index, each in enumerate(prompt)
         ]
-        self._finish_together(replies)
+        with self._turn:
+            groups = self._predictor.group_prompts([len(reply._prompt) for reply in replies])
+        for group in groups:
+            self._finish_together([replies[index] for index in group])
         return _whole_texts(replies)
 
     def stream(self, prompt: Prompt, **sampling: Unpack[Sampling]) -> Reply:

@@ -34,7 +34,7 @@ class CompileWarning(UserWarning):
 class Options(TypedDict, total=False):
     """Each means what its flag does on the command line; docs/python.md has the table."""
 
-    target: Literal["reference", "cpu", "ptx", "msl", "spyre"]
+    target: str
     arch: str
     launch: Literal["graph", "plain", "megakernel"]
     cache_in: Literal["device", "host"]
@@ -109,8 +109,8 @@ def setup_for(options: dict[str, Any]) -> Iterator[_core.Setup]:
     """Of `checked` options. Afterwards, passes the compiler's warnings to the caller's caller."""
     if not 1 <= options.get("threads", 1) <= MOST_THREADS:
         raise ValueError(f"threads must be from 1 to {MOST_THREADS}")
-    if "arch" in options and options.get("target") in ("reference", "msl"):
-        raise ValueError("arch needs the target cpu, ptx or spyre")
+    if options.get("target", "cpu") not in _core.TARGETS:
+        raise ValueError(f"target must be one of {_core.TARGETS}, not {shown(options['target'])}")
     setup = _core.Setup(options)
     yield setup
     for text in setup.warnings():

@@ -305,6 +305,7 @@ def test_options_reach_the_compiler(layer):
         ({"threads": "2"}, TypeError, "threads must be one whole number"),
         ({"threads": 0}, ValueError, "threads must be from 1"),
         ({"target": "gpu"}, ValueError, "target must be one of"),
+        ({"target": "reference", "arch": "sm_80"}, logosc.Error, "arch needs"),
         ({"disable": "add_norm"}, TypeError, "takes a list"),
         ({"classes": [1]}, TypeError, "each of classes must be a str or a path"),
         ({"disable": ["add_nrom"]}, logosc.Error, "add_nrom"),

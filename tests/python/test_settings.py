@@ -81,6 +81,28 @@ def test_longrope_follows_the_prompts_length_whatever_the_context(llama_copy, as
     assert model.generate(prompt, max_tokens=12) == model.decode(expected[0, 12:].tolist())
 
 
+def test_a_prompt_in_a_batch_keeps_its_own_rope_and_length(logosc, llama_copy):
+    change_json(llama_copy / "config.json", **LONGROPE)
+    change_json(llama_copy / "generation_config.json", max_length=26)
+    texts = ["Twelve bytes", "Twenty bytes of text", "Short", "Eighteen more here"]
+    peer, expected = test_models.load(llama_copy), []
+    for text in texts:
+        prompt = byte_tokenizer().encode(text).ids
+        expected.append(peer.generate(torch.tensor([prompt]))[0, len(prompt) :].tolist())
+    model = package.Model(llama_copy, target="reference")
+    assert model.generate(texts) == [model.decode(tokens) for tokens in expected]
+    prompts = [f"--prompt={text}" for text in texts]
+    found = json.loads(logosc("generate", llama_copy, *QUICK, "--json", *prompts).stdout)
+    assert [each["tokens"] for each in found["continuations"]] == expected
+
+
+def test_a_setting_that_the_model_gives_cannot_be_set(logosc, llama_copy):
+    said = logosc("explain", llama_copy, "--set", "longest_block=4", status=2).stderr
+    assert "longest_block cannot be given" in said
+    with pytest.raises(ValueError, match="longest_block is not a setting"):
+        package.Model(llama_copy, settings={"longest_block": 4})
+
+
 @pytest.mark.parametrize(
     ("settings", "name"),
     [
