@@ -11,6 +11,7 @@
 #include "driver/models/families.h"
 #include "driver/transforms/batching.h"
 #include "driver/transforms/state_copies.h"
+#include "ir/ranks/share.h"
 #include "runtime/formats/checkpoint.h"
 
 namespace logos {
@@ -108,15 +109,16 @@ void check_same_formats(const Graph& step, const Graph& other) {
 /// A rank keeps the part of a state that a step needs, and a program may branch so that they
 /// differ.
 void check_same_shares(const Graph& step, const Graph& other) {
-  std::map<std::string_view, TensorType> types;
+  std::map<std::string_view, const Node*> states;
   for (const Graph* graph : {&other, &step}) {
     for (const Node& node : graph->nodes) {
-      if (!node.is<op::State>() ||
-          types.try_emplace(node.name, node.type).first->second == node.type)
-        continue;
+      if (!node.is<op::State>()) continue;
+      const std::string_view name = whole_state_name(node.name);
+      const Node& first = *states.try_emplace(name, &node).first->second;
+      if (first.name == node.name && first.type == node.type) continue;
       throw Error({.code = "E0505",
                    .span = node.span,
-                   .headline = fmt::format("two steps split the state {} differently", node.name),
+                   .headline = fmt::format("two steps split the state {} differently", name),
                    .help = "use it in the same way for one token and for many"});
     }
   }

@@ -34,7 +34,7 @@ struct Heads {
 
 /// The body for a result that starts `by` further along one variable, and reads these parts.
 std::shared_ptr<const Graph> shifted(const Graph& old, int slot, int64_t by,
-                                     const std::vector<Extract>& operands) {
+                                     const std::vector<PartOrWhole>& operands) {
   Graph body{{}, {}, old.results, {}};
   BodyBuilder add(body);
   const auto moved = [&](NodeId index, int64_t distance) {
@@ -96,7 +96,7 @@ class Cutter {
       : graph_(graph),
         id_(id),
         node_(graph[id]),
-        cut_{wanted, node_, std::vector<Extract>(node_.operands.size())} {}
+        cut_{wanted, node_, std::vector<PartOrWhole>(node_.operands.size())} {}
 
   std::optional<Cut> run() && {
     if (!std::visit([&](auto& op) { return rule(op); }, cut_.node.op)) return std::nullopt;
@@ -168,7 +168,7 @@ class Cutter {
       };
       const Interval span = intervals[read.operands.back()];
       const Part own{Side::Columns, within(span.low) - 1, within(span.high), type.cols()};
-      Extract& all = cut_.operands[item->operand];
+      PartOrWhole& all = cut_.operands[item->operand];
       all = all ? covering(*all, own) : own;
     }
     for (size_t place = 0; place < is_whole.size(); ++place) {
@@ -340,7 +340,7 @@ std::optional<Cut> cut_of(const Graph& graph, NodeId id, const Part& wanted) {
   std::optional<Cut> cut = Cutter(graph, id, wanted).run();
   // Only a matrix is cut by rows.
   for (size_t place = 0; cut && place < cut->operands.size(); ++place) {
-    const Extract& part = cut->operands[place];
+    const PartOrWhole& part = cut->operands[place];
     if (part && part->side == Side::Rows && graph[graph[id].operands[place]].type.rank() != 2)
       return std::nullopt;
   }

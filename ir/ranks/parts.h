@@ -8,7 +8,7 @@
 
 namespace logos::sharing {
 
-/// Of the matrix that a tensor is in memory.
+/// In memory every tensor is a matrix. Its last axis makes the columns, and the others the rows.
 enum class Side : uint8_t { Rows, Columns };
 
 int64_t length_of(const TensorType& type, Side side);
@@ -28,26 +28,27 @@ struct Part {
   auto operator<=>(const Part&) const = default;
 };
 
-/// Nothing stands for the whole tensor.
-using Extract = std::optional<Part>;
+/// An empty value means the whole tensor.
+using PartOrWhole = std::optional<Part>;
 
-/// The least part that holds two of one side and period.
+/// The smallest part that covers both. They must have the same side and period.
 Part covering(const Part& a, const Part& b);
 
 TensorType type_of_part(TensorType type, const Part& part);
 
-/// An op, reduced to some of its result's columns.
+/// An op that computes only some of its result's columns, and what it then needs of each operand.
 struct Cut {
   Part computed;  ///< What was wanted, or more: attention computes whole heads.
   Node node;      ///< Its operands are still the whole tensors.
-  std::vector<Extract> operands;
+  std::vector<PartOrWhole> operands;
 
-  /// If not 0, ranks whose columns are multiples of this also need no key head in common.
+  /// The columns of the query heads that share one key head, or 0. If the ranks' shares are
+  /// multiples of this, no two ranks compute the same key head.
   int64_t group_width = 0;
 };
 
-/// Nothing if the op must be computed whole. That, and which operands are needed whole, depends on
-/// the period of `wanted` but never on its ends, so that all ranks decide alike.
+/// Returns no value if the op must be computed whole. That choice, and which operands are needed
+/// whole, depend on the period of `wanted` but never on its ends, so that all ranks decide alike.
 std::optional<Cut> cut_of(const Graph& graph, NodeId id, const Part& wanted);
 
 /// The side of a Matmul's weight that it sums over.

@@ -19,11 +19,11 @@ struct Grain {
 /// What a value's readers need of it, so far.
 struct Need {
   bool is_read = false;
-  Extract part{};
+  PartOrWhole part{};
 
-  void add(const Extract& more) {
+  void add(const PartOrWhole& more) {
     const bool fit = part && more && part->side == more->side && part->period == more->period;
-    part = !is_read ? more : fit ? Extract(covering(*part, *more)) : std::nullopt;
+    part = !is_read ? more : fit ? PartOrWhole(covering(*part, *more)) : std::nullopt;
     is_read = true;
   }
 };
@@ -55,7 +55,7 @@ class Placer {
       if (graph_[id].is<op::StateAfter>() && !needs_[id].is_read) continue;
       if (placements_[id].way != Placement::Term) place_part(id);
       const std::vector<NodeId>& operands = graph_[id].operands;
-      const std::vector<Extract>& parts = placements_[id].operands;
+      const std::vector<PartOrWhole>& parts = placements_[id].operands;
       for (size_t place = 0; place < operands.size(); ++place)
         needs_[operands[place]].add(parts.empty() ? std::nullopt : parts[place]);
     }
@@ -64,8 +64,8 @@ class Placer {
 
  private:
   /// This rank's share, in whole blocks, and in whole `preferred` units if there are enough.
-  /// Nothing if some rank would go without.
-  Extract share_of(Side side, int64_t length, int64_t preferred, int64_t block = 1) const {
+  /// Returns no value if some rank would get nothing.
+  PartOrWhole share_of(Side side, int64_t length, int64_t preferred, int64_t block = 1) const {
     if (length % kRoundedBlock == 0) block = std::lcm(block, kRoundedBlock);
     for (const int64_t unit : {std::lcm(preferred, block), block}) {
       const int64_t units = length / unit;
@@ -80,27 +80,26 @@ class Placer {
     const Node& node = graph_[id];
     if (is_constant_[id] || node.type.kind != Kind::Real) return;
     Placement own{Placement::Term};
-    if (node.is<op::Matmul>()) own.operands = terms_of_product(node);
+    if (node.is<op::Matmul>()) own.operands = terms_of_matmul(node);
     if (node.is<op::Gather>()) own.operands = terms_of_lookup(node);
     own.terms = own.operands.empty() ? linear_terms(id) : std::vector<NodeId>{};
     if (!own.operands.empty() || !own.terms.empty()) placements_[id] = std::move(own);
   }
 
-  std::vector<Extract> terms_of_product(const Node& product) const {
-    const NodeId x = product.operands[0];
-    const NodeId weight = product.operands[1];
-    const Side side = summed_side(product);
+  std::vector<PartOrWhole> terms_of_matmul(const Node& matmul) const {
+    const NodeId x = matmul.operands[0];
+    const NodeId weight = matmul.operands[1];
+    const Side side = summed_side(matmul);
     const bool is_inferred = !grains_[weight].side && is_constant_[weight] &&
-                             grains_[x].side == Side::Columns &&
-                             product.as<op::Matmul>().heads == 1;
+                             grains_[x].side == Side::Columns && matmul.as<op::Matmul>().heads == 1;
     if ((grains_[weight].side != side && !is_inferred) || graph_[weight].type.rank() != 2)
       return {};
     const int64_t block =
         std::lcm(block_of(graph_, x), side == Side::Columns ? block_of(graph_, weight) : 1);
-    Extract share = share_of(side, matmul_shape(graph_, product).k,
-                             std::lcm(grains_[x].unit, grains_[weight].unit), block);
+    PartOrWhole share = share_of(side, matmul_shape(graph_, matmul).k,
+                                 std::lcm(grains_[x].unit, grains_[weight].unit), block);
     if (!share) return {};
-    std::vector<Extract> parts(product.operands.size());
+    std::vector<PartOrWhole> parts(matmul.operands.size());
     parts[1] = share;
     share->side = Side::Columns;
     parts[0] = share;
@@ -108,15 +107,15 @@ class Placer {
   }
 
   /// Each rank looks up the rows that it has, and gives zeros for the others.
-  std::vector<Extract> terms_of_lookup(const Node& gather) const {
+  std::vector<PartOrWhole> terms_of_lookup(const Node& gather) const {
     const Grain& grain = grains_[gather.operands[0]];
     const TensorType& table = graph_[gather.operands[0]].type;
     if (grain.side != Side::Rows || table.rank() != 2 || !table.is_fixed() ||
         gather.type.cols() != table.cols()) {
       return {};
     }
-    const Extract share = share_of(Side::Rows, table.rows(), grain.unit);
-    return share ? std::vector<Extract>{share, std::nullopt} : std::vector<Extract>{};
+    const PartOrWhole share = share_of(Side::Rows, table.rows(), grain.unit);
+    return share ? std::vector<PartOrWhole>{share, std::nullopt} : std::vector<PartOrWhole>{};
   }
 
   /// The terms whose sum can wait until after this op. So a token's experts, and the shared one,
@@ -151,7 +150,7 @@ class Placer {
     const bool by_groups = cut->group_width != 0 && width / cut->group_width >= rank_.count;
     Grain grain{.unit = by_groups ? cut->group_width : cut->computed.size()};
     for (size_t place = 0; place < node.operands.size(); ++place) {
-      const Extract& part = cut->operands[place];
+      const PartOrWhole& part = cut->operands[place];
       const Grain& own = grains_[node.operands[place]];
       if (!part) continue;
       if (own.side == part->side) grain.side = Side::Columns;
@@ -208,7 +207,7 @@ class Placer {
 
   void place_part(NodeId id) {
     const Node& node = graph_[id];
-    const Extract& needed = needs_[id].part;
+    const PartOrWhole& needed = needs_[id].part;
     if (node.is<op::State>()) {
       const NodeId writer = readers_[id].empty() ? kNone : readers_[id].front();
       if (writer != kNone && overwritten_by(graph_[writer]) == id && placements_[writer].wanted)
@@ -220,7 +219,7 @@ class Placer {
       return;
     }
     if (!can_be_gathered(id)) return;
-    const Extract share = share_of(Side::Columns, node.type.cols(), grains_[id].unit);
+    const PartOrWhole share = share_of(Side::Columns, node.type.cols(), grains_[id].unit);
     if (std::optional<Cut> cut = share ? allowed_cut(id, *share) : std::nullopt)
       placements_[id] = {Placement::Gathered, share, std::move(cut->operands)};
   }

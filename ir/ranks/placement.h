@@ -10,7 +10,7 @@ struct Rank {
   int64_t count;
 };
 
-/// How a rank comes by a value.
+/// How a rank obtains a value.
 struct Placement {
   enum Way : uint8_t {
     Whole,     ///< As the program says. Readers that need less take it from the whole.
@@ -19,17 +19,18 @@ struct Placement {
     Term,      ///< Each rank computes a term of a sum, in the value's own shape.
   };
   Way way = Whole;
-  Extract wanted{};  ///< For InPart and Gathered. `cut_of` gives the op for it.
+  PartOrWhole wanted{};  ///< For InPart and Gathered. `cut_of` gives the op for it.
 
   /// What it reads of each operand. It is empty if they are all read whole.
-  std::vector<Extract> operands{};
+  std::vector<PartOrWhole> operands{};
 
   /// For a Term: the operands that are terms themselves. The sum waits for this op, which is linear
   /// in them.
   std::vector<NodeId> terms{};
 };
 
-/// One for each node. Which values are Gathered or a Term is the same on every rank.
+/// Returns a placement for each node. All ranks agree on which values are Gathered or a Term,
+/// because each of those takes an exchange.
 std::vector<Placement> placements_of(const Graph& graph, const Rank& rank);
 
 }  // namespace logos::sharing

@@ -1,5 +1,7 @@
 #include "ir/ranks/share.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 
@@ -9,6 +11,15 @@ namespace logos {
 namespace {
 
 using namespace sharing;
+
+constexpr std::string_view kPartMark = ", part ";
+
+/// What a state's name gains, so that two steps which keep different parts do not share one buffer.
+std::string described(const Part& part, const TensorType& whole) {
+  const bool repeats = part.period != length_of(whole, part.side);
+  return fmt::format("{}{} to {}{}", kPartMark, part.first + 1, part.end,
+                     repeats ? fmt::format(" of every {}", part.period) : "");
+}
 
 class Sharer {
  public:
@@ -29,16 +40,17 @@ class Sharer {
   /// A new node, and which part of an old one it is.
   struct Held {
     NodeId id;
-    Extract part{};
+    PartOrWhole part{};
   };
 
   void add_own(NodeId id) {
     const Placement& placement = placements_[id];
     Node node = old_[id];
     span_ = node.span;
-    Extract part = placement.wanted;
+    PartOrWhole part = placement.wanted;
     if (part && node.is<op::State>()) {
       node.type = type_of_part(node.type, *part);
+      if (node.type != old_[id].type) node.name += described(*part, old_[id].type);
     } else if (std::optional<Cut> cut = part ? cut_of(old_, id, *part) : std::nullopt) {
       node = std::move(cut->node);
       part = cut->computed;
@@ -69,7 +81,7 @@ class Sharer {
 
   /// An old value, or a part of it. The ranks' sum is made when it is first read, so that it never
   /// comes between an op and its second result.
-  NodeId read(NodeId id, const Extract& wanted) {
+  NodeId read(NodeId id, const PartOrWhole& wanted) {
     if (const auto known = reads_.find({id, wanted}); known != reads_.end()) return known->second;
     const Placement::Way way = placements_[id].way;
     const bool is_summed = way == Placement::Term || way == Placement::Gathered;
@@ -178,7 +190,7 @@ class Sharer {
   Graph out_;
   Span span_{};            ///< Of the node that is being added.
   std::vector<Held> own_;  ///< What this rank computes of each old node.
-  std::map<std::pair<NodeId, Extract>, NodeId> reads_;
+  std::map<std::pair<NodeId, PartOrWhole>, NodeId> reads_;
   std::map<std::pair<NodeId, Part>, NodeId> selections_;
   std::map<std::pair<Part, int64_t>, NodeId> row_numbers_;
 };
@@ -187,6 +199,10 @@ class Sharer {
 
 Graph share_of_rank(const Graph& graph, int64_t index, int64_t count) {
   return Sharer(graph, {index, count}).run();
+}
+
+std::string_view whole_state_name(std::string_view name) {
+  return name.substr(0, name.rfind(kPartMark));
 }
 
 }  // namespace logos

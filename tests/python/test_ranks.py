@@ -31,6 +31,24 @@ WHOLE_MODEL = """# Whole
     Let Tokens be a count by 1 input tensor of Int.
     Output rows Tokens of the weight "transformer.wte.weight" as "Logits".
 """
+BRANCHING_MODEL = """# Branching
+
+## Main
+    Ignore the weights starting with "transformer.".
+    Ignore the settings starting with "".
+    Let count be a size up to the setting "block".
+    Let position be an input from 1 to the setting "context".
+    Let Tokens be a count by 1 input tensor of Int.
+    Let Table be columns 1 through 12 of the weight "transformer.wte.weight".
+    Let Cache be a (the setting "context") by 12 state tensor named "cache".
+    Set rows from position of Cache to rows Tokens of Table.
+    Let is_one be (the setting "count" or 0) is 1.
+    Let first be 1 where is_one otherwise {first}.
+    Let last be 8 where is_one otherwise 12.
+    Let Seen be columns first through last of (the count rows from 1 of Cache).
+    Let Head be (columns first through last of Table) split by columns across the ranks.
+    Output Seen projected by Head as "Logits".
+"""
 
 
 @pytest.fixture
@@ -224,6 +242,15 @@ def test_a_model_with_no_split_weight_is_refused(mpirun, checkpoint, tmp_path):
     done = finished(mpirun(2, "score", checkpoint("gpt2"), "--program", program, "--tokens=1,2"))
     assert done.returncode != 0
     assert b"does not split" in done.stderr
+
+
+@pytest.mark.parametrize("first", [1, 5], ids=["more columns", "as many other columns"])
+def test_steps_that_split_a_state_differently_are_refused(mpirun, checkpoint, tmp_path, first):
+    program = tmp_path / "branching.lg"
+    program.write_text(BRANCHING_MODEL.format(first=first))
+    words = ["generate", checkpoint("gpt2"), "--program", program, "--prompt=Hello"]
+    done = finished(mpirun(2, *words, "--max-tokens=3"))
+    assert b"E0505]: two steps split the state cache differently" in done.stderr
 
 
 @pytest.mark.needs_linux("/proc")
