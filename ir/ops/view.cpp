@@ -101,6 +101,27 @@ void map_alike(std::vector<Index>& map, const TensorType& from, std::span<const 
   }
 }
 
+/// This many rows are copied together, so that a transpose uses more of each cache line it reads.
+constexpr size_t kBand = 16;
+
+/// Writes a row for each of `firsts`, from the runs at `distances` after it, and returns their end.
+/// If `kBytes` is not 0 it equals `bytes`, and each copy compiles to one move.
+template <int64_t kBytes>
+std::byte* copy_runs(std::span<const std::byte* const> firsts, std::span<const int64_t> distances,
+                     int64_t bytes, std::byte* target) {
+  const int64_t row_bytes = std::ssize(distances) * bytes;
+  std::byte* column = target;
+  for (const int64_t distance : distances) {
+    std::byte* to = column;
+    for (const std::byte* first : firsts) {
+      std::memcpy(to, first + distance, kBytes != 0 ? kBytes : bytes);
+      to += row_bytes;
+    }
+    column += bytes;
+  }
+  return target + std::ssize(firsts) * row_bytes;
+}
+
 }  // namespace
 
 std::string_view op::View::name() const {
@@ -260,16 +281,21 @@ Tensor View::applied_to(const Tensor& x, const TensorType& from, const TensorTyp
       distances.push_back((source_of(place) - first) / run * bytes);
     }
   }
+  const std::byte* items = x.bytes();
+  std::vector<const std::byte*> band;
+  const auto copy_band = [&] {
+    const auto copy = bytes == 2 ? copy_runs<2> : bytes == 4 ? copy_runs<4> : copy_runs<0>;
+    target = copy(band, distances, bytes, target);
+    band.clear();
+  };
   for_each_place(
       shape,
       [&](int64_t /*index*/, std::span<const int64_t> place) {
-        const std::byte* first = x.bytes() + source_of(place) / run * bytes;
-        for (const int64_t distance : distances) {
-          std::memcpy(target, first + distance, bytes);
-          target += bytes;
-        }
+        band.push_back(items + source_of(place) / run * bytes);
+        if (band.size() == kBand) copy_band();
       },
       run * std::ssize(distances));
+  copy_band();
   return out;
 }
 
