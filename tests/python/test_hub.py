@@ -224,7 +224,7 @@ def test_offline_hf_is_not_run(hub, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "lost"),
-    [("owner/tiny", lost) for lost in ["config.json", *INDEX, SHARDS[1], "generation_config.json"]]
+    [("owner/tiny", lost) for lost in [*SMALL[:2], *SMALL[-2:], *INDEX, SHARDS[1]]]
     + [("owner/quants:Q8_0", lost) for lost in SPLIT],
 )
 def test_half_a_download_is_completed_or_refused(hub, name, lost):
@@ -240,6 +240,24 @@ def test_half_a_download_is_completed_or_refused(hub, name, lost):
     (snapshot.parents[1] / "blobs/1234.incomplete").touch()
     hub.cut_off()
     assert f"which lacks {lost}" in refusal(name)
+
+
+def test_a_multimodal_model_that_lacks_its_tokenizer_is_no_vision_model(hub):
+    hub.publish("owner/tiny", ["preprocessor_config.json", "chat_template.json"])
+    snapshot = hub.find("owner/tiny")
+    whole = hub.downloaded("owner/tiny")
+    for name in ["tokenizer.json", "tokenizer_config.json", "chat_template.json"]:
+        (snapshot / name).unlink()
+    hub.find("owner/tiny")
+    assert hub.downloaded("owner/tiny") == whole
+
+
+def test_a_vision_model_needs_no_tokenizer(hub):
+    files = {"config.json", "preprocessor_config.json", "model.safetensors"}
+    hub.publish("owner/vision", files)
+    (hub.find("owner/vision") / "preprocessor_config.json").unlink()
+    hub.find("owner/vision")
+    assert hub.downloaded("owner/vision") == files
 
 
 @pytest.mark.parametrize("version", ["0.36"])

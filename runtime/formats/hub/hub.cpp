@@ -167,7 +167,7 @@ fs::path find_gguf(Repository& repository, const HubName& name) {
 
 // Folders
 
-/// Few models have these, so they are fetched with the others, but never asked for alone.
+/// Few models have these, so their absence from a cache is not worth a note.
 FileNames rare_files() {
   return {"chat_template.json", "additional_chat_templates/default.jinja",
           "additional_chat_templates/tool_use.jinja"};
@@ -184,13 +184,19 @@ FileNames all_small_files() {
 }
 
 /// Those of them that would change what this model does. `embed` seeks its own.
-FileNames companions(const Repository& repository) {
-  const auto has = [&](const char* file) { return repository.state(file) == State::Cached; };
-  if (has(kPreprocessorFile) && !has("tokenizer_config.json") && !has("tokenizer.json")) return {};
+FileNames companions(Repository& repository) {
+  const auto has = [&](const char* file) {
+    return repository.state(file) == State::Cached || repository.state(file) == State::Missing;
+  };
+  // A vision model has no tokenizer, but neither may half a download of a multimodal one.
+  if (has(kPreprocessorFile) && !has("tokenizer.json")) {
+    repository.seek("tokenizer_config.json");
+    if (!has("tokenizer_config.json")) return {kPreprocessorFile};
+  }
   FileNames files{kGenerationConfigFile,     "tokenizer.json",    "tokenizer_config.json",
                   "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"};
   if (!has("tokenizer.json")) files.insert({"vocab.txt", kPreprocessorFile});
-  if (repository.is_listed()) files.merge(rare_files());
+  files.merge(rare_files());
   return files;
 }
 
@@ -215,8 +221,8 @@ bool complete_weights(Repository& repository, const HubName& name) {
   return true;
 }
 
-/// Nothing in the cache need say whether the model has such a file, if it was filled by another
-/// program. The model is then used, but not in silence.
+/// A cache that another program filled may not say whether the model has such a file. If the hub
+/// cannot be asked either, the model is used as it is, with a note.
 void complete_companions(Repository& repository, const HubName& name) {
   FileNames files = companions(repository);
   if (repository.is_listed()) repository.complete(files);
@@ -225,6 +231,7 @@ void complete_companions(Repository& repository, const HubName& name) {
     if (repository.state(file) == State::Missing || repository.has_partial_file())
       throw repository.incomplete(file);
   }
+  for (const std::string& file : rare_files()) files.erase(file);
   if (files.empty()) return;
   fmt::print(stderr, "note: the cache lacks {}, and the hub did not say whether {} has {}\n",
              fmt::join(files, ", "), name.typed, files.size() == 1 ? "one" : "them");

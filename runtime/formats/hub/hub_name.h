@@ -17,7 +17,7 @@ struct HubName {
   std::string file{};  ///< A GGUF file's path in the repository, if one is named.
 };
 
-/// Nothing for a text that is more likely a path, such as "./model" or "models/tiny.gguf".
+/// Returns no value for what is more likely a path, such as "./model" or "models/tiny.gguf".
 std::optional<HubName> parse_hub_name(const std::string& text);
 
 std::string in_lower_case(std::string text);
