@@ -13,13 +13,13 @@
 
 namespace logos {
 
-/// Texts, numbered as they are added. Far smaller than a map, whose cache misses would be most of
-/// the time that loading takes.
+/// A set of strings, numbered in the order in which they are added. It is far smaller than a map,
+/// whose cache misses would take most of the loading time.
 class TextList {
  public:
   explicit TextList(size_t capacity = 0);
 
-  /// No more often than the capacity. Of equal texts, the last is found.
+  /// The capacity must not be exceeded. If a string is added twice, `find` gives the later one.
   void add(std::string_view text);
 
   std::string_view operator[](int32_t number) const;
@@ -41,8 +41,8 @@ std::string bytes_spelled_by(std::string_view token);
 /// The byte that a token such as <0x0A> stands for.
 std::optional<char> fallback_byte(std::string_view token);
 
-/// What becomes of a character that is no token. Of these, the first that can be is taken, and
-/// otherwise the character is left out.
+/// What happens to a character that is not in the vocabulary. It becomes byte tokens if it can, or
+/// else the unknown token. With neither, it is dropped.
 struct Fallback {
   bool to_bytes = false;
   std::optional<std::string> unknown{};
@@ -56,8 +56,8 @@ class BytePairEncoder {
   BytePairEncoder(size_t tokens, size_t merges, Fallback fallback)
       : tokens_(tokens), merges_(merges), fallback_(std::move(fallback)) {}
 
-  /// In the order of their ids. A vocabulary has merges or else scores, as SentencePiece's: there,
-  /// any two tokens merge that spell one with a score, the highest first.
+  /// Tokens must be added in the order of their ids. A SentencePiece vocabulary has scores in place
+  /// of merges: two neighbours merge if they spell a token with a score, the highest score first.
   void add_token(std::string_view spelling, int32_t id, std::optional<float> score = std::nullopt);
 
   /// "left right". Merges that are added earlier apply first.

@@ -1,4 +1,4 @@
-// What tokenizer.json says, once it is checked to be a BPE tokenizer that we can honour.
+// Reads tokenizer.json, or an older BERT's vocab.txt. Any stage that is not supported is refused.
 #pragma once
 
 #include <filesystem>
@@ -7,7 +7,7 @@
 
 namespace logos {
 
-/// With the changes that the tokenizer_config.json beside it makes.
+/// Also applies the tokenizer_config.json in the same folder.
 TokenizerRules read_tokenizer_file(const std::filesystem::path& path);
 
 }  // namespace logos

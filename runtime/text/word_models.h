@@ -12,7 +12,7 @@
 
 namespace logos {
 
-/// BERT's: the longest token that fits, again and again.
+/// BERT's algorithm, which repeatedly takes the longest token that fits.
 struct WordPiece {
   std::string prefix;  ///< Of the tokens that continue a word.
   int32_t unknown = 0;
@@ -22,7 +22,7 @@ struct WordPiece {
               std::vector<int64_t>& ids) const;
 };
 
-/// SentencePiece's: the tokens whose scores have the greatest sum.
+/// SentencePiece's algorithm, which takes the tokens whose scores have the greatest sum.
 struct Unigram {
   std::vector<double> scores;  ///< By id.
   double least_score = 0;
