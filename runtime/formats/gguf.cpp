@@ -339,7 +339,8 @@ GgufTensors GgufFile::own_tensors() const {
     if (!is_new) throw tensor_error(*this, entry, "is there twice");
     places.push_back(
         {static_cast<int64_t>(entry.offset), named->second.items.byte_size(), named->first});
-    named->second.items = widened_if_inexact(named->second.items, path_, named->first);
+    if (auto wider = widened_if_inexact(named->second.items, path_, named->first))
+      named->second = {std::move(*wider)};
   }
   refuse_overlaps(path_, std::move(places));
   return tensors;

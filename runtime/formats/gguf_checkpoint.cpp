@@ -10,7 +10,6 @@
 #include "runtime/formats/gguf_operations.h"
 #include "runtime/formats/gguf_table.h"
 #include "runtime/formats/harmless_settings.h"
-#include "runtime/formats/loaded_checkpoint.h"
 #include "runtime/system/home.h"
 #include "runtime/text/text.h"
 
@@ -307,7 +306,7 @@ class Translation {
   bool reads_a_key_ = false;
 };
 
-class GgufCheckpoint final : public LoadedCheckpoint {
+class GgufCheckpoint final : public Checkpoint {
  public:
   explicit GgufCheckpoint(const std::filesystem::path& path) : file_(path) {
     // First, since a later part of a split model has no architecture either.
@@ -320,6 +319,17 @@ class GgufCheckpoint final : public LoadedCheckpoint {
     weights_ = translation.weights();
     settings_ = translation.settings();
     setting_names_ = translation.names_to_account_for();
+  }
+
+  std::optional<Tensor> weight(const std::string& name) const override {
+    const auto found = weights_.find(name);
+    return found == weights_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  std::vector<std::string> weight_names() const override {
+    std::vector<std::string> names;
+    for (const auto& [name, tensor] : weights_) names.push_back(name);
+    return names;
   }
 
   std::optional<Setting> setting(const std::string& path) const override {
@@ -341,6 +351,7 @@ class GgufCheckpoint final : public LoadedCheckpoint {
  private:
   GgufFile file_;
   std::string architecture_;
+  TensorsByName weights_;
   std::map<std::string, Value> settings_;
   std::vector<std::string> setting_names_;
 };

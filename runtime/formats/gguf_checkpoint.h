@@ -9,7 +9,8 @@
 namespace logos {
 
 /// The architecture's table in stdlib/gguf/ undoes what llama.cpp's converter did. What it leaves
-/// alone keeps its own name, and "gguf.KEY" is the architecture's key, such as llama.KEY. The setting "gguf" is true.
+/// alone keeps its own name. The setting "gguf.KEY" is the architecture's key, such as llama.KEY,
+/// and the setting "gguf" is true.
 std::unique_ptr<Checkpoint> open_gguf_checkpoint(const std::filesystem::path& path);
 
 }  // namespace logos

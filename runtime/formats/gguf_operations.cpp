@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <numeric>
 
@@ -147,11 +148,16 @@ Value unpaired(Operands in) {
   });
 }
 
-/// `count` rows after the first `skipped`. They stay where they are, in the file.
+/// `count` rows after the first `skipped`. Rows that are in the file stay there.
 GgufTensor slice(const GgufTensor& tensor, int64_t skipped, int64_t count) {
   const Tensor& items = tensor.items;
-  if (tensor.start == nullptr) throw Error("only a tensor as the file stores it can be cut");
   const int64_t offset = bytes_of(items.dtype(), skipped * items.cols());
+  if (tensor.start == nullptr) {
+    const int64_t size = bytes_of(items.dtype(), count * items.cols());
+    return {Tensor::deferred(items.dtype(), count, items.cols(), [=](std::byte* to) {
+      std::memcpy(to, items.settled().bytes() + offset, size);
+    })};
+  }
   const std::shared_ptr<std::byte> start(tensor.start, tensor.start.get() + offset);
   return {Tensor::mapped(items.dtype(), count, items.cols(), start), start};
 }
@@ -212,6 +218,7 @@ constexpr auto kOperations = std::to_array<Operation>({
        return Setting{setting_as<std::vector<Setting>>(in[0]) != nullptr};
      }},
     {"sqrt", 1, [](Operands in) -> Value { return Setting{std::sqrt(real(in[0]))}; }},
+    {"ln", 1, [](Operands in) -> Value { return Setting{std::log(real(in[0]))}; }},
     {"outputs", 1, [](Operands in) -> Value { return Setting{outputs_of(tensor(in[0]).items)}; }},
     {"list", 1, as_list},
     {"row", 1, as_row},
@@ -229,7 +236,7 @@ Value apply(std::string_view name, std::span<const Value> operands) {
   if (operation == kOperations.end() || operands.size() < operation->least_operands) {
     throw Error(fmt::format("there is no function {} of {} operands", name, operands.size()));
   }
-  const auto is_absent = [](const Value& value) { 
+  const auto is_absent = [](const Value& value) {
     return std::holds_alternative<Absent>(value) || std::holds_alternative<Null>(value);
   };
   return std::ranges::any_of(operands, is_absent) ? Absent{} : operation->apply(operands);

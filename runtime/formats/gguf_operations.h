@@ -12,7 +12,7 @@ namespace logos::gguf {
 /// A key or a tensor that the file lacks, and whatever is computed from one.
 struct Absent {};
 
-/// As in config.json: it switches off what leaving the setting out would not.
+/// Like null in config.json, this switches a setting off, whereas an absent one takes its default.
 struct Null {};
 
 using Value = std::variant<Absent, Null, Setting, GgufTensor>;

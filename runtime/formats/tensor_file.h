@@ -42,7 +42,7 @@ using StoredTensors = std::map<std::string, StoredTensor>;
 
 StoredTensors map_safetensors(const std::filesystem::path& path);
 
-/// Each tensor has rank 2 and its stored type. The file is written whole or not at all.
+/// Each tensor keeps its shape and its stored type. The file is written whole or not at all.
 void write_safetensors(const std::filesystem::path& path, const TensorsByName& tensors);
 
 /// Versions 1 to 3, in C or Fortran order, and either byte order.

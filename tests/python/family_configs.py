@@ -185,6 +185,7 @@ KIN = {
     "lfm2_otherwise_bf16": LFM2
     | {"layer_types": ["full_attention", "conv"], "conv_bias": True, "conv_L_cache": 4}
     | {"block_auto_adjust_ff_dim": False, "norm_eps": 0.01, "tie_word_embeddings": False},
+    "granitemoe": GRANITE | SMALL | LOCAL | {"model_type": "granitemoe"},
     "granitemoehybrid": GRANITE4,
     "granitemoehybrid_otherwise_joined_bf16": GRANITE4
     | OTHERWISE

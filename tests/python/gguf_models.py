@@ -66,7 +66,8 @@ CONFIGS = {
     "llama": SIZES
     | rotation("llama3", low_freq_factor=1.0, high_freq_factor=4.0, **STRETCHED)
     | {"attention_bias": True, "mlp_bias": True, "head_dim": 32},
-    "qwen3": SIZES | TIED | rotation("yarn", **STRETCHED) | {"head_dim": 32},
+    "qwen3": SIZES | TIED | YARN | {"head_dim": 32},
+    "llama-yarn": SIZES | {"rope_parameters": YARN["rope_parameters"] | {"attention_factor": 0.8}},
     "gpt2": {"vocab_size": VOCABULARY, "n_embd": 96, "n_layer": 2, "n_head": 3, "n_inner": 64}
     | {"n_positions": 48, "n_ctx": 48, "layer_norm_epsilon": 0.01},
     "granite": SIZES | MULTIPLIERS | YARN | {"attention_bias": True},
@@ -120,6 +121,7 @@ CONFIGS = {
     | PLAIN
     | {"layer_types": ["conv", "full_attention"], "conv_L_cache": 4, "norm_eps": 0.01}
     | {"block_multiple_of": 32, "block_ffn_dim_multiplier": 1.3},
+    "granitemoe": SIZES | MULTIPLIERS | LOCAL_EXPERTS | PLAIN,
     "granitemoehybrid": GRANITE4 | LOCAL_EXPERTS | {"layer_types": ["mamba", "attention"]},
     "granitemoehybrid-dense": GRANITE4 | NO_EXPERTS | {"layer_types": ["attention", "mamba"]},
     "granitemoehybrid-attention": GRANITE4 | NO_EXPERTS | ATTENTION_ALONE,

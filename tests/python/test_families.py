@@ -263,6 +263,7 @@ KERNELS_OF_THE_LAYERS = {
     "mixtral": 2 * 6,
     "gpt_oss": 2 * 6,
     "llama4_text": 2 * 6,
+    "granitemoe": 2 * 6,
     "granitemoehybrid": 2 * 6,
     "qwen3_5_moe_text": 2 * 6,
     "glm4_moe": 5 + 6,

@@ -5,6 +5,7 @@ them instead. CI runs a slice of the models, and LOGOS_ALL=1 runs them all.
 """
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -95,8 +96,8 @@ def test_every_table_is_tested(root):
     tables = {path.stem for path in (root / "stdlib/gguf").glob("*.txt")}
     kinds = {name.split("-")[0] for name in CONFIGS}
     tested = {architecture_of(kind) for kind in kinds}
-    # The converter picks these by a model's layers.
-    assert tables == tested | {"granitemoe", "nemotron_h"}
+    # The converter picks this one by a model's layers.
+    assert tables == tested | {"nemotron_h"}
 
 
 def test_an_older_deepseek_file_keeps_its_expansion_whole(saved, assert_matches, tmp_path):
@@ -118,6 +119,19 @@ def test_layers_for_speculative_decoding_are_left_alone(saved, assert_matches, t
     for module in ["attn_q", "nextn.eh_proj"]:
         tensors[f"blk.2.{module}.weight"] = np.ones((2, 2), np.float32)
     assert_matches(write(tmp_path / "drafting.gguf", arch, keys, tensors), "glm4_moe")
+
+
+@pytest.mark.parametrize("name", ["llama-yarn", "qwen3"])
+def test_yarn_keys_are_honoured(saved, assert_matches, tmp_path, name):
+    assert_matches(write(tmp_path / "yarn.gguf", *converted(saved(name)[0])), name)
+
+
+def test_a_factor_that_cancels_yarns_gain_has_no_effect(saved, assert_matches, tmp_path):
+    """It comes from the setting attn_factor, which transformers does not read."""
+    arch, keys, tensors = converted(saved("qwen3")[0])
+    gain = 1 + 0.1 * math.log(keys["qwen3.rope.scaling.factor"])
+    keys["qwen3.rope.scaling.yarn_attn_factor"] = 1 / gain
+    assert_matches(write(tmp_path / "cancelled.gguf", arch, keys, tensors), "qwen3")
 
 
 def test_a_window_pattern_may_be_a_period(saved, assert_matches, tmp_path):

@@ -2,13 +2,14 @@
 
 import json
 import re
-import struct
 
+import gguf
 import logosc as package
 import pytest
 import torch
 from quantized_weights import METHODS, gptq_method, mxfp4
 from safetensors.torch import load_file, save_file
+from test_gguf import write_gguf
 from test_models import TOKENS, VOCABULARY, check_logits, randomize
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.integrations.finegrained_fp8 import Fp8Dequantize
@@ -116,25 +117,24 @@ def gguf_blocks(blocks, scales):
     return torch.cat([scales[..., None], codes[..., :16] | codes[..., 16:] << 4], -1).numpy()
 
 
-def write_gguf_table(path, blocks, scales):
-    """By hand, because version 0.17 of the gguf package lacks type 39."""
+@pytest.fixture
+def write_mxfp4(monkeypatch, tmp_path):
+    """Writes a GGUF file of one tensor."""
+    kind = 39  # Version 0.17 of the gguf package lacks this type.
+    monkeypatch.setitem(gguf.GGML_QUANT_SIZES, kind, (32, 17))
 
-    def text(words):
-        return struct.pack("<Q", len(words)) + words
+    def write_one(architecture, keys, name, blocks, scales):
+        stored = gguf_blocks(blocks, scales).reshape(scales.shape[-2], -1)
+        return write_gguf(tmp_path / "model.gguf", architecture, keys, {name: (stored, kind)})
 
-    rows, runs = scales.shape
-    header = b"GGUF" + struct.pack("<IQQ", 3, 1, 1)
-    header += text(b"general.architecture") + struct.pack("<I", 8) + text(b"table")
-    header += text(b"table.weight") + struct.pack("<IQQIQ", 2, runs * 32, rows, 39, 0)
-    path.write_bytes(header + bytes(-len(header) % 32) + gguf_blocks(blocks, scales).tobytes())
-    return path
+    return write_one
 
 
 @pytest.mark.parametrize(
     ("exponents", "expected_type"),
     [((104, 144), "mxfp4"), ((103, 105), "bf16"), ((143, 145), "bf16"), ((0, 253), "bf16")],
 )
-def test_mxfp4_has_exactly_its_values(read_table, tmp_path, exponents, expected_type):
+def test_mxfp4_has_exactly_its_values(read_table, write_mxfp4, tmp_path, exponents, expected_type):
     tensors = mxfp4((1, 63, 96), exponents)
     # A run of zeros may have any scale.
     tensors["_blocks"][0, 2, 1], tensors["_scales"][0, 2, 1] = 0x80, 0
@@ -144,11 +144,28 @@ def test_mxfp4_has_exactly_its_values(read_table, tmp_path, exponents, expected_
     )
     folder = write(tmp_path / "model", {"quant_method": "mxfp4"}, named("table.down_proj", tensors))
 
-    file = write_gguf_table(tmp_path / "model.gguf", blocks.flatten(0, 1), scales.flatten(0, 1))
+    file = write_mxfp4("table", {}, "table.weight", blocks, scales)
     for model in (folder, file):
         found, held_as = read_table(model, 63)
         assert torch.equal(found, values)
         assert held_as == expected_type
+
+
+@pytest.mark.parametrize("exponents", [(104, 144), (90, 110)])
+def test_a_joined_mxfp4_weight_is_cut_whether_or_not_it_is_widened(
+    read_table, write_mxfp4, program, exponents
+):
+    blocks, scales = mxfp4((1, 32, 64), exponents).values()
+    values = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)[0].T
+    keys = {"head_count": 2, "head_count_kv": 1, "key_length": 8}
+    keys = {f"qwen2.attention.{key}": value for key, value in keys.items()}
+    file = write_mxfp4("qwen2", keys, "blk.0.attn_qkv.weight", blocks, scales)
+    text = ROWS_OF_TABLE.replace("table.weight", "model.layers.0.self_attn.v_proj.weight")
+    ignoring = (
+        '    Ignore the weights starting with "".\n    Ignore the settings starting with "".\n'
+    )
+    program[1].write_text(text + ignoring)
+    assert torch.equal(read_table(file, 8)[0], values[24:])
 
 
 # Models

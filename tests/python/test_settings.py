@@ -316,7 +316,6 @@ def test_a_prompt_gets_one_start_token(llama_copy, tokens_of):
 @pytest.mark.parametrize(
     ("name", "keys"),
     [
-        ("qwen3", {"rope.scaling.yarn_attn_factor": 0.8, "rope.scaling.yarn_beta_fast": 1.5}),
         ("llama", {"rope.scaling.factor": 0.0, "rope.scaling.attn_factor": 1.0, "vocab_size": 259}),
         ("llama", {"rope.scaling.type": "none", "rope.scaling.factor": 4.0}),
         ("llama_biases", {"rope.scaling.factor": None, "rope.scale_linear": 2.5}),

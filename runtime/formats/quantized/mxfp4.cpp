@@ -23,7 +23,7 @@ struct Run {
   uint8_t exponent;
   const uint8_t* codes;
 
-  /// There byte i holds elements i and i + 16. In safetensors it holds elements 2i and 2i + 1.
+  /// In GGUF byte i holds elements i and i + 16. In safetensors it holds elements 2i and 2i + 1.
   bool is_gguf;
 
   int code(int index) const {
@@ -102,14 +102,14 @@ const uint8_t* bytes_at(const std::byte* data) { return reinterpret_cast<const u
 
 }  // namespace
 
-Tensor widened_if_inexact(const Tensor& tensor, const std::filesystem::path& file,
-                          const std::string& name) {
-  if (tensor.dtype() != DType::MXFP4) return tensor;
+std::optional<Tensor> widened_if_inexact(const Tensor& tensor, const std::filesystem::path& file,
+                                         const std::string& name) {
+  if (tensor.dtype() != DType::MXFP4) return std::nullopt;
   const uint8_t* start = bytes_at(tensor.bytes());
   const Runs runs{1, tensor.size() / kRun, 0, start, start + 1, true};
   const DType type = exact_type(runs, file, name);
   tensor.release_pages();
-  if (type == DType::MXFP4) return tensor;
+  if (type == DType::MXFP4) return std::nullopt;
   return Tensor::deferred(type, tensor.rows(), tensor.cols(),
                           [runs, tensor](std::byte* to) {
                             write_bfloat16(runs, to);

@@ -7,9 +7,9 @@
 
 namespace logos {
 
-/// `tensor`, of a GGUF file, unless it is MXFP4 with scales that the kernels lack.
-Tensor widened_if_inexact(const Tensor& tensor, const std::filesystem::path& file,
-                          const std::string& name);
+/// A GGUF file's tensor in bfloat16, if it is MXFP4 with scales that the kernels cannot hold.
+std::optional<Tensor> widened_if_inexact(const Tensor& tensor, const std::filesystem::path& file,
+                                         const std::string& name);
 
 /// `count` rows of a safetensors file's tensor, which are `step` apart from the row `first` on. The
 /// caller has checked that `scales` is rows by runs, and that `blocks` has 16 bytes for each run.

@@ -17,7 +17,7 @@ struct EncodedWeight {
   /// Reads all the scales, so it is called only for a weight that is used.
   std::function<DType()> exact_type;
 
-  /// Writes the weight in that type, or in a wider one that a like weight needs.
+  /// Writes the weight in that type, or in a wider one if another expert of its layer needs that.
   std::function<void(DType, std::byte*)> decode;
 };
 
@@ -25,7 +25,7 @@ class QuantizedWeights {
  public:
   void add(const std::string& name, EncodedWeight weight);
 
-  /// A program may ask for this one, but it is not among the names, so it need not.
+  /// Adds a weight that a program may leave unread, because `names` does not list it.
   void add_optional(const std::string& name, Tensor weight) { made_[name] = std::move(weight); }
 
   std::optional<Tensor> weight(const std::string& name) const;
