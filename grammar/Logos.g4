@@ -33,7 +33,10 @@ indices: typeTerm (COMMA? typeTerm)*;
 conditional: IF phrase block alternative*;
 alternative: OTHERWISE (IF phrase)? block;
 whileLoop: WHILE phrase block;
-repeatLoop: REPEAT FOR EACH? name (FROM head = term rest += boundTerm* TO | IN) phrase block;
+repeatLoop
+    : REPEAT (FOR EACH? name (FROM head = term rest += boundTerm* TO | IN) phrase | repetitions) block
+    ;
+repetitions: (NUMBER | WORD) term+;  // The last term must be `times`, which is not a keyword.
 returning: RETURN phrase? PERIOD;
 breaking: BREAK PERIOD;
 

@@ -21,6 +21,9 @@ using antlr4::ParserRuleContext;
 using antlr4::Token;
 using Grammar = grammar::LogosParser;
 
+constexpr std::string_view kRepeatForms =
+    "`Repeat for NAME from FIRST to LAST:`, `Repeat for NAME in LIST:` or `Repeat N times:`";
+
 /// What the rule that failed should look like, in the language's own words.
 std::string_view form_of(const ParserRuleContext* context, const Token& found) {
   if (found.getType() == Grammar::OTHERWISE) return "an `If` block before `Otherwise`";
@@ -30,8 +33,7 @@ std::string_view form_of(const ParserRuleContext* context, const Token& found) {
       case Grammar::RuleConditional: return "`If CONDITION:`";
       case Grammar::RuleAlternative: return "`Otherwise:` or `Otherwise If CONDITION:`";
       case Grammar::RuleWhileLoop: return "`While CONDITION:`";
-      case Grammar::RuleRepeatLoop:
-        return "`Repeat for NAME from FIRST to LAST:` or `Repeat for NAME in LIST:`";
+      case Grammar::RuleRepeatLoop: return kRepeatForms;
       case Grammar::RuleParameter: return "`NAME: TYPE`";
       case Grammar::RuleUseSection: return R"(`## Use "MODULE" and "MODULE"`)";
       case Grammar::RuleInterpolation:
@@ -223,6 +225,17 @@ class TreeCopier {
     return sentence;
   }
 
+  /// `Repeat N times` counts from 1 to N, under a name that no sentence can spell.
+  Sentence counted(Sentence loop, Grammar::RepetitionsContext& repetitions) {
+    loop.phrase = phrase(&repetitions);
+    if (const Term& first = loop.phrase.front(); loop.phrase.back().keyword != "times")
+      fail(Fault::Malformed, first.span, kRepeatForms, '`' + first.text + '`');
+    loop.name = {.span = loop.phrase.back().span, .text = "the repetition"};
+    loop.qualifier = {{Term::Kind::Number, loop.phrase.front().span, "1", "1"}};
+    loop.phrase.pop_back();
+    return loop;
+  }
+
   Sentence sentence(Grammar::StatementContext& statement) {
     using enum Sentence::Kind;
     if (auto* let = statement.let()) {
@@ -246,6 +259,7 @@ class TreeCopier {
     }
     if (auto* loop = statement.repeatLoop()) {
       Sentence copy = start(Repeat, *loop, loop->phrase(), loop->block());
+      if (loop->repetitions() != nullptr) return counted(std::move(copy), *loop->repetitions());
       copy.name = token_term(*loop->name()->start);
       copy.qualifier = terms(loop->rest);
       if (loop->head != nullptr) copy.qualifier.insert(copy.qualifier.begin(), term(*loop->head));

@@ -62,6 +62,12 @@ TEST_CASE("a list of names stays a list, though its words could spell one phrase
         "[1, 2, 1, 2]\n");
 }
 
+TEST_CASE("a loop may say only how many times it runs") {
+  CHECK(
+      output_of("Let n be 0.\nRepeat 2 times:\n    REPEAT n + 3 TIMES:\n        Increase n by 1.\n"
+                "Repeat 0 times:\n    Show 1.\nShow n.") == "9\n");
+}
+
 TEST_CASE("an exact sentence needs no prelude") {
   CHECK_NOTHROW(
       trace_program(*parse_text("## Main\n" + kTensors + "Show relu of X plus Y.", "", {}), {}));

@@ -47,7 +47,7 @@ std::vector<Case> reading_cases() {
       {"E0107", "If true:\n        Show 1.\n    Show 2."},
       {"E0108", "While true:\nShow 1."},
       {"E0109", "Let x = 1."},
-      {"E0109", "Repeat 3 times:\n    Show 1."},
+      {"E0109", "Repeat 3 laps:\n    Show 1."},
       {"E0109", "Show 1.\nOtherwise:\n    Show 2."},
       {"E0109", "Show [1, , 2]."},
       {"E0109", "If true: note: Show 1."},
