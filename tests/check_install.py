@@ -1,18 +1,22 @@
 """Installs logosc in each way that docs/install.md gives, and uses it as a new user would."""
 
 import argparse
+import json
+import math
 import re
 import shutil
 import subprocess
 import tarfile
 import tempfile
+import urllib.request
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 QUESTION = "What is the capital of France?"
 LICENCES = {"antlr-cpp-runtime", "cli11", "fmt", "libboost", "libutf8proc", "libzlib", "llvmdev"}
-LICENCES |= {"libjpeg-turbo", "libpng", "nlohmann_json", "pcre2", "zstd"}
+LICENCES |= {"cpp-httplib", "libjpeg-turbo", "libpng", "nlohmann_json", "pcre2", "zstd"}
 
 HIDE = """
 while [ "$1" != -- ]; do mount -t tmpfs none "$1" || exit; shift; done
@@ -27,6 +31,14 @@ Let X be a 1 by 2 input tensor of Real.
 Output X * 2 as "Y".''')
 assert double(np.array([[1, 2]], np.float32)).tolist() == [[2, 4]]
 print(logosc.Model(sys.argv[1]).chat(max_tokens=16).send(sys.argv[2]))
+"""
+
+USE_FROM_PYTORCH = """
+import torch
+model = torch.nn.Sequential(torch.nn.Linear(5, 33), torch.nn.GELU(), torch.nn.LayerNorm(33))
+x = torch.randn(7, 5)
+# Nothing has imported logosc, so PyTorch must find the back end by the wheel's entry point.
+torch.testing.assert_close(torch.compile(model, backend="logosc")(x), model(x))
 """
 
 
@@ -49,14 +61,16 @@ class NewUser:
         self.hide = ["unshare", "-rm", "sh", "-c", HIDE, "sh", *hidden, "--"] if hidden else []
         home.mkdir()
 
-    def __call__(self, *words, status=0, path="/usr/bin:/bin"):
-        bare = ["env", "-i", f"HOME={self.home}", f"PATH={path}"]
-        return run(*self.hide, *bare, *words, cwd=self.home, status=status)
+    def command(self, *words, path="/usr/bin:/bin"):
+        return [*self.hide, "env", "-i", f"HOME={self.home}", f"PATH={path}", *words]
+
+    def __call__(self, *words, status=0, **options):
+        return run(*self.command(*words, **options), cwd=self.home, status=status)
 
     def share_model(self, snapshot):
         model = snapshot.parents[1]
         hub = self.home / ".cache/huggingface/hub"
-        hub.mkdir(parents=True)
+        hub.mkdir(parents=True, exist_ok=True)
         (hub / model.name).symlink_to(model)
 
 
@@ -100,8 +114,37 @@ def check_text(text):
     assert "Paris" in text
 
 
+def check_server(user, command):
+    words = user.command(command, "serve", MODEL, "--port", "0", "--context", "128")
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(words, cwd=user.home, **output) as server:
+        try:
+            address = next(line for line in server.stdout if "http://" in line).split()[-1]
+            body = {"messages": [{"role": "user", "content": QUESTION}], "max_tokens": 16}
+            headers = {"Content-Type": "application/json"}
+            url = f"{address}/chat/completions"
+            request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+            without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            reply = json.load(without_proxy.open(request))
+        finally:
+            server.terminate()
+    assert server.returncode == 0
+    check_text(reply["choices"][0]["message"]["content"])
+
+
+def check_embed(user, command):
+    (user.home / "lines.txt").write_text("A cat sleeps.\nThe kitten naps.\nTaxes are due.\n")
+    user(command, "embed", ENCODER, "--text", "lines.txt", "--output", "vectors.safetensors")
+    size = 3 * 384 * 4  # The one tensor ends the file.
+    numbers = memoryview((user.home / "vectors.safetensors").read_bytes()[-size:]).cast("f")
+    cat, kitten, taxes = (numbers[first : first + 384] for first in (0, 384, 768))
+    assert math.dist(cat, kitten) < 1 < math.dist(cat, taxes)
+
+
 def check_command(user, command, prefix):
     check_example(user, command, prefix)
+    check_server(user, command)
+    check_embed(user, command)
     check_text(user(command, "generate", MODEL, "--chat", "--prompt", QUESTION, "--max-tokens", 16))
 
 
@@ -159,8 +202,11 @@ def build_all(work, python):
 
 
 def whole_check(work, environments, python):
-    config = run(environments / "build/bin/hf", "download", MODEL, "config.json", "--quiet")
-    run(ROOT / "dev", "generate", MODEL, "--prompt", "a", "--max-tokens", 1)  # Fetches the rest.
+    # Using a model downloads it.
+    run(ROOT / "dev", "check", MODEL)
+    run(ROOT / "dev", "embed", ENCODER, "--text", ROOT / "README.md", "--output", work / "vectors")
+    download = (environments / "build/bin/hf", "download", "--quiet")
+    configs = [Path(run(*download, name, "config.json").strip()) for name in (MODEL, ENCODER)]
     build_all(work, python)
     for file in sorted(work.glob("dist/*")):
         print(f"{file.name}: {file.stat().st_size / 1e6:.0f} MB")
@@ -171,7 +217,8 @@ def whole_check(work, environments, python):
         print(way)
         prefix = next((work / way).glob("**/share/logosc")).parents[1]
         user = NewUser(work / f"home of {way}", hidden=[ROOT, environments])
-        user.share_model(Path(config.strip()).parent)
+        for config in configs:
+            user.share_model(config.parent)
         licences = check_files(prefix, environments)
         if way in ("prefix", "archive"):
             assert licences == LICENCES
@@ -180,6 +227,9 @@ def whole_check(work, environments, python):
             assert licences == LICENCES | {"nanobind", "robin-map"}
             check_command(user, work / way / "bin/logosc", prefix)
             check_text(user(work / way / "bin/python", "-c", USE_FROM_PYTHON, MODEL, QUESTION))
+        if way == "wheel":
+            run(work / way / "bin/pip", "install", "--no-compile", "torch")
+            user(work / way / "bin/python", "-c", USE_FROM_PYTORCH)
         if way == "archive":
             check_missing_tools(user, prefix)
             check_cpp(user, prefix, "cmake")
