@@ -1,4 +1,4 @@
-"""docs/explain.svg, which is the drawing that `explain --html` makes for the README's program."""
+"""docs/explain.svg, which is the drawing that `explain --html` makes for the README."""
 
 import re
 import subprocess

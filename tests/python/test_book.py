@@ -24,12 +24,11 @@ def test_commands_print_what_the_page_shows(page):
     assert regenerated(text) == text
 
 
-def test_the_readme_shows_an_example_and_its_kernels(logosc, root):
-    program, kernels = re.findall(r"```\w+\n(.*?)```", (root / "README.md").read_text(), re.S)[:2]
-    example = root / "examples" / "feed_forward.lg"
+def test_the_readme_shows_an_example_and_what_it_prints(logosc, root):
+    program, output = re.findall(r"```\w+\n(.*?)```", (root / "README.md").read_text(), re.S)[:2]
+    example = root / "examples" / "regression.lg"
     assert program == example.read_text()
-    explanation = logosc("explain", example, "--threads=2", "--arch=x86-64-v3").stdout
-    assert re.findall(r"^\d+\. .*", explanation, re.M) == kernels.splitlines()
+    assert logosc("run", example).stdout == output
 
 
 def test_the_picture_is_what_explain_draws():
