@@ -24,6 +24,9 @@ namespace {
 
 using Tokens = std::vector<int64_t>;
 
+/// Each has a cache of its own, so any further prompts wait their turn.
+constexpr int64_t kMostPromptsAtOnce = 16;
+
 /// While one lives, a first Ctrl-C is only noted. A second ends the process as usual.
 class Interruption {
  public:
@@ -260,7 +263,7 @@ void generate_command(const Arguments& arguments) {
     const Tokens& prompt = prompts.emplace_back(prompter.encode(text));
     options.tokens_needed = std::max<int64_t>(options.tokens_needed, std::ssize(prompt));
   }
-  options.sequences = std::max<int64_t>(1, std::ssize(prompts));
+  options.sequences = std::clamp<int64_t>(std::ssize(prompts), 1, kMostPromptsAtOnce);
   options.prompt_length = options.tokens_needed;
   const auto max_tokens_after = [&](int64_t prompt_length) {
     return arguments.max_tokens ? *arguments.max_tokens : config.max_tokens(prompt_length);

@@ -6,6 +6,7 @@
 #include "runtime/formats/checkpoint.h"
 #include "runtime/system/home.h"
 #include "serve/job_queue.h"
+#include "serve/limits.h"
 #include "serve/replies.h"
 #include "serve/service.h"
 
@@ -238,6 +239,20 @@ class LanguageService : public Service {
     throw bad_parameter("temperature", "cannot be honoured: " + without_paths(error));
   }
 
+  void check_log_probabilities(const std::vector<Request>& jobs) const {
+    int64_t total = 0;
+    for (const Request& job : jobs) {
+      if (!job.alternatives) continue;
+      const int64_t prompt = job.scores_prompt ? std::ssize(job.prompt) : 0;
+      total += std::min(prompt + job.max_tokens, context_) * (1 + *job.alternatives);
+    }
+    if (total <= kMostLogProbabilities) return;
+    throw bad_parameter("logprobs",
+                        fmt::format("could give {} numbers, but a reply holds at most {}; lower "
+                                    "max_tokens, or ask for fewer texts or alternatives",
+                                    total, kMostLogProbabilities));
+  }
+
   Reply start(const Settings& settings, const std::vector<Prompt>& prompts, bool is_chat,
               const HasLeft& has_left) {
     if (const int64_t count = std::ssize(prompts) * settings.choices; count > options_.capacity) {
@@ -263,6 +278,7 @@ class LanguageService : public Service {
         choices.emplace_back(tokenizer_, settings, prompt, job.prompt);
       }
     }
+    check_log_probabilities(jobs);
     const auto answer =
         std::make_shared<Answer>(queue_, std::move(jobs), std::move(choices),
                                  ReplyWriter(tokenizer_, options_.name, is_chat, settings),

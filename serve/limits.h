@@ -16,6 +16,9 @@ inline constexpr int64_t kMostChoices = 128;
 inline constexpr int64_t kMostAlternatives = 20;
 inline constexpr int64_t kMostInputs = 2048;
 
+/// The log probabilities that one reply may come to hold, since it is built in memory.
+inline constexpr int64_t kMostLogProbabilities = 1 << 21;
+
 /// A text of more bytes than this for each token of the context is refused without tokenizing it.
 inline constexpr int64_t kMostBytesPerToken = 128;
 

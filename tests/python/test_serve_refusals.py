@@ -56,6 +56,7 @@ WRONG = {
         ({"max_tokens": 1.5},),
         ({"seed": 2**63},),
         ({"logprobs": 21},),
+        ({"logprobs": 20, "n": 100, "prompt": ["a"] * 2, "max_tokens": CONTEXT},),
         ({"stream": "yes"},),
         ({"stream_options": {"more": 1}}, "stream_options.more"),
         ({"stop": ""},),
