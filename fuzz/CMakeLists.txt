@@ -24,26 +24,32 @@ fuzz_target(tuning driver)
 
 # The levels that parse tell the fuzzer where they have been, and are worth optimising.
 if(LOGOS_SANITIZED)
+  set(coverage -O1 -fsanitize=fuzzer-no-link)
+  precompile(fuzzed_headers)
+  target_compile_options(fuzzed_headers PRIVATE ${coverage})
   foreach(level ir runtime frontend serve)
-    target_compile_options(logos_${level} PRIVATE -O1 -fsanitize=fuzzer-no-link)
+    target_compile_options(logos_${level} PRIVATE ${coverage})
+    use_precompiled(logos_${level} fuzzed_headers)
   endforeach()
-  set_property(SOURCE ../driver/tuning/tuning_file.cpp ../driver/tuning/schedule_book.cpp
-    TARGET_DIRECTORY logos_driver APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+  set_source_files_properties(../driver/tuning/tuning_file.cpp ../driver/tuning/schedule_book.cpp
+    TARGET_DIRECTORY logos_driver
+    PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
-# TSan cannot share objects with ASan, so the pool's tests are built again from their few sources.
+# TSan cannot share objects with ASan, so the tests of threads are built again from their few sources.
 if(LOGOS_SANITIZED)
   find_package(doctest REQUIRED)
   find_package(utf8proc REQUIRED)
-  set(sources ir/diagnostic.cpp ir/unicode.cpp runtime/devices/thread_pool.cpp tests/main.cpp
-      tests/runtime/thread_pool_test.cpp)
+  set(sources ir/diagnostic.cpp ir/unicode.cpp runtime/devices/lent_threads.cpp
+      runtime/devices/task_queue.cpp runtime/devices/thread_pool.cpp tests/main.cpp
+      tests/runtime/thread_pool_test.cpp tests/serve/job_queue_test.cpp)
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/)
-  add_executable(pool_under_tsan ${sources})
-  target_include_directories(pool_under_tsan PRIVATE ${PROJECT_SOURCE_DIR})
-  target_compile_definitions(pool_under_tsan PRIVATE LOGOS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  target_link_libraries(pool_under_tsan PRIVATE
+  add_executable(threads_under_tsan ${sources})
+  target_include_directories(threads_under_tsan PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_definitions(threads_under_tsan PRIVATE LOGOS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_link_libraries(threads_under_tsan PRIVATE
     doctest::doctest fmt::fmt Threads::Threads utf8proc::utf8proc)
-  target_compile_options(pool_under_tsan PRIVATE -fno-sanitize=all -fsanitize=thread)
-  target_link_options(pool_under_tsan PRIVATE -fno-sanitize=all -fsanitize=thread)
-  add_test(NAME pool_under_tsan COMMAND pool_under_tsan)
+  target_compile_options(threads_under_tsan PRIVATE -fno-sanitize=all -fsanitize=thread)
+  target_link_options(threads_under_tsan PRIVATE -fno-sanitize=all -fsanitize=thread)
+  add_test(NAME threads_under_tsan COMMAND threads_under_tsan)
 endif()

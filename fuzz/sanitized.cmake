@@ -1,6 +1,5 @@
 # The settings of build-sanitized/, which `./dev fuzz` and `./dev sanitize` share. For `cmake -C`.
 set(LOGOS_SANITIZED ON CACHE BOOL "")
-set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON CACHE BOOL "") # Its levels differ in their flags.
 
 # UBSan cannot check the types of generated functions, nor of a driver's, whose handles are opaque.
 set(flags -O0 -gline-tables-only -fsanitize=address,undefined -fno-sanitize=function

@@ -16,7 +16,7 @@ target_compile_options(test_headers PRIVATE -O0)
 set(longest "exemplars equal the reference")
 
 # One program for each level's tests, so that each links only what that level may use.
-foreach(level ir frontend fusion runtime codegen driver)
+foreach(level ir frontend fusion runtime codegen driver serve)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${level}/*.cpp)
   if(sources)
     add_executable(${level}_tests ${sources})
