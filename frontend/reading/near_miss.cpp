@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <fstream>
 #include <set>
 
 #include "frontend/faults.h"
@@ -166,7 +167,31 @@ class NearMiss {
                     plural(function->slots.size()), place.next->items.size());
   }
 
+  /// The standard library's module that has the word in a heading, if just one has.
+  std::optional<std::string> module_with(const Term& word) const {
+    std::vector<std::string> modules;
+    std::error_code missing;
+    for (const auto& file : std::filesystem::directory_iterator(scope_.stdlib, missing)) {
+      if (file.path().extension() != ".lg") continue;
+      std::ifstream text(file.path());
+      for (std::string line; std::getline(text, line);) {
+        if (!line.starts_with("## To ") ||
+            lowercase(line).find(' ' + word.keyword + ' ') == std::string::npos)
+          continue;
+        modules.push_back(file.path().stem().string());
+        break;
+      }
+    }
+    return modules.size() == 1 ? std::optional(modules.front()) : std::nullopt;
+  }
+
   Diagnostic unknown_word(const Term& word) const {
+    if (const std::optional<std::string> module = module_with(word)) {
+      Diagnostic diagnostic = diagnose(Fault::UnknownWord, word.span, word.text);
+      diagnostic.help = fmt::format(
+          "the module \"{0}\" has a phrase with this word; add the line `## Use \"{0}\"`", *module);
+      return diagnostic;
+    }
     std::vector<std::string> candidates;
     for (const auto& [name, variable] : scope_.variables) candidates.push_back(name);
     std::ranges::sort(candidates);

@@ -83,6 +83,7 @@ std::vector<Sense> Thesaurus::senses_at(std::span<const Term> terms, size_t posi
     }
   };
   add({first}, position + 1, 0);
+  if (first == "an") senses.push_back({{"a"}, position + 1, 0});
   Words starts{""};
   for (size_t end = position; end < terms.size() && !is_name[end] && !starts.empty(); ++end) {
     for (const std::string& start : std::exchange(starts, {})) {

@@ -338,7 +338,8 @@ class TreeCopier {
     std::string_view code = braces.substr(1, braces.size() - 2);
     std::optional<int> decimals;
     if (const size_t colon = code.find(":."); colon != std::string_view::npos) {
-      const std::string_view digits = code.substr(colon + 2);
+      std::string_view digits = code.substr(colon + 2);
+      if (digits.ends_with('f')) digits.remove_suffix(1);  // As Python spells it.
       int count = -1;
       const char* end = std::from_chars(digits.begin(), digits.end(), count).ptr;
       if (end != digits.end() || count < 0 || count > kMostDecimals) {

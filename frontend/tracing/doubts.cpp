@@ -52,7 +52,9 @@ class Doubts {
   void check() const {
     check_reach();
     check_chain();
-    if (is_free_) check_steps();
+    if (!is_free_) return;
+    check_steps();
+    check_pairing();
   }
 
  private:
@@ -171,6 +173,22 @@ class Doubts {
                                                  step->form, quoted(middle.span)));
     offer_enclosing(diagnostic, sentence_, covering(left_.span, middle.span));
     offer_enclosing(diagnostic, sentence_, right_->span);
+    throw Failure(std::move(diagnostic));
+  }
+
+  /// `the fraction of Predicted that equal Labels`, with a column and a row of one length.
+  void check_pairing() const {
+    const int64_t items = items_of(&left_);
+    if (phrase_.level != Level::Comparison || items < 2 || items_of(right_) != items ||
+        items_of(&expr_) != items * items ||
+        text_at(expr_.span).find_first_of("=<>") != std::string::npos)
+      return;
+    Diagnostic diagnostic = diagnose(
+        Fault::TwoReadings, expr_.span,
+        "this compares a column with a row, either item by item or each item with every other");
+    diagnostic.help =
+        "transpose one of them to compare item by item, or write a symbol such as `==` for every "
+        "pair";
     throw Failure(std::move(diagnostic));
   }
 

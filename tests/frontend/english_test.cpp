@@ -68,6 +68,41 @@ TEST_CASE("a loop may say only how many times it runs") {
                 "Repeat 0 times:\n    Show 1.\nShow n.") == "9\n");
 }
 
+std::string refusal_of(const std::string& sentences) try {
+  return "no refusal: " + output_of(sentences);
+} catch (const Error& error) {
+  return error.what();
+}
+
+TEST_CASE("predictions are never compared with every label by mistake") {
+  const std::string given =
+      "Let Scores be the tensor [[9, 0, 0], [0, 9, 0], [0, 9, 0]].\nLet Labels be the tensor [1, "
+      "2, 3] of Int.\n"
+      "Let Predicted be the argmax of each row of Scores.\n";
+  CHECK(output_of(given + "Show round(3 * (the accuracy of Predicted against Labels)).") == "2\n");
+  CHECK(
+      output_of(given + "Show the confusion matrix of Predicted against Labels with 3 classes.") ==
+      "[1, 0, 0, 0, 1, 0, 0, 1, 0]\n");
+  CHECK(refusal_of(given + "Show the accuracy of (Predicted * 0.5) against Labels.")
+            .find("two or more classes") != std::string::npos);
+  for (const std::string sentence : {"Show the fraction of Predicted that equal Labels.",
+                                     "Show the number of places where Predicted equals Labels."})
+    CHECK_MESSAGE(refusal_of(given + sentence).find("a column with a row") != std::string::npos,
+                  sentence);
+}
+
+TEST_CASE("a word of a module that is not used names that module") {
+  CHECK(refusal_of("Let Loss be 1.\nTake an AdamW step on Loss.").find("## Use \"training\"") !=
+        std::string::npos);
+}
+
+TEST_CASE("the spellings of other languages and of plain speech are taken") {
+  CHECK(output_of("Let W be a parameter starting from an 8 by 3 tensor of zeros.\nPrint \"{length "
+                  "of W} {0.25:.1f}\".\n"
+                  "Show [50 is a multiple of 25, 7 is divisible by 2].") ==
+        "24 0.2\n[true, false]\n");
+}
+
 TEST_CASE("an exact sentence needs no prelude") {
   CHECK_NOTHROW(
       trace_program(*parse_text("## Main\n" + kTensors + "Show relu of X plus Y.", "", {}), {}));
