@@ -15,10 +15,10 @@ bool is_alphanumeric(char c) { return is_letter(c) || (c >= '0' && c <= '9'); }
 std::string label_of(const Plan& plan, const Buffer& buffer) {
   if (buffer.node == kNone) return "partials";
   const Node& node = plan.graph[buffer.node];
-  if (!node.name.empty()) return node.name;
+  // A shared phrase calls every layer's weight by one name, so the checkpoint's says more.
   const auto* constant = std::get_if<op::Constant>(&node.op);
-  return constant != nullptr && !constant->weight_name.empty() ? constant->weight_name
-                                                               : op_name(node);
+  if (constant != nullptr && !constant->weight_name.empty()) return constant->weight_name;
+  return node.name.empty() ? op_name(node) : node.name;
 }
 
 /// The end of a weight's name says the most about it, so a long name loses its start.

@@ -172,7 +172,8 @@ CLIENT = """#!/bin/sh
 hub=$(dirname "$0") repository=$5/models--owner--tiny
 echo "$8" >> "$hub/calls"
 cd "$hub" && cp --parents "$8" "$repository/snapshots/$3" && exit
-mkdir -p "$repository/.no_exist/$3" && touch "$repository/.no_exist/$3/$8"
+absent=$repository/.no_exist/$3/$8
+mkdir -p "$(dirname "$absent")" && touch "$absent"
 exit 1
 """
 
@@ -192,7 +193,9 @@ def test_a_model_that_transformers_cached_gets_its_pooling(embed, plain, tmp_pat
         "HF_HUB_CACHE": str(repository.parent),
         "PATH": f"{hub}:{os.environ['PATH']}",
     }
+    calls = []
     for _ in range(2):
         check(embed("owner/tiny", "the sky", env=env)[0], expected(plain, ["the sky"], ["cls"]))
-        calls = (hub / "calls").read_text().split()
-        assert len(calls) == len(set(calls)) == 8
+        calls.append((hub / "calls").read_text().split())
+    assert "1_Pooling/config.json" in calls[0] and len(calls[0]) == len(set(calls[0]))
+    assert calls[1] == calls[0]  # The second run asks for nothing.

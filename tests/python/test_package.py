@@ -262,8 +262,12 @@ def test_the_stubs_name_what_the_module_has():
     def declared(node):
         return {each.name: each for each in node.body if hasattr(each, "name")}
 
-    stubs = declared(ast.parse(Path(logosc.__file__).with_name("_core.pyi").read_text()))
-    assert set(stubs) == public(vars(logosc._core))
+    def constants(node):
+        return {each.target.id for each in node.body if isinstance(each, ast.AnnAssign)}
+
+    module = ast.parse(Path(logosc.__file__).with_name("_core.pyi").read_text())
+    stubs = declared(module)
+    assert set(stubs) | public(constants(module)) == public(vars(logosc._core))
     for name, stub in stubs.items():
         if isinstance(stub, ast.ClassDef):
             assert public(declared(stub)) == public(vars(getattr(logosc._core, name))), name
