@@ -248,7 +248,7 @@ Printer::Spelling Printer::spelling(NodeId id) {
   if (node.is<op::View>()) return view(id);
   if (node.is<op::Reduce>()) return {reduce(id)};
   if (node.is<op::Scan>()) return {scan(node)};
-  if (node.is<op::Formula, op::Contract>()) return {formula(id, *node.body)};
+  if (is_its_body(node)) return {formula(id, *node.body)};
   if (node.is<op::Copy>()) return {take(node.operands[0])};
   return {{coarse_phrase(id)}};
 }

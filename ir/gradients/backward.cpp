@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "ir/body.h"
+
 namespace logos::gradients {
 namespace {
 
@@ -60,6 +62,7 @@ Gradients gradients_of(Step step) {
   return std::visit(
       [&](const auto& op) -> Gradients {
         if constexpr (requires { rule(op, step); }) return rule(op, step);
+        if (is_its_body(node)) return rule(op::Formula{}, step);
         throw std::logic_error("there is no gradient rule for " + op_name(node));
       },
       node.op);
