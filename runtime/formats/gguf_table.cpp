@@ -130,7 +130,8 @@ class RuleParser {
     if (word[0] == '"') return {.literal = {unquoted(word)}};
     if (word == "true" || word == "false") return {.literal = {word == "true"}};
     if (std::isdigit(static_cast<unsigned char>(word[0])) != 0) {
-      if (word.find('.') != std::string::npos) return {.literal = {std::strtod(word.c_str(), nullptr)}};
+      if (word.find('.') != std::string::npos)
+        return {.literal = {std::strtod(word.c_str(), nullptr)}};
       return {.literal = {int64_t{std::strtoll(word.c_str(), nullptr, 10)}}};
     }
     if (!is_in_word(word[0])) throw error(fmt::format("{:?} is out of place", word));

@@ -20,7 +20,17 @@ struct Term {
 };
 
 struct Rule {
-  enum class Kind : uint8_t { Set, SetEachLayer, Let, Weight, Move, MoveWeights, Ignore, Drop, Refuse };
+  enum class Kind : uint8_t {
+    Set,
+    SetEachLayer,
+    Let,
+    Weight,
+    Move,
+    MoveWeights,
+    Ignore,
+    Drop,
+    Refuse
+  };
 
   Kind kind = Kind::Set;
   std::string subject{};  ///< The name, the prefix or the message that follows the verb.

@@ -49,7 +49,8 @@ constexpr std::string_view kGpt4oWords =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
     R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
-/// DeepSeek-V2 lists its letters one range at a time. They are those that have a case, but for these.
+/// DeepSeek-V2 lists its letters one range at a time. They are those that have a case, but for
+/// these.
 constexpr std::string_view kDeepSeek2Letters =
     R"(\s?(?:(?![\x{560}-\x{588}\x{10C7}-\x{10FF}\x{1C80}-\x{1C8F}\x{2D00}-\x{2D2D})"
     R"(\x{A790}-\x{A7FF}\x{AB30}-\x{AB6F}\x{10570}-\x{105BF}\x{10D40}-\x{10D8F})"

@@ -203,7 +203,8 @@ Value items(const Use& use) {
 
 Value or_default(const Use& use) {
   const auto [otherwise, replaces_false] = use.arguments.bind(0, "default_value", "boolean");
-  const bool is_kept = is_set(replaces_false) ? use.value.is_true() : !use.value.is(Kind::Undefined);
+  const bool is_kept =
+      is_set(replaces_false) ? use.value.is_true() : !use.value.is(Kind::Undefined);
   return is_kept ? use.value : otherwise.value_or(Text());
 }
 
@@ -230,7 +231,8 @@ Value tojson(const Use& use) {
 }
 
 Value indent(const Use& use) {
-  const auto [width, indents_first, indents_blank] = use.arguments.bind(0, "width", "first", "blank");
+  const auto [width, indents_first, indents_blank] =
+      use.arguments.bind(0, "width", "first", "blank");
   const Text margin = indentation(width.value_or(int64_t{4}));
   Text whole = use.value.text();
   whole.append("\n");
@@ -340,7 +342,8 @@ Value round_number(const Use& use) {
   if (method != "ceil" && method != "floor") throw Fault("`round` has an unknown method");
   const Value scale = arithmetic("**", int64_t{10}, digits);
   const double scaled = use.value.real() * scale.real();
-  return arithmetic("/", truncated(method == "ceil" ? std::ceil(scaled) : std::floor(scaled)), scale);
+  return arithmetic("/", truncated(method == "ceil" ? std::ceil(scaled) : std::floor(scaled)),
+                    scale);
 }
 
 Value absolute(const Use& use) {

@@ -115,7 +115,8 @@ class Evaluator {
   Value combination(const Expression& expression, const ScopePointer& scope) {
     Values values;
     values.reserve(expression.operands.size());
-    for (const Expression& operand : expression.operands) values.push_back(evaluate(operand, scope));
+    for (const Expression& operand : expression.operands)
+      values.push_back(evaluate(operand, scope));
     switch (expression.form) {
       case Expression::Attribute: return attribute_of(heap_, values[0], expression.text);
       case Expression::Item: return item_of(heap_, values[0], values[1]);
@@ -192,9 +193,10 @@ class Evaluator {
     // A method that is called at once need not keep its string alive until the rendering ends.
     Heap methods;
     const Expression& callee = expression.operands[0];
-    const Value function = callee.form == Expression::Attribute
-                               ? attribute_of(methods, evaluate(callee.operands[0], scope), callee.text)
-                               : evaluate(callee, scope);
+    const Value function =
+        callee.form == Expression::Attribute
+            ? attribute_of(methods, evaluate(callee.operands[0], scope), callee.text)
+            : evaluate(callee, scope);
     Arguments arguments = arguments_of(expression, scope);
     if (caller) set_entry(arguments.named, Text("caller"), *caller);
     return function.object().call(arguments);
@@ -237,7 +239,8 @@ class Evaluator {
     if (!definition.uses_kwargs && !named.empty()) {
       throw Fault(fmt::format("a macro does not take `{}`", named[0].key.text().view()));
     }
-    if (definition.uses_varargs) scope->set("varargs", {Values(next, positional.end()), Kind::Tuple});
+    if (definition.uses_varargs)
+      scope->set("varargs", {Values(next, positional.end()), Kind::Tuple});
     if (definition.uses_kwargs) scope->set("kwargs", std::move(named));
     for (const Expression* each : defaults) scope->set(each->text, evaluate(*each, scope));
   }

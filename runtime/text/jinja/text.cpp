@@ -95,8 +95,8 @@ Texts split_at_space(const Text& text, int64_t most, bool from_right) {
     if (first == letters.end()) return parts;
     const auto end =
         std::ssize(parts) == most ? letters.end() : std::find_if(first, letters.end(), is_gap);
-    parts.push_back(text.part(std::min(first->start, end[-1].start),
-                              std::max(first->end, end[-1].end)));
+    parts.push_back(
+        text.part(std::min(first->start, end[-1].start), std::max(first->end, end[-1].end)));
     first = end;
   }
 }

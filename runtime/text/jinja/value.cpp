@@ -83,9 +83,9 @@ bool Value::is_true() const {
 }
 
 std::string_view Value::type_name() const {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"undefined", "None", "bool", "int", "float", "str", "Markup", "list", "tuple", "range", "",
-       "generator", "dict"});
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"undefined", "None", "bool", "int", "float", "str", "Markup",
+                                       "list", "tuple", "range", "", "generator", "dict"});
   if (is(Kind::Object)) return object().type_name();
   return is(Kind::View) ? sequence().view_type : kNames[static_cast<size_t>(kind_)];
 }
@@ -226,8 +226,8 @@ std::partial_ordering compare(const Value& left, const Value& right) {
   left.require_defined();
   right.require_defined();
   if (left.kind() != right.kind() || !(left.is(Kind::List) || left.is(Kind::Tuple))) {
-    throw Fault(fmt::format("values of type {} and {} have no order", left.type_name(),
-                            right.type_name()));
+    throw Fault(
+        fmt::format("values of type {} and {} have no order", left.type_name(), right.type_name()));
   }
   const auto [one, other] = std::ranges::mismatch(left.items(), right.items(), equal);
   if (one != left.items().end() && other != right.items().end()) return compare(*one, *other);
