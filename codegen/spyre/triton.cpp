@@ -90,7 +90,7 @@ class PartPrinter : PartNames, TritonWriter {
     if (std::isinf(real)) return literal(id, fmt::format("float(\"{}\")", real));
     const bool is_ordinary = std::abs(real) > FLT_MIN && std::abs(real) < FLT_MAX;
     if (is_ordinary || bits == 0) return literal(id, decimal(real));
-    // Triton would take a literal at the edge of the range for a binary64, and -0.0 for 0.0.
+    // Triton would take a literal at the edge of the range for a float64, and -0.0 for 0.0.
     if (std::isfinite(real) && real != 0) return let("tl.full([], {}, tl.float32)", decimal(real));
     return let("tl.cast(tl.full([], {}, tl.int32), tl.float32, bitcast=True)", bits);
   }

@@ -18,7 +18,7 @@ double distance(const Tensor& found, const Tensor& expected, int64_t index) {
   }
   const double a = found.real_at(index);
   const double b = expected.real_at(index);
-  // What is too large for binary32 is rightly infinite there.
+  // What is too large for float32 is rightly infinite there.
   if (a == static_cast<float>(b) && std::isinf(a)) return 0;
   if (std::isnan(a) || std::isnan(b)) return std::isnan(a) == std::isnan(b) ? 0 : kInfinity;
   return std::abs(a - b);

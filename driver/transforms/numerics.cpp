@@ -23,7 +23,7 @@ struct Request {
 
 bool is_narrow(const Graph& graph, NodeId id) { return format_of(graph, id) != DType::F32; }
 
-/// Products of Ints are exact, and those of constants are done once, in binary64.
+/// Products of Ints are exact, and those of constants are done once, in float64.
 bool is_real_product(const Graph& graph, const std::vector<bool>& is_constant, NodeId id) {
   return graph[id].is<op::Matmul>() && graph[id].type.kind == Kind::Real && !is_constant[id];
 }

@@ -16,7 +16,7 @@
 namespace logos {
 namespace {
 
-/// Some 100 times binary32's rounding.
+/// Some 100 times float32's rounding.
 constexpr double kShake = 1e-5;
 constexpr int kShakes = 20;
 
@@ -64,7 +64,7 @@ Graph shaken(const Graph& graph, Random& random) {
   return result;
 }
 
-/// What an add loses depends on its precision, so binary32 and binary64 agree on it only at the
+/// What an add loses depends on its precision, so float32 and float64 agree on it only at the
 /// scale of the sum, which is another of the results.
 double least_scale(const Graph& graph, size_t index, const Results& expected) {
   const auto* map = std::get_if<op::Map>(&graph[graph.results[index].node].op);

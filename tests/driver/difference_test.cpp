@@ -54,7 +54,7 @@ TEST_CASE("so may a quant, and a block's scale") {
 }
 
 TEST_CASE("the reference goes on from the side of a tie that the target took") {
-  // In binary32 the sum is exactly the tie, which goes down; in binary64 it is just above.
+  // In float32 the sum is exactly the tie, which goes down; in float64 it is just above.
   const auto program = parse_text(R"(## Main
 Let Sum be the tensor [2049] plus the tensor [1e-6].
 Let Table be a 2 by 1 tensor of Real stored as f16.

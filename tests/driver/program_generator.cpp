@@ -223,7 +223,7 @@ class Generator {
     return words({one_of({"relu of", "abs of", "0 -", "1 ==", "2 !="}), x});
   }
 
-  /// Each stays within binary32's range, whatever it is given.
+  /// Each stays within float32's range, whatever it is given.
   Phrase function(const TensorType& type) {
     const Text x = tensor(type);
     if (uses_formats_ && chance(30)) return words({x, "rounded to", format_for(type)});
