@@ -296,6 +296,7 @@ def test_sixteen_clients_get_the_texts_that_they_get_alone(server, complete):
 
 
 @pytest.mark.needs_linux("/proc")
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="ASan holds on to freed memory")
 def test_memory_is_flat(server):
     """LOGOS_REQUESTS=1000 makes it the long run."""
 
